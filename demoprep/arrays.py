@@ -1,0 +1,9 @@
+"""Names for the array types that the package passes around."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Columns = dict[str, Array]
+"""Arrays of one length, by field name."""

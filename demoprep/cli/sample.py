@@ -1,0 +1,19 @@
+"""`demoprep sample`."""
+
+from pathlib import Path
+
+import click
+
+from demoprep.text import counted
+
+
+@click.command("sample", short_help="Write synthetic recordings in MineRL's layout.")
+@click.argument("out", type=click.Path(path_type=Path))
+@click.option("--episodes", type=click.IntRange(1), default=8, show_default=True, metavar="N")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, metavar="N")
+def command(out: Path, episodes: int, seed: int) -> None:
+    """Record a scripted player who chops trees in a small synthetic world, into the folder OUT."""
+    from demoprep.sample.record import write_sample
+
+    ticks = write_sample(out, episodes, seed)
+    click.echo(f"Wrote {counted(episodes, 'synthetic trajectory')} ({ticks:,} ticks) to {out}")

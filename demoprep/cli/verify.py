@@ -1,0 +1,33 @@
+"""`demoprep verify`."""
+
+from pathlib import Path
+
+import click
+
+from demoprep.cli.console import fail
+from demoprep.errors import DatasetError
+from demoprep.text import counted
+
+
+@click.command("verify", short_help="Check a dataset's hashes and indices.")
+@click.argument("dataset", type=click.Path(path_type=Path, exists=True))
+def command(dataset: Path) -> int:
+    """Check every shard of DATASET, and name those that are damaged."""
+    from demoprep.pipeline.progress import counting
+    from demoprep.shaping.shaper import Spaces
+    from demoprep.store.manifest import Manifest
+    from demoprep.store.verify import check_shard
+
+    manifest = Manifest.read(dataset)
+    spaces, faults = Spaces(manifest.recipe), []
+    for shard in counting(manifest.shards, len(manifest.shards), "verifying", shown=True):
+        try:
+            check_shard(dataset, shard, spaces)
+        except DatasetError as error:
+            faults.append(str(error))
+    for fault in faults:
+        fail(fault, 1)
+    if not faults:
+        shards = counted(len(manifest.shards), "shard")
+        click.echo(f"{dataset} is whole: {shards}, with every hash and index right")
+    return int(bool(faults))

@@ -1,0 +1,1 @@
+"""A conversion: survey, fit, plan, write, resume."""

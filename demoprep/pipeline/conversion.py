@@ -1,0 +1,219 @@
+"""One run of a conversion, from the survey to the manifest."""
+
+import errno
+import logging
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from demoprep.errors import DatasetError, DemoprepError
+from demoprep.pipeline.fit import fit
+from demoprep.pipeline.lock import Claim, cannot_see, claimed
+from demoprep.pipeline.output import Output
+from demoprep.pipeline.plan import column_bytes, disk_needed, frame_bytes, plan_shards
+from demoprep.pipeline.progress import FrameBar, counting
+from demoprep.pipeline.request import Request
+from demoprep.pipeline.survey import select_by_name, survey
+from demoprep.pipeline.task import Planned, ShardTask, write_shard
+from demoprep.pipeline.workers import Workers, start_workers
+from demoprep.shaping.shaper import Spaces
+from demoprep.sources.converted import ConvertedRecording
+from demoprep.sources.minerl import BLACKLISTED
+from demoprep.sources.recording import Recording
+from demoprep.store.files import shard_name
+from demoprep.store.manifest import Manifest, Plan, ShardRecord, Skipped
+from demoprep.store.verify import check_bytes
+from demoprep.text import counted, digest
+
+log = logging.getLogger("demoprep")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    manifest: Manifest
+    kept: int
+    """Shards that an earlier run had finished."""
+
+
+def run(request: Request, jobs: int, executor: Executor | None) -> Outcome:
+    found = request.found
+    if not found.recordings:
+        _report(found.skipped, strict=False)
+        raise nothing_usable(found.paths, found.skipped, [])
+    jobs = min(jobs, len(found.recordings))
+    try:
+        with claimed(request.folder, tuple(found.paths)) as claim:
+            output = Output(request.folder)
+            try:
+                with start_workers(jobs, executor, request.needs_threads) as workers:
+                    workers.check = claim.check
+                    return _Conversion(request, claim, output, workers).run()
+            finally:
+                output.remove_temporaries()
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            cause, fix = "the disk is full", "make room"
+        else:
+            cause, fix = error.strerror or str(error), "mend that"
+        raise DatasetError(
+            f"cannot write to {request.folder}: {cause}; finished shards are kept, so {fix} and "
+            "run the same command again"
+        ) from error
+
+
+class _Conversion:
+    def __init__(self, request: Request, claim: Claim, output: Output, workers: Workers) -> None:
+        self._request, self._claim, self._output, self._workers = request, claim, output, workers
+        episodes = request.recipe.episodes
+        self._recordings, self._excluded = select_by_name(request.found.recordings, episodes)
+        sized = [(recording, recording.size()) for recording in self._recordings.values()]
+        signatures = counting(
+            workers.map(_signature, sized, 8), len(sized), "listing", request.progress
+        )
+        self._signatures = dict(zip(self._recordings, signatures, strict=True))
+        self._topics = {
+            "another recipe": request.recipe.fingerprint,
+            "other or changed sources": digest([*self._signatures.items()])[:16],
+            "another compression": request.compression,
+            "another shard size": str(request.shard_size),
+        }
+
+    def run(self) -> Outcome:
+        output = self._output
+        self._check_source_datasets()
+        plan, kept = self._earlier_work() or (self._new_plan(), {})
+        _report(plan.skipped, self._request.strict)
+        for record in kept.values():
+            self._report_shard(record)
+        missing = [number for number in range(len(plan.shards)) if shard_name(number) not in kept]
+        if missing:
+            output.remove_temporaries()
+            replaced = [path for path in output.shard_files() if path.name not in kept]
+            output.check_room(disk_needed(plan, missing), replaced)
+            output.begin(plan, kept)
+            self._write(plan, missing)
+        manifest = output.manifest()
+        if not manifest.episodes:
+            output.abandon()
+            raise nothing_usable(self._request.found.paths, manifest.skipped, plan.excluded)
+        output.finish()
+        return Outcome(manifest, sum(bool(record.episodes) for record in kept.values()))
+
+    def _earlier_work(self) -> tuple[Plan, dict[str, ShardRecord]] | None:
+        """The plan and the whole shards of an earlier run of the same request."""
+        output, overwrite = self._output, self._request.overwrite
+        earlier = output.plan.request if output.plan else {}
+        differences = [topic for topic in self._topics if earlier.get(topic) != self._topics[topic]]
+        if output.plan and not differences and not (overwrite and output.is_whole):
+            records = list(output.records.values())
+            jobs = [(r, [self._recordings[name] for name in r.images]) for r in records]
+            checks = self._workers.map(partial(_recheck, output.folder), jobs)
+            states = list(counting(checks, len(jobs), "checking shards", self._request.progress))
+            differences = [f"another video for {name}" for name, _ in states if name][:1]
+            if not differences:
+                whole = (r for r, (_, is_whole) in zip(records, states, strict=True) if is_whole)
+                return output.plan, {record.file: record for record in whole}
+        output.check_may_replace(overwrite, " and ".join(differences))
+        return None
+
+    def _new_plan(self) -> Plan:
+        request, workers = self._request, self._workers
+        found = survey(self._recordings, request.recipe, workers, request.progress)
+        skipped = [*request.found.skipped, *found.skipped]
+        excluded = [*self._excluded, *found.excluded]
+        if not found.chosen:
+            _report(skipped, strict=False)
+            raise nothing_usable(request.found.paths, skipped, excluded)
+        spaces = Spaces(fit(found.recipe, found.chosen, workers, request.progress))
+        shards = plan_shards(found.chosen, spaces, request.compression, request.shard_size)
+        each = frame_bytes(spaces, request.compression) + column_bytes(spaces)
+        return Plan(
+            spaces.recipe, request.compression, self._topics, shards, each, skipped, excluded
+        )
+
+    def _write(self, plan: Plan, numbers: list[int]) -> None:
+        # The largest go first, so that no core is left alone with a long one at the end.
+        tasks = sorted((self._task(plan, n) for n in numbers), key=lambda t: -t.observations)
+        sizes = {task.file: task.observations for task in tasks}
+        total = sum(sum(shard.values()) for shard in plan.shards)
+        bar = FrameBar(
+            self._claim.folder, total, total - sum(sizes.values()), self._request.progress
+        )
+        write = partial(write_shard, show=bar.show) if self._workers.is_inline else write_shard
+        with closing(bar), closing(self._workers.as_finished(write, tasks, bar.poll)) as results:
+            for record, temporary in results:
+                self._output.commit(record, temporary)
+                bar.finish_shard(record.file, sizes[record.file])
+                self._report_shard(record)
+
+    def _task(self, plan: Plan, number: int) -> ShardTask:
+        trajectories = [
+            Planned(name, self._recordings[name], self._signatures[name], observations)
+            for name, observations in plan.shards[number].items()
+        ]
+        settings = (plan.recipe, self._request.macro_reward, plan.compression)
+        return ShardTask(self._claim, shard_name(number), trajectories, *settings)
+
+    def _report_shard(self, record: ShardRecord) -> None:
+        for episode in record.episodes:
+            for warning in episode.warnings:
+                log.warning("warning: %s: %s", episode.name, warning)
+        _report(record.skipped, self._request.strict)
+
+    def _check_source_datasets(self) -> None:
+        """Damage must not pass into a new dataset, where a fresh hash would vouch for it."""
+        stored = (one for one in self._recordings.values() if isinstance(one, ConvertedRecording))
+        shards = {(one.folder, one.shard.file): (one.folder, one.shard) for one in stored}
+        checks = self._workers.map(_check_source, shards.values())
+        for _ in counting(checks, len(shards), "checking the source", self._request.progress):
+            pass
+
+
+def _signature(sized: tuple[Recording, int]) -> str:
+    recording, size = sized
+    if recording.size() != size:
+        raise cannot_see(recording.origin.name)
+    return recording.signature()
+
+
+def _check_source(stored: tuple[Path, ShardRecord]) -> None:
+    check_bytes(*stored)
+
+
+def _recheck(folder: Path, job: tuple[ShardRecord, list[Recording]]) -> tuple[str | None, bool]:
+    """The first trajectory whose video has changed, and whether the shard is whole."""
+    record, recordings = job
+    for (name, known), recording in zip(record.images.items(), recordings, strict=True):
+        if recording.image_digest() != known:
+            return name, False
+    try:
+        if record.episodes:
+            check_bytes(folder, record)
+    except DatasetError:
+        return None, False
+    return None, True
+
+
+def _report(skipped: list[Skipped], strict: bool) -> None:
+    for one in skipped:
+        log.warning("skipped %s: %s", one.name, one.reason)
+    if strict and (faults := [one for one in skipped if one.reason != BLACKLISTED]):
+        raise DemoprepError(
+            f"{faults[0].name} cannot be read, and --strict allows no skipping: {faults[0].reason}"
+        )
+
+
+def nothing_usable(
+    paths: list[Path], skipped: list[Skipped], excluded: list[Skipped]
+) -> DemoprepError:
+    where = f" in {', '.join(map(str, paths))}" if paths else ""
+    causes = [
+        f"{counted(len(group), 'trajectory')} {verb} "
+        f"(the first is {group[0].name}: {group[0].reason})"
+        for verb, group in (("could not be read", skipped), ("did not pass the filters", excluded))
+        if group
+    ]
+    expected = "expected folders with recording.mp4 and rendered.npz, or .mp4 files with .jsonl"
+    return DemoprepError(f"no usable trajectory{where}; {' and '.join(causes) or expected}")

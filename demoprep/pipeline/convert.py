@@ -1,0 +1,66 @@
+"""`demoprep.convert`."""
+
+import os
+from concurrent.futures import Executor
+from pathlib import Path
+
+from demoprep import checks
+from demoprep.errors import UsageError
+from demoprep.pipeline.conversion import run
+from demoprep.pipeline.request import RecipeLike, Request, resolve_recipe, settings_of
+from demoprep.reader.dataset import Dataset, open
+from demoprep.shaping.custom import MacroReward
+from demoprep.sources.find import Sources, find
+from demoprep.text import parse_size
+
+
+def convert(
+    sources: Sources,
+    out: str | os.PathLike[str],
+    recipe: RecipeLike = None,
+    *,
+    macro_reward: MacroReward | None = None,
+    shard_size: int | str | None = None,
+    compression: str = "none",
+    jobs: int = 1,
+    executor: Executor | None = None,
+    strict: bool = False,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Dataset:
+    """Convert recordings into a dataset, and open it.
+
+    The same call again keeps the shards that are whole and writes the rest, which is both resume
+    and repair. Skipped trajectories are logged, and listed in `Dataset.skipped`.
+
+    Args:
+        sources: One or several folders, archives, converted datasets or `Trajectory` objects.
+            None is the folder that MINERL_DATA_ROOT names.
+        out: The dataset's folder.
+        recipe: A `Recipe`, a TOML file or a preset's name. For a source that is a dataset, the
+            settings that it does not give come from that dataset's recipe.
+        macro_reward: f(R, L), the reward of a macro of L steps whose shaped rewards sum to R.
+        shard_size: Bytes, or text such as "256MB". By default 1/64 of the whole, at most 512 MB.
+        compression: "none" or "gzip".
+        jobs: How many shards to write at once. With 1, no process or thread is started.
+        executor: Run the tasks there instead. Its workers must see the same files.
+        strict: Fail if a trajectory cannot be read.
+        overwrite: Replace a dataset in `out`. Only files that demoprep wrote are removed.
+        progress: Show a bar on standard error.
+    """
+    if executor is not None and (jobs != 1 or not hasattr(executor, "submit")):
+        raise UsageError("give either jobs, or a concurrent.futures.Executor as executor")
+    settings, found = settings_of(recipe), find(sources)
+    request = Request(
+        found,
+        Path(out).expanduser().absolute(),
+        resolve_recipe(settings, found, macro_reward),
+        macro_reward,
+        None if shard_size is None else parse_size(shard_size),
+        checks.choice("compression", compression, ("none", "gzip")),
+        strict,
+        overwrite,
+        progress,
+    )
+    run(request, checks.whole("jobs", jobs), executor)
+    return open(request.folder)

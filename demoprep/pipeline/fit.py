@@ -1,0 +1,72 @@
+"""Fitting the action table and discovering macros, one trajectory at a time."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from demoprep.arrays import Array, Columns
+from demoprep.pipeline.progress import counting
+from demoprep.pipeline.survey import Surveyed, common_schema
+from demoprep.pipeline.workers import Workers
+from demoprep.recipe import Recipe
+from demoprep.recipe.fit import Fit
+from demoprep.recipe.recipe import action_inputs, macro_inputs
+from demoprep.schema import Schema
+from demoprep.shaping.actions import fit_actions
+from demoprep.shaping.discover import discover_macros
+from demoprep.shaping.shaper import Spaces, aggregation_of, kept_actions
+from demoprep.sources.recording import Recording, ignore
+
+log = logging.getLogger("demoprep")
+DISCOVERY_STEPS = 200_000
+"""Macros are discovered in a sample of about this many steps."""
+_EPISODE_SAMPLE = 20_000
+
+
+def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool) -> Recipe:
+    """The recipe with its fitted parts. Those that it already has are kept."""
+    old = recipe.fitted
+    schema = common_schema(chosen, old.schema if old else None)
+
+    def controls(some: list[Surveyed], label: str) -> Iterator[Columns]:
+        loaded = workers.map(partial(_controls, recipe, schema), (one.recording for one in some))
+        yield from counting(loaded, len(some), label, progress)
+
+    if old:
+        fitted = replace(old, schema=schema)
+    else:
+        aggregation = aggregation_of(recipe, schema)
+        actions = fit_actions(recipe.actions, aggregation, controls(chosen, "fitting actions"))
+        fitted = Fit(schema, actions, action_inputs(recipe))
+    spaces = Spaces(recipe.replace(fitted=fitted))
+    if recipe.macros.discover and not fitted.macros_from:
+        sample = controls(_discovery_sample(chosen, recipe.frame_skip), "discovering macros")
+        fitted = replace(fitted, macros=_discover(spaces, sample), macros_from=macro_inputs(recipe))
+    return recipe.replace(fitted=fitted)
+
+
+def _controls(recipe: Recipe, schema: Schema, recording: Recording) -> Columns:
+    return aggregation_of(recipe, schema)(kept_actions(recording.load(ignore), recipe, schema))
+
+
+def _discovery_sample(chosen: list[Surveyed], skip: int) -> list[Surveyed]:
+    order = np.random.default_rng(0).permutation(len(chosen))
+    steps = np.array([min(one.kept_ticks // skip + 1, _EPISODE_SAMPLE) for one in chosen])[order]
+    return [chosen[number] for number in sorted(order[np.cumsum(steps) - steps < DISCOVERY_STEPS])]
+
+
+def _discover(spaces: Spaces, episodes: Iterable[Columns]) -> tuple[tuple[int, ...], ...]:
+    settings, rng = spaces.recipe.macros, np.random.default_rng(0)
+
+    def stretch(actions: Array) -> Array:
+        start = rng.integers(max(len(actions) - _EPISODE_SAMPLE, 0) + 1)
+        return actions[start : start + _EPISODE_SAMPLE].astype(np.int32)
+
+    sample = [stretch(spaces.primitives.label(controls).actions) for controls in episodes]
+    found = discover_macros(sample, settings.discover, settings.max_length, spaces.macros.values())
+    if len(found) < settings.discover:
+        log.warning("only %d of %d macros occur often enough", len(found), settings.discover)
+    return tuple(found)

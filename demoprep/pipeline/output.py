@@ -1,0 +1,144 @@
+"""The output folder's life: empty, unfinished, whole. A crash between any two steps is safe.
+
+begin:   write unfinished.json; remove manifest.json
+commit:  write shard-N.json (its record); flush and rename the shard
+finish:  write manifest.json; remove the records and unfinished.json
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from demoprep.errors import DatasetError, listing
+from demoprep.store import files
+from demoprep.store.files import LOCK, MANIFEST, SHARD_FILE, TEMPORARY, UNFINISHED, shard_name
+from demoprep.store.manifest import (
+    Manifest,
+    NewerFormatError,
+    Plan,
+    ShardRecord,
+    is_ours,
+    read_record,
+    write_record,
+)
+from demoprep.text import format_size
+
+
+class Output:
+    """What is in a locked folder. `plan` and `records` are those of an earlier run, if any."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.plan: Plan | None = None
+        self.records: dict[str, ShardRecord] = {}
+        self.is_whole = False
+        self.fault: DatasetError | None = None
+        try:
+            self._read()
+        except DatasetError as error:
+            self.fault = error
+
+    def _read(self) -> None:
+        if (self.folder / MANIFEST).exists():
+            manifest = Manifest.read(self.folder)
+            self.plan, self.is_whole = manifest.plan, True
+            self.records = {record.file: record for record in manifest.tasks}
+        elif (self.folder / UNFINISHED).exists():
+            self.plan = Plan.from_table(read_record(self.folder / UNFINISHED))
+            for path in self.folder.glob("shard-*.json"):
+                with suppress(DatasetError):
+                    record = ShardRecord.from_table(read_record(path))
+                    self.records[record.file] = record
+
+    def check_may_replace(self, overwrite: bool, difference: str) -> None:
+        """Refuse to start afresh over anything, unless asked."""
+        present = sorted(
+            path.name
+            for path in self.folder.iterdir()
+            if path.name != LOCK and not TEMPORARY.fullmatch(path.name) and path.name[0] != "."
+        )
+        if self.fault and not is_ours(self.folder):
+            raise DatasetError(
+                f"{self.folder} holds a {MANIFEST} or {UNFINISHED} that demoprep did not write; "
+                "choose another folder"
+            )
+        if overwrite or not present:
+            return
+        if isinstance(self.fault, NewerFormatError):
+            raise self.fault
+        if self.plan:
+            what = "a dataset" if self.is_whole else "an unfinished conversion"
+            state = f"already holds {what} with {difference}"
+        else:
+            state = (
+                "holds a damaged dataset" if self.fault else f"is not empty ({listing(present, 3)})"
+            )
+        raise DatasetError(
+            f"{self.folder} {state}; choose another folder, or pass --overwrite, which removes "
+            "only files that demoprep wrote"
+        )
+
+    def check_room(self, needed: int, replaced: list[Path]) -> None:
+        free = shutil.disk_usage(self.folder).free + sum(path.stat().st_size for path in replaced)
+        if needed > free:
+            raise DatasetError(
+                f"the shards need about {format_size(needed)} of disk space, and {self.folder} has "
+                f"{format_size(free)} free; make room, or use --compression gzip or --frame-skip"
+            )
+
+    def shard_files(self) -> list[Path]:
+        """The shards and records that demoprep wrote here."""
+        paths = [path for path in self.folder.iterdir() if SHARD_FILE.fullmatch(path.name)]
+        if self.plan is None:
+            return paths
+        planned = {shard_name(number) for number in range(len(self.plan.shards))}
+        return [path for path in paths if path.with_suffix(".h5").name in planned]
+
+    def begin(self, plan: Plan, kept: dict[str, ShardRecord]) -> None:
+        """Turn the folder into an unfinished conversion that holds only the kept shards."""
+        if self.is_whole and self.plan:
+            for record in kept.values():
+                self._write_record(record)
+            write_record(self.folder / UNFINISHED, self.plan.to_table())
+        (self.folder / MANIFEST).unlink(missing_ok=True)
+        for path in self.shard_files():
+            if path.with_suffix(".h5").name not in kept:
+                path.unlink()
+        # No record of the old plan may be found beside the new one.
+        files.flush_folder(self.folder)
+        write_record(self.folder / UNFINISHED, plan.to_table())
+        self.plan, self.records, self.is_whole = plan, dict(kept), False
+
+    def commit(self, record: ShardRecord, temporary: Path | None) -> None:
+        """Only the holder of the lock renames, so a stray worker can never publish a shard."""
+        self._write_record(record)
+        if temporary:
+            files.publish(temporary, self.folder / record.file)
+        self.records[record.file] = record
+
+    def manifest(self) -> Manifest:
+        assert self.plan
+        return Manifest(
+            self.plan, [self.records[shard_name(n)] for n in range(len(self.plan.shards))]
+        )
+
+    def finish(self) -> None:
+        if not self.is_whole:
+            self.manifest().write(self.folder)
+        for path in self.shard_files():
+            if path.suffix == ".json":
+                path.unlink()
+        (self.folder / UNFINISHED).unlink(missing_ok=True)
+
+    def abandon(self) -> None:
+        """Remove a conversion that came to nothing."""
+        for path in [*self.shard_files(), self.folder / UNFINISHED]:
+            path.unlink()
+
+    def remove_temporaries(self) -> None:
+        for path in self.folder.glob("*.tmp"):
+            if TEMPORARY.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+
+    def _write_record(self, record: ShardRecord) -> None:
+        write_record((self.folder / record.file).with_suffix(".json"), record.to_table())

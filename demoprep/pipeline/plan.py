@@ -1,0 +1,62 @@
+"""Dividing the episodes into shards, and how much disk they will take."""
+
+import math
+from collections.abc import Iterable
+
+from demoprep.pipeline.survey import Surveyed
+from demoprep.schema import Fields
+from demoprep.shaping.shaper import Spaces
+from demoprep.store.manifest import Plan
+
+SHARDS = 64
+MAX_SHARD_BYTES = 512_000_000
+_MAX_COLUMN_BYTES = 16_000_000  # a writer holds a shard's small columns in memory
+_GZIP_SHARE = 0.65  # of the plain size; real frames measure a little less
+_FILE_OVERHEAD = 40_000
+
+
+def column_bytes(spaces: Spaces) -> int:
+    """At most what one step takes in the small columns."""
+    recipe, schema = spaces.recipe, spaces.schema
+
+    def width(fields: Fields) -> int:
+        return sum(field.stored.itemsize * math.prod(field.shape) for field in fields.values())
+
+    rows = len(spaces.macro_rule.lengths) if recipe.macros.mode == "augment" else 1
+    tick = width(schema.actions) + width(schema.observations) + 8
+    step = width(spaces.controls) + width(schema.observations) + 32
+    return tick * recipe.frame_skip + step + rows * (30 + 8 * recipe.frame_stack)
+
+
+def frame_bytes(spaces: Spaces, compression: str) -> int:
+    plain = math.prod(spaces.frame) if spaces.frame else 0
+    return math.ceil(plain * _GZIP_SHARE) if compression == "gzip" else plain
+
+
+def plan_shards(
+    chosen: list[Surveyed], spaces: Spaces, compression: str, shard_size: int | None
+) -> list[dict[str, int]]:
+    """Whole episodes, in order. An episode that is larger than a shard gets one of its own."""
+    counts = {one.name: -(-one.kept_ticks // spaces.recipe.frame_skip) + 1 for one in chosen}
+    each = frame_bytes(spaces, compression) + column_bytes(spaces)
+    if shard_size:
+        room = shard_size / each
+    else:
+        limit = min(MAX_SHARD_BYTES / each, _MAX_COLUMN_BYTES / column_bytes(spaces))
+        room = min(sum(counts.values()) / SHARDS, limit)
+    shards: list[dict[str, int]] = []
+    used = 0
+    for name, count in counts.items():
+        if not shards or used + count > room:
+            shards.append({})
+            used = 0
+        shards[-1][name] = count
+        used += count
+    return shards
+
+
+def disk_needed(plan: Plan, numbers: Iterable[int]) -> int:
+    return sum(
+        sum(plan.shards[number].values()) * plan.observation_bytes + _FILE_OVERHEAD
+        for number in numbers
+    )

@@ -1,0 +1,95 @@
+"""The progress bar, and how workers on any machine tell it how far they are."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from demoprep.pipeline.lock import Claim
+
+T = TypeVar("T")
+_SUFFIX = ".progress.tmp"
+
+
+class _Bar(tqdm):  # type: ignore[type-arg]
+    monitor_interval = 0  # no thread, which a fork would copy in an unknown state
+
+
+def counting(items: Iterable[T], total: int, label: str, shown: bool) -> Iterator[T]:
+    """A bar over trajectories or shards, which shows only if the pass takes a while."""
+    if not shown:
+        yield from items
+        return
+    with _Bar(total=total, desc=label, unit="", delay=1.5, leave=False) as bar:
+        for item in items:
+            yield item
+            bar.update()
+
+
+class FrameBar:
+    """Frames written, rate and time left."""
+
+    def __init__(self, folder: Path, total: int, done: int, shown: bool) -> None:
+        self._folder, self._done = folder, done
+        self._finished: set[str] = set()
+        self._bar = None
+        if shown and total > done:
+            in_log = not os.isatty(2)
+            self._bar = _Bar(
+                total=total,
+                initial=done,
+                desc="converting",
+                unit=" frames",
+                unit_scale=True,
+                smoothing=0.05,
+                dynamic_ncols=not in_log,
+                mininterval=10 if in_log else 0.1,
+            )
+
+    def show(self, unfinished: int) -> None:
+        if self._bar is not None:
+            self._bar.update(max(self._done + unfinished - self._bar.n, 0))
+
+    def finish_shard(self, file: str, frames: int) -> None:
+        self._finished.add(file)
+        self._done += frames
+        self.show(0)
+
+    def poll(self) -> None:
+        if self._bar is None:
+            return
+        unfinished = 0
+        for path in self._folder.glob(f"*{_SUFFIX}"):
+            if path.name.removesuffix(_SUFFIX) not in self._finished:
+                with suppress(OSError, ValueError):
+                    unfinished += int(path.read_text())
+        self.show(unfinished)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class ProgressFile:
+    """A worker's count of frames, in the folder that every worker can see anyway."""
+
+    def __init__(self, claim: Claim, shard: str) -> None:
+        self._claim, self._path = claim, claim.folder / f"{shard}{_SUFFIX}"
+        self._written_at = 0.0
+
+    def __call__(self, frames: int) -> None:
+        if time.monotonic() - self._written_at > 0.2:
+            self._written_at = time.monotonic()
+            self._claim.check()  # a task that nobody waits for any more stops here
+            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666)
+            try:
+                os.write(descriptor, b"%15d" % frames)
+            finally:
+                os.close(descriptor)
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)

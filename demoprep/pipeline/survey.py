@@ -1,0 +1,208 @@
+"""The first pass: read each trajectory's small arrays, and decide which of them to convert."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import partial
+
+from demoprep.errors import DemoprepError, TrajectoryError, UsageError, listing
+from demoprep.pipeline.progress import counting
+from demoprep.pipeline.workers import Workers
+from demoprep.recipe import Recipe
+from demoprep.recipe.sections import Episodes, Images
+from demoprep.schema import FrameShape, Schema
+from demoprep.shaping.ends import find_end, raw_return
+from demoprep.shaping.images import image_shape
+from demoprep.shaping.skip import observed_ticks
+from demoprep.sources.recording import Recording, ignore
+from demoprep.store.manifest import Skipped
+from demoprep.text import counted
+
+log = logging.getLogger("demoprep")
+_MINERL_FRAME = (64, 64, 3)
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    name: str
+    recording: Recording
+    schema: Schema
+    ticks: int
+    kept_ticks: int
+    raw_return: float
+    success: bool | None
+
+
+@dataclass
+class Survey:
+    recipe: Recipe
+    """With the image size that the sources ask for by default."""
+    chosen: list[Surveyed] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    excluded: list[Skipped] = field(default_factory=list)
+
+    def drop(self, reasons: Iterable[str | None], into: list[Skipped]) -> None:
+        """Move each chosen trajectory that has a reason."""
+        judged = list(zip(self.chosen, reasons, strict=True))
+        into += [Skipped(one.name, reason) for one, reason in judged if reason]
+        self.chosen = [one for one, reason in judged if not reason]
+
+
+def select_by_name(
+    recordings: dict[str, Recording], episodes: Episodes
+) -> tuple[dict[str, Recording], list[Skipped]]:
+    """A glob may match an episode's name, its folder's name, or `TASK/FOLDER`."""
+    kept, excluded = {}, []
+    for name, recording in recordings.items():
+        if reason := excluded_by_name(name, recording.origin.task, episodes):
+            excluded.append(Skipped(name, reason))
+        else:
+            kept[name] = recording
+    return kept, excluded
+
+
+def excluded_by_name(name: str, task: str, episodes: Episodes) -> str | None:
+    last = name.rpartition("/")[2]
+    spellings = (name, last, f"{task}/{last}")
+
+    def matches(globs: tuple[str, ...]) -> bool:
+        return any(one == glob or fnmatchcase(one, glob) for one in spellings for glob in globs)
+
+    if not matches(episodes.include):
+        return "its name matches nothing in episodes.include"
+    return "its name matches episodes.exclude" if matches(episodes.exclude) else None
+
+
+def survey(
+    recordings: dict[str, Recording], recipe: Recipe, workers: Workers, progress: bool
+) -> Survey:
+    result = Survey(recipe)
+    schemas: dict[str, Schema] = {}  # shared, so that memory does not grow with the corpus
+    looks = workers.map(partial(_look, recipe.episodes), recordings.items(), chunk=8)
+    for name, look in zip(
+        recordings, counting(looks, len(recordings), "surveying", progress), strict=True
+    ):
+        if isinstance(look, Skipped):
+            result.skipped.append(look)
+        else:
+            schema = schemas.setdefault(repr(look[0]), look[0])
+            result.chosen.append(Surveyed(name, recordings[name], schema, *look[1:]))
+    result.drop(_incomplete(result.chosen), result.skipped)
+    result.drop((_filtered(one, recipe.episodes) for one in result.chosen), result.excluded)
+    result.recipe = _with_default_size(recipe, result.chosen)
+    result.drop(_odd_frames(result.chosen, result.recipe.images), result.skipped)
+    result.drop(_below_top(result.chosen, recipe.episodes.top), result.excluded)
+    for one in result.chosen:
+        one.recording.check(observed_ticks(one.kept_ticks, recipe.frame_skip), result.recipe.images)
+    return result
+
+
+def _look(
+    episodes: Episodes, item: tuple[str, Recording]
+) -> tuple[Schema, int, int, float, bool | None] | Skipped:
+    name, recording = item
+    try:
+        trajectory = recording.load(ignore)
+        schema = Schema.of(trajectory, recording.frame_shape())
+    except TrajectoryError as error:
+        return Skipped(name, str(error))
+    kept, _ = find_end(trajectory.rewards, trajectory.truncated, episodes)
+    return schema, len(trajectory), kept, raw_return(trajectory.rewards), trajectory.success
+
+
+def _field_names(schema: Schema) -> frozenset[str]:
+    return frozenset([*schema.actions, *schema.observations])
+
+
+def _incomplete(chosen: list[Surveyed]) -> Iterable[str | None]:
+    """Within one MineRL task, a missing array is damage, and must not be filled with zeros."""
+    by_task: dict[str, Counter[frozenset[str]]] = {}
+    for one in chosen:
+        by_task.setdefault(one.recording.origin.task, Counter())[_field_names(one.schema)] += 1
+    for one in chosen:
+        task, names = one.recording.origin.task, _field_names(one.schema)
+        usual = max(by_task[task], key=lambda fields: (by_task[task][fields], len(fields)))
+        if names < usual and re.fullmatch(r"MineRL.*-v\d+", task):
+            yield (
+                f"it lacks {listing(sorted(usual - names))}, which the rest of {task} has; "
+                "download it again"
+            )
+        else:
+            yield None
+
+
+def _filtered(one: Surveyed, episodes: Episodes) -> str | None:
+    if episodes.success is not None and one.success != episodes.success:
+        return f"its success is {'not recorded' if one.success is None else one.success}"
+    if episodes.min_return is not None and one.raw_return < episodes.min_return:
+        return f"its return {one.raw_return:g} is below episodes.min_return"
+    if episodes.max_ticks is not None and one.ticks > episodes.max_ticks:
+        return f"its {one.ticks:,} ticks are more than episodes.max_ticks"
+    return None
+
+
+def _below_top(chosen: list[Surveyed], top: int | None) -> list[str | None]:
+    best = {one.name for one in sorted(chosen, key=lambda one: -one.raw_return)[:top]}
+    return [None if one.name in best else f"it is not in the top {top} by return" for one in chosen]
+
+
+def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
+    defaults = {one.recording.default_size for one in chosen}
+    if recipe.images.size or defaults <= {None}:
+        return recipe
+    if len(defaults) > 1:
+        raise UsageError(
+            "the sources have different default image sizes (VPT's is 128x128, MineRL's is as "
+            "recorded); give one with --size, or convert them separately"
+        )
+    return recipe.replace(images={"size": defaults.pop()})
+
+
+def _odd_frames(chosen: list[Surveyed], images: Images) -> Iterable[str | None]:
+    shapes = [one.schema.frame and image_shape(one.schema.frame, images) for one in chosen]
+    counts = Counter(shapes)
+    usual = max(counts, key=lambda s: (counts[s], s == _MINERL_FRAME), default=None)
+    for shape in shapes:
+        fix = "set --size to resize them all" if shape and usual else "convert it separately"
+        reason = f"its frame size is {_spell(shape)}, and that of the rest {_spell(usual)}; {fix}"
+        yield None if shape == usual else reason
+
+
+def _spell(shape: FrameShape | None) -> str:
+    return f"{shape[0]}x{shape[1]}{' gray' * (shape[2] == 1)}" if shape else "none (no images)"
+
+
+def common_schema(chosen: list[Surveyed], fitted: Schema | None) -> Schema:
+    """All fields of all trajectories. A fitted recipe's fields and enum codes stay as they are."""
+    schemas = list({id(one.schema): one.schema for one in chosen}.values())
+    merged = schemas[0]
+    for other in [*schemas[1:], *([fitted] if fitted else [])]:
+        if any((key in merged.actions) != (key in other.actions) for key in ("vector", "id")):
+            whose = "the fitted recipe has" if other is fitted else "others have"
+            raise DemoprepError(
+                f"some trajectories have the actions {listing(merged.actions, 9)}, and {whose} "
+                f"{listing(other.actions, 9)}, which cannot be combined; give one task's folder"
+            )
+        merged = merged.union(other)
+    for old, new in (
+        ((fitted.actions, merged.actions), (fitted.observations, merged.observations))
+        if fitted
+        else ()
+    ):
+        for name, known in old.items():
+            new[name] = replace(
+                new[name], names=tuple(dict.fromkeys(known.names + new[name].names))
+            )
+    lacking = [
+        names for one in chosen if (names := _field_names(merged) - _field_names(one.schema))
+    ]
+    if lacking:
+        log.warning(
+            "the tasks have different fields: %s filled with 0 (an enum with 'none') in %s",
+            listing(sorted(frozenset().union(*lacking))),
+            counted(len(lacking), "trajectory"),
+        )
+    return merged

@@ -1,0 +1,1 @@
+"""Dataset, Batch and iterators: the one place that turns indices into batches."""

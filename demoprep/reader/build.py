@@ -1,0 +1,173 @@
+"""Rows become batches. Demonstrations on disk and an agent's steps in memory both come here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from demoprep import checks, limits
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError
+from demoprep.reader.batch import Batch, NStep, map_arrays
+from demoprep.reader.memory import Recycler
+from demoprep.recipe import Recipe
+from demoprep.schema import FrameShape
+from demoprep.shaping.rewards import discounts, n_step_returns
+from demoprep.shaping.stacks import ZEROS, stack_steps
+
+
+@dataclass(frozen=True)
+class View:
+    """The settings that are free at read time."""
+
+    frame_stack: int
+    padding: str
+    gamma: float
+    n_step: int | None = None
+    macros: bool = True
+    next_obs: bool = True
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        checks.whole("frame_stack", self.frame_stack, 1, limits.FRAME_STACK)
+        vars(self)["gamma"] = checks.number("gamma", self.gamma, 0, 1)
+        checks.flag("macros", self.macros)
+        checks.flag("next_obs", self.next_obs)
+        checks.whole("threads", self.threads, 1, 256)
+        if self.n_step is not None:
+            checks.whole("n_step", self.n_step, 1, limits.N_STEP)
+
+    def check_gamma(self, recipe: Recipe, has_macros: bool) -> None:
+        baked_in = has_macros and self.macros and recipe.reward.macro_sum == "discounted"
+        if baked_in and self.gamma != recipe.gamma:
+            raise UsageError(
+                f"gamma={self.gamma} cannot be used, because the stored macro rewards are "
+                f"discounted with {recipe.gamma}; pass macros=False, or convert with --gamma"
+            )
+
+
+class Rows(NamedTuple):
+    """B rows, each array new. Integers are int64 and rewards float32."""
+
+    id: Array
+    episode: Array
+    step: Array
+    duration: Array
+    action: Array
+    reward: Array
+    raw_reward: Array
+    length: Array
+    """The steps in the row's episode."""
+    terminal: Array
+    """Whether that episode's end is `terminated`."""
+    place: Array
+    """Where the episode lies, in the storage's own terms."""
+
+
+class Storage(Protocol):
+    """Episodes' values by `Rows.place` and step number."""
+
+    is_demo: bool
+
+    def frames(self, place: Array, steps: Array, out: Array) -> None:
+        """Copy the frames of the (M, B, K) observations into `out`."""
+
+    def observations(self, place: Array, steps: Array) -> Columns:
+        """The other fields of the (M, B) observations."""
+
+    def controls(self, place: Array, steps: Array) -> Columns: ...
+
+    def extras(self, place: Array, steps: Array) -> Columns: ...
+
+    def rewards(self, place: Array, steps: Array) -> Array:
+        """The shaped reward of the (B, n) steps."""
+
+
+class Builder:
+    def __init__(self, view: View, frame: FrameShape | None) -> None:
+        self.view, self.frame = view, frame
+        self._memory = Recycler()
+        self._stacks = 1 + view.next_obs + (view.n_step is not None)
+
+    def __call__(self, parts: Sequence[tuple[Storage, Rows]]) -> Batch:
+        """One batch of the parts' rows, in order. All frames go straight into one allocation."""
+        count = sum([len(rows.id) for _, rows in parts])
+        shape = (self._stacks, count, self.view.frame_stack)
+        frames = self._memory.empty(shape + self.frame) if self.frame else None
+        batches, start = [], 0
+        for storage, rows in parts:
+            out = None if frames is None else frames[:, start : start + len(rows.id)]
+            batches.append(self._part(storage, rows, out))
+            start += len(rows.id)
+        batch = batches[0] if len(batches) == 1 else _concatenate(batches)
+        if frames is not None:
+            batch.obs["pov"] = frames[0]
+            if self.view.next_obs:
+                batch.next_obs["pov"] = frames[1]
+            if batch.n_step:
+                batch.n_step.next_obs["pov"] = frames[-1]
+        return batch
+
+    def _part(self, storage: Storage, rows: Rows, frames: Array | None) -> Batch:
+        view, count = self.view, len(rows.id)
+        end = rows.step + rows.duration
+        done = end == rows.length
+        terminated = done & rows.terminal
+        moments = [rows.step, end] if view.next_obs else [rows.step]
+        if view.n_step:
+            moments.append(np.minimum(end + (view.n_step - 1), rows.length))
+        steps = np.array(moments)
+        fields = storage.observations(rows.place, steps)
+        obs = [{name: values[m] for name, values in fields.items()} for m in range(len(steps))]
+        batch = Batch(
+            obs=obs[0],
+            next_obs=obs[1] if view.next_obs else {},
+            action=rows.action,
+            reward=rows.reward,
+            raw_reward=rows.raw_reward,
+            discount=discounts(view.gamma, rows.duration, terminated),
+            terminated=terminated,
+            truncated=done ^ terminated,
+            done=done,
+            duration=rows.duration,
+            episode=rows.episode,
+            step=rows.step,
+            index=rows.id,
+            controls=storage.controls(rows.place, rows.step),
+            n_step=self._n_step(storage, rows, moments[-1], obs[-1]) if view.n_step else None,
+            weight=_ONE.repeat(count),
+            is_demo=_TRUTHS[storage.is_demo].repeat(count),
+            extras=storage.extras(rows.place, rows.step),
+        )
+        if frames is not None:
+            stacks = stack_steps(steps, view.frame_stack, view.padding)
+            if view.padding == "zeros":
+                storage.frames(rows.place, np.maximum(stacks, 0), frames)
+                frames[stacks == ZEROS] = 0
+            else:
+                storage.frames(rows.place, stacks, frames)
+        return batch
+
+    def _n_step(self, storage: Storage, rows: Rows, last: Array, next_obs: Columns) -> NStep:
+        gamma, duration = self.view.gamma, last - rows.step
+        further = (rows.step + rows.duration)[:, None] + np.arange((self.view.n_step or 1) - 1)
+        rewards = storage.rewards(rows.place, np.minimum(further, last[:, None] - 1))
+        rewards *= further < last[:, None]
+        return NStep(
+            reward=n_step_returns(rows.reward, rows.duration, rewards, gamma),
+            next_obs=next_obs,
+            discount=discounts(gamma, duration, (last == rows.length) & rows.terminal),
+            duration=duration,
+        )
+
+
+_ONE = np.ones(1, np.float32)
+_TRUTHS = (np.zeros(1, bool), np.ones(1, bool))
+
+
+def _concatenate(batches: list[Batch]) -> Batch:
+    for name, values in batches[-1].extras.items():
+        for batch in batches[:-1]:
+            batch.extras.setdefault(name, np.zeros((len(batch), *values.shape[1:]), values.dtype))
+    return map_arrays(lambda *parts: np.concatenate(parts), *batches)

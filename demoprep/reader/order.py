@@ -1,0 +1,115 @@
+"""The order of rows: a pure function of seed, epoch and position, so resuming is one integer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from demoprep import checks
+from demoprep.arrays import Array
+from demoprep.errors import UsageError
+
+_LISTED = 1 << 18
+_BLOCK = 1 << 14
+_ROUNDS = 6
+
+
+def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(epoch,)))
+
+
+def permutation(count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
+    """A shuffle of 0..count-1 as a function. A long one is computed, so it takes no memory."""
+    if count <= _LISTED:
+        return rng.permutation(count).take
+    keys = rng.integers(1 << 64, size=_ROUNDS, dtype=np.uint64)
+    bits = (count - 1).bit_length()
+
+    def shuffle(positions: Array) -> Array:
+        values = _feistel(positions.astype(np.uint64), bits, keys)
+        # The network permutes up to a power of two; walking on from outside leads back inside.
+        outside = np.flatnonzero(values >= count)
+        while len(outside):
+            values[outside] = _feistel(values[outside], bits, keys)
+            outside = outside[values[outside] >= count]
+        return values.astype(np.int64)
+
+    return shuffle
+
+
+def _feistel(values: Array, bits: int, keys: Array) -> Array:
+    high_bits, low_bits = bits // 2, bits - bits // 2
+    high, low = values >> low_bits, values & ((1 << low_bits) - 1)
+    for key in keys:
+        mixed = (low + key) * np.uint64(0x9E3779B97F4A7C15)
+        mixed = (mixed ^ (mixed >> 32)) * np.uint64(0xD6E8FEB86659FD93)
+        high, low = low, high ^ (mixed >> (64 - high_bits))
+        high_bits, low_bits = low_bits, high_bits
+    return (high << low_bits) | low
+
+
+@dataclass
+class Order:
+    """One rank's batches of row numbers. Each rank takes an unbroken share of the epoch."""
+
+    row_counts: Array
+    batch_size: int
+    shuffle: str | None
+    seed: int
+    rank: int
+    world_size: int
+    per_epoch: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.batch_size = checks.whole("batch_size", self.batch_size)
+        self.seed = checks.whole("seed", self.seed, 0)
+        self.world_size = checks.whole("world_size", self.world_size)
+        self.rank = checks.whole("rank", self.rank, 0, self.world_size - 1)
+        if self.shuffle is not None:
+            checks.choice("shuffle", self.shuffle, ("episodes", "transitions"))
+        self._count = int(self.row_counts.sum())
+        share, extra = divmod(self._count, self.world_size)
+        self._first = self.rank * share + min(self.rank, extra)
+        self._share = share + (self.rank < extra)
+        self.per_epoch = -(-(share + (extra > 0)) // self.batch_size)
+        if self.per_epoch > share:
+            raise UsageError(
+                f"{self._count:,} rows in batches of {self.batch_size} cannot give "
+                f"{self.world_size} ranks equally many batches; use fewer ranks or larger batches"
+            )
+        self._epoch: tuple[int, Callable[[Array], Array]] | None = None
+        self._block: tuple[int, int, Array] = (-1, 0, np.arange(0))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_epoch": None}
+
+    def batch(self, number: int) -> Array:
+        """The rows of this rank's batch `number`, counted through all epochs."""
+        epoch, within = divmod(number, self.per_epoch)
+        start, stop = self._edge(within), self._edge(within + 1)
+        known, first, rows = self._block
+        if known != epoch or start < first or stop > first + len(rows):
+            last = min(max(stop, start + _BLOCK), self._share)
+            first, rows = start, self._rows_of(epoch)(self._first + np.arange(start, last))
+            self._block = (epoch, first, rows)
+        return rows[start - first : stop - first].copy()
+
+    def _edge(self, batch: int) -> int:
+        """Where a batch starts, leaving at least one row for each that follows."""
+        return min(batch * self.batch_size, self._share - (self.per_epoch - batch))
+
+    def _rows_of(self, epoch: int) -> Callable[[Array], Array]:
+        if self._epoch is None or self._epoch[0] != epoch:
+            self._epoch = (epoch, self._arrange(epoch_rng(self.seed, epoch)))
+        return self._epoch[1]
+
+    def _arrange(self, rng: np.random.Generator) -> Callable[[Array], Array]:
+        if self.shuffle is None:
+            return lambda positions: positions
+        if self.shuffle == "transitions":
+            return permutation(self._count, rng)
+        episodes = rng.permutation(len(self.row_counts))
+        ends = np.cumsum(self.row_counts[episodes])
+        shifts = np.cumsum(self.row_counts)[episodes] - ends
+        return lambda positions: positions + shifts[ends.searchsorted(positions, "right")]

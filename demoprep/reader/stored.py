@@ -1,0 +1,173 @@
+"""The episodes of a dataset on disk, as a `Storage`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from demoprep.arrays import Array, Columns
+from demoprep.reader.build import Rows, View
+from demoprep.reader.frames import PlainFrames, Threads, unpack_frames
+from demoprep.schema import Fields
+from demoprep.shaping.shaper import Spaces
+from demoprep.store import layout
+from demoprep.store.manifest import Manifest
+from demoprep.store.space import Space, open_space
+
+_STEP_PATHS = ("steps/action", "steps/reward", "steps/raw_reward")
+
+
+class Shards:
+    """A dataset's files, opened once and shared by all of its views."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = Manifest.read(folder)
+        self.spaces = Spaces(self.manifest.recipe)
+        self.is_packed = self.manifest.plan.compression == "gzip"
+        self.frame_bytes = math.prod(self.spaces.frame or ())
+        plain_bytes = 1 if self.is_packed else self.frame_bytes
+        self.space = open_space(folder, self.manifest.shards, plain_bytes)
+
+
+class _Places:
+    """Builds the table of where each chosen episode starts in each column, counted in items."""
+
+    def __init__(self, shards: Shards, chosen: Array) -> None:
+        self._records, self._starts = shards.manifest.shards, shards.space.starts
+        sizes = [len(shard.episodes) for shard in self._records]
+        self._shard = np.repeat(np.arange(len(sizes)), sizes)
+        self._shard_first = (np.cumsum(sizes) - sizes)[self._shard]
+        self._chosen = chosen
+        self._columns: list[Array] = []
+
+    def add_values(self, values: Array) -> int:
+        """Add one value per chosen episode; returns the column's number."""
+        self._columns.append(values)
+        return len(self._columns) - 1
+
+    def add_shard_starts(self) -> int:
+        return self.add_values(self._starts[self._shard[self._chosen]])
+
+    def add(
+        self, paths: Sequence[str], size: int, lengths: Array, base: int = 0, shift: Array | int = 0
+    ) -> slice:
+        """Add columns whose items have `size` bytes, with `lengths` items for each episode."""
+        before = np.cumsum(lengths) - lengths
+        within = before - before[self._shard_first]
+        first = len(self._columns)
+        for path in paths:
+            offsets = self._starts + [shard.offsets[path] for shard in self._records]
+            self.add_values(
+                (((offsets - base) // size)[self._shard] + within)[self._chosen] - shift
+            )
+        return slice(first, len(self._columns))
+
+    def table(self) -> Array:
+        return np.column_stack(self._columns).astype(np.int64, copy=False)
+
+
+class _FieldReader:
+    """Gathers all single values of one type in one call, and each larger field in another."""
+
+    def __init__(
+        self, space: Space, places: _Places, group: str, fields: Fields, lengths: Array
+    ) -> None:
+        self._names = list(fields)
+        self._singles, self._arrays = [], []
+        for stored in dict.fromkeys(field.stored for field in fields.values() if not field.shape):
+            names = [name for name, f in fields.items() if f.stored == stored and not f.shape]
+            columns = places.add([f"{group}/{name}" for name in names], stored.itemsize, lengths)
+            self._singles.append((names, columns, space.items(stored), fields[names[0]].dtype))
+        for name, field in fields.items():
+            if field.shape:
+                width = math.prod(field.shape)
+                column = places.add([f"{group}/{name}"], field.stored.itemsize, lengths * width)
+                parts = np.arange(width).reshape(field.shape)
+                self._arrays.append((name, column.start, space.items(field.stored), parts))
+
+    def __call__(self, place: Array, steps: Array) -> Columns:
+        """The fields at (B,) or (M, B) steps."""
+        found: Columns = dict.fromkeys(self._names, steps)
+        for names, columns, items, dtype in self._singles:
+            starts = place[columns] if steps.ndim == 1 else place[columns, None]
+            values = items.take(starts + steps, None, None, "clip").astype(dtype, copy=False)
+            found.update(zip(names, values, strict=False))
+        for name, column, items, parts in self._arrays:
+            indices = np.add.outer(place[column] + steps * parts.size, parts)
+            found[name] = items.take(indices, None, None, "clip")
+        return found
+
+
+class StoredEpisodes:
+    """Some episodes of a dataset. Rows and episodes are numbered within this choice."""
+
+    is_demo = True
+
+    def __init__(self, shards: Shards, chosen: Array, view: View) -> None:
+        records, space, spaces = shards.manifest.episodes, shards.space, shards.spaces
+        steps = np.array([record.steps for record in records])
+        rows = np.array([r.transitions if view.macros else r.labelled for r in records])
+        self.steps, self.row_counts = steps[chosen], rows[chosen]
+        self.row_ends = np.cumsum(self.row_counts)
+        self.count = int(self.row_counts.sum())
+        self._space, self._threads = space, Threads(view.threads)
+        self._words, self._floats = space.items("<i4"), space.items("<f4")
+
+        places = _Places(shards, chosen)
+        table = layout.row_paths("transitions" if view.macros else "primitives")
+        self._rows = places.add(table, 4, rows, shift=self.row_ends - self.row_counts)
+        self._steps = places.add(_STEP_PATHS, 4, steps)
+        self._length = places.add_values(self.steps)
+        self._terminal = np.array([record.terminated for record in records])[chosen]
+        self.controls = _FieldReader(space, places, "controls", spaces.controls, steps)
+        self.observations = _FieldReader(
+            space, places, "obs", spaces.schema.observations, steps + 1
+        )
+        self._plain: PlainFrames | None = None
+        if spaces.frame and shards.is_packed:
+            self._chunks = places.add([layout.CHUNK_OFFSETS, layout.CHUNK_SIZES], 8, steps + 1)
+            self._shard_start = places.add_shard_starts()
+        elif spaces.frame:
+            base = int(space.starts[0]) + shards.manifest.shards[0].offsets[layout.FRAMES]
+            self._first_frame = places.add(
+                [layout.FRAMES], shards.frame_bytes, steps + 1, base
+            ).start
+            self._plain = PlainFrames(space, spaces.frame, base, self._threads)
+        self._places = places.table()
+
+    def rows(self, index: Array) -> Rows:
+        """The rows with these valid int64 numbers. `index` becomes part of the result."""
+        episode = self.row_ends.searchsorted(index, "right")
+        place = self._places.take(episode, 0).T
+        words = self._words.take(place[self._rows] + index, None, None, "clip")
+        whole, real = words[:3].astype(np.int64), words[3:].view(np.float32)
+        ends = place[self._length], self._terminal.take(episode)
+        return Rows(index, episode, whole[0], whole[1], whole[2], real[0], real[1], *ends, place)
+
+    def step_rows(self, index: Array, episode: Array, step: Array) -> Rows:
+        """Each of these steps as a row of its own, labelled or not."""
+        place = self._places.take(episode, 0).T
+        words = self._words.take(place[self._steps] + step, None, None, "clip")
+        action, real = words[0].astype(np.int64), words[1:].view(np.float32)
+        ends = place[self._length], self._terminal.take(episode)
+        return Rows(
+            index, episode, step, np.ones_like(step), action, real[0], real[1], *ends, place
+        )
+
+    def frames(self, place: Array, steps: Array, out: Array) -> None:
+        if self._plain:
+            return self._plain.copy(steps + place[self._first_frame, :, None], out)
+        chunks = place[self._chunks, None, :, None] + steps
+        offsets, sizes = self._space.items("<i8").take(chunks, None, None, "clip")
+        addresses = offsets + place[self._shard_start, :, None]
+        return unpack_frames(self._space, addresses, sizes, out, self._threads)
+
+    def extras(self, place: Array, steps: Array) -> Columns:
+        return {}
+
+    def rewards(self, place: Array, steps: Array) -> Array:
+        indices = place[self._steps.start + 1, :, None] + steps
+        rewards: Array = self._floats.take(indices, None, None, "clip")
+        return rewards

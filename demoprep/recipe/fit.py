@@ -1,0 +1,44 @@
+"""The part of a recipe that comes from the data."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from demoprep import checks
+from demoprep.recipe.rules import Rule, parse_rules
+from demoprep.recipe.sections import macro_steps, to_plain
+from demoprep.schema import Schema
+
+_KEYS = ("actions_from", "macros_from", "macros", "frame", "controls", "observations", "actions")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Fields, fitted actions and discovered macros.
+
+    `actions_from` and `macros_from` are digests of the settings that each part was fitted under.
+    A recipe drops a part whose settings have changed, so an edited file is never stale.
+    """
+
+    schema: Schema
+    actions: tuple[Rule, ...]
+    actions_from: str
+    macros: tuple[tuple[int, ...], ...] = ()
+    macros_from: str = ""
+
+    def to_table(self) -> dict[str, Any]:
+        table: dict[str, Any] = {"actions_from": self.actions_from}
+        if self.macros_from:
+            table |= {"macros_from": self.macros_from, "macros": to_plain(self.macros)}
+        return table | self.schema.to_table() | {"actions": to_plain(self.actions)}
+
+    @classmethod
+    def from_table(cls, value: object) -> Self:
+        table = checks.table("[fitted]", value, _KEYS)
+        macros = checks.items("fitted.macros", table.get("macros", ()))
+        return cls(
+            Schema.from_table(table),
+            parse_rules("fitted.actions", table.get("actions", ())),
+            checks.word("fitted.actions_from", table.get("actions_from")),
+            tuple(macro_steps("a fitted macro", steps) for steps in macros),
+            str(table.get("macros_from", "")),
+        )

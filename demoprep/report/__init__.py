@@ -1,0 +1,1 @@
+"""What `inspect` shows: statistics, and their text, JSON and HTML views."""

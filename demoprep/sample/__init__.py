@@ -1,0 +1,1 @@
+"""A small synthetic world in which a scripted player chops trees."""

@@ -1,0 +1,181 @@
+"""What a dataset's fields are, and how values become the numbers that it stores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from demoprep import checks, limits
+from demoprep.arrays import Array, Columns
+from demoprep.errors import DemoprepError, TrajectoryError, UsageError
+from demoprep.trajectory import Trajectory, is_binary
+
+FrameShape = tuple[int, int, int]
+HELD_ITEM = "equipped_items.mainhand.type"
+
+_TOOLS = ("wooden_axe", "wooden_pickaxe", "stone_axe", "stone_pickaxe", "iron_axe", "iron_pickaxe")
+# In the order of the 2019 data's integer codes. Listing them gives every dataset the same codes,
+# and lets an agent hold an item that no demonstration held.
+MINERL_ENUMS = {
+    "craft": ("none", "torch", "stick", "planks", "crafting_table"),
+    "nearbyCraft": ("none", *_TOOLS, "furnace"),
+    "nearbySmelt": ("none", "iron_ingot", "coal"),
+    "place": ("none", "dirt", "stone", "cobblestone", "crafting_table", "furnace", "torch"),
+    "equip": ("none", "air", *_TOOLS),
+    HELD_ITEM: ("none", "air", *_TOOLS, "other"),
+}
+_STORED = {"button": "<i1", "integer": "<i8", "real": "<f4", "enum": "<i2"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One action or observation field. An enum's code is a position in `names`; 0 is `none`."""
+
+    kind: str
+    shape: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+
+    @property
+    def stored(self) -> np.dtype[Any]:
+        """The type on disk."""
+        return np.dtype(_STORED[self.kind])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type in a batch."""
+        return np.dtype(np.float32 if self.kind == "real" else np.int64)
+
+    def encode(self, name: str, values: Array) -> Array:
+        """(N, ...) values in the stored type."""
+        if values.dtype.kind != "U":
+            return values.astype(self.stored, copy=False)
+        codes = np.zeros(len(values), self.stored)
+        for value in _distinct(values):
+            known = value if value in self.names else "other"
+            if known not in self.names:
+                raise UsageError(f"{name} is {value!r}, which is not among {list(self.names)}")
+            codes[values == value] = self.names.index(known)
+        return codes
+
+    def decode(self, codes: Array) -> Array:
+        return np.array(self.names)[codes] if self.kind == "enum" else codes
+
+    def to_table(self) -> dict[str, Any]:
+        optional = {"shape": list(self.shape), "names": list(self.names)}
+        return {"kind": self.kind} | {key: value for key, value in optional.items() if value}
+
+    @classmethod
+    def from_table(cls, name: str, value: object) -> Self:
+        table = checks.table(name, value, ("kind", "shape", "names"))
+        shape = checks.items(f"{name}.shape", table.get("shape", ()))
+        return cls(
+            checks.choice(f"{name}.kind", table.get("kind"), list(_STORED)),
+            tuple(checks.whole(f"{name}.shape", side) for side in shape),
+            tuple(map(str, checks.items(f"{name}.names", table.get("names", ())))),
+        )
+
+
+Fields = dict[str, Field]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields of one trajectory or of many. `frame` is the images' shape as recorded."""
+
+    actions: Fields
+    observations: Fields
+    frame: FrameShape | None = None
+
+    @classmethod
+    def of(cls, trajectory: Trajectory, frame: FrameShape | None = None) -> Self:
+        return cls(
+            {name: _action_field(name, values) for name, values in trajectory.actions.items()},
+            {name: field_of(name, values) for name, values in trajectory.observations.items()},
+            frame,
+        )
+
+    def union(self, other: "Schema") -> "Schema":
+        return Schema(
+            _union(self.actions, other.actions),
+            _union(self.observations, other.observations),
+            self.frame,
+        )
+
+    def to_table(self) -> dict[str, Any]:
+        return ({"frame": list(self.frame)} if self.frame else {}) | {
+            "controls": {name: field.to_table() for name, field in self.actions.items()},
+            "observations": {name: field.to_table() for name, field in self.observations.items()},
+        }
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> Self:
+        def fields(key: str) -> Fields:
+            given = checks.table(f"fitted.{key}", table.get(key, {}))
+            return {name: Field.from_table(f"fitted.{key}.{name}", given[name]) for name in given}
+
+        frame = None
+        if "frame" in table:
+            sides = checks.items("fitted.frame", table["frame"])
+            if len(sides) != 3:
+                raise UsageError(f"fitted.frame must be height, width and channels, not {sides}")
+            height, width, channels = (checks.whole("fitted.frame", side) for side in sides)
+            frame = (height, width, channels)
+        return cls(fields("controls"), fields("observations"), frame)
+
+
+def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns:
+    """Every field in its stored type. One that `columns` lacks is zero, or `none`."""
+    return {
+        name: field.encode(name, columns[name])
+        if name in columns
+        else np.zeros((length, *field.shape), field.stored)
+        for name, field in fields.items()
+    }
+
+
+def canonical_name(key: str) -> str:
+    """The one name for a field that MineRL's generations spell in several ways."""
+    name = key.replace("$", ".")
+    return "compass.angle" if name == "compassAngle" else name
+
+
+def field_of(name: str, values: Array) -> Field:
+    if values.dtype.kind != "U":
+        return Field("real" if values.dtype.kind == "f" else "integer", values.shape[1:])
+    return Field("enum", names=_vocabulary(name, _distinct(values)))
+
+
+def _action_field(name: str, values: Array) -> Field:
+    field = field_of(name, values)
+    is_button = field.kind == "integer" and name != "id" and is_binary(values)
+    return replace(field, kind="button") if is_button else field
+
+
+def _distinct(values: Array) -> set[str]:
+    # Only the starts of runs: most of a long recording repeats one value.
+    return {*values[:1].tolist(), *values[1:][values[1:] != values[:-1]].tolist()}
+
+
+def _vocabulary(name: str, seen: set[str]) -> tuple[str, ...]:
+    known = MINERL_ENUMS.get(name, ("none",))
+    if len(seen) > limits.ENUM_NAMES:
+        raise TrajectoryError(
+            f"{name} has more than the limit of {limits.ENUM_NAMES:,} different values; "
+            "leave the field out"
+        )
+    return (*known, *sorted(seen.difference(known)))
+
+
+def _union(first: Fields, second: Fields) -> Fields:
+    fields = first | second
+    for name in first.keys() & second.keys():
+        one, other = first[name], second[name]
+        if one.shape != other.shape or (one.kind == "enum") != (other.kind == "enum"):
+            raise DemoprepError(
+                f"the field {name!r} is {one.kind} of shape {one.shape} in one trajectory and "
+                f"{other.kind} of shape {other.shape} in another; convert them separately"
+            )
+        names = _vocabulary(name, {*one.names, *other.names}) if one.names else ()
+        fields[name] = Field(max(one.kind, other.kind, key=list(_STORED).index), one.shape, names)
+    return dict(sorted(fields.items()))

@@ -1,0 +1,58 @@
+"""`kind = "ids"`: a trajectory's integer actions as they are."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from demoprep import limits
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError, listing
+from demoprep.recipe.rules import Rule
+from demoprep.recipe.sections import Actions
+from demoprep.shaping.actions.base import Labels
+from demoprep.shaping.macros import UNLABELLED
+from demoprep.shaping.skip import Aggregation
+
+
+def _id_field(aggregation: Aggregation) -> str:
+    fields = aggregation.fields
+    name = "id" if "id" in fields or len(fields) != 1 else next(iter(fields))
+    if name not in fields or fields[name].kind not in ("integer", "button") or fields[name].shape:
+        raise UsageError(
+            f'kind = "ids" needs one integer per tick, and the actions are {listing(fields)}; '
+            "pass an integer array, or choose another kind"
+        )
+    return name
+
+
+def _check(actions: Array, count: int) -> None:
+    if (wrong := actions[(actions < UNLABELLED) | (actions >= count)]).size:
+        raise UsageError(
+            f"the data has the action id {wrong[0]}, but ids run from 0 to {count - 1:,} "
+            "(or are -1 for no label); mend the data, or set actions.count"
+        )
+
+
+def fit(
+    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
+) -> tuple[Rule, ...]:
+    name = _id_field(aggregation)
+    given = len(settings.names) if settings.names else settings.count
+    count = given or 1
+    for controls in episodes:
+        _check(controls[name], given or limits.ACTIONS)
+        count = max(count, int(controls[name].max()) + 1)
+    return tuple(map(Rule, settings.names or map(str, range(count))))
+
+
+class GivenIds:
+    def __init__(self, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> None:
+        self._field = _id_field(aggregation)
+        self.names = [rule.name for rule in fitted]
+
+    def label(self, controls: Columns) -> Labels:
+        _check(controls[self._field], len(self.names))
+        return Labels(controls[self._field].astype(np.int64))
+
+    def play(self, action: int) -> Columns:
+        return {self._field: np.array(action)}

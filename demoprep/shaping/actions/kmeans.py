@@ -1,0 +1,101 @@
+"""`kind = "kmeans"`: the nearest of some centres, for vector actions."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+from demoprep import limits
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError, listing
+from demoprep.recipe.rules import Rule
+from demoprep.recipe.sections import Actions
+from demoprep.shaping.actions.base import Labels, encode_play, short_floats
+from demoprep.shaping.skip import Aggregation
+
+DEFAULT_COUNT = 64
+SAMPLE_STEPS = 16_384
+_BLOCK = 1024
+
+
+def _check_fields(aggregation: Aggregation) -> None:
+    vector = aggregation.tick_fields.get("vector")
+    if vector is None or vector.kind != "real" or len(vector.shape) != 1:
+        raise UsageError(
+            'k-means needs an action field "vector" of floats, as the VectorObf tasks have, and '
+            f"the actions are {listing(aggregation.fields)}; choose another kind"
+        )
+
+
+def fit(
+    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
+) -> tuple[Rule, ...]:
+    _check_fields(aggregation)
+    count = settings.count or DEFAULT_COUNT
+    if count > limits.CLUSTERS:
+        raise UsageError(
+            f"actions.count is {count:,}; the limit for k-means is {limits.CLUSTERS:,}"
+        )
+    rng = np.random.default_rng(settings.seed or 0)
+    sample = _reservoir((controls["vector"] for controls in episodes), rng)
+    # Imported here because SciPy takes longer to import than a small conversion takes to run.
+    from scipy.cluster.vq import kmeans2
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "One of the clusters is empty")
+        centres, _ = kmeans2(sample, _spread(sample, count, rng), iter=20, minit="matrix")
+    uses = np.bincount(_nearest(sample, centres), minlength=len(centres))
+    by_use = np.argsort(-uses, kind="stable")[: np.count_nonzero(uses)]
+    plays = short_floats(aggregation.per_tick("vector", centres[by_use]))
+    return tuple(Rule(f"centre_{n}", play={"vector": play}) for n, play in enumerate(plays))
+
+
+def _reservoir(episodes: Iterable[Array], rng: np.random.Generator) -> Array:
+    """A uniform sample of the steps, in fixed memory."""
+    sample, seen = None, 0
+    for vectors in episodes:
+        if sample is None:
+            sample = np.empty((SAMPLE_STEPS, vectors.shape[1]), np.float32)
+        for start in range(0, len(vectors), _BLOCK):
+            block = vectors[start : start + _BLOCK]
+            numbers = seen + np.arange(len(block))
+            slots = np.where(numbers < SAMPLE_STEPS, numbers, rng.integers(numbers + 1))
+            sample[slots[slots < SAMPLE_STEPS]] = block[slots < SAMPLE_STEPS]
+            seen += len(block)
+    assert sample is not None
+    return sample[:seen]
+
+
+def _spread(sample: Array, count: int, rng: np.random.Generator) -> Array:
+    """k-means++ starting points. Unlike SciPy's, it stops when the distinct vectors run out."""
+    points = [sample[rng.integers(len(sample))]]
+    distances = np.full(len(sample), np.inf)
+    while len(points) < count:
+        offsets = sample - points[-1]
+        distances = np.minimum(distances, np.einsum("ij,ij->i", offsets, offsets))
+        if not distances.any():
+            break
+        points.append(sample[rng.choice(len(sample), p=distances / distances.sum())])
+    return np.array(points)
+
+
+def _nearest(vectors: Array, centres: Array) -> Array:
+    wide = centres.astype(np.float64)
+    norms = (wide**2).sum(axis=1)
+    blocks = (vectors[start : start + _BLOCK] for start in range(0, len(vectors), _BLOCK))
+    return np.concatenate([(norms - 2 * (block @ wide.T)).argmin(axis=1) for block in blocks])
+
+
+class Centres:
+    def __init__(self, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> None:
+        _check_fields(aggregation)
+        self.names = [rule.name for rule in fitted]
+        self._plays = [encode_play(r.name, r.play or {}, aggregation.tick_fields) for r in fitted]
+        share = aggregation.per_tick("vector", np.array(1.0))
+        self._centres = np.array([play["vector"] for play in self._plays]) / share
+
+    def label(self, controls: Columns) -> Labels:
+        return Labels(_nearest(controls["vector"], self._centres))
+
+    def play(self, action: int) -> Columns:
+        return self._plays[action]

@@ -1,0 +1,92 @@
+"""`kind = "rules"`: the first rule that matches gives the id."""
+
+from typing import Any
+
+import numpy as np
+
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError, suggest
+from demoprep.recipe.rules import Comparison, Rule, comparisons, rule_ids
+from demoprep.shaping.actions.base import CAMERA_PARTS, Labels, encode_play
+from demoprep.shaping.macros import UNLABELLED
+from demoprep.shaping.skip import Aggregation
+
+
+def rule_names(rules: tuple[Rule, ...]) -> list[str]:
+    names = dict(zip(rule_ids(rules), (rule.name for rule in rules), strict=True))
+    return [names[number] for number in sorted(names)]
+
+
+class RuleSet:
+    def __init__(self, rules: tuple[Rule, ...], aggregation: Aggregation) -> None:
+        self._aggregation = aggregation
+        self._ids = rule_ids(rules)
+        self._tests = [self._compile(rule) for rule in rules]
+        self.names = rule_names(rules)
+        self._plays: dict[int, Columns] = {}
+        for number, rule in zip(self._ids, rules, strict=True):
+            play = self._fixed_by(rule) if rule.play is None else rule.play
+            self._plays.setdefault(number, encode_play(rule.name, play, aggregation.tick_fields))
+
+    def label(self, controls: Columns) -> Labels:
+        steps = len(next(iter(controls.values())))
+        actions = np.full(steps, UNLABELLED)
+        for number, tests in zip(self._ids, self._tests, strict=True):
+            matches = actions == UNLABELLED
+            for key, comparison in tests:
+                matches &= comparison.holds(_values(controls, key))
+            actions[matches] = number
+        return Labels(actions)
+
+    def play(self, action: int) -> Columns:
+        return self._plays[action]
+
+    def _compile(self, rule: Rule) -> list[tuple[str, Comparison]]:
+        return [
+            (key, self._checked(f"the rule {rule.name!r} tests {key!r}", key, comparison))
+            for key, condition in rule.when.items()
+            for comparison in comparisons(key, condition)
+        ]
+
+    def _checked(self, claim: str, key: str, comparison: Comparison) -> Comparison:
+        """The comparison, with an enum's name turned into its code."""
+        fields = self._aggregation.fields
+        testable = [name for name, field in fields.items() if not field.shape]
+        testable += list(CAMERA_PARTS) * ("camera" in fields)
+        if key not in testable:
+            hint = "test pitch or yaw" if key == "camera" in fields else suggest(key, testable)
+            raise UsageError(f"{claim}, which is no single value in the data; {hint}")
+        names = fields[key].names if key in fields else ()
+        if not names:
+            if isinstance(comparison.value, str):
+                raise UsageError(f"{claim} against {comparison.value!r}; that field is a number")
+            return comparison
+        if comparison.value not in names:
+            raise UsageError(
+                f"{claim} against {comparison.value!r}, which is none of its values; "
+                f"{suggest(comparison.value, names)}"
+            )
+        return Comparison(comparison.symbol, names.index(str(comparison.value)))
+
+    def _fixed_by(self, rule: Rule) -> dict[str, Any]:
+        """The default `play`: the values that `when` fixes."""
+        return {
+            key: self._per_tick(key, comparison.value)
+            for key, condition in rule.when.items()
+            for comparison in comparisons(key, condition)
+            if comparison.symbol == "=="
+        }
+
+    def _per_tick(self, key: str, value: float | str) -> Any:
+        if isinstance(value, str):
+            return value
+        name = key if key in self._aggregation.fields else "camera"
+        kind = self._aggregation.tick_fields[name].kind
+        if kind == "button" and self._aggregation.how[name] in ("mean", "sum"):
+            return int(value > 0)
+        share = float(self._aggregation.per_tick(name, np.array(value)))
+        return int(share) if share.is_integer() else share
+
+
+def _values(controls: Columns, key: str) -> Array:
+    return controls[key] if key in controls else controls["camera"][:, CAMERA_PARTS[key]]

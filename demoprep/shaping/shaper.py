@@ -1,0 +1,146 @@
+"""A fitted recipe, ready to apply."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError
+from demoprep.recipe import Recipe
+from demoprep.schema import Field, Schema, encode
+from demoprep.shaping.actions import action_set
+from demoprep.shaping.actions.base import Labels
+from demoprep.shaping.actions.vpt import VptHeads
+from demoprep.shaping.custom import MacroReward
+from demoprep.shaping.ends import find_end
+from demoprep.shaping.images import image_shape
+from demoprep.shaping.macros import UNLABELLED, MacroRule, resolve_macros
+from demoprep.shaping.rewards import RowRewards, shape_rewards, window_sums
+from demoprep.shaping.skip import Aggregation, observed_ticks, step_sums
+from demoprep.trajectory import Trajectory
+
+ROW_TYPES = {
+    "step": "<i4",
+    "duration": "<i4",
+    "action": "<i4",
+    "reward": "<f4",
+    "raw_reward": "<f4",
+}
+"""The columns that define a row. All else in a batch follows from them and the episode."""
+
+
+@dataclass(frozen=True)
+class ShapedEpisode:
+    """Everything of an episode but its frames. Fields are encoded."""
+
+    observed: Array
+    """The tick of each of the S+1 stored observations."""
+    terminated: bool
+    observations: Columns
+    controls: Columns
+    steps: Columns
+    """`action`, `reward` and `raw_reward` of the S steps, labelled or not."""
+    transitions: Columns
+    primitives: Columns
+    approximate: int
+    tick_actions: Columns
+    tick_observations: Columns
+    tick_rewards: Array
+    """The tick columns are the whole trajectory's, before any cut."""
+
+
+class Spaces:
+    """The actions and fields that a fitted recipe defines. Needs no custom function."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        if recipe.fitted is None:
+            raise UsageError(
+                "this recipe is not fitted to any data; use a dataset's recipe (dataset.recipe), "
+                "with its frame skip, episodes and actions unchanged"
+            )
+        self.recipe, self.schema = recipe, recipe.fitted.schema
+        self.aggregation = aggregation_of(recipe, self.schema)
+        self.primitives = action_set(recipe.actions, self.aggregation, recipe.fitted.actions)
+        names = self.primitives.names
+        self.macros = resolve_macros(recipe.macros.define, recipe.fitted.macros, names)
+        self.action_names = [*names, *self.macros]
+        self.macro_rule = MacroRule(list(self.macros.values()), len(names), recipe.macros.mode)
+        self.frame = image_shape(self.schema.frame, recipe.images) if self.schema.frame else None
+        self.controls = dict(self.aggregation.fields)
+        if isinstance(self.primitives, VptHeads):
+            self.controls["camera_class"] = Field("integer")
+
+    def label(self, tick_actions: Columns) -> tuple[Columns, Labels]:
+        """The controls and ids of the steps in some encoded ticks."""
+        controls = self.aggregation(tick_actions)
+        labels = self.primitives.label(controls)
+        return controls | labels.controls, labels
+
+    def ticks_of(self, play: Columns) -> Columns:
+        """The encoded actions, tick by tick, of one step that plays these values."""
+        ticks = encode(self.schema.actions, {}, self.recipe.frame_skip)
+        for name, value in play.items():
+            ticks[name][: None if self.aggregation.is_held(name) else 1] = value
+        return ticks
+
+
+class Shaper(Spaces):
+    """Makes rows."""
+
+    def __init__(self, recipe: Recipe, macro_reward: MacroReward | None = None) -> None:
+        super().__init__(recipe)
+        if recipe.macros.discover and recipe.fitted and not recipe.fitted.macros_from:
+            raise UsageError("this recipe's macros are not discovered yet; convert with it first")
+        self.row_rewards = RowRewards(recipe, macro_reward)
+
+    def step_rewards(self, raw: Array) -> Array:
+        return shape_rewards(raw, self.recipe.reward.steps)
+
+    def rows(self, step: Array, duration: Array, action: Array, raw: Array) -> Columns:
+        """The columns of the rows at these places, given the raw reward of every step."""
+        reward = self.row_rewards(self.step_rewards(raw), step, duration, duration > 1)
+        values = (step, duration, action, reward, window_sums(raw, step, duration))
+        pairs = zip(ROW_TYPES.items(), values, strict=True)
+        return {name: column.astype(dtype) for (name, dtype), column in pairs}
+
+    def episode(self, trajectory: Trajectory) -> ShapedEpisode:
+        recipe, length = self.recipe, len(trajectory)
+        ticks, terminated = find_end(trajectory.rewards, trajectory.truncated, recipe.episodes)
+        observed = observed_ticks(ticks, recipe.frame_skip)
+        actions = encode(self.schema.actions, trajectory.actions, length)
+        observations = encode(self.schema.observations, trajectory.observations, length + 1)
+        controls, labels = self.label(_head(actions, ticks))
+        raw = step_sums(trajectory.rewards[:ticks], recipe.frame_skip)
+        labelled = np.flatnonzero(labels.actions != UNLABELLED)
+        kept = slice(None) if len(observed) == length + 1 else observed
+        return ShapedEpisode(
+            observed=observed,
+            terminated=terminated,
+            observations={name: values[kept] for name, values in observations.items()},
+            controls=controls,
+            steps={
+                "action": labels.actions.astype("<i4"),
+                "reward": self.step_rewards(raw).astype("<f4"),
+                "raw_reward": raw.astype("<f4"),
+            },
+            transitions=self.rows(*self.macro_rule.rows(labels.actions), raw),
+            primitives=self.rows(labelled, np.ones_like(labelled), labels.actions[labelled], raw),
+            approximate=labels.approximate,
+            tick_actions=actions,
+            tick_observations=observations,
+            tick_rewards=trajectory.rewards,
+        )
+
+
+def aggregation_of(recipe: Recipe, schema: Schema) -> Aggregation:
+    return Aggregation(schema.actions, recipe.actions.aggregate, recipe.frame_skip)
+
+
+def kept_actions(trajectory: Trajectory, recipe: Recipe, schema: Schema) -> Columns:
+    """The encoded actions of the ticks that the recipe's cuts keep."""
+    ticks, _ = find_end(trajectory.rewards, trajectory.truncated, recipe.episodes)
+    return encode(schema.actions, _head(trajectory.actions, ticks), ticks)
+
+
+def _head(columns: Columns, count: int) -> Columns:
+    return {name: values[:count] for name, values in columns.items()}

@@ -1,0 +1,1 @@
+"""Finding and reading trajectories: MineRL, VPT, a user's arrays, a converted dataset."""

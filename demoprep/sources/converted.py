@@ -1,0 +1,155 @@
+"""A converted dataset as a source, so that it can be reshaped without decoding."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import h5py
+import numpy as np
+
+from demoprep.arrays import Array, Columns
+from demoprep.errors import UsageError
+from demoprep.recipe.sections import Images
+from demoprep.schema import Fields, FrameShape, Schema
+from demoprep.shaping.images import image_shape
+from demoprep.shaping.skip import observed_ticks
+from demoprep.sources.recording import Frames, Origin, Warn
+from demoprep.store import layout
+from demoprep.store.manifest import EpisodeRecord, Manifest, ShardRecord
+from demoprep.store.space import open_shard
+from demoprep.store.writer import block_frames
+from demoprep.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class ConvertedRecording:
+    """A shard has every tick's actions, rewards and other fields, but only its steps' frames."""
+
+    origin: Origin
+    folder: Path
+    shard: ShardRecord
+    episode: EpisodeRecord
+    first_tick: int
+    first_observation: int
+    position: int
+    schema: Schema
+    frame_skip: int
+    images: Images
+
+    @property
+    def default_size(self) -> tuple[int, int] | None:
+        return self.images.size
+
+    def size(self) -> int:
+        return 0
+
+    def signature(self) -> str:
+        return self.shard.sha256
+
+    def image_digest(self) -> str:
+        return self.shard.sha256[:32]
+
+    def frame_shape(self) -> FrameShape | None:
+        shape = self.episode.recorded_frame
+        return (shape[0], shape[1], shape[2]) if shape else None
+
+    def load(self, warn: Warn) -> Trajectory:
+        for warning in self.episode.warnings:
+            warn(warning)
+        ticks = slice(self.first_tick, self.first_tick + self.episode.recorded_ticks)
+        moments = slice(ticks.start + self.position, ticks.stop + self.position + 1)
+        with self._opened() as hdf:
+            return Trajectory(
+                self.origin.name,
+                self._fields(hdf, "actions", self.schema.actions, ticks),
+                hdf["ticks/reward"][ticks],
+                observations=self._fields(hdf, "obs", self.schema.observations, moments),
+                truncated=self.episode.recorded_truncated,
+                success=self.episode.success,
+            )
+
+    def check(self, ticks: Array, images: Images) -> None:
+        if not (recorded := self.frame_shape()):
+            return
+        stored, wanted = image_shape(recorded, self.images), image_shape(recorded, images)
+        if wanted[2] > stored[2]:
+            self._refuse("its frames are gray, and colour cannot be had from gray")
+        if wanted[:2] != stored[:2] and stored != recorded:
+            self._refuse(
+                f"its frames are already {'gray' if stored[:2] == recorded[:2] else 'resized'}, "
+                "and a resize after that gives other pixels than resizing the recording"
+            )
+        missing = np.setdiff1d(ticks, self._stored_ticks())
+        if len(missing) and missing[-1] > self.episode.ticks:
+            self._refuse(f"it was cut at tick {self.episode.ticks}, and has no later frames")
+        if len(missing) and missing[0] < ticks[-1]:
+            self._refuse(f"the new frame skip is no multiple of its frame skip {self.frame_skip}")
+        if len(missing):
+            self._refuse(
+                f"the cut at tick {missing[0]} is inside a step of {self.frame_skip} ticks"
+            )
+
+    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
+        numbers = self.first_observation + self._stored_ticks().searchsorted(ticks)
+        with self._opened() as hdf:
+            stored = hdf[layout.FRAMES]
+            shape, size = stored.shape[1:], block_frames(stored.shape[1:])
+            if stored.chunks:
+                for number in numbers.tolist():
+                    data = stored.id.read_direct_chunk((number, 0, 0, 0))[1]
+                    unpacked = zlib.decompress(data, bufsize=math.prod(shape))
+                    yield np.frombuffer(unpacked, np.uint8).reshape(shape)
+                return
+            for block in np.split(numbers, np.flatnonzero(np.diff(numbers // size)) + 1):
+                frames = stored[block[0] : block[-1] + 1]
+                yield from (frames[number] for number in block - block[0])
+
+    def _stored_ticks(self) -> Array:
+        return observed_ticks(self.episode.ticks, self.frame_skip)
+
+    def _refuse(self, reason: str) -> NoReturn:
+        raise UsageError(
+            f"{self.origin.name} in {self.folder} cannot be reshaped like this: {reason}; "
+            "convert the recordings instead"
+        )
+
+    def _fields(self, hdf: Any, group: str, fields: Fields, rows: slice) -> Columns:
+        return {
+            name: field.decode(hdf[f"ticks/{group}/{name}"][rows])
+            for name, field in fields.items()
+            if f"{group}/{name}" not in self.episode.filled
+        }
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with open_shard(self.folder, self.shard) as file, h5py.File(file, "r") as hdf:
+            yield hdf
+
+
+def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[ConvertedRecording]:
+    recipe = manifest.recipe
+    assert recipe.fitted
+    for record in manifest.shards:
+        # Each recording travels to a worker, so it carries only what identifies its file.
+        offsets = {layout.IDENTITY: record.offsets[layout.IDENTITY]}
+        shard = ShardRecord(record.file, [], record.size, record.sha256, record.id, offsets)
+        ticks = observations = 0
+        for position, episode in enumerate(record.episodes):
+            yield ConvertedRecording(
+                Origin(episode.name, episode.task, (*folder.parts, episode.name)),
+                folder,
+                shard,
+                episode,
+                ticks,
+                observations,
+                position,
+                recipe.fitted.schema,
+                recipe.frame_skip,
+                recipe.images,
+            )
+            ticks += episode.recorded_ticks
+            observations += episode.steps + 1

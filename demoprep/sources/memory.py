@@ -1,0 +1,81 @@
+"""A user's own `Trajectory` as a recording."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from demoprep.arrays import Array
+from demoprep.errors import TrajectoryError
+from demoprep.schema import FrameShape
+from demoprep.sources import video
+from demoprep.sources.blobs import Blob
+from demoprep.sources.recording import Decodable, Frames, Origin, Warn
+from demoprep.text import digest
+from demoprep.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class OwnRecording(Decodable):
+    trajectory: Trajectory
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.trajectory.name)
+
+    @property
+    def holds_frames(self) -> bool:
+        return isinstance(self.trajectory.frames, np.ndarray)
+
+    def size(self) -> int:
+        frames = self.trajectory.frames
+        return _blob(frames).size() if isinstance(frames, Path) else 0
+
+    def signature(self) -> str:
+        own = self.trajectory
+        columns = [*own.actions.items(), ("", own.rewards), *own.observations.items()]
+        shapes = [(name, values.dtype.str, values.shape) for name, values in columns]
+        notes = [own.first_frame, own.truncated, own.success, getattr(own.frames, "shape", None)]
+        return digest([shapes, notes, self.size(), _hash(values for _, values in columns)])
+
+    def image_digest(self) -> str:
+        frames = self.trajectory.frames
+        if isinstance(frames, Path):
+            return _blob(frames).digest()
+        return "" if frames is None else _hash(frames)
+
+    def load(self, warn: Warn) -> Trajectory:
+        return self.trajectory
+
+    def frame_shape(self) -> FrameShape | None:
+        frames = self.trajectory.frames
+        if isinstance(frames, Path):
+            return video.frame_shape(_blob(frames))
+        return None if frames is None else (frames.shape[1], frames.shape[2], frames.shape[3])
+
+    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
+        frames, first = self.trajectory.frames, self.trajectory.first_frame
+        if isinstance(frames, np.ndarray):
+            yield from (frames[tick] for tick in ticks)
+        elif frames is not None:
+            decoder = video.Decoder(_blob(frames))
+            yield from decoder.frames(ticks + first)
+            if decoder.count != first + length + 1:
+                raise TrajectoryError(
+                    f"{frames.name} has {decoder.count} frames, but first_frame = {first} and "
+                    f"{length} ticks need exactly {first + length + 1}; if the surplus is at the "
+                    "start, set first_frame"
+                )
+
+
+def _blob(path: Path) -> Blob:
+    return Blob(path.name, path)
+
+
+def _hash(arrays: Iterable[Array]) -> str:
+    hasher = hashlib.sha256()
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()[:32]

@@ -1,0 +1,81 @@
+"""Reads an .npz without pickle, and without trusting the sizes that it claims."""
+
+import math
+import tokenize
+import zipfile
+from typing import IO
+
+import numpy as np
+
+from demoprep import limits
+from demoprep.arrays import Array, Columns
+from demoprep.errors import TrajectoryError
+from demoprep.sources.blobs import AGAIN, Blob
+from demoprep.text import format_size
+from demoprep.trajectory import check_length
+
+_BLOCK_BYTES = 1 << 18
+_BAD_HEADER = (ValueError, SyntaxError, TypeError, RuntimeError, tokenize.TokenError)
+
+
+def read_npz(blob: Blob, wanted: tuple[str, ...]) -> Columns:
+    """The arrays whose names start with one of `wanted`. Floats arrive as float32."""
+    arrays: Columns = {}
+    with blob.open() as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                for member in archive.infolist():
+                    name = member.filename.removesuffix(".npy")
+                    room = limits.ARRAY_BYTES - sum(array.nbytes for array in arrays.values())
+                    # Opening also checks the name against the member's own copy of it.
+                    with archive.open(member) as data:
+                        if name.startswith(wanted):
+                            arrays[name] = _read_array(f"{name} in {blob.name}", data, room)
+        except TrajectoryError:
+            raise
+        except _BAD_HEADER as error:
+            raise TrajectoryError(f"{blob.name} is damaged ({error!s:.80}); {AGAIN}") from None
+        _check_directory(blob, file, len(archive.infolist()))
+    return arrays
+
+
+def _check_directory(blob: Blob, file: IO[bytes], listed: int) -> None:
+    """A damaged directory can hide arrays, and zipfile does not compare it with its own count."""
+    file.seek(max(blob.size() - 22, 0))
+    end = file.read(22)
+    if end.startswith(b"PK\x05\x06") and int.from_bytes(end[10:12], "little") not in (
+        listed,
+        0xFFFF,
+    ):
+        raise TrajectoryError(f"{blob.name} is damaged (its list of arrays is incomplete); {AGAIN}")
+
+
+def _read_array(label: str, data: IO[bytes], room: int) -> Array:
+    is_first_version = np.lib.format.read_magic(data) == (1, 0)
+    formats = np.lib.format
+    read_header = (
+        formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
+    )
+    shape, is_fortran, dtype = read_header(data)
+    if dtype.hasobject:
+        raise TrajectoryError(
+            f"{label} is pickled, and unpickling could run code; save it as numbers or strings"
+        )
+    count = math.prod(shape)
+    if shape and shape[0] > 1:
+        check_length(shape[0] - (not label.startswith("reward")))
+    if count * dtype.itemsize > room:
+        raise TrajectoryError(
+            f"{label} unpacks to {format_size(count * dtype.itemsize)}, past the limit of "
+            f"{format_size(limits.ARRAY_BYTES)} for one file; split the trajectory"
+        )
+    narrow = dtype.kind == "f" and not label.startswith("reward")
+    array = np.empty(count, np.float32 if narrow else dtype)
+    size = max(_BLOCK_BYTES // max(dtype.itemsize, 1), 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for start in range(0, count, size):
+            part = array[start : start + size]
+            part[:] = np.frombuffer(data.read(len(part) * dtype.itemsize), dtype, len(part))
+    if data.read(1):
+        raise ValueError(f"{label} is longer than its header says")
+    return array.reshape(shape, order="F" if is_fortran else "C")

@@ -1,0 +1,81 @@
+"""What the pipeline asks of a trajectory, wherever it comes from."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Protocol
+
+from demoprep.arrays import Array
+from demoprep.errors import TrajectoryError
+from demoprep.recipe.sections import Images
+from demoprep.schema import FrameShape
+from demoprep.trajectory import Trajectory
+
+Warn = Callable[[str], None]
+Frames = Generator[Array, None, None]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """`path` orders the recordings, and tells apart those that share a name."""
+
+    name: str
+    task: str = ""
+    path: tuple[str, ...] = ()
+
+
+class Recording(Protocol):
+    """A small handle that can be pickled. Reading raises `TrajectoryError` if it is broken."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    @property
+    def default_size(self) -> tuple[int, int] | None:
+        """The image size when the recipe gives none. None keeps the recorded size."""
+
+    def size(self) -> int:
+        """Bytes on disk."""
+
+    def signature(self) -> str:
+        """A quick digest of all that `load` reads. It never raises."""
+
+    def image_digest(self) -> str:
+        """A digest of the images. It reads the whole video, and never raises."""
+
+    def load(self, warn: Warn) -> Trajectory:
+        """The small arrays."""
+
+    def frame_shape(self) -> FrameShape | None:
+        """As recorded; None for no images."""
+
+    def check(self, ticks: Array, images: Images) -> None:
+        """Raise `UsageError` if the observations at these ticks cannot be had in this form."""
+
+    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
+        """The frame at each of these rising ticks of a trajectory of `length` ticks.
+
+        Some faults show only at the video's end, so run the generator out before trusting it.
+        """
+
+
+class ShortVideo(TrajectoryError):
+    """Only the first `ticks` ticks have frames. Those are aligned, so they can be kept."""
+
+    def __init__(self, message: str, ticks: int = 0) -> None:
+        super().__init__(message)
+        self.ticks = ticks
+
+
+class Decodable:
+    """Defaults for a recording that has every frame as it was recorded."""
+
+    @property
+    def default_size(self) -> tuple[int, int] | None:
+        return None
+
+    def check(self, ticks: Array, images: Images) -> None:
+        pass
+
+
+def ignore(warning: str) -> None:
+    """A `Warn` for passes whose warnings another pass reports."""

@@ -1,0 +1,109 @@
+"""Decoding, one frame at a time."""
+
+import struct
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import av
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
+
+from demoprep.arrays import Array
+from demoprep.errors import TrajectoryError
+from demoprep.schema import FrameShape
+from demoprep.sources.blobs import AGAIN, Blob
+from demoprep.trajectory import check_frame_size
+
+_PROBE_ONLY = {"skip_frame": "all"}
+
+
+class Decoder:
+    """Counts every frame of a video, and converts to RGB only those that are asked for."""
+
+    def __init__(self, video: Blob) -> None:
+        self._video = video
+        self._reformatter = VideoReformatter()
+        self._newest: av.VideoFrame | None = None
+        self.count = 0
+
+    def frames(self, numbers: Iterable[int]) -> Generator[Array, None, None]:
+        """Those of these rising frame numbers (repeats allowed) that exist. Decodes to the end."""
+        wanted = map(int, numbers)
+        number = next(wanted, None)
+        self._video.check_sum()
+        with _opened(self._video, {}) as (container, stream):
+            # A decoder with threads that is alive at a fork hangs the child, and jobs are parallel.
+            stream.codec_context.thread_count = 1
+            size = (stream.codec_context.height, stream.codec_context.width)
+            for frame in container.decode(stream):
+                if frame.is_corrupt or (frame.height, frame.width) != size:
+                    fault = "is damaged" if frame.is_corrupt else "changes its frame size"
+                    raise TrajectoryError(
+                        f"{self._video.name} {fault} at frame {self.count}; {AGAIN}"
+                    )
+                self._newest = frame
+                while number == self.count:
+                    yield self.newest()
+                    number = next(wanted, None)
+                self.count += 1
+
+    def newest(self) -> Array:
+        """The frame decoded last, as (H, W, 3) RGB."""
+        if self._newest is None:
+            raise TrajectoryError(f"{self._video.name} has no frame that decodes; {AGAIN}")
+        return self._reformatter.reformat(self._newest, format="rgb24", threads=1).to_ndarray()
+
+
+def count_frames(video: Blob) -> int:
+    """By decoding: in MineRL's videos, the header and the number of packets are both wrong."""
+    decoder = Decoder(video)
+    for _ in decoder.frames(()):
+        pass
+    return decoder.count
+
+
+def frame_shape(video: Blob) -> FrameShape:
+    with _opened(video, _PROBE_ONLY) as (_, stream):
+        return stream.codec_context.height, stream.codec_context.width, 3
+
+
+@contextmanager
+def _opened(video: Blob, options: dict[str, str]) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    with video.open() as file:
+        is_mp4 = _check_boxes(video, file)
+        file.seek(0)
+        # Naming the format keeps a playlist in disguise from opening other files.
+        kind = {"mp4": "mp4"}.get(video.name.rpartition(".")[2].lower(), "mp4" if is_mp4 else None)
+        try:
+            with av.open(file, "r", kind, options, metadata_errors="ignore") as container:
+                if not container.streams.video or not container.streams.video[0].codec_context:
+                    raise TrajectoryError(f"{video.name} holds no video that decodes; {AGAIN}")
+                stream = container.streams.video[0]
+                check_frame_size(stream.codec_context.height, stream.codec_context.width)
+                yield container, stream
+        except av.FFmpegError as error:
+            raise TrajectoryError(
+                f"{video.name} is damaged or cut short ({error.strerror}); {AGAIN}"
+            ) from None
+
+
+def _check_boxes(video: Blob, file: IO[bytes]) -> bool:
+    """Whether this is an MP4. One that is cut may decode without a complaint, so measure it."""
+    start, size = 0, video.size()
+    for _ in range(100_000):
+        file.seek(start)
+        header = file.read(16).ljust(16, b"\0")
+        length, kind, long_length = struct.unpack(">I4sQ", header)
+        if start == 0 and kind != b"ftyp":
+            return False
+        length = long_length if length == 1 else length
+        if start + length > size and kind in (b"mdat", b"moov", b"moof"):
+            raise TrajectoryError(
+                f"{video.name} has {size:,} bytes but its header says {start + length:,}; "
+                f"the file is cut short, {AGAIN}"
+            )
+        start += length
+        if length < 8 or start >= size:
+            break
+    return True

@@ -1,0 +1,1 @@
+"""The on-disk format: the manifest, and writing, mapping and verifying shards."""
