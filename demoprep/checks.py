@@ -22,7 +22,11 @@ def whole(name: str, value: object, low: int = 1, high: int | None = None) -> in
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and -1e300 <= cast(float, value) <= 1e300:
+    if (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and -1e300 <= cast(float, value) <= 1e300
+    ):
         real = float(value)
         if low <= real <= high:
             return real

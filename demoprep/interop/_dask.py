@@ -45,7 +45,7 @@ def _check_workers(client: Any, address: str) -> None:
     while not client.nthreads():
         if time.monotonic() > deadline:
             raise DemoprepError(
-                f"the scheduler at {address} has no workers; start some with `dask worker {address}`"
+                f"the scheduler at {address} has no workers; run `dask worker {address}`"
             )
         time.sleep(0.2)
 
@@ -85,7 +85,9 @@ class _Cluster(Executor):
             except InvalidStateError:
                 raise
             except BaseException as error:
-                is_dasks = type(error).__module__.startswith(("distributed", "concurrent", "asyncio"))
+                is_dasks = type(error).__module__.startswith(
+                    ("distributed", "concurrent", "asyncio")
+                )
                 local.set_exception(self._lost(error) if is_dasks else error)
 
     def _lost(self, error: BaseException) -> DemoprepError:

@@ -57,9 +57,10 @@ class Output:
             for path in self.folder.iterdir()
             if path.name != LOCK and not TEMPORARY.fullmatch(path.name) and path.name[0] != "."
         )
-        if self.fault and not is_ours(self.folder):
+        taken = [n for n in present if n in (MANIFEST, UNFINISHED) or SHARD_FILE.fullmatch(n)]
+        if taken and not is_ours(self.folder):
             raise DatasetError(
-                f"{self.folder} holds a {MANIFEST} or {UNFINISHED} that demoprep did not write; "
+                f"{self.folder} holds a {taken[0]} that demoprep did not write; remove it, or "
                 "choose another folder"
             )
         if overwrite or not present:

@@ -175,12 +175,17 @@ def _spell(shape: FrameShape | None) -> str:
     return f"{shape[0]}x{shape[1]}{' gray' * (shape[2] == 1)}" if shape else "none (no images)"
 
 
+def action_family(schema: Schema) -> str:
+    """Missing buttons can be filled with zeros, but a vector or an id has no neutral value."""
+    return " and ".join(key for key in ("vector", "id") if key in schema.actions) or "buttons"
+
+
 def common_schema(chosen: list[Surveyed], fitted: Schema | None) -> Schema:
     """All fields of all trajectories. A fitted recipe's fields and enum codes stay as they are."""
     schemas = list({id(one.schema): one.schema for one in chosen}.values())
     merged = schemas[0]
     for other in [*schemas[1:], *([fitted] if fitted else [])]:
-        if any((key in merged.actions) != (key in other.actions) for key in ("vector", "id")):
+        if action_family(merged) != action_family(other):
             whose = "the fitted recipe has" if other is fitted else "others have"
             raise DemoprepError(
                 f"some trajectories have the actions {listing(merged.actions, 9)}, and {whose} "

@@ -129,7 +129,7 @@ def _process_pool(jobs: int) -> Iterator[Submit]:
             pool.submit(int)
         finally:
             gc.unfreeze()
-        yield partial(pool.submit, _work)
+        yield lambda task: pool.submit(_work, task)
     except BaseException:
         stop.send_bytes(b"")
         raise

@@ -156,6 +156,9 @@ class StoredEpisodes:
             index, episode, step, np.ones_like(step), action, real[0], real[1], *ends, place
         )
 
+    def episode_steps(self, episode: Array) -> Array:
+        return self.steps.take(episode)
+
     def frames(self, place: Array, steps: Array, out: Array) -> None:
         if self._plain:
             return self._plain.copy(steps + place[self._first_frame, :, None], out)

@@ -203,8 +203,11 @@ def macro_inputs(recipe: Recipe) -> str:
 
 
 def _current_fit(recipe: Recipe, value: object) -> Fit | None:
-    fit = value if value is None or isinstance(value, Fit) else Fit.from_table(value)
-    if fit is None or fit.actions_from != action_inputs(recipe):
+    if value is None:
+        return None
+    # Always through the table, so that a fit equals itself after it is saved and loaded.
+    fit = Fit.from_table(value.to_table() if isinstance(value, Fit) else value)
+    if fit.actions_from != action_inputs(recipe):
         return None
     if fit.macros_from != macro_inputs(recipe):
         return dataclasses.replace(fit, macros=(), macros_from="")

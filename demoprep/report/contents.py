@@ -1,5 +1,7 @@
 """What a path holds, in one form for a dataset and for a source."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from demoprep.pipeline.conversion import nothing_usable
 from demoprep.pipeline.fit import fit
 from demoprep.pipeline.profile import episode_record
 from demoprep.pipeline.progress import counting
-from demoprep.pipeline.survey import Surveyed, survey
+from demoprep.pipeline.survey import Surveyed, action_family, survey
 from demoprep.pipeline.tally import Tally
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
@@ -55,6 +57,7 @@ def dataset_contents(path: Path, manifest: Manifest) -> Contents:
 def _of_source(path: Path, progress: bool) -> Contents:
     found = find(path)
     surveyed = survey(found.recordings, Recipe(), Workers(), progress)
+    surveyed.drop(_other_families(surveyed.chosen), surveyed.skipped)
     skipped = [*found.skipped, *surveyed.skipped]
     if not surveyed.chosen:
         raise nothing_usable([path], skipped, [])
@@ -67,6 +70,16 @@ def _of_source(path: Path, progress: bool) -> Contents:
         except TrajectoryError as error:
             contents.skipped.append(Skipped(one.name, str(error)))
     return contents
+
+
+def _other_families(chosen: list[Surveyed]) -> Iterator[str | None]:
+    """`convert` refuses a mix of buttons and vectors. Describing the larger part helps more."""
+    families = [action_family(one.schema) for one in chosen]
+    usual = max(Counter(families).items(), key=lambda pair: pair[1], default=("", 0))[0]
+    for one, family in zip(chosen, families, strict=True):
+        folder = one.recording.origin.task
+        fix = f"inspect and convert {folder} on its own"
+        yield None if family == usual else f"its actions are {family}, not {usual}; {fix}"
 
 
 def _add(contents: Contents, shaper: Shaper, one: Surveyed) -> None:

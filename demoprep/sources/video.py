@@ -15,6 +15,7 @@ from demoprep.schema import FrameShape
 from demoprep.sources.blobs import AGAIN, Blob
 from demoprep.trajectory import check_frame_size
 
+_HOLE = bytes(16)
 _PROBE_ONLY = {"skip_frame": "all"}
 
 
@@ -36,7 +37,7 @@ class Decoder:
             # A decoder with threads that is alive at a fork hangs the child, and jobs are parallel.
             stream.codec_context.thread_count = 1
             size = (stream.codec_context.height, stream.codec_context.width)
-            for frame in container.decode(stream):
+            for frame in self._decode(container, stream):
                 if frame.is_corrupt or (frame.height, frame.width) != size:
                     fault = "is damaged" if frame.is_corrupt else "changes its frame size"
                     raise TrajectoryError(
@@ -47,6 +48,17 @@ class Decoder:
                     yield self.newest()
                     number = next(wanted, None)
                 self.count += 1
+
+    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        is_h264 = stream.codec_context.name == "h264"
+        for packet in container.demux(stream):
+            # H.264 never holds a run of zeros, and a half-finished download does. The decoder
+            # often makes pictures of them without a complaint.
+            if is_h264 and _HOLE in bytes(packet).rstrip(b"\0"):
+                raise TrajectoryError(
+                    f"{self._video.name} is damaged at frame {self.count}; {AGAIN}"
+                )
+            yield from packet.decode()
 
     def newest(self) -> Array:
         """The frame decoded last, as (H, W, 3) RGB."""
@@ -69,7 +81,9 @@ def frame_shape(video: Blob) -> FrameShape:
 
 
 @contextmanager
-def _opened(video: Blob, options: dict[str, str]) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def _opened(
+    video: Blob, options: dict[str, str]
+) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     with video.open() as file:
         is_mp4 = _check_boxes(video, file)
         file.seek(0)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, preset_names, to_table
-from demoprep.store.files import LOCK, MANIFEST, SHARD_FILE, UNFINISHED, write_text
+from demoprep.store.files import LOCK, MANIFEST, UNFINISHED, write_text
 from demoprep.text import decode_text, digest
 
 FORMAT_VERSION = 1
@@ -201,7 +201,17 @@ def is_ours(folder: Path) -> bool:
             with (folder / name).open("rb") as file:
                 if _MARK in file.read(200):
                     return True
-    return any(SHARD_FILE.fullmatch(path.name) for path in folder.glob("shard-*.h5"))
+    return any(map(_is_shard, folder.glob("shard-*.h5")))
+
+
+def _is_shard(path: Path) -> bool:
+    import h5py  # a reader needs it for nothing else
+
+    try:
+        with h5py.File(path, "r", locking=False) as hdf:
+            return "format_version" in hdf.attrs and "transitions" in hdf
+    except (OSError, KeyError, RuntimeError):
+        return False
 
 
 def names_dataset(source: str | os.PathLike[str]) -> bool:

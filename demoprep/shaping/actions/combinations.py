@@ -128,7 +128,7 @@ class Combinations:
         actions, exact = distances.argmin(axis=1)[which], (distances.min(axis=1) == 0)[which]
         item_count = sum((controls[name] != 0).astype(np.int8) for name in self._keys.enums)
         exact &= item_count == 0
-        alone = ~distinct[which].any(axis=1) & (item_count == 1)
+        alone: Array = (np.count_nonzero(distinct, axis=1) == 0)[which] & (item_count == 1)
         for number, name, code in reversed(self._items):
             matches = controls[name] == code
             actions[matches], exact[matches] = number, alone[matches]

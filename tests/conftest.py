@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=600
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+pytest.register_assert_rewrite("helpers", "oracle")
+
+
+@pytest.fixture(autouse=True)
+def no_data_root(monkeypatch):
+    monkeypatch.delenv("MINERL_DATA_ROOT", raising=False)
+
+
+@pytest.fixture(scope="session")
+def real():
+    """Published recordings, which the repository may not hold. docs/development.md lists them."""
+    if not (folder := os.environ.get("DEMOPREP_REAL_DATA")):
+        pytest.skip("DEMOPREP_REAL_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A MineRL root with three numbered recordings, named v3_run-0 to v3_run-2."""
+    from helpers import write_minerl
+
+    for episode, ticks in enumerate([30, 9, 21]):
+        write_minerl(tmp_path / "src/MineRLTreechop-v0" / f"v3_run-{episode}", ticks, episode)
+    return tmp_path / "src"
+
+
+def pytest_sessionfinish(session):
+    """In CI a skipped test is a missing install step."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("DEMOPREP_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nDEMOPREP_NO_SKIPS is set, and tests were skipped")
+        session.exitstatus = 1
