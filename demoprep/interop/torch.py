@@ -1,0 +1,77 @@
+"""PyTorch: a dataset for `DataLoader`, and batches as tensors. Needs the extra `torch`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from demoprep import checks
+from demoprep.errors import MissingExtraError
+from demoprep.reader.batch import Batch, map_arrays
+from demoprep.reader.dataset import Dataset, Shuffle
+from demoprep.reader.order import Order
+
+try:
+    import torch
+    from torch.utils.data import IterableDataset, get_worker_info
+except ImportError:
+    raise MissingExtraError("torch") from None
+
+__all__ = ["TorchDataset", "to_tensors"]
+B = TypeVar("B", bound=Batch)
+
+
+class TorchDataset(IterableDataset[Batch]):
+    """Whole batches for `DataLoader(TorchDataset(dataset, 32), batch_size=None, num_workers=2)`.
+
+    It yields the batches of `Dataset.batches`, in the same order with any number of workers. Their
+    arrays are CPU tensors in the reader's layout, so they leave a worker through shared memory.
+    `rank` and `world_size` default to those of `torch.distributed`.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        *,
+        shuffle: Shuffle = None,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+    ) -> None:
+        is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+        if world_size is None:
+            world_size = torch.distributed.get_world_size() if is_distributed else 1
+        if rank is None:
+            rank = torch.distributed.get_rank() if is_distributed and world_size > 1 else 0
+        self._dataset = dataset
+        self._order = Order(dataset._row_counts, batch_size, shuffle, seed, rank, world_size)
+        # In shared memory, so that `set_epoch` also reaches persistent workers.
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order of the next pass. Call it before each epoch, on every rank."""
+        self._epoch.fill_(checks.whole("epoch", epoch, 0))
+
+    def __len__(self) -> int:
+        return self._order.per_epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        worker, first = get_worker_info(), int(self._epoch) * len(self)
+        start, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        for number in range(first + start, first + len(self), stride):
+            yield map_arrays(torch.from_numpy, self._dataset._batch(self._order.batch(number)))
+
+
+def to_tensors(batch: B, device: Any = None) -> B:
+    """The batch with every array a tensor on `device`, and images as (..., K, C, H, W) uint8.
+
+    `pov.flatten(-4, -3)` then gives the K*C channels that a convolution takes.
+    """
+
+    def channels_first(obs: dict[str, Any]) -> dict[str, Any]:
+        return obs | {"pov": obs["pov"].movedim(-1, -3).contiguous()} if "pov" in obs else obs
+
+    moved = map_arrays(lambda values: torch.as_tensor(values, device=device), batch)
+    n_step = moved.n_step and replace(moved.n_step, next_obs=channels_first(moved.n_step.next_obs))
+    obs, next_obs = channels_first(moved.obs), channels_first(moved.next_obs)
+    return replace(moved, obs=obs, next_obs=next_obs, n_step=n_step)

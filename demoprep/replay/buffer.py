@@ -1,0 +1,317 @@
+"""What `Replay` and `SequenceReplay` share: adding, drawing, priorities and state."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from demoprep import checks
+from demoprep.arrays import Array
+from demoprep.errors import UsageError
+from demoprep.reader.batch import Batch, map_arrays
+from demoprep.reader.build import Builder, View
+from demoprep.reader.dataset import Dataset
+from demoprep.reader.iterator import check_state
+from demoprep.reader.stored import StoredEpisodes
+from demoprep.recipe import Recipe
+from demoprep.replay.agent import Agent
+from demoprep.replay.intake import Observations, as_fields
+from demoprep.replay.ring import new_rng
+from demoprep.replay.samplers import (
+    AGENT,
+    DEMOS,
+    Parts,
+    Prioritized,
+    Sampler,
+    check_errors,
+    check_sampler,
+)
+from demoprep.replay.windows import Windows
+from demoprep.shaping.custom import MacroReward
+from demoprep.trajectory import Trajectory
+
+B = TypeVar("B", bound=Batch)
+Share = float | Callable[[int], float] | None
+
+
+class Buffer(Generic[B]):
+    """All that does not depend on whether the unit is a row or a sequence."""
+
+    _windows: Windows | None = None
+
+    def __init__(
+        self,
+        dataset: Dataset | None = None,
+        *,
+        sampler: Sampler | None = None,
+        capacity: int = 0,
+        seed: int | None = 0,
+        demo_fraction: Share = None,
+        n_step: int | None = None,
+        recipe: Recipe | None = None,
+        macro_reward: MacroReward | None = None,
+    ) -> None:
+        self._sampler, self._rng = check_sampler(sampler), new_rng(seed)
+        self._dataset, self._share = dataset, demo_fraction
+        recipe, view = _recipe_and_view(dataset, recipe, n_step)
+        if not checks.whole("capacity", capacity, 0) and dataset is None:
+            raise UsageError("there is nothing to sample; give a dataset, a capacity or both")
+        if demo_fraction is not None:
+            self._fraction(0)
+        self._view = view
+        self._agent = Agent(recipe, view, self._windows, capacity, macro_reward)
+        self._open()
+        self._demos = self._count_demos()
+        parts = Parts(self._demos, self._demo_actions, self._agent.units.slots)
+        self._draws = self._sampler._start(parts)
+        self._times_drawn = np.zeros(self._demos + parts.slots, np.uint32)
+        self._batches = self._drawn = self._demos_drawn = 0
+
+    def __len__(self) -> int:
+        """How many can be drawn now."""
+        return self._demos + self._agent.units.count
+
+    def add(
+        self,
+        obs: Observations,
+        action: int,
+        reward: float,
+        next_obs: Observations,
+        terminated: bool = False,
+        truncated: bool = False,
+        *,
+        controls: Mapping[str, Any] | None = None,
+        extras: Mapping[str, Any] | None = None,
+        priority: float | None = None,
+    ) -> None:
+        """Add one primitive step of the agent. A macro that it played is added as its steps.
+
+        Args:
+            obs, next_obs: The fields, with one frame (not a stack) as "pov"; or just that frame.
+                Within an episode, `obs` must be the last step's `next_obs`.
+            action: A primitive's id.
+            reward: The step's raw reward. The recipe shapes it.
+            controls: The original action. By default, what the id plays.
+            extras: Any other named values; they come back in `Batch.extras`.
+            priority: An error, as for `update_priorities`, for the rows that start at this step.
+                By default they get the largest priority so far.
+        """
+        step: dict[str, Any] = {"obs": dict(as_fields(obs)), "next_obs": dict(as_fields(next_obs))}
+        step |= {"action": action, "reward": reward, "terminated": terminated}
+        step |= {"truncated": truncated, "priority": priority}
+        step |= {"controls": controls and dict(controls), "extras": extras and dict(extras)}
+        self.extend(**map_arrays(lambda value: np.asarray(value)[None], step))
+
+    def extend(
+        self,
+        obs: Observations,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_obs: Observations,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        *,
+        controls: Mapping[str, Any] | None = None,
+        extras: Mapping[str, Any] | None = None,
+        priority: ArrayLike | None = None,
+    ) -> None:
+        """`add` for consecutive steps: everything has a leading axis. Episodes may end inside."""
+        given: dict[str, Any] = {
+            "obs": obs,
+            "action": action,
+            "reward": reward,
+            "next_obs": next_obs,
+        }
+        given |= {"terminated": terminated, "truncated": truncated, "priority": priority}
+        self._agent.extend(given | {"controls": controls, "extras": extras}, self._changed)
+
+    def end_episode(self) -> None:
+        """End the running episode, if there is one, as truncated. Call it on an early reset."""
+        self._agent.end_episode(self._changed)
+
+    def sample(self, batch_size: int) -> B:
+        """A batch, with its demonstrations first. `index` is what `update_priorities` takes."""
+        count, draws = checks.whole("batch_size", batch_size), self._draws
+        has_demos, has_agent = draws.has(DEMOS), draws.has(AGENT)
+        if not (has_demos or has_agent):
+            raise UsageError(
+                "the buffer is empty, or has no row that this sampler may draw; add steps first "
+                "(a row waits for its macro and its n-step target)"
+            )
+        fixed = None
+        if self._share is not None and has_demos and has_agent:
+            # Rounded at random, so that the share holds on average in small batches too.
+            fixed = min(int(self._fraction(self._batches) * count + self._rng.random()), count)
+        demos, slots, weights = draws.draw(count, fixed, self._rng, self._batches)
+        np.add.at(
+            self._times_drawn,
+            np.concatenate([demos, self._demos + slots]) if len(slots) else demos,
+            _ONCE,
+        )
+        self._batches += 1
+        self._drawn, self._demos_drawn = self._drawn + count, self._demos_drawn + len(demos)
+        batch = self._build(demos, self._agent.units.ids_of(slots) if len(slots) else slots)
+        if weights is not None:
+            batch.weight[:] = weights
+        return batch
+
+    def update_priorities(self, index: ArrayLike, errors: ArrayLike) -> None:
+        """Set priorities from errors. Of repeats the last wins; evicted rows are ignored.
+
+        With a sampler that has no priorities, it only checks its arguments.
+        """
+        ids = self._known(index)
+        is_demo = ids < self._demos
+        if not self._windows and is_demo.all():
+            values = check_errors("errors", errors, len(ids))
+            return self._draws.update(DEMOS, ids, values) if len(ids) else None
+        is_agent = self._agent.units.is_alive(ids - self._demos)
+        values = self._errors(errors, ids, is_demo, is_agent)
+        if is_demo.any():
+            self._draws.update(DEMOS, ids[is_demo], values[is_demo])
+        if is_agent.any():
+            self._draws.update(AGENT, self._slots(ids[is_agent]), values[is_agent])
+        return None
+
+    def indices(self) -> Array:
+        """The `index` of all that can be drawn: demonstrations, then the agent's, oldest first."""
+        return np.concatenate([np.arange(self._demos), self._demos + self._agent.units.ids()])
+
+    def __getitem__(self, index: ArrayLike) -> B:
+        """These rows or sequences in this order, with a weight of 1."""
+        ids = self._present(index)
+        if not len(ids) and self._stored is None:
+            raise UsageError("there is nothing to read; give at least one index")
+        is_demo = ids < self._demos
+        batch = self._build(ids[is_demo], ids[~is_demo] - self._demos)
+        order = np.argsort(np.argsort(~is_demo, kind="stable"))
+        return map_arrays(lambda values: values[order], batch)
+
+    def times_drawn(self, index: ArrayLike) -> Array:
+        """How often each of these was drawn."""
+        ids = self._present(index)
+        places = np.where(ids < self._demos, ids, self._demos + self._slots(ids))
+        return self._times_drawn[places].astype(np.int64)
+
+    def metrics(self) -> dict[str, float]:
+        """Figures to log now and then, for it reads every count. `demo_share` is of all draws."""
+        figures = {
+            "batches": self._batches,
+            "demo_rows": self._demos,
+            "agent_rows": self._agent.units.count,
+            "demo_share": self._demos_drawn / max(self._drawn, 1),
+            "mean_times_drawn": float(self._times_drawn.sum()) / max(len(self), 1),
+            "max_times_drawn": int(self._times_drawn.max(initial=0)),
+        }
+        if isinstance(self._sampler, Prioritized):
+            figures["beta"] = self._sampler._beta_at(self._batches)
+        return figures
+
+    def trajectories(self) -> list[Trajectory]:
+        """The agent's episodes that have ended and are still whole, to convert with new macros.
+
+        Each step is one tick, its frames are already shaped, and its action is the field `id`.
+        """
+        return self._agent.trajectories()
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of all but the demonstrations, as NumPy arrays and plain values."""
+        return {
+            "settings": self._settings(),
+            "rng": self._rng.bit_generator.state,
+            "agent": self._agent.state_dict(),
+            "draws": self._draws.state_dict(),
+            "times_drawn": self._times_drawn.copy(),
+            "counts": [self._batches, self._drawn, self._demos_drawn],
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on with the batches that a buffer with the same settings would have drawn next."""
+        check_state(state, self._settings())
+        self._agent.load_state_dict(state["agent"])
+        self._draws.load_state_dict(state["draws"])
+        self._rng.bit_generator.state = state["rng"]
+        self._times_drawn = state["times_drawn"].copy()
+        self._batches, self._drawn, self._demos_drawn = state["counts"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stored": None, "_builder": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
+
+    def _open(self) -> None:
+        self._stored: StoredEpisodes | None = None
+        if self._dataset is not None:
+            self._stored = self._dataset._parts()[1]
+        self._builder = Builder(self._view, self._agent.frame)
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "dataset": None if self._dataset is None else self._dataset._identity,
+            "recipe": self._agent.fingerprint,
+            "sampler": repr(self._sampler),
+            "capacity": self._agent.units.capacity,
+            "demo_fraction": "a schedule" if callable(self._share) else self._share,
+            **{key: value for key, value in vars(self._view).items() if key != "threads"},
+            **(vars(self._windows) if self._windows else {}),
+        }
+
+    def _fraction(self, batch: int) -> float:
+        share = self._share(batch) if callable(self._share) else self._share
+        return checks.number("demo_fraction", share, 0, 1)
+
+    def _changed(self, gone: Array, slots: Array, actions: Array, errors: Array) -> None:
+        if len(gone):
+            self._draws.remove(gone)
+            self._times_drawn[self._demos + gone] = 0
+        if len(slots):
+            self._draws.add(slots, actions, errors)
+
+    def _slots(self, ids: Array) -> Array:
+        slots: Array = (ids - self._demos) % max(self._agent.units.slots, 1)
+        return slots
+
+    def _known(self, index: ArrayLike) -> Array:
+        units = self._agent.units
+        return checks.positions("index", index, self._demos + units.steps.added * units.rule.lanes)
+
+    def _present(self, index: ArrayLike) -> Array:
+        ids = self._known(index)
+        if (absent := (ids >= self._demos) & ~self._agent.units.is_alive(ids - self._demos)).any():
+            raise IndexError(f"index: {ids[absent][0]} is evicted or not complete; see indices()")
+        return ids
+
+    def _count_demos(self) -> int:
+        raise NotImplementedError
+
+    def _demo_actions(self) -> Array:
+        raise NotImplementedError
+
+    def _build(self, demos: Array, agent: Array) -> B:
+        raise NotImplementedError
+
+    def _errors(self, errors: ArrayLike, ids: Array, is_demo: Array, is_agent: Array) -> Array:
+        return check_errors("errors", errors, len(ids))
+
+
+_ONCE = np.uint32(1)
+
+
+def _recipe_and_view(
+    dataset: Dataset | None, recipe: Recipe | None, n_step: int | None
+) -> tuple[Recipe, View]:
+    if dataset is None:
+        if recipe is not None and not isinstance(recipe, Recipe):
+            raise UsageError(f"recipe must be a Recipe, not {recipe!r:.60}; see Recipe.load")
+        recipe = recipe or Recipe()
+        return recipe, View(recipe.frame_stack, recipe.padding, recipe.gamma, n_step)
+    if not isinstance(dataset, Dataset):
+        raise UsageError(f"dataset must be what demoprep.open returns, not {dataset!r:.60}")
+    if recipe is not None:
+        raise UsageError("a dataset brings its own recipe; give only one of them")
+    view = dataset._view
+    return dataset.recipe, view if n_step is None else dataclasses.replace(view, n_step=n_step)

@@ -1,0 +1,150 @@
+"""New rows mixed with replayed ones, for learners that are nearly on-policy."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from demoprep import checks
+from demoprep.errors import UsageError, suggest
+from demoprep.reader.iterator import check_state
+from demoprep.replay.mixin_store import Policies, Settings, Store
+from demoprep.replay.ring import as_columns, new_rng
+from demoprep.replay.samplers import (
+    ActionBalanced,
+    Sampler,
+    check_sampler,
+)
+from demoprep.replay.windows import Windows
+
+DEFAULT_POLICY = "default"
+
+
+class MixInBuffer:
+    """Batches that hold every row added since the last, first, and then replayed rows.
+
+    Batches are dicts of columns, or dicts of those by policy id. Those that come out also have
+    `index`, for `update_priorities`, and `weight`.
+
+    Args:
+        capacity: Steps to keep, for each policy.
+        replay_ratio: replayed / (replayed + new), on average, counted in units.
+        unit: "timesteps"; "sequences", which come out as (B, T, ...) with the masks `valid` and
+            `learn`; or "episodes", which come out whole, one after the other. The last two find
+            episode ends in the columns `done`, `terminated` and `truncated`.
+        length, burn_in: The shape of sequences.
+        zero_state: Columns, such as a recurrent state, that come out of sequences as zeros.
+        mode: "independent" keeps a buffer for each policy. In "lockstep" all policies add equally
+            many rows at once, and get the same timesteps.
+        sampler: How replayed units are chosen. `ActionBalanced` reads the column `action`.
+        seed: Of this buffer's own generator.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        replay_ratio: float = 0.5,
+        *,
+        unit: str = "timesteps",
+        length: int | None = None,
+        burn_in: int = 0,
+        zero_state: Iterable[str] = (),
+        mode: str = "independent",
+        sampler: Sampler | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        checks.choice("unit", unit, ("timesteps", "sequences", "episodes"))
+        if (unit == "sequences") != (length is not None) or (
+            length is None and (burn_in or zero_state)
+        ):
+            raise UsageError(
+                'unit="sequences" needs a length; other units take no length, burn_in or zero_state'
+            )
+        if isinstance(sampler, ActionBalanced) and (unit, mode) != ("timesteps", "independent"):
+            raise UsageError("ActionBalanced needs one action per unit: independent timesteps")
+        self._settings = Settings(
+            checks.whole("capacity", capacity),
+            checks.number("replay_ratio", replay_ratio, 0, 1),
+            unit,
+            Windows(1 if length is None else length, burn_in),
+            check_sampler(sampler),
+            checks.words("zero_state", zero_state),
+        )
+        self._is_lockstep = checks.choice("mode", mode, ("independent", "lockstep")) == "lockstep"
+        self._rng = new_rng(seed)
+        self._stores: dict[str, Store] = {}
+        self._is_plain = True
+
+    def __len__(self) -> int:
+        """The steps held; with independent policies, of them all."""
+        return sum(len(store) for store in self._stores.values())
+
+    def add(self, batch: Mapping[str, Any]) -> None:
+        """Copy in consecutive steps. A batch that is refused changes nothing."""
+        is_plain = not any(
+            isinstance(value, Mapping) for value in checks.table("batch", batch).values()
+        )
+        given = {DEFAULT_POLICY: batch} if is_plain else batch
+        policies = {
+            key: as_columns(checks.table(f"the batch of {key!r}", given[key])) for key in given
+        }
+        groups = (
+            {"": policies} if self._is_lockstep else {key: {key: policies[key]} for key in policies}
+        )
+        stores = {
+            key: self._stores[key] if key in self._stores else Store(self._settings, groups[key])
+            for key in groups
+        }
+        checked = {key: stores[key].check(groups[key]) for key in groups}
+        for key, store in stores.items():
+            store.add(*checked[key])
+        self._stores |= stores
+        self._is_plain &= is_plain
+
+    def sample(self, count: int | None = None) -> dict[str, Any]:
+        """The new units, then replayed ones. With nothing new, the columns have no rows.
+
+        `count` is only for `replay_ratio=1`, where no new rows set the size. By default it is the
+        number of units added since the last batch, and at least one.
+        """
+        if count is not None and self._settings.replay_ratio < 1:
+            raise UsageError("the new rows and replay_ratio set a batch's size; give no count")
+        count = None if count is None else checks.whole("count", count)
+        if not len(self):
+            raise UsageError("the buffer is empty; add a batch before sampling")
+        batch: Policies = {}
+        for store in self._stores.values():
+            batch |= store.sample(count, self._rng) if len(store) else {}
+        return batch[DEFAULT_POLICY] if self._is_plain else batch
+
+    def update_priorities(
+        self, index: ArrayLike, errors: ArrayLike, policy: str = DEFAULT_POLICY
+    ) -> None:
+        """Set priorities from a batch's `index` and one error per step. Evicted units are ignored.
+
+        A sequence or an episode gets the mean size of its learning steps' errors.
+        """
+        key = "" if self._is_lockstep else policy
+        if key not in self._stores:
+            raise UsageError(f"there is no policy {policy!r}; {suggest(policy, self._stores)}")
+        self._stores[key].update(index, errors)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of everything that decides what comes next."""
+        return {
+            "settings": self._described(),
+            "rng": self._rng.bit_generator.state,
+            "is_plain": self._is_plain,
+            "stores": {key: store.state_dict() for key, store in self._stores.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        check_state(state, self._described())
+        self._stores = {
+            key: Store.restored(self._settings, one) for key, one in state["stores"].items()
+        }
+        self._rng.bit_generator.state, self._is_plain = state["rng"], state["is_plain"]
+
+    def _described(self) -> dict[str, Any]:
+        described = {key: repr(value) for key, value in vars(self._settings).items()}
+        return described | {"mode": "lockstep" if self._is_lockstep else "independent"}

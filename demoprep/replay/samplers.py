@@ -1,0 +1,271 @@
+"""Samplers. Each is a few settings; `start` makes the state that one buffer draws with.
+
+A buffer has two parts, numbered 0 and 1: demonstrations, which never change, and slots that come
+and go. To add a sampler, write its settings and its `Draws`.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from demoprep import checks
+from demoprep.arrays import Array
+from demoprep.errors import UsageError
+from demoprep.replay.pools import ChangingPools, FixedPools
+from demoprep.replay.tree import SumTree
+
+DEMOS, AGENT = 0, 1
+_NONE = np.zeros(0, np.int64)
+_TINY, _HUGE = 1e-200, 1e200
+
+
+@dataclass(frozen=True)
+class Parts:
+    demos: int
+    demo_actions: Callable[[], Array]
+    slots: int
+
+
+class Draws(Protocol):
+    def add(self, slots: Array, actions: Array, errors: Array | None) -> None:
+        """These slots can be drawn from now on. An error of NaN is one that was not given."""
+
+    def remove(self, slots: Array) -> None: ...
+
+    def update(self, part: int, slots: Array, errors: Array) -> None: ...
+
+    def has(self, part: int) -> bool: ...
+
+    def draw(
+        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+    ) -> tuple[Array, Array, Array | None]:
+        """Demonstration slots, agent slots, and their weights if any. `demos` fixes the first."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Every row is equally likely, with replacement."""
+
+    def _start(self, parts: Parts) -> Draws:
+        return _GroupDraws(parts, by_action=False, allowed=None)
+
+
+@dataclass(frozen=True)
+class ActionBalanced:
+    """Equally many rows of each action that occurs, or of those among `actions` (ids) that do."""
+
+    actions: Iterable[int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.actions is not None:
+            ids = {
+                checks.whole("an action", one, 0) for one in checks.items("actions", self.actions)
+            }
+            vars(self)["actions"] = tuple(sorted(ids))
+
+    def _start(self, parts: Parts) -> Draws:
+        allowed = None if self.actions is None else set(self.actions)
+        return _GroupDraws(parts, by_action=True, allowed=allowed)
+
+
+@dataclass(frozen=True)
+class Prioritized:
+    """Rows in proportion to (|error| + epsilon) ** alpha (Schaul et al. 2016).
+
+    Args:
+        alpha: 0 is uniform.
+        beta: How much of the bias `Batch.weight` undoes.
+        beta_batches: Raise beta linearly to 1 over this many batches.
+        epsilon: Keeps a row with no error in play.
+        demo_epsilon: The same for demonstrations; DQfD's bonus is 1.0. By default `epsilon`.
+        normalize: Divide weights by the largest possible in the "buffer", or in the "batch".
+    """
+
+    alpha: float = 0.6
+    beta: float = 0.4
+    beta_batches: int | None = None
+    epsilon: float = 1e-6
+    demo_epsilon: float | None = None
+    normalize: str = "buffer"
+
+    def __post_init__(self) -> None:
+        checks.number("alpha", self.alpha, 0)
+        checks.number("beta", self.beta, 0, 1)
+        checks.number("epsilon", self.epsilon, 0)
+        checks.choice("normalize", self.normalize, ("buffer", "batch"))
+        if self.demo_epsilon is not None:
+            checks.number("demo_epsilon", self.demo_epsilon, 0)
+        if self.beta_batches is not None:
+            checks.whole("beta_batches", self.beta_batches)
+
+    def _beta_at(self, batch: int) -> float:
+        progress = min(batch / self.beta_batches, 1) if self.beta_batches else 0
+        return self.beta + (1 - self.beta) * progress
+
+    def _start(self, parts: Parts) -> Draws:
+        return _PriorityDraws(self, parts)
+
+
+Sampler = Uniform | ActionBalanced | Prioritized
+
+
+def check_sampler(sampler: object) -> Sampler:
+    if sampler is not None and not isinstance(sampler, Sampler):
+        raise UsageError(
+            f"sampler must be Uniform(), ActionBalanced() or Prioritized(), not {sampler!r}"
+        )
+    return sampler or Uniform()
+
+
+def check_errors(name: str, errors: Any, count: int) -> Array:
+    try:
+        values = np.asarray(errors, np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} must be numbers in a NumPy array or a list ({error})") from None
+    if values.shape != (count,):
+        raise UsageError(f"{name} must have shape ({count},), one for each row, not {values.shape}")
+    if not np.isfinite(values).all():
+        raise UsageError(f"{name} holds NaN or infinity; nothing was changed")
+    return values
+
+
+class _GroupDraws:
+    """An equal share for each group, and within a group every row alike. Uniform has one group."""
+
+    def __init__(self, parts: Parts, by_action: bool, allowed: set[int] | None) -> None:
+        self._by_action, self._allowed = by_action, allowed
+        self._demos = FixedPools(parts.demos, parts.demo_actions() if by_action else None)
+        self._agent = ChangingPools(parts.slots)
+
+    def add(self, slots: Array, actions: Array, errors: Array | None) -> None:
+        self._agent.add(slots, actions * self._by_action)
+
+    def remove(self, slots: Array) -> None:
+        self._agent.remove(slots)
+
+    def update(self, part: int, slots: Array, errors: Array) -> None:
+        pass
+
+    def has(self, part: int) -> bool:
+        return bool(self._groups((self._demos, self._agent)[part].sizes))
+
+    def draw(
+        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+    ) -> tuple[Array, Array, None]:
+        if demos is None:
+            return *self._draw(count, self._demos.sizes, self._agent.sizes, rng), None
+        from_demos = self._draw(demos, self._demos.sizes, {}, rng)[DEMOS]
+        return from_demos, self._draw(count - demos, {}, self._agent.sizes, rng)[AGENT], None
+
+    def _groups(self, present: Iterable[int]) -> list[int]:
+        return sorted(g for g in present if self._allowed is None or g in self._allowed)
+
+    def _draw(
+        self, count: int, demos: dict[int, int], agent: dict[int, int], rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        if not count:
+            return _NONE, _NONE
+        present = self._groups(demos.keys() | agent.keys())
+        # Whole rounds of all groups, then distinct random ones.
+        groups = np.resize(rng.permutation(present), count)
+        sizes = np.array([(demos.get(g, 0), agent.get(g, 0)) for g in groups.tolist()])
+        places = rng.integers(sizes.sum(axis=1))
+        is_demo = places < sizes[:, DEMOS]
+        return (
+            self._demos.slots(groups[is_demo], places[is_demo]),
+            self._agent.slots(groups[~is_demo], (places - sizes[:, DEMOS])[~is_demo]),
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"pools": self._agent.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._agent.load_state_dict(state["pools"])
+
+
+class _PriorityDraws:
+    def __init__(self, settings: Prioritized, parts: Parts) -> None:
+        self._settings = settings
+        demo_epsilon = settings.epsilon if settings.demo_epsilon is None else settings.demo_epsilon
+        self._epsilons = (demo_epsilon, settings.epsilon)
+        self._trees = (SumTree(parts.demos), SumTree(parts.slots))
+        self._trees[DEMOS].fill(1.0)
+        self._sizes = [parts.demos, 0]
+        self._largest = 1.0  # a mass, so alpha is never applied to it again
+
+    def add(self, slots: Array, actions: Array, errors: Array | None) -> None:
+        masses = np.full(len(slots), self._largest)
+        if errors is not None and (given := ~np.isnan(errors)).any():
+            masses[given] = self._masses(AGENT, errors[given])
+        self._trees[AGENT].set(slots, masses)
+        self._sizes[AGENT] += len(slots)
+
+    def remove(self, slots: Array) -> None:
+        self._trees[AGENT].set(slots, 0.0)
+        self._sizes[AGENT] -= len(slots)
+
+    def update(self, part: int, slots: Array, errors: Array) -> None:
+        self._trees[part].set(slots, self._masses(part, errors))
+
+    def has(self, part: int) -> bool:
+        return self._sizes[part] > 0
+
+    def _masses(self, part: int, errors: Array) -> Array:
+        priorities = np.abs(errors) + self._epsilons[part]
+        alpha = self._settings.alpha
+        if alpha > 0.5:  # so that neither a mass nor a sum of them overflows
+            np.minimum(priorities, _HUGE ** (1 / max(alpha, 1)), out=priorities)
+        # Zero marks an empty slot, so a row with no priority keeps a mass too small to be drawn.
+        masses: Array = np.maximum(priorities**alpha, _TINY)
+        self._largest = max(self._largest, float(np.maximum.reduce(masses)))
+        return masses
+
+    def draw(
+        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+    ) -> tuple[Array, Array, Array]:
+        trees = self._trees
+        if demos is None:
+            points = _slices(count, trees[DEMOS].total + trees[AGENT].total, rng)
+            split = int(points.searchsorted(trees[DEMOS].total)) if self._sizes[AGENT] else count
+            by_part = points[:split], points[split:] - trees[DEMOS].total
+        else:
+            by_part = (
+                _slices(demos, trees[DEMOS].total, rng),
+                _slices(count - demos, trees[AGENT].total, rng),
+            )
+        slots, chances, least = [_NONE, _NONE], [], np.inf
+        for part, tree in enumerate(trees):
+            if not self._sizes[part]:
+                continue
+            # With a fixed share, weights undo the priorities within each part, and not the share.
+            scale = 1.0 if demos is None else self._sizes[part] / tree.total
+            least = min(least, tree.least() * scale)
+            if len(by_part[part]):
+                slots[part] = tree.find(by_part[part])
+                chances.append(tree.leaves.take(slots[part]) * scale)
+        drawn = chances[0] if len(chances) == 1 else np.concatenate(chances)
+        if self._settings.normalize == "batch" or least <= _TINY:
+            least = drawn.min()
+        weights = (least / drawn) ** self._settings._beta_at(batch)
+        return slots[DEMOS], slots[AGENT], weights.astype(np.float32)
+
+    def state_dict(self) -> dict[str, Any]:
+        masses = [tree.leaves.copy() for tree in self._trees]
+        return {"masses": masses, "largest": self._largest, "sizes": list(self._sizes)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for tree, masses in zip(self._trees, state["masses"], strict=True):
+            tree.fill(masses)
+        self._largest, self._sizes = state["largest"], list(state["sizes"])
+
+
+def _slices(count: int, total: float, rng: np.random.Generator) -> Array:
+    """One point from each of `count` equal slices of the mass."""
+    points: Array = (np.arange(count) + rng.random(count)) * (total / max(count, 1))
+    return points

@@ -1,0 +1,48 @@
+"""How an episode is cut into sequences. With length 5 and burn-in 3, steps 1 to 12 give
+
+. . . | 1 2 3 4 5        3 4 5 | 6 7 8 9 10        8 9 10 | 11 12 . . .
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from demoprep import checks, limits
+from demoprep.arrays import Array
+from demoprep.errors import UsageError
+from demoprep.replay.samplers import check_errors
+
+
+@dataclass(frozen=True)
+class Windows:
+    length: int
+    burn_in: int = 0
+
+    def __post_init__(self) -> None:
+        checks.whole("length", self.length, 1, limits.TICKS)
+        checks.whole("burn_in", self.burn_in, 0, limits.TICKS)
+
+    def count(self, steps: Array) -> Array:
+        """How many windows episodes of these lengths have."""
+        counts: Array = -(-steps // self.length)
+        return counts
+
+    def steps(self, starts: Array, episode_steps: Array) -> tuple[Array, Array, Array]:
+        """(B, T) step numbers, which of them exist, and which of those are past the burn-in."""
+        offsets = np.arange(-self.burn_in, self.length)
+        steps = starts[:, None] + offsets
+        valid = (steps >= 0) & (steps < episode_steps[:, None])
+        return steps * valid, valid, valid & (offsets >= 0)
+
+    def mean_errors(self, errors: object, learn: Array) -> Array:
+        """The mean |error| over each one's learning steps, from (B, T), (B, length) or (B,)."""
+        values = np.asarray(errors)
+        if values.ndim < 2:
+            return check_errors("errors", errors, len(learn))
+        if values.shape not in (learn.shape, (len(learn), self.length)):
+            raise UsageError(
+                f"errors must have shape {learn.shape}, one for each step, not {values.shape}"
+            )
+        learn = learn[:, -values.shape[1] :]
+        sums = np.where(learn, np.abs(values), 0).sum(axis=1, dtype=np.float64)
+        return check_errors("errors", sums / np.maximum(learn.sum(axis=1), 1), len(learn))

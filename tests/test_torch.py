@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from helpers import assert_same, flatten, id_episodes
+
+import demoprep
+from demoprep.replay import SequenceReplay
+
+torch = pytest.importorskip("torch")
+from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
+
+
+@pytest.fixture
+def dataset(out):
+    demoprep.convert(id_episodes([20, 1, 33, 7]), out)
+    return demoprep.open(out, n_step=2)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_loader_with_two_workers_gives_each_row_once_and_right(dataset, method):
+    expected = list(dataset.batches(8, shuffle="transitions", seed=3, epochs=2))
+    source = TorchDataset(dataset, 8, shuffle="transitions", seed=3)
+    loader = torch.utils.data.DataLoader(
+        source,
+        batch_size=None,
+        num_workers=2,
+        multiprocessing_context=method,
+        persistent_workers=True,
+    )
+    for epoch in range(2):
+        source.set_epoch(epoch)
+        batches = list(loader)
+        assert len(batches) == len(loader) and torch.is_tensor(batches[0].obs["pov"])
+        assert sorted(torch.cat([batch.index for batch in batches]).tolist()) == list(range(61))
+        for batch, same in zip(batches, expected[epoch * len(loader) :], strict=False):
+            assert_same(batch, same)
+
+
+def test_ranks_and_workers_together(dataset):
+    loaders = [
+        torch.utils.data.DataLoader(
+            TorchDataset(dataset, 5, shuffle="episodes", rank=rank, world_size=3),
+            batch_size=None,
+            num_workers=2,
+        )
+        for rank in range(3)
+    ]
+    ranks = [[batch.index.tolist() for batch in loader] for loader in loaders]
+    assert {len(batches) for batches in ranks} == {5}
+    assert sorted(row for batches in ranks for batch in batches for row in batch) == list(range(61))
+
+
+def test_tensors_have_channels_first(dataset):
+    for batch in dataset[[3, 40]], SequenceReplay(dataset, length=3).sample(2):
+        expected = {
+            k: np.moveaxis(v, -1, -3) if k.endswith("pov") else v for k, v in flatten(batch).items()
+        }
+        tensors = to_tensors(batch, "cpu")
+        assert_same(tensors, expected)
+        assert tensors.obs["pov"].is_contiguous() and type(tensors) is type(batch)
+    assert to_tensors(batch, "meta").n_step.next_obs["pov"].device.type == "meta"
