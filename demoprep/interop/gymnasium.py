@@ -1,0 +1,256 @@
+"""The recipe that made a dataset, driving a live environment. Needs the extra `gymnasium`."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from demoprep import checks
+from demoprep.arrays import Columns
+from demoprep.errors import MissingExtraError, UsageError
+from demoprep.interop._env_fit import ActionFormat, observation_misfits, refuse
+from demoprep.reader.build import View
+from demoprep.reader.dataset import Dataset
+from demoprep.recipe import Recipe
+from demoprep.replay.buffer import Buffer
+from demoprep.replay.intake import as_fields
+from demoprep.sample.render import SIDE, render
+from demoprep.sample.world import World, scripted_action
+from demoprep.shaping.actions.vpt import CAMERA_CLASSES, VptHeads
+from demoprep.shaping.custom import MacroReward
+from demoprep.shaping.ends import is_terminal
+from demoprep.shaping.observations import encode_observations, flat_names
+from demoprep.shaping.rewards import discounts
+from demoprep.shaping.shaper import Shaper
+from demoprep.shaping.stacks import ZEROS, stack_steps
+from demoprep.store.manifest import Manifest
+from demoprep.trajectory import HELD_BUTTONS
+
+try:
+    import gymnasium
+    from gymnasium import spaces
+
+    from demoprep.interop._spaces import field_space
+except ImportError:
+    raise MissingExtraError("gymnasium") from None
+
+__all__ = ["RecipeEnv", "SyntheticTreechop"]
+Info = dict[str, Any]
+
+
+class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
+    """An environment as the learner saw the demonstrations: same ids, stacks and rewards.
+
+    `step` takes a primitive's or a macro's id and returns one row of the reader's `obs`, and the
+    shaped reward. Its `info` adds `duration` (the steps played), `discount` and `raw_reward`.
+
+    Args:
+        env: With Gymnasium's `step` of five values or MineRL's of four.
+        source: A dataset (whose read-time stack, gamma and `macros` hold), a fitted recipe, or the
+            path of either.
+        replay: A `Replay` or `SequenceReplay` that gets every step played.
+        macro_reward: The recipe's custom function, if it has one.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        source: Dataset | Recipe | str | os.PathLike[str],
+        *,
+        replay: Buffer[Any] | None = None,
+        macro_reward: MacroReward | None = None,
+    ) -> None:
+        recipe, self._view = _recipe_and_view(source)
+        self.env, self._replay = env, replay
+        self._shaper = shaper = Shaper(recipe, macro_reward)
+        if replay is not None:
+            replay._agent.check_recipe(recipe)
+        macros = shaper.macros if self._view.macros else {}
+        count = len(shaper.primitives.names)
+        self.action_names = [*shaper.primitives.names, *macros]
+        self._steps_of = [*((action,) for action in range(count)), *macros.values()]
+        self._format = ActionFormat(getattr(env, "action_space", None), shaper)
+        refuse(
+            self._format.misfits(map(shaper.primitives.play, range(count)))
+            + observation_misfits(getattr(env, "observation_space", None), shaper)
+        )
+        self.action_space = spaces.Discrete(len(self.action_names))
+        if isinstance(shaper.primitives, VptHeads):
+            self.action_space = spaces.MultiDiscrete([count, CAMERA_CLASSES])
+        members = {name: field_space(field) for name, field in shaper.schema.observations.items()}
+        if shaper.frame:
+            members["pov"] = spaces.Box(0, 255, (self._view.frame_stack, *shaper.frame), np.uint8)
+            # The last row stays zero, and is what the index ZEROS finds.
+            self._frames = np.zeros((self._view.frame_stack + 1, *shaper.frame), np.uint8)
+        self.observation_space = spaces.Dict(members)
+        self.render_mode = getattr(env, "render_mode", None)
+        self.metadata = {"render_modes": []} | dict(getattr(env, "metadata", {}))
+        self._is_running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Columns, Info]:
+        super().reset(seed=seed)
+        if self._replay is not None:
+            self._replay.end_episode()
+        self._is_running = False
+        obs, info = _reset(self.env, seed, options)
+        self._step, self._return = 0, 0.0
+        self._observe(obs)
+        self._is_running = True
+        return self._stacked(), info
+
+    def step(
+        self, action: Any, extras: Mapping[str, Any] | None = None
+    ) -> tuple[Columns, float, bool, bool, Info]:
+        """`extras` go to the replay buffer with each step that this action plays."""
+        if not self._is_running:
+            raise UsageError("the episode is over or has not begun; call reset() first")
+        chosen, heads = self._checked(action)
+        rewards = []
+        for primitive in self._steps_of[chosen]:
+            reward, terminated, truncated, info = self._play(primitive, heads, extras)
+            rewards.append(reward)
+            if terminated or truncated:
+                self._is_running = False
+                break
+        shaped, duration = self._shaper.step_rewards(np.array(rewards)), np.array([len(rewards)])
+        is_macro = np.array([len(self._steps_of[chosen]) > 1])
+        reward = self._shaper.row_rewards(shaped, np.array([0]), duration, is_macro)[0]
+        info = info | {
+            "duration": len(rewards),
+            "discount": float(discounts(self._view.gamma, duration, np.array([terminated]))[0]),
+            "raw_reward": float(np.float32(sum(rewards))),
+        }
+        return self._stacked(), float(np.float32(reward)), terminated, truncated, info
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()
+
+    def _checked(self, action: Any) -> tuple[int, list[int]]:
+        values = checks.integers("action", action).tolist()
+        sizes = [
+            len(self.action_names),
+            *[CAMERA_CLASSES] * isinstance(self._shaper.primitives, VptHeads),
+        ]
+        if len(values) != len(sizes) or not all(
+            0 <= v < n for v, n in zip(values, sizes, strict=True)
+        ):
+            raise UsageError(f"the action {action!r} is not in {self.action_space}")
+        return values[0], values[1:]
+
+    def _play(
+        self, primitive: int, heads: list[int], extras: Mapping[str, Any] | None
+    ) -> tuple[float, bool, bool, Info]:
+        """One step: `frame_skip` ticks, or fewer if the episode ends."""
+        shaper, reward = self._shaper, 0.0
+        ticks = shaper.ticks_of(shaper.primitives.play(primitive, *heads))
+        for tick in range(shaper.recipe.frame_skip):
+            obs, paid, ended, timed_out, info = _five(self.env.step(self._format(ticks, tick)))
+            reward, self._return = reward + float(paid), self._return + float(paid)
+            if ended or timed_out:
+                break
+        terminated = is_terminal(ended, self._return, shaper.recipe.episodes)
+        truncated = (ended or timed_out) and not terminated
+        before = self._newest
+        self._step += 1
+        self._observe(obs)
+        if self._replay is not None:
+            played, _ = shaper.label({name: values[: tick + 1] for name, values in ticks.items()})
+            controls = {name: values[0] for name, values in played.items()}
+            step = (before, primitive, reward, self._newest, terminated, truncated)
+            self._replay.add(*step, controls=controls, extras=extras)
+        return reward, terminated, truncated, info
+
+    def _observe(self, obs: Any) -> None:
+        # A copy, because an environment may draw its next frame into the same memory.
+        given, known = flat_names(as_fields(obs)), self._shaper.schema.observations
+        one = {name: np.array(given[name])[None] for name in ("pov", *known) if name in given}
+        encoded = encode_observations(self._shaper, "the environment's observation", one, 1)
+        self._newest: Columns = {name: values[0] for name, values in encoded.items()}
+        if self._shaper.frame:
+            self._frames[self._step % self._view.frame_stack] = self._newest["pov"]
+
+    def _stacked(self) -> Columns:
+        # Gymnasium wants an enum as a NumPy integer, and every other value as an array.
+        obs = {
+            name: self._newest[name] if field.names else np.array(self._newest[name])
+            for name, field in self._shaper.schema.observations.items()
+        }
+        if self._shaper.frame:
+            depth = self._view.frame_stack
+            steps = stack_steps(np.array(self._step), depth, self._view.padding)
+            obs["pov"] = self._frames[np.where(steps == ZEROS, ZEROS, steps % depth)]
+        return obs
+
+
+def _recipe_and_view(source: Dataset | Recipe | str | os.PathLike[str]) -> tuple[Recipe, View]:
+    if isinstance(source, Dataset):
+        return source.recipe, source._view
+    if not isinstance(source, Recipe):
+        source = (
+            Manifest.read(Path(source)).recipe if os.path.isdir(source) else Recipe.load(source)
+        )
+    return source, View(source.frame_stack, source.padding, source.gamma)
+
+
+def _reset(env: Any, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+    """Gymnasium's `reset(seed=)` gives (obs, info); the old `reset()` gives obs alone."""
+    takes = inspect.signature(env.reset).parameters
+    arguments: Info = {} if options is None else {"options": options}
+    if seed is not None and "seed" not in takes and hasattr(env, "seed"):
+        env.seed(seed)
+    elif seed is not None and (
+        "seed" in takes or any(p.kind is p.VAR_KEYWORD for p in takes.values())
+    ):
+        arguments["seed"] = seed
+    result = env.reset(**arguments)
+    return (result[0], dict(result[1])) if isinstance(result, tuple) else (result, {})
+
+
+def _five(result: tuple[Any, ...]) -> tuple[Any, float, bool, bool, Info]:
+    if len(result) == 5:
+        return result[0], result[1], bool(result[2]), bool(result[3]), dict(result[4])
+    obs, reward, done, info = result
+    timed_out = bool(done and info.get("TimeLimit.truncated"))
+    return obs, reward, bool(done) and not timed_out, timed_out, dict(info)
+
+
+class SyntheticTreechop(gymnasium.Env[Mapping[str, Any], Mapping[str, Any]]):
+    """The synthetic world that `demoprep sample` records, with MineRL Treechop's spaces.
+
+    A log pays 1. The episode terminates at 8 logs, and is truncated after 600 ticks.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
+        buttons: dict[str, spaces.Space[Any]] = {name: spaces.Discrete(2) for name in HELD_BUTTONS}
+        self.action_space = spaces.Dict(buttons | {"camera": spaces.Box(-180, 180, (2,))})
+        self.observation_space = spaces.Dict({"pov": spaces.Box(0, 255, (SIDE, SIDE, 3), np.uint8)})
+
+    def reset(
+        self, *, seed: int | None = None, options: Info | None = None
+    ) -> tuple[Columns, Info]:
+        super().reset(seed=seed)
+        self._world = World(self.np_random)
+        return {"pov": render(self._world)}, {}
+
+    def step(self, action: Mapping[str, Any]) -> tuple[Columns, float, bool, bool, Info]:
+        reward, world = self._world.step(action), self._world
+        return {"pov": render(world)}, reward, world.is_won, world.is_timed_out, {}
+
+    def render(self) -> Any:
+        return render(self._world) if self.render_mode else None
+
+    def scripted_action(self) -> dict[str, Any]:
+        """What the player of `demoprep sample` would do now."""
+        return scripted_action(self._world)

@@ -1,0 +1,42 @@
+"""Behaviour cloning in the synthetic world: sample, convert, train, play through the wrapper."""
+
+import argparse
+import itertools
+import tempfile
+from pathlib import Path
+
+import torch
+from common import Network, record, report
+
+import demoprep
+from demoprep.interop.torch import to_tensors
+
+
+def main(folder: Path, seed: int, brief: bool) -> None:
+    torch.manual_seed(seed)
+    recordings = record(folder / "recordings", 4 if brief else 40, seed)
+    recipe = demoprep.Recipe.load("intro-bc").replace(images={"size": [32, 32]})
+    demoprep.convert(recordings, folder / "dataset", recipe)
+    dataset = demoprep.open(folder / "dataset", next_obs=False)
+
+    network = Network(dataset)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-3)
+    batches = dataset.batches(64, shuffle="transitions", seed=seed, epochs=None)
+    for batch in map(to_tensors, itertools.islice(batches, 400 if brief else 2500)):
+        loss = torch.nn.functional.cross_entropy(network(batch.obs["pov"]), batch.action)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+    def policy(obs: dict) -> int:
+        return int(torch.distributions.Categorical(logits=network.values(obs)).sample())
+
+    report(dataset, "cloned", policy, 2 if brief else 20)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--brief", action="store_true", help="a few seconds, to see that it runs")
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), **vars(parser.parse_args()))
