@@ -84,6 +84,20 @@ class Trajectory:
         return f"<Trajectory {self.name!r}: {len(self):,} ticks>"
 
 
+def head(trajectory: Trajectory, ticks: int) -> Trajectory:
+    """The first ticks, without images."""
+    return Trajectory(
+        trajectory.name,
+        {name: values[:ticks] for name, values in trajectory.actions.items()},
+        trajectory.rewards[:ticks],
+        observations={
+            name: values[: ticks + 1] for name, values in trajectory.observations.items()
+        },
+        truncated=trajectory.truncated or ticks < len(trajectory),
+        success=trajectory.success,
+    )
+
+
 def check_length(ticks: int) -> None:
     if ticks == 0:
         raise TrajectoryError("it has no steps; there is nothing to learn from, so remove it")

@@ -20,7 +20,8 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     except ImportError:
         raise MissingExtraError("dask") from None
     # Dask logs a traceback for what is reported here in one line.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client", "tornado", "tornado.application", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except OSError:

@@ -21,7 +21,7 @@ from demoprep.sources.recording import Recording, ShortVideo, Warn
 from demoprep.store.files import file_hash
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
 from demoprep.store.writer import ShardWriter, block_frames
-from demoprep.trajectory import Trajectory
+from demoprep.trajectory import Trajectory, head
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class _Job:
         except ShortVideo as short:
             warnings.append(str(short))
             self._writer.discard()
-            trajectory = _head(trajectory, short.ticks)
+            trajectory = head(trajectory, short.ticks)
             episode = self._write(recording, trajectory, warnings.append)
         task, frame = recording.origin.task, recording.frame_shape()
         settings = self._task.recipe.episodes
@@ -134,16 +134,3 @@ class _Job:
         if rest := count % len(block):
             self._writer.append_frames(block[:rest])
         return episode
-
-
-def _head(trajectory: Trajectory, ticks: int) -> Trajectory:
-    return Trajectory(
-        trajectory.name,
-        {name: values[:ticks] for name, values in trajectory.actions.items()},
-        trajectory.rewards[:ticks],
-        observations={
-            name: values[: ticks + 1] for name, values in trajectory.observations.items()
-        },
-        truncated=True,
-        success=trajectory.success,
-    )

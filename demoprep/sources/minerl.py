@@ -13,7 +13,7 @@ from demoprep.schema import HELD_ITEM, MINERL_ENUMS, FrameShape, canonical_name
 from demoprep.sources import video
 from demoprep.sources.blobs import AGAIN, Blob
 from demoprep.sources.npz import read_npz
-from demoprep.sources.recording import Decodable, Frames, Origin, Warn
+from demoprep.sources.recording import Decodable, Frames, Origin, Warn, ignore
 from demoprep.text import decode_text, digest
 from demoprep.trajectory import Trajectory
 
@@ -68,9 +68,9 @@ class MineRLRecording(Decodable):
             _check_enough(count, len(trajectory), f"{METADATA} says that {VIDEO} has")
         return trajectory
 
-    def read_arrays(self) -> Columns:
+    def read_arrays(self, narrow: bool = True) -> Columns:
         """By the file's own keys."""
-        arrays = read_npz(self.arrays, ("reward", "action", "observation"))
+        arrays = read_npz(self.arrays, ("reward", "action", "observation"), narrow)
         if "reward" not in arrays:
             raise TrajectoryError(f"{ARRAYS} has no array named 'reward'; {AGAIN}")
         return arrays
@@ -98,15 +98,27 @@ class MineRLRecording(Decodable):
         # loader, repeat the one before it.
         decoder = video.Decoder(self.video)
         yield from decoder.frames(count - (length + 1) + np.minimum(ticks, length - 1))
-        mismatch = f"{VIDEO} has {decoder.count} frames but {METADATA} says {count}"
-        if abs(decoder.count - count) > 1:
-            cause = "the file is cut short" if decoder.count < count else "its alignment is unknown"
-            raise TrajectoryError(f"{mismatch}; {cause}, {AGAIN}")
-        _check_enough(decoder.count, length, f"{VIDEO} has")
-        if decoder.count != count:
-            warn(
-                f"{mismatch}; it is aligned by the latter, as decoders can differ on the last frame"
-            )
+        _check_count(decoder.count, count, length, warn)
+
+    def check_alignment(self, length: int) -> None:
+        """Raise now what `frames` would raise only at its end, for a caller that cannot go back.
+
+        A count of packets proves nothing alone. If it equals the metadata's, decoding is spared.
+        """
+        claimed = _frame_count(self.read_metadata())
+        if claimed != video.count_packets(self.video):
+            decoded = video.count_frames(self.video)
+            _check_count(decoded, decoded if claimed is None else claimed, length, ignore)
+
+
+def _check_count(decoded: int, claimed: int, length: int, warn: Warn) -> None:
+    mismatch = f"{VIDEO} has {decoded} frames but {METADATA} says {claimed}"
+    if abs(decoded - claimed) > 1:
+        cause = "the file is cut short" if decoded < claimed else "its alignment is unknown"
+        raise TrajectoryError(f"{mismatch}; {cause}, {AGAIN}")
+    _check_enough(decoded, length, f"{VIDEO} has")
+    if decoded != claimed:
+        warn(f"{mismatch}; it is aligned by the latter, as decoders can differ on the last frame")
 
 
 def _check_enough(frames: int, ticks: int, claim: str) -> None:

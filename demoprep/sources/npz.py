@@ -18,8 +18,8 @@ _BLOCK_BYTES = 1 << 18
 _BAD_HEADER = (ValueError, SyntaxError, TypeError, RuntimeError, tokenize.TokenError)
 
 
-def read_npz(blob: Blob, wanted: tuple[str, ...]) -> Columns:
-    """The arrays whose names start with one of `wanted`. Floats arrive as float32."""
+def read_npz(blob: Blob, wanted: tuple[str, ...], narrow: bool) -> Columns:
+    """The arrays whose names start with one of `wanted`. `narrow` makes floats float32."""
     arrays: Columns = {}
     with blob.open() as file:
         try:
@@ -30,7 +30,7 @@ def read_npz(blob: Blob, wanted: tuple[str, ...]) -> Columns:
                     # Opening also checks the name against the member's own copy of it.
                     with archive.open(member) as data:
                         if name.startswith(wanted):
-                            arrays[name] = _read_array(f"{name} in {blob.name}", data, room)
+                            arrays[name] = _read_array(f"{name} in {blob.name}", data, room, narrow)
         except TrajectoryError:
             raise
         except _BAD_HEADER as error:
@@ -50,7 +50,7 @@ def _check_directory(blob: Blob, file: IO[bytes], listed: int) -> None:
         raise TrajectoryError(f"{blob.name} is damaged (its list of arrays is incomplete); {AGAIN}")
 
 
-def _read_array(label: str, data: IO[bytes], room: int) -> Array:
+def _read_array(label: str, data: IO[bytes], room: int, narrow: bool) -> Array:
     is_first_version = np.lib.format.read_magic(data) == (1, 0)
     formats = np.lib.format
     read_header = (
@@ -69,7 +69,7 @@ def _read_array(label: str, data: IO[bytes], room: int) -> Array:
             f"{label} unpacks to {format_size(count * dtype.itemsize)}, past the limit of "
             f"{format_size(limits.ARRAY_BYTES)} for one file; split the trajectory"
         )
-    narrow = dtype.kind == "f" and not label.startswith("reward")
+    narrow = narrow and dtype.kind == "f" and not label.startswith("reward")
     array = np.empty(count, np.float32 if narrow else dtype)
     size = max(_BLOCK_BYTES // max(dtype.itemsize, 1), 1)
     with np.errstate(over="ignore", invalid="ignore"):

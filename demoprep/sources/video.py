@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import av
 from av.container import InputContainer
@@ -37,7 +37,8 @@ class Decoder:
             # A decoder with threads that is alive at a fork hangs the child, and jobs are parallel.
             stream.codec_context.thread_count = 1
             size = (stream.codec_context.height, stream.codec_context.width)
-            for frame in self._decode(container, stream):
+            packets = _packets(self._video, container, stream)
+            for frame in (frame for packet in packets for frame in packet.decode()):
                 if frame.is_corrupt or (frame.height, frame.width) != size:
                     fault = "is damaged" if frame.is_corrupt else "changes its frame size"
                     raise TrajectoryError(
@@ -48,17 +49,6 @@ class Decoder:
                     yield self.newest()
                     number = next(wanted, None)
                 self.count += 1
-
-    def _decode(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        is_h264 = stream.codec_context.name == "h264"
-        for packet in container.demux(stream):
-            # H.264 never holds a run of zeros, and a half-finished download does. The decoder
-            # often makes pictures of them without a complaint.
-            if is_h264 and _HOLE in bytes(packet).rstrip(b"\0"):
-                raise TrajectoryError(
-                    f"{self._video.name} is damaged at frame {self.count}; {AGAIN}"
-                )
-            yield from packet.decode()
 
     def newest(self) -> Array:
         """The frame decoded last, as (H, W, 3) RGB."""
@@ -73,6 +63,23 @@ def count_frames(video: Blob) -> int:
     for _ in decoder.frames(()):
         pass
     return decoder.count
+
+
+def count_packets(video: Blob) -> int:
+    """Those that are meant to be shown. It is quick, and usually the number of frames."""
+    video.check_sum()
+    with _opened(video, _PROBE_ONLY) as (container, stream):
+        return sum(bool(p.size) and not p.is_discard for p in _packets(video, container, stream))
+
+
+def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
+    is_h264 = stream.codec_context.name == "h264"
+    for packet in container.demux(stream):
+        # H.264 never holds a run of zeros, and a half-finished download does. The decoder often
+        # makes pictures of them without a complaint.
+        if is_h264 and _HOLE in bytes(packet).rstrip(b"\0"):
+            raise TrajectoryError(f"{video.name} is damaged near byte {packet.pos}; {AGAIN}")
+        yield packet
 
 
 def frame_shape(video: Blob) -> FrameShape:

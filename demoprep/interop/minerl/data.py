@@ -1,0 +1,237 @@
+"""The `minerl.data` of MineRL 0.4.4, straight from the recordings and a few frames at a time."""
+
+import itertools
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from demoprep import checks
+from demoprep.errors import TrajectoryError, UsageError, listing
+from demoprep.interop.minerl._steps import Step, collate, item, own_arrays, steps
+from demoprep.sources.find import find
+from demoprep.sources.minerl import BLACKLISTED, BLACKLISTED_NAME, MineRLRecording
+from demoprep.sources.recording import ignore
+
+__all__ = ["BufferedBatchIter", "DataPipeline", "make"]
+log = logging.getLogger("demoprep")
+_PUBLISHED = re.compile(
+    r"MineRL((Treechop|(Navigate(Extreme)?|ObtainIronPickaxe|ObtainDiamond)(Dense)?)(VectorObf)?"
+    r"|Basalt(FindCave|MakeWaterfall|CreateVillageAnimalPen|BuildVillageHouse))-v0"
+)
+
+
+def make(
+    environment: str | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    num_workers: int = 4,
+    worker_batch_size: int = 32,
+    minimum_size_to_dequeue: int = 32,
+    force_download: bool = False,
+) -> "DataPipeline":
+    """One environment's recordings under the root `data_dir`, or else under MINERL_DATA_ROOT.
+
+    The other arguments are accepted for old programs, and do nothing.
+    """
+    if not (root := data_dir or os.environ.get("MINERL_DATA_ROOT")):
+        raise UsageError("no data root is given; pass data_dir, or set MINERL_DATA_ROOT")
+    if not os.path.isdir(root):
+        raise FileNotFoundError(f"the data root {root} does not exist; check the path")
+    for path in Path(root, str(environment)), Path(root, f"{environment}.tar"):
+        if environment and path.exists():
+            return DataPipeline(path, environment)
+    present = listing(sorted(path.name for path in Path(root).glob("MineRL*")), 12) or "none"
+    kind = FileNotFoundError if _PUBLISHED.fullmatch(str(environment)) else KeyError
+    raise kind(f"{root} has no environment {environment}; it has {present}")
+
+
+class DataPipeline:
+    """What `make` returns."""
+
+    def __init__(self, data_directory: str | os.PathLike[str], environment: str) -> None:
+        self.data_dir, self.environment = os.fspath(data_directory), environment
+        self.spec = SimpleNamespace(name=environment, id=environment)
+        found = _recordings(self.data_dir).items()
+        self._recordings = {name: one for name, one in found if BLACKLISTED_NAME not in name}
+
+    @cached_property
+    def observation_space(self) -> Any:
+        return self._space(0)
+
+    @cached_property
+    def action_space(self) -> Any:
+        return self._space(1)
+
+    def get_trajectory_names(self) -> list[str]:
+        """In an order that `np.random.seed` fixes."""
+        names = list(self._recordings)
+        np.random.shuffle(names)
+        return names
+
+    def load_data(
+        self,
+        stream_name: str,
+        skip_interval: int = 0,
+        include_metadata: bool = False,
+        include_monitor_data: bool = False,
+    ) -> Iterator[list[Any]]:
+        """One trajectory's steps, by name or path, as [obs, action, reward, next_obs, done]."""
+        if include_monitor_data:
+            raise UsageError("no published task has monitor data; leave out include_monitor_data")
+        if skip_interval:
+            log.warning("skip_interval does nothing, as in MineRL; convert with --frame-skip")
+        recording = self._find(os.fspath(stream_name))
+        try:
+            recording.check_alignment(len(recording.load(ignore)))
+            path = os.path.join(self.data_dir, stream_name)
+            metadata = [{"stream_name": path} | recording.read_metadata()] * include_metadata
+        except TrajectoryError as error:
+            kind = FileNotFoundError if " is missing" in str(error) else TrajectoryError
+            raise kind(f"{stream_name}: {error}") from None
+        for step in _named_steps(recording):
+            yield item(step) + metadata
+
+    def batch_iter(
+        self,
+        batch_size: int,
+        seq_len: int,
+        num_epochs: int = -1,
+        preload_buffer_size: int = 2,
+        seed: int | None = None,
+    ) -> Iterator[list[Any]]:
+        """The five with leading axes (batch_size, seq_len). Each row goes on from batch to batch.
+
+        An epoch joins the trajectories in a new order, and gives each row an equal stretch. It
+        loses fewer than batch_size * seq_len steps. `num_epochs` of 0 or less goes on for ever.
+        """
+        shape = checks.whole("batch_size", batch_size), checks.whole("seq_len", seq_len)
+        batches, rng = self._total(batch_size * seq_len) // (batch_size * seq_len), _rng(seed)
+        for _ in range(num_epochs) if num_epochs > 0 else itertools.count():
+            order, share = self._shuffled(rng), batches * seq_len
+            rows = [self._stretch(order, n * share, (n + 1) * share) for n in range(batch_size)]
+            for _ in range(batches):
+                yield collate([s for row in rows for s in itertools.islice(row, seq_len)], shape)
+            for row in rows:  # a video's last checks come after its last step
+                next(row, None)
+
+    @cached_property
+    def _lengths(self) -> dict[str, int]:
+        """The steps of each usable trajectory. The others are logged, once."""
+        lengths, kinds = {}, {}
+        for name, recording in self._recordings.items():
+            try:
+                length = len(recording.load(ignore))
+                recording.check_alignment(length)
+                kinds[name] = (frozenset(own_arrays(recording)), recording.frame_shape())
+                lengths[name] = length
+            except TrajectoryError as error:
+                log.warning("skipped %s: %s", name, error)
+        counts = Counter(kinds.values())
+        usual = max(counts, key=lambda kind: (counts[kind], len(kind[0])), default=None)
+        for name in (name for name, kind in kinds.items() if kind != usual):
+            log.warning("skipped %s: its keys or frame size are not those of the rest", name)
+            del lengths[name]
+        return lengths
+
+    def _total(self, needed: int) -> int:
+        if (total := sum(self._lengths.values())) < needed:
+            raise UsageError(f"one batch needs {needed:,} steps, and {self.data_dir} has {total:,}")
+        return total
+
+    def _shuffled(self, rng: np.random.Generator) -> list[str]:
+        names = list(self._lengths)
+        return [names[number] for number in rng.permutation(len(names))]
+
+    def _stretch(self, order: list[str], start: int, stop: int) -> Iterator[Step]:
+        """Steps `start` to `stop` of these trajectories, joined."""
+        for name in order:
+            length = self._lengths[name]
+            if start < length and stop > 0:
+                yield from _named_steps(self._recordings[name], max(start, 0), min(stop, length))
+            start, stop = start - length, stop - length
+
+    def _find(self, name: str) -> MineRLRecording:
+        if BLACKLISTED_NAME in name:
+            raise RuntimeError(f"{name}: {BLACKLISTED}")
+        if name in self._recordings:
+            return self._recordings[name]
+        if "/" in name and os.path.isdir(name) and len(found := _recordings(name)) == 1:
+            return next(iter(found.values()))
+        raise FileNotFoundError(f"there is no trajectory {name}; see get_trajectory_names()")
+
+    def _space(self, part: int) -> Any:
+        from demoprep.interop.minerl._gym import space_of
+
+        self._total(1)
+        return space_of(next(self.load_data(next(iter(self._lengths))))[part])
+
+
+class BufferedBatchIter:
+    """Batches of single steps, shuffled among `buffer_target_size` at a time."""
+
+    def __init__(self, data_pipeline: DataPipeline, buffer_target_size: int = 50000) -> None:
+        self.data_pipeline = data_pipeline
+        self.buffer_target_size = checks.whole("buffer_target_size", buffer_target_size)
+
+    def buffered_batch_iter(
+        self,
+        batch_size: int,
+        num_epochs: int | None = None,
+        num_batches: int | None = None,
+        *,
+        sequential: bool = False,
+        seed: int | None = None,
+    ) -> Iterator[tuple[Any, ...]]:
+        """The five with a leading axis of `batch_size`. Give `num_epochs` or `num_batches`.
+
+        Steps that do not fill a batch go on into the next epoch. With `sequential`, trajectories
+        come one at a time and in order, in a new order of trajectories each epoch.
+        """
+        if (num_epochs is None) == (num_batches is None):
+            raise AssertionError("give exactly one of num_epochs and num_batches")
+        total = self.data_pipeline._total(checks.whole("batch_size", batch_size))
+        if num_batches is None:
+            num_batches = checks.whole("num_epochs", num_epochs, 0) * total // batch_size
+        stream = self._steps(total, 1 if sequential else self.buffer_target_size, _rng(seed))
+        for _ in range(checks.whole("num_batches", num_batches, 0)):
+            yield tuple(collate(list(itertools.islice(stream, batch_size)), (batch_size,)))
+
+    def _steps(self, total: int, room: int, rng: np.random.Generator) -> Iterator[Step]:
+        size = -(-total // -(-total // room))  # equal parts, so that none is hardly shuffled
+        while True:
+            epoch = self.data_pipeline._stretch(self.data_pipeline._shuffled(rng), 0, total)
+            while buffer := list(itertools.islice(epoch, size)):
+                rng.shuffle(buffer)
+                while buffer:
+                    yield buffer.pop()
+
+
+def _recordings(path: str) -> dict[str, MineRLRecording]:
+    found = find(path)
+    for one in found.skipped:
+        log.warning("skipped %s: %s", one.name, one.reason)
+    return {name: one for name, one in found.recordings.items() if isinstance(one, MineRLRecording)}
+
+
+def _named_steps(
+    recording: MineRLRecording, start: int = 0, stop: int | None = None
+) -> Iterator[Step]:
+    name = recording.origin.name
+    try:
+        yield from steps(recording, partial(log.warning, "warning: %s: %s", name), start, stop)
+    except TrajectoryError as error:
+        raise TrajectoryError(f"{name}: {error}") from None
+
+
+def _rng(seed: int | None) -> np.random.Generator:
+    """Without a seed it follows `np.random.seed`, which is what old programs set."""
+    return np.random.default_rng(
+        np.random.randint(2**31) if seed is None else checks.whole("seed", seed, 0)
+    )

@@ -1,0 +1,123 @@
+"""The few episodes and transitions that the page shows as pictures."""
+
+import itertools
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from demoprep.arrays import Array
+from demoprep.errors import TrajectoryError
+from demoprep.pipeline.convert import convert
+from demoprep.reader.build import Rows
+from demoprep.reader.dataset import Dataset, open
+from demoprep.report.contents import Contents
+from demoprep.shaping.images import shape_image
+from demoprep.sources.recording import ignore
+from demoprep.store.manifest import EpisodeRecord
+from demoprep.trajectory import Trajectory, head
+
+_EPISODES = 4
+_SOURCE_TICKS = 600  # decoded of each recording
+_SHORT_RECORDING = 8000  # without a frame count in its metadata, a video is decoded whole
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One episode as a dataset of its own. Of a source it may hold only the first ticks."""
+
+    record: EpisodeRecord
+    reason: str
+    dataset: Dataset
+
+    @property
+    def is_whole(self) -> bool:
+        return self.dataset.episodes[0].steps == self.record.steps
+
+    def steps(self) -> Rows:
+        steps = np.arange(self.dataset.episodes[0].steps)
+        return self.dataset._parts()[1].step_rows(steps, np.zeros_like(steps), steps)
+
+    def rows(self) -> Rows:
+        return self.dataset._parts()[1].rows(np.arange(len(self.dataset)))
+
+    def frames(self, steps: Array) -> Array | None:
+        if not (frame := self.dataset._spaces.frame):
+            return None
+        out = np.empty((1, 1, len(steps), *frame), np.uint8)
+        self.dataset._parts()[1].frames(self.steps().place[:, :1], steps[None, None], out)
+        frames: Array = out[0, 0]
+        return frames
+
+
+@contextmanager
+def samples(contents: Contents, warned: set[str]) -> Iterator[list[Sample]]:
+    episodes = contents.episodes
+    if contents.manifest:
+        with open(contents.path) as dataset:
+            chosen = _choose(episodes, warned)
+            yield [Sample(e, why, dataset.subset([e.name])) for e, why in chosen]
+        return
+    short = [episode for episode in episodes if episode.ticks <= _SHORT_RECORDING]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        made = []
+        for number, (episode, why) in enumerate(_choose(short or episodes, warned)):
+            try:
+                beginning = _beginning(contents, episode)
+            except TrajectoryError:
+                continue  # `convert` names it; the page has the others
+            made.append(
+                Sample(
+                    episode, why, convert(beginning, f"{scratch}/{number}", contents.spaces.recipe)
+                )
+            )
+        yield made
+
+
+def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[EpisodeRecord, str]]:
+    by_length = sorted(episodes, key=lambda episode: episode.steps)
+    by_return = sorted(episodes, key=lambda episode: episode.raw_return)
+    wishes = [(by_length[len(episodes) // 2], "median length")]
+    if by_return[0].raw_return < by_return[-1].raw_return:
+        wishes += [(by_return[-1], "highest return"), (by_return[0], "lowest return")]
+    wishes += [(episode, "has a warning") for episode in episodes if episode.name in warned][:3]
+    wishes += [(by_length[-1], "longest"), (by_length[0], "shortest")]
+    chosen: dict[str, tuple[EpisodeRecord, str]] = {}
+    for wish in wishes:
+        chosen.setdefault(wish[0].name, wish)
+    return list(chosen.values())[:_EPISODES]
+
+
+def _beginning(contents: Contents, episode: EpisodeRecord) -> Trajectory:
+    recording, images = contents.recordings[episode.name], contents.spaces.recipe.images
+    trajectory = recording.load(ignore)
+    ticks = min(len(trajectory), _SOURCE_TICKS)
+    with closing(recording.frames(len(trajectory), np.arange(ticks + 1), ignore)) as decoded:
+        some = decoded if ticks == len(trajectory) else itertools.islice(decoded, ticks + 1)
+        frames = np.array([shape_image(frame, images) for frame in some])
+    return replace(head(trajectory, ticks), frames=frames)
+
+
+def telling_rows(chosen: list[Sample]) -> list[tuple[Sample, int, str]]:
+    """Rows in which a fault of alignment would show, each with what to look for."""
+    found: dict[str, tuple[Sample, int]] = {}
+    for sample in (one for one in chosen if len(one.dataset)):
+        rows = sample.rows()
+        camera = sample.dataset._parts()[1].controls(rows.place, rows.step).get("camera")
+        is_step = rows.duration == 1
+        scores = {
+            "The largest reward: it is earned between these two stacks": rows.raw_reward * is_step,
+            "A macro with a reward": np.abs(rows.raw_reward) * ~is_step,
+            "A macro": (rows.duration - 1) * (rows.raw_reward == 0) * (rows.step > 3),
+            "The sharpest turn: only next_obs shows its effect": np.zeros(1)
+            if camera is None
+            else np.abs(camera).max(axis=1) * is_step * (rows.step > 3),
+            "An episode's first row, with its padding": rows.step == 0,
+            "An episode's last row": (rows.step + rows.duration == rows.length) * sample.is_whole,
+        }
+        for title, score in scores.items():
+            if score.max() > 0:
+                found.setdefault(title, (sample, int(score.argmax())))
+    return [(sample, row, title) for title, (sample, row) in found.items()]
