@@ -75,20 +75,34 @@ def table(name: str, value: object, known: Iterable[str] | None = None) -> dict[
     return dict(value)
 
 
+def array(name: str, values: Any) -> Array:
+    """Numbers or text as an array. A tensor may be on any device, and may need a gradient."""
+    try:
+        if hasattr(values, "detach"):
+            values = values.detach().cpu()
+        found = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} must be an array, or rows of one shape ({error!s:.90})") from None
+    if found.dtype.hasobject:
+        raise UsageError(f"{name} must hold numbers, not {values!r:.60}")
+    return found
+
+
 def integers(name: str, values: ArrayLike) -> Array:
     """A new one-dimensional int64 array. One integer counts as a list of one."""
-    array = np.asarray(values)
-    if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+    found = array(name, values)
+    if found.ndim > 1 or (found.size and found.dtype.kind not in "iu"):
         raise UsageError(
-            f"{name} must be a list of integers, not {array.dtype} of shape {array.shape}"
+            f"{name} must be a list of integers, not {found.dtype} of shape {found.shape}"
         )
-    return array.astype(np.int64).reshape(-1)
+    return found.astype(np.int64).reshape(-1)
 
 
 def positions(name: str, values: ArrayLike, count: int) -> Array:
     """Integers from 0 to `count` - 1."""
-    array = integers(name, values)
-    if array.size and (array.min() < 0 or array.max() >= count):
-        wrong = array[(array < 0) | (array >= count)][0]
+    found = integers(name, values)
+    # As unsigned, a negative number is a very large one.
+    if found.size and (np.maximum.reduce(found.view(np.uint64)) >= count):
+        wrong = found[(found < 0) | (found >= count)][0]
         raise IndexError(f"{name}: {wrong} is out of range; there are {count:,}, counted from 0")
-    return array
+    return found

@@ -9,7 +9,7 @@ import numpy as np
 from demoprep import checks, limits
 from demoprep.arrays import Array, Columns
 from demoprep.errors import DemoprepError, TrajectoryError, UsageError
-from demoprep.trajectory import Trajectory, is_binary
+from demoprep.trajectory import BUTTONS, Trajectory, is_binary
 
 FrameShape = tuple[int, int, int]
 HELD_ITEM = "equipped_items.mainhand.type"
@@ -90,7 +90,7 @@ class Schema:
     @classmethod
     def of(cls, trajectory: Trajectory, frame: FrameShape | None = None) -> Self:
         return cls(
-            {name: _action_field(name, values) for name, values in trajectory.actions.items()},
+            {name: _action_field(name, trajectory.actions) for name in trajectory.actions},
             {name: field_of(name, values) for name, values in trajectory.observations.items()},
             frame,
         )
@@ -146,9 +146,11 @@ def field_of(name: str, values: Array) -> Field:
     return Field("enum", names=_vocabulary(name, _distinct(values)))
 
 
-def _action_field(name: str, values: Array) -> Field:
-    field = field_of(name, values)
-    is_button = field.kind == "integer" and name != "id" and is_binary(values)
+def _action_field(name: str, actions: Columns) -> Field:
+    field = field_of(name, actions[name])
+    # Ids that happen to be all 0 or 1 are still ids.
+    is_id = name == "id" or (len(actions) == 1 and name not in BUTTONS)
+    is_button = field.kind == "integer" and not is_id and is_binary(actions[name])
     return replace(field, kind="button") if is_button else field
 
 

@@ -61,6 +61,13 @@ class Trajectory:
             raise TrajectoryError(f"a trajectory's name must be text, not {name!r:.40}")
         if not isinstance(first_frame, int | np.integer) or first_frame < 0:
             raise TrajectoryError(f"first_frame must be 0 or more, not {first_frame!r}")
+        if not isinstance(observations, Mapping | None):
+            raise TrajectoryError("observations must be a dict of arrays by field name")
+        if first_frame and not isinstance(frames, str | os.PathLike):
+            raise TrajectoryError("first_frame is for a video; slice an array of frames yourself")
+        for label, value in ("truncated", truncated), ("success", success):
+            if value not in (True, False, None):
+                raise TrajectoryError(f"{label} must be True or False, not {value!r}")
         if observations and "pov" in observations:
             raise TrajectoryError("'pov' is the name of the images; pass them as frames=")
         rewards = _rewards(rewards)
@@ -142,6 +149,7 @@ def _rewards(values: ArrayLike) -> Array:
 def _actions(values: Mapping[str, ArrayLike] | ArrayLike, ticks: int) -> Columns:
     if not isinstance(values, Mapping):
         bare = _array("actions", values)
+        bare = bare[:, 0] if bare.shape[1:] == (1,) and bare.dtype.kind in "iu" else bare
         values = {"id" if bare.ndim < 2 else "vector": bare}
     actions = _columns("action", values, ticks, ticks)
     if not actions:
@@ -170,6 +178,8 @@ def _columns(role: str, values: Mapping[str, ArrayLike], length: int, ticks: int
         label = f"{role} {name!r}"
         if not isinstance(name, str) or not name.strip(".") or set(name) & set("/\0"):
             raise TrajectoryError(f"{label} needs another name: text without a slash")
+        if isinstance(given, Mapping):
+            raise TrajectoryError(f"{label} is a dict; give each array a flat name, like {name}.x")
         column = _array(label, given)
         if column.shape[:1] != (length,) or column.size == 0:
             raise TrajectoryError(

@@ -12,6 +12,7 @@ from torch import nn
 
 import demoprep
 from demoprep.interop.gymnasium import RecipeEnv, SyntheticTreechop
+from demoprep.interop.torch import to_tensors
 
 
 def record(folder: Path, episodes: int, seed: int) -> Path:
@@ -39,8 +40,8 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def values(self, obs: dict[str, np.ndarray]) -> torch.Tensor:
-        """For one live observation, which has the reader's layout: channels last."""
-        return self(torch.from_numpy(obs["pov"]).movedim(-1, -3)[None])[0]
+        """For one live observation."""
+        return self(to_tensors(obs)["pov"][None])[0]
 
 
 def mean_return(env: Any, policy: Callable[[Any], Any], episodes: int) -> float:

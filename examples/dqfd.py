@@ -46,7 +46,7 @@ class Learner:
         self.optimizer.zero_grad()
         (batch.weight * loss).mean().backward()
         self.optimizer.step()
-        self.replay.update_priorities(batch.index, (one_step - taken).detach())
+        self.replay.update_priorities(batch.index, one_step - taken)
         self.updates += 1
         if self.updates % 200 == 0:
             self.target.load_state_dict(self.network.state_dict())

@@ -188,13 +188,12 @@ def trajectories(draw, most_ticks=18):
 
 
 @st.composite
-def recipes(draw, cuts=True):
+def recipes(draw, live=False):
     macro = st.lists(st.sampled_from([2, 2, 3, 3, 1]), min_size=2, max_size=4)
     macros = draw(st.lists(macro, max_size=4, unique_by=tuple))
-    episodes = [{}, {}, {"goal_return": 4}]
-    if cuts:
-        episodes += [{"cut": "last_reward"}, {"cut_ticks": 5}, {"cut": "goal", "goal_return": 4}]
-        episodes += [{"cut": "goal", "goal_return": 9, "cut_ticks": 7}]
+    episodes = [{}, {}, {"goal_return": 4}, {"cut_ticks": 5}, {"cut": "goal", "goal_return": 4}]
+    episodes += [{"cut": "goal", "goal_return": 9, "cut_ticks": 7}]
+    episodes += [] if live else [{"cut": "last_reward"}]
     operations = st.sampled_from(["scale:0.5", "clip:1", "sign", "log"])
     return {
         "frame_skip": draw(st.sampled_from([1, 1, 2, 4])),

@@ -174,3 +174,8 @@ def test_vpt_heads(out, pressed, camera, action, camera_class):
 def test_the_vpt_preset_leaves_out_null_actions(out):
     actions = {"jump": [0, 1, 0], "camera": [[0, 0.1], [0, 0], [0, 1]]}
     assert convert(out, actions, "vpt")[:].step.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("actions", [{"action": [1, 1, 1, 0]}, np.array([[1], [1], [1], [0]])])
+def test_ids_that_are_all_0_or_1_stay_as_they_are(out, actions):
+    assert convert(out, actions)[:].action.tolist() == [1, 1, 1, 0]

@@ -139,3 +139,14 @@ def test_metadata_as_saved_or_missing(source, clean, out, encoding):
     text = '\r\n{"stream_name": "café",\r\n\r\n' + path.read_text()[1:] + "\r\n"
     path.write_bytes(text.encode(encoding)) if encoding else path.unlink()
     assert_same(demoprep.convert(source, out, strict=True)[:], clean[:])
+
+
+@pytest.mark.parametrize("hole", [4096, 10**6])
+def test_a_hole_of_zeros_is_not_a_tars_end(source, tmp_path, out, hole):
+    archive = pack(source, tmp_path / "a.tar")
+    with tarfile.open(archive) as tar:
+        start = tar.getmember("MineRLTreechop-v0/v3_run-1/metadata.json").offset
+    with archive.open("r+b") as file:
+        file.seek(start)
+        file.write(bytes(hole))
+    assert [one.name for one in demoprep.convert(archive, out).skipped] == ["a.tar"]

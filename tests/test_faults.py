@@ -244,7 +244,7 @@ def test_a_source_that_changes_during_the_run(source, out, monkeypatch):
     def change(*args):
         write_minerl(source / "MineRLTreechop-v0/v3_run-1", 9, 3)
 
-    monkeypatch.setattr("demoprep.pipeline.output.Output.check_room", change)
+    monkeypatch.setattr("demoprep.pipeline.output.Output.remove_temporaries", change)
     with pytest.raises(demoprep.DemoprepError, match="v3_run-1 changed during"):
         demoprep.convert(source, out)
 
@@ -341,3 +341,35 @@ def test_gzip_gives_the_same_batches_in_less_space(source, tmp_path):
     assert (packed.path / "shard-00000.h5").stat().st_size < (
         plain.path / "shard-00000.h5"
     ).stat().st_size / 2
+
+
+@pytest.mark.parametrize("harm", [os.unlink, lambda path: os.truncate(path, 10)])
+def test_a_lost_manifest_comes_back_with_the_same_command_alone(source, out, harm):
+    expected = hashes(demoprep.convert(source, out).path)
+    harm(out / "manifest.json")
+    assert "same `demoprep convert` command again" in cli("inspect", out).err
+    assert "another conversion" in cli("convert", source, out, "--frame-stack", 2).err
+    assert hashes(demoprep.convert(source, out).path) == expected
+
+
+def test_a_video_that_is_downloaded_again_is_noticed(source, out):
+    video = source / "MineRLTreechop-v0/v3_run-1/recording.mp4"
+    whole = video.read_bytes()
+    video.write_bytes(whole[:200].ljust(len(whole), b"\0"))
+    assert len(demoprep.convert(source, out).skipped) == 1
+    video.write_bytes(whole)
+    assert "another video for v3_run-1" in cli("convert", source, out).err
+
+
+def test_a_failing_reward_function_costs_no_dataset(source, tmp_path, out):
+    before, recipe = (
+        hashes(demoprep.convert(source, out).path),
+        Recipe(actions={"count": 1}, macros={"discover": 1}),
+    )
+    for folder in out, tmp_path / "new":
+        with pytest.raises(demoprep.UsageError, match="failed"):
+            demoprep.convert(
+                source, folder, recipe, macro_reward=lambda r, n: r / 0, overwrite=True
+            )
+    assert hashes(out) == before
+    assert len(demoprep.convert(source, tmp_path / "new", recipe, macro_reward=max)) > 60

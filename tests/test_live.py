@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from helpers import BUTTONS, SAMPLE_DATA, assert_same, numbered, play, vpt_line, write_vpt
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import demoprep
@@ -85,9 +85,11 @@ def assert_playback_equals_reader(trajectory, dataset, is_old):
     )
 
 
-@given(oracle.trajectories(), oracle.recipes(cuts=False), st.booleans())
+@given(oracle.trajectories(), oracle.recipes(live=True), st.booleans())
 def test_playback_equals_the_reader(trajectories, settings, is_old):
     recipe = Recipe(**settings | {"actions": {"rules": RULES}})
+    # A live episode at its goal cannot know that a recording of it would have been broken off.
+    assume(not (trajectories[0].truncated and recipe.episodes.cut == "goal"))
     with tempfile.TemporaryDirectory() as folder:
         assert_playback_equals_reader(
             trajectories[0], demoprep.convert(trajectories[0], folder, recipe), is_old
@@ -292,3 +294,35 @@ def test_what_a_vpt_action_plays_is_labelled_with_it(tmp_path, out):
     actions = [(buttons, next(moves) if buttons % 2 else 60) for buttons in range(8641)]
     batch = relabel(dataset, actions, tmp_path / "again")
     assert list(zip(batch.action, batch.controls["camera_class"], strict=True)) == actions[1:]
+
+
+def test_plain_spaces_get_codes_and_are_checked_for_range(crafting):
+    game = Playback(crafting[0], is_old=True)
+    members = {name: spaces.Discrete(2) for name in ("forward", "use")} | {
+        "craft": spaces.Discrete(5)
+    }
+    game.action_space = spaces.Dict(members | {"camera": spaces.Box(-1, 1, (2,))})
+    with pytest.raises(UsageError, match="camera has a narrower range"):
+        RecipeEnv(game, crafting[1])
+    game.action_space["camera"] = spaces.Box(-9, 9, (2,))
+    env = RecipeEnv(game, crafting[1])
+    env.reset(options={})
+    env.step(0)
+    assert game.sent[0]["craft"] == 2 and all(action in game.action_space for action in game.sent)
+
+
+def test_after_a_failed_step_a_reset_goes_on_cleanly(crafting):
+    replay = Replay(crafting[1], capacity=9)
+    env = RecipeEnv(Playback(crafting[0]), crafting[1], replay=replay)
+    env.reset()
+    env.step(0, {"log_prob": -1.0})
+    for extras, message in ({"typo": 1}, "extras must have"), ({"log_prob": 0}, "call reset"):
+        with pytest.raises(UsageError, match=message):
+            env.step(0, extras)
+    env.reset()
+    env.step(1, {"log_prob": -2.0})
+    batch = replay[replay.indices()[-2:]]
+    assert (batch.truncated.tolist(), batch.extras["log_prob"].tolist()) == (
+        [True, False],
+        [-1, -2],
+    )

@@ -207,6 +207,9 @@ def test_an_own_trajectory_with_a_video(tmp_path, out):
     [
         ({"rewards": []}, "no steps"),
         ({"rewards": [0, np.nan]}, "NaN or infinite at tick 1"),
+        ({"success": "False"}, "True or False"),
+        ({"first_frame": 2}, "for a video"),
+        ({"observations": {"inventory": {"log": [0] * 3}}}, "flat name"),
         ({"actions": [0]}, "2 rewards need 2 rows"),
         ({"actions": {"jump": [0, 2]}}, "must be 0 or 1"),
         ({"actions": {"camera": [1, 2]}}, "pitch, yaw"),

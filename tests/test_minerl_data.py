@@ -72,6 +72,7 @@ def test_load_data(data, root):
     assert metadata["success"] == "True" and metadata["stream_name"].endswith("v3_run-1")
 
 
+@pytest.mark.filterwarnings("ignore:.*Casting input")
 @pytest.mark.parametrize("generation", [1, 3, 4])
 def test_keys_and_types_are_the_files_own(tmp_path, generation):
     write_minerl(tmp_path / "MineRLObtainDiamond-v0/run", 9, arrays=obtain_arrays(generation, 9))

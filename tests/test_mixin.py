@@ -154,3 +154,19 @@ def test_a_run_that_restarts_at_every_step_draws_the_same(sampler):
 def test_wrong_use(make, message):
     with pytest.raises(UsageError, match=message):
         make()
+
+
+def test_of_an_episode_that_was_drawn_twice_the_last_copy_wins():
+    buffer = MixInBuffer(4, 1, unit="episodes", sampler=Prioritized(alpha=1))
+    buffer.add(rows(0, 4, [1, 3]))
+    buffer.update_priorities([0, 0, 0, 0, 2, 2], [50, 50, 2, 4, 1, 1])
+    assert np.mean(buffer.sample(400)["t"] < 2) == pytest.approx(0.75, abs=0.01)
+
+
+def test_nothing_to_replay_keeps_the_new_rows():
+    buffer = MixInBuffer(10, 0.5, sampler=ActionBalanced([5]))
+    buffer.add({"action": [1]})
+    with pytest.raises(UsageError, match="no row that this sampler may draw"):
+        buffer.sample()
+    buffer.add({"action": [5]})
+    assert buffer.sample()["action"].tolist() == [1, 5, 5, 5]

@@ -182,3 +182,10 @@ def test_gray_stacks_keep_their_channel_axis(out, stack):
     pov = demoprep.convert(Trajectory("t", [0] * 5, [0] * 5, frames), out, recipe)[4].obs["pov"]
     assert pov.shape == (1, stack, 5, 7, 1)
     assert np.abs(pov[0, ..., 0] - frames[5 - stack : 5] @ [0.299, 0.587, 0.114]).max() <= 0.5001
+
+
+def test_a_broken_video_takes_no_place_in_the_top(source, out, caplog):
+    write_minerl(source / "MineRLTreechop-v0/best", 30, 9, true_video_frame_count=50)
+    dataset = demoprep.convert(source, out, Recipe(episodes={"top": 1, "exclude": "typo"}))
+    assert ([e.name for e in dataset.episodes], dataset.skipped[0].name) == (["v3_run-2"], "best")
+    assert "'typo' matches no trajectory" in caplog.text

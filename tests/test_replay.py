@@ -53,9 +53,9 @@ def plays(draw):
 
 
 def id_recipe(chosen):
-    return Recipe(
-        **chosen | {"frame_skip": 1, "episodes": {}, "actions": {"kind": "ids", "count": 4}}
-    )
+    episodes = {"goal_return": chosen["episodes"].get("goal_return")}
+    fixed = {"frame_skip": 1, "episodes": episodes, "actions": {"kind": "ids", "count": 4}}
+    return Recipe(**chosen | fixed)
 
 
 @settings(max_examples=3 * settings().max_examples)
@@ -63,16 +63,17 @@ def id_recipe(chosen):
     plays(),
     oracle.recipes(),
     st.integers(1, 4),
-    st.sampled_from([1, 3, 10, 99]),
+    st.sampled_from([0, 1, 8, 99]),
     st.sampled_from([1, 1, 5, 99]),
     st.booleans(),
 )
 def test_steps_give_the_converters_rows_also_after_the_ring_wraps(
-    episodes, chosen, n_step, capacity, chunk, macros
+    episodes, chosen, n_step, spare, chunk, macros
 ):
     with tempfile.TemporaryDirectory() as folder:
         demoprep.convert(episodes, folder, id_recipe(chosen))
         dataset = demoprep.open(folder, n_step=n_step, macros=macros)
+    capacity = max(map(len, dataset.macros.values()), default=1) + n_step - 1 + spare
     replay, expected = Replay(dataset, capacity=capacity), dataset[:]
     firsts = np.cumsum([0, *map(len, episodes)])
     starts = firsts[expected.episode] + expected.step
@@ -169,7 +170,7 @@ def test_live_frames_are_shaped_and_controls_are_what_the_id_plays(source, out):
         ({"reward": np.nan}, "reward holds NaN"),
         ({"terminated": 2}, "true or false"),
         ({"priority": np.inf}, "priority holds NaN"),
-        ({"extras": {"new": 1}}, "extras/new"),
+        ({"extras": {"new": 1}}, "extras must have"),
         ({"controls": {"idd": 1}}, "did you mean 'id'"),
         (
             {"next_obs": {"pov": np.zeros((4, 2, 2, 3), np.uint8), "tick": 1, "place": [0, 0]}},
@@ -222,7 +223,8 @@ def test_whole_episodes_convert_again(dataset, tmp_path):
     replay.extend(**part(joined([steps_of(episode) for episode in episodes]), slice(-1)))
     recipe = Recipe(macros={"discover": 2})
     again = demoprep.convert(replay.trajectories(), tmp_path / "again", recipe)
-    assert_same(again[:], demoprep.convert(episodes[1:3], tmp_path / "direct", recipe)[:])
+    direct = recipe.replace(reward={"macro_bonus": 0.1, "steps": ["log"]})
+    assert_same(again[:], demoprep.convert(episodes[1:3], tmp_path / "direct", direct)[:])
 
 
 @pytest.mark.parametrize("has_demos", [True, False])
@@ -282,8 +284,11 @@ def test_the_reference_windows(out):
     )
 
 
-@given(plays(), st.integers(1, 5), st.integers(0, 4), st.integers(1, 3), st.sampled_from([4, 99]))
-def test_the_agents_sequences_equal_the_demonstrations(episodes, length, burn_in, n_step, capacity):
+@given(
+    plays(), st.integers(1, 5), st.integers(0, 4), st.integers(1, 3), st.sampled_from([0, 3, 99])
+)
+def test_the_agents_sequences_equal_the_demonstrations(episodes, length, burn_in, n_step, spare):
+    capacity = length + n_step - 1 + spare
     with tempfile.TemporaryDirectory() as folder:
         dataset = demoprep.convert(episodes, folder, Recipe(actions={"count": 4}))
     replay = SequenceReplay(
@@ -320,9 +325,11 @@ def test_prioritized_sequences_use_the_mean_of_their_learning_steps(out):
 
 @pytest.mark.parametrize("zero_state", [False, True])
 def test_a_sequence_carries_its_first_steps_state(zero_state):
-    replay = SequenceReplay(length=5, burn_in=3, capacity=99, state=["h"], zero_state=zero_state)
+    replay = SequenceReplay(
+        length=5, burn_in=3, capacity=99, state={"h": np.zeros(2, "f4")}, zero_state=zero_state
+    )
     steps = steps_of(numbered(0, [0] * 12))
-    with pytest.raises(UsageError, match="recurrent state h"):
+    with pytest.raises(UsageError, match="extras must have .*'h'"):
         replay.extend(**steps)
     replay.extend(**steps, extras={"h": np.arange(1.0, 13)[:, None] * [1, 1]})
     expected = [[0, 0]] * 3 if zero_state else [[1, 1], [3, 3], [8, 8]]
@@ -355,3 +362,43 @@ def test_lanes_resume_across_epochs(dataset):
         state, endless = endless.state_dict(), lanes(dataset, 2, 4, epochs=None)
         endless.load_state_dict(state)
         assert_same(next(endless), expected)
+
+
+def test_episodes_of_a_recipe_with_a_skip_keep_their_ids_and_are_not_skipped_again(
+    source, out, tmp_path
+):
+    dataset = demoprep.convert(source, out, "dqfd")
+    replay, frames = Replay(dataset, capacity=20), np.zeros((9, 64, 64, 3), np.uint8)
+    replay.extend(frames[:-1], [0, 1] * 4, np.ones(8), frames[1:], np.arange(8) == 7)
+    again = demoprep.convert(replay.trajectories(), tmp_path / "a", Recipe(macros={"discover": 1}))
+    assert again.action_names[:12] == dataset.action_names and again.episodes[0].steps == 8
+    assert demoprep.open(again.path, macros=False)[:].reward == pytest.approx([np.log(2)] * 8)
+    with pytest.raises(UsageError, match="frame skip is applied already"):
+        demoprep.convert(replay.trajectories(), tmp_path / "b", "dqfd")
+
+
+def test_declared_columns_are_there_before_the_agents_first_step(dataset):
+    replay = SequenceReplay(
+        dataset, length=2, capacity=9, state={"h": np.ones(3, "f4")}, extras={"lp": 0.0}
+    )
+    batch = replay.sample(5)
+    assert_same(batch.state, {"h": np.zeros((5, 3), "f4")})
+    assert batch.extras["lp"].shape == (5, 2)
+
+
+def test_a_capacity_that_could_hold_no_row_is_refused(dataset):
+    with pytest.raises(UsageError, match="can take 11"):
+        Replay(dataset, capacity=8, n_step=10)
+    with pytest.raises(UsageError, match="can take 80"):
+        SequenceReplay(dataset, length=80, capacity=64)
+
+
+def test_equal_settings_resume_and_half_a_state_does_not(dataset):
+    state = Replay(dataset, sampler=Prioritized(alpha=1)).state_dict()
+    replay = Replay(dataset, sampler=Prioritized(alpha=np.float64(1)))
+    replay.load_state_dict(state)
+    del state["counts"]
+    with pytest.raises(UsageError, match="no saved state"):
+        replay.load_state_dict(state)
+    with pytest.raises(TypeError):
+        list(replay)

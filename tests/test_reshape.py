@@ -74,6 +74,7 @@ def test_a_fitted_part_is_fitted_again_only_when_its_inputs_change(
         ({"frame_skip": 4}, {"episodes": {"cut_ticks": 6}}, "tick 6 is inside a step"),
         ({"episodes": {"cut_ticks": 6}}, {"episodes": {"cut_ticks": "none"}}, "was cut at tick 6"),
         ({"images": {"size": [32, 32]}}, {"images": {"size": [16, 16]}}, "already resized"),
+        ({"images": {"size": [32, 32]}}, {"images": {"size": "none"}}, "already resized"),
         ({"images": {"gray": True}}, {"images": {"size": [16, 16]}}, "already gray"),
         ({"images": {"gray": True}}, {"images": {"gray": False}}, "colour cannot be had"),
     ],
@@ -107,3 +108,9 @@ def test_two_datasets_become_one(source, tmp_path, out):
     demoprep.convert(runs[2], tmp_path / "b", Recipe(gamma=0.5), overwrite=True)
     with pytest.raises(UsageError, match="differ in gamma"):
         demoprep.convert(parts, tmp_path / "mixed")
+
+
+def test_an_episode_that_is_in_two_sources_counts_once(source, tmp_path, out):
+    first = demoprep.convert(source, tmp_path / "a")
+    second = demoprep.convert(first.path, tmp_path / "b", shard_size="1GB")
+    assert_same_dataset(demoprep.convert([first.path, second.path, source], out), first)

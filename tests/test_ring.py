@@ -139,6 +139,7 @@ def test_a_ring_never_cuts_a_value_and_copies_it():
     frame[:] = 9
     ring.append(([1, 2], "longer"))
     assert ring.get_batch([0])["frame"].dtype == np.uint8
-    ring.append(([1, 300], ""))
-    batch = ring.get_batch([0, 1, 2])
-    assert batch["frame"].tolist() == [[0, 0], [1, 2], [1, 300]] and batch["word"][1] == "longer"
+    with pytest.raises(UsageError, match="holds uint8"):
+        ring.append(([1, 300], ""))
+    batch = ring.get_batch([0, 1])
+    assert batch["frame"].tolist() == [[0, 0], [1, 2]] and batch["word"][1] == "longer"

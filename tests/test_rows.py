@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
+from demoprep.shaping.custom import describe
 from demoprep.shaping.discover import discover_macros
 
 WORKED = Trajectory("worked", [0, 5, 2], [10, 5, -4])
@@ -105,7 +106,7 @@ def test_closures_with_other_constants_are_other_functions(out):
         demoprep.convert([WORKED], out, recipe, macro_reward=scaled(3))
 
 
-@pytest.mark.parametrize("function", [lambda r, n: float("nan"), lambda r, n: 1 / 0, lambda r: r])
+@pytest.mark.parametrize("function", [lambda r, n: float("nan"), lambda r, n: 1 / 0])
 def test_a_failing_custom_function_is_named(out, function):
     with pytest.raises(UsageError, match=r"<lambda>\(15.0, 2\) failed"):
         demoprep.convert([WORKED], out, Recipe(macros=WORKED_MACROS), macro_reward=function)
@@ -179,3 +180,31 @@ def test_wrong_macros(out, define, message):
     with pytest.raises(UsageError, match=message):
         demoprep.convert(id_episodes([30]), out, Recipe(macros={"define": define}))
     assert not out.exists()
+
+
+def test_a_function_of_one_argument_is_refused_at_once(out):
+    with pytest.raises(UsageError, match="must take two arguments"):
+        demoprep.convert([WORKED], out, macro_reward=lambda total: total)
+
+
+def test_the_hash_covers_tables_and_helpers_but_no_log():
+    def make(table, factor):
+        calls = []
+
+        def helper(length):
+            return table[length] * factor
+
+        def reward(total, length):
+            calls.append(length)
+            return total + helper(length)
+
+        return reward
+
+    function = make({2: 1.0}, np.float32(1))
+    before = describe(function)
+    function(1, 2)
+    assert describe(function) == before
+    assert before not in [
+        describe(make({2: 9.0}, np.float32(1))),
+        describe(make({2: 1.0}, np.float32(2))),
+    ]

@@ -218,3 +218,12 @@ def test_a_wrong_update_changes_nothing(demos, index, errors, message):
 def test_wrong_settings(make, message):
     with pytest.raises(UsageError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("share", "epsilon"), [(None, 0), (0.5, 0), (1.0, 1e-6)])
+def test_a_row_that_cannot_be_drawn_does_not_shrink_the_weights(demos, share, epsilon):
+    sampler = Prioritized(alpha=1, beta=1, epsilon=epsilon)
+    replay = Replay(demos(2), sampler=sampler, capacity=3, demo_fraction=share)
+    add(replay, [0] * 3)
+    replay.update_priorities(replay.indices(), [0.1, 0.1, 0.1, 0.1, 0])
+    assert replay.sample(20).weight.min() > 0.6

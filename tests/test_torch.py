@@ -3,7 +3,7 @@ import pytest
 from helpers import assert_same, flatten, id_episodes
 
 import demoprep
-from demoprep.replay import SequenceReplay
+from demoprep.replay import Prioritized, SequenceReplay
 
 torch = pytest.importorskip("torch")
 from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
@@ -59,3 +59,23 @@ def test_tensors_have_channels_first(dataset):
         assert_same(tensors, expected)
         assert tensors.obs["pov"].is_contiguous() and type(tensors) is type(batch)
     assert to_tensors(batch, "meta").n_step.next_obs["pov"].device.type == "meta"
+
+
+def test_live_observations_and_a_second_call(out):
+    obs = to_tensors({"pov": np.zeros((4, 8, 6, 3), np.uint8), "log": np.int64(2)})
+    assert obs["pov"].shape == to_tensors(obs, "meta")["pov"].shape == (4, 3, 8, 6)
+
+
+def test_tensors_with_gradients_go_into_a_buffer(dataset):
+    replay = SequenceReplay(dataset, length=3, sampler=Prioritized(alpha=1))
+    errors = torch.ones(1, 3, requires_grad=True)
+    replay.update_priorities(torch.tensor([2]), errors * 1e9)
+    assert replay.sample(4).index.tolist() == [2] * 4
+
+
+def test_a_loader_can_pin_every_tensor(dataset, monkeypatch):
+    pinned = []
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda self: pinned.append(self) or self)
+    batch = next(iter(TorchDataset(dataset, 4)))
+    torch.utils.data._utils.pin_memory.pin_memory(batch)
+    assert len(pinned) == len(flatten(batch))

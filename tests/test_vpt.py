@@ -143,12 +143,13 @@ def test_a_cut_last_line_warns(tmp_path, out, caplog):
     [
         ('{"mouse": ', "line 2 of run.jsonl is not valid JSON"),
         ('{"step": 1}', "line 2 .* has no 'mouse'"),
+        (json.dumps(vpt_line(["w"])).replace("key.", "\0" * 9), "line 2 .* not valid JSON"),
         ("[1]", "line 2 .* no VPT tick"),
         (json.dumps(vpt_line(dx=float("nan"))), "NaN or infinite at tick 1"),
         (json.dumps(vpt_line(hotbar=9)), "no slot 9"),
         ("x" * 2**21, "line past the limit"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_line_is_never_stepped_over(tmp_path, out, line, message):
     log = write_vpt(tmp_path / "run", [vpt_line()] * 3)
@@ -189,3 +190,9 @@ def test_the_real_log_and_video(real, tmp_path, out):
             if tick % 20 == 0 and not lines[tick]["isGuiOpen"]:
                 expected = cv2.resize(frame.to_ndarray(format="rgb24"), (128, 128))
                 assert np.abs(batch.obs["pov"][tick, 0].astype(int) - expected).max() <= 1
+
+
+def test_a_log_without_its_video_beside_minerl_data_is_named(source, out):
+    write_vpt(source / "find-cave/run", [vpt_line()]).with_suffix(".mp4").unlink()
+    (source / "training.jsonl").write_text('{"loss": 1}')
+    assert [one.name for one in demoprep.convert(source, out).skipped] == ["run"]

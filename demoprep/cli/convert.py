@@ -56,7 +56,7 @@ def command(
     from demoprep import checks
     from demoprep.cli.function_file import FunctionFile
     from demoprep.pipeline.conversion import run
-    from demoprep.pipeline.request import Request, resolve_recipe, settings_of
+    from demoprep.pipeline.request import Request, output_folder, resolve_recipe, settings_of
     from demoprep.pipeline.workers import usable_cores
     from demoprep.recipe.recipe import merge
     from demoprep.sources.find import find
@@ -74,7 +74,7 @@ def command(
     found = find(sources or None)
     size = None if shard_size is None else parse_size(shard_size)
     resolved = resolve_recipe(settings, found, function)
-    folder = Path(out).expanduser().absolute()
+    folder = output_folder(out)
     request = Request(
         found, folder, resolved, function, size, compression, strict, overwrite, not quiet
     )
@@ -95,7 +95,7 @@ def _closing(out: Path, outcome: "Outcome", seconds: float) -> str:
     from demoprep.report.summary import summarise
     from demoprep.report.text import facts
 
-    summary = summarise(dataset_contents(out, outcome.manifest))
+    summary = summarise(dataset_contents(out.expanduser(), outcome.manifest))
     heading = f"Wrote {out} in {seconds:.1f} s"
     if outcome.kept == summary["shards"]:
         heading = f"{out} is already whole; nothing was written"

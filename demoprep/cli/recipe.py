@@ -14,9 +14,9 @@ def command(source: str) -> None:
     defaults filled in.
     """
     from demoprep.recipe import Recipe, preset_names, preset_text
-    from demoprep.store.manifest import Manifest, names_dataset
+    from demoprep.store.manifest import Manifest, is_ours
 
-    if names_dataset(source):
+    if is_ours(Path(source)):
         text = Manifest.read(Path(source)).recipe.to_toml()
     elif source in preset_names() and not Path(source).is_file():
         text = preset_text(source)

@@ -40,38 +40,44 @@ class ActionFormat:
     def _misfit(self, name: str, field: Field, value: Any) -> str:
         assert self._members is not None
         if name not in self._members:
-            return f"it has no action {name}"
+            return f"it has no action {name}" if np.any(value) else ""
         space = self._members[name]
-        if field.names:
+        if field.names and not _takes_codes(space):
             known = getattr(space, "values", field.names)
             return "" if field.names[value] in known else f"its {name} has no {field.names[value]}"
         shape = tuple(getattr(space, "shape", None) or ())
         if shape != field.shape:
             return f"its action {name} has shape {shape}, not {field.shape}"
-        return (
-            f"its action {name} has no {value}"
-            if np.any(value >= getattr(space, "n", np.inf))
-            else ""
-        )
+        high = space.n - 1 if hasattr(space, "n") else getattr(space, "high", np.inf)
+        is_inside = np.all((getattr(space, "low", -np.inf) <= value) & (value <= high))
+        return "" if is_inside else f"its action {name} has a narrower range than the recipe plays"
 
     def __call__(self, ticks: Columns, tick: int) -> Any:
         """A new, complete action: what the recipe does not know is at rest."""
-        action = {name: _value(field, ticks[name][tick]) for name, field in self._fields.items()}
-        if self._members is None:
-            return action
-        members = self._members.items()
+        fields = self._fields
+        members = dict.fromkeys(fields) if self._members is None else self._members
         action = {
-            name: action[name] if name in action else _rest(name, space) for name, space in members
+            name: _value(fields[name], ticks[name][tick], space)
+            if name in fields
+            else _rest(name, space)
+            for name, space in members.items()
         }
         return action if self._bare is None else next(iter(action.values()))
 
 
-def _value(field: Field, value: Any) -> Any:
-    return field.names[value] if field.names else value.copy() if field.shape else value.item()
+def _takes_codes(space: Any) -> bool:
+    """A plain Discrete. MineRL's own enums list their `values`, and take names."""
+    return hasattr(space, "n") and not hasattr(space, "values")
+
+
+def _value(field: Field, value: Any, space: Any) -> Any:
+    if field.names and not _takes_codes(space):
+        return field.names[value]
+    return value.copy() if field.shape else value.item()
 
 
 def _rest(name: str, space: Any) -> Any:
-    if name in MINERL_ENUMS or "none" in getattr(space, "values", ()):
+    if "none" in getattr(space, "values", ()) or (name in MINERL_ENUMS and not _takes_codes(space)):
         return "none"
     if hasattr(space, "no_op"):
         return space.no_op()

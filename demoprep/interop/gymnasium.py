@@ -21,7 +21,7 @@ from demoprep.sample.render import SIDE, render
 from demoprep.sample.world import World, scripted_action
 from demoprep.shaping.actions.vpt import CAMERA_CLASSES, VptHeads
 from demoprep.shaping.custom import MacroReward
-from demoprep.shaping.ends import is_terminal
+from demoprep.shaping.ends import is_terminal, live_cut
 from demoprep.shaping.observations import encode_observations, flat_names
 from demoprep.shaping.rewards import discounts
 from demoprep.shaping.shaper import Shaper
@@ -67,6 +67,8 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         self.env, self._replay = env, replay
         self._shaper = shaper = Shaper(recipe, macro_reward)
         if replay is not None:
+            if not isinstance(replay, Buffer):
+                raise UsageError(f"replay must be a Replay or a SequenceReplay, not {replay!r:.60}")
             replay._agent.check_recipe(recipe)
         macros = shaper.macros if self._view.macros else {}
         count = len(shaper.primitives.names)
@@ -98,7 +100,7 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
             self._replay.end_episode()
         self._is_running = False
         obs, info = _reset(self.env, seed, options)
-        self._step, self._return = 0, 0.0
+        self._step, self._ticks, self._return = 0, 0, 0.0
         self._observe(obs)
         self._is_running = True
         return self._stacked(), info
@@ -108,15 +110,16 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
     ) -> tuple[Columns, float, bool, bool, Info]:
         """`extras` go to the replay buffer with each step that this action plays."""
         if not self._is_running:
-            raise UsageError("the episode is over or has not begun; call reset() first")
+            raise UsageError("the episode is over, has failed or has not begun; call reset() first")
         chosen, heads = self._checked(action)
         rewards = []
+        self._is_running = False  # if anything fails from here on, the game and we are out of step
         for primitive in self._steps_of[chosen]:
             reward, terminated, truncated, info = self._play(primitive, heads, extras)
             rewards.append(reward)
             if terminated or truncated:
-                self._is_running = False
                 break
+        self._is_running = not (terminated or truncated)
         shaped, duration = self._shaper.step_rewards(np.array(rewards)), np.array([len(rewards)])
         is_macro = np.array([len(self._steps_of[chosen]) > 1])
         reward = self._shaper.row_rewards(shaped, np.array([0]), duration, is_macro)[0]
@@ -155,6 +158,9 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         for tick in range(shaper.recipe.frame_skip):
             obs, paid, ended, timed_out, info = _five(self.env.step(self._format(ticks, tick)))
             reward, self._return = reward + float(paid), self._return + float(paid)
+            self._ticks += 1
+            if not (ended or timed_out):
+                ended, timed_out = live_cut(self._ticks, self._return, shaper.recipe.episodes)
             if ended or timed_out:
                 break
         terminated = is_terminal(ended, self._return, shaper.recipe.episodes)
@@ -204,12 +210,13 @@ def _recipe_and_view(source: Dataset | Recipe | str | os.PathLike[str]) -> tuple
 def _reset(env: Any, seed: int | None, options: Info | None) -> tuple[Any, Info]:
     """Gymnasium's `reset(seed=)` gives (obs, info); the old `reset()` gives obs alone."""
     takes = inspect.signature(env.reset).parameters
-    arguments: Info = {} if options is None else {"options": options}
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values())
+    if options and not ("options" in takes or takes_any):
+        raise UsageError("this environment's reset() takes no options; leave them out")
+    arguments: Info = {"options": options} if options else {}
     if seed is not None and "seed" not in takes and hasattr(env, "seed"):
         env.seed(seed)
-    elif seed is not None and (
-        "seed" in takes or any(p.kind is p.VAR_KEYWORD for p in takes.values())
-    ):
+    elif seed is not None and ("seed" in takes or takes_any):
         arguments["seed"] = seed
     result = env.reset(**arguments)
     return (result[0], dict(result[1])) if isinstance(result, tuple) else (result, {})

@@ -1,7 +1,7 @@
 """PyTorch: a dataset for `DataLoader`, and batches as tensors. Needs the extra `torch`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import is_dataclass
 from typing import Any, TypeVar
 
 from demoprep import checks
@@ -17,7 +17,7 @@ except ImportError:
     raise MissingExtraError("torch") from None
 
 __all__ = ["TorchDataset", "to_tensors"]
-B = TypeVar("B", bound=Batch)
+B = TypeVar("B", bound=Batch | dict[str, Any])
 
 
 class TorchDataset(IterableDataset[Batch]):
@@ -59,19 +59,31 @@ class TorchDataset(IterableDataset[Batch]):
         worker, first = get_worker_info(), int(self._epoch) * len(self)
         start, stride = (worker.id, worker.num_workers) if worker else (0, 1)
         for number in range(first + start, first + len(self), stride):
-            yield map_arrays(torch.from_numpy, self._dataset._batch(self._order.batch(number)))
+            batch = self._dataset._batch(self._order.batch(number))
+            yield _PinnableBatch(**map_arrays(torch.from_numpy, vars(batch)))
+
+
+class _PinnableBatch(Batch):
+    def pin_memory(self) -> Batch:
+        """What `DataLoader(pin_memory=True)` calls."""
+        return map_arrays(lambda tensor: tensor.pin_memory(), self)
 
 
 def to_tensors(batch: B, device: Any = None) -> B:
-    """The batch with every array a tensor on `device`, and images as (..., K, C, H, W) uint8.
+    """A batch, or a live observation, with every array a tensor on `device` and channels first.
 
-    `pov.flatten(-4, -3)` then gives the K*C channels that a convolution takes.
+    Images become (..., K, C, H, W) and stay uint8. `pov.flatten(-4, -3)` then gives the K*C
+    channels that a convolution takes.
     """
-
-    def channels_first(obs: dict[str, Any]) -> dict[str, Any]:
-        return obs | {"pov": obs["pov"].movedim(-1, -3).contiguous()} if "pov" in obs else obs
-
     moved = map_arrays(lambda values: torch.as_tensor(values, device=device), batch)
-    n_step = moved.n_step and replace(moved.n_step, next_obs=channels_first(moved.n_step.next_obs))
-    obs, next_obs = channels_first(moved.obs), channels_first(moved.next_obs)
-    return replace(moved, obs=obs, next_obs=next_obs, n_step=n_step)
+    _move_channels(moved)
+    return moved
+
+
+def _move_channels(value: Any) -> None:
+    members = vars(value) if is_dataclass(value) else value if isinstance(value, dict) else {}
+    for name, member in members.items():
+        if name == "pov" and member.shape[-1] in (1, 3):  # or else they have been moved before
+            members[name] = member.movedim(-1, -3).contiguous()
+        else:
+            _move_channels(member)

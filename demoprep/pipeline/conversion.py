@@ -66,16 +66,20 @@ def run(request: Request, jobs: int, executor: Executor | None) -> Outcome:
 class _Conversion:
     def __init__(self, request: Request, claim: Claim, output: Output, workers: Workers) -> None:
         self._request, self._claim, self._output, self._workers = request, claim, output, workers
-        episodes = request.recipe.episodes
-        self._recordings, self._excluded = select_by_name(request.found.recordings, episodes)
+        # A dataset no longer holds what its own globs left out.
+        episodes, is_first = request.recipe.episodes, not request.found.recipes
+        self._recordings, self._excluded = select_by_name(
+            request.found.recordings, episodes, is_first
+        )
         sized = [(recording, recording.size()) for recording in self._recordings.values()]
         signatures = counting(
             workers.map(_signature, sized, 8), len(sized), "listing", request.progress
         )
         self._signatures = dict(zip(self._recordings, signatures, strict=True))
+        names = [*self._signatures, *(one.name for one in request.found.skipped)]
         self._topics = {
             "another recipe": request.recipe.fingerprint,
-            "other or changed sources": digest([*self._signatures.items()])[:16],
+            "other or changed sources": digest([self._signatures, names])[:16],
             "another compression": request.compression,
             "another shard size": str(request.shard_size),
         }
@@ -84,21 +88,22 @@ class _Conversion:
         output = self._output
         self._check_source_datasets()
         plan, kept = self._earlier_work() or (self._new_plan(), {})
+        output.check_orphans(plan, self._request.overwrite)
         _report(plan.skipped, self._request.strict)
         for record in kept.values():
             self._report_shard(record)
         missing = [number for number in range(len(plan.shards)) if shard_name(number) not in kept]
         if missing:
             output.remove_temporaries()
-            replaced = [path for path in output.shard_files() if path.name not in kept]
-            output.check_room(disk_needed(plan, missing), replaced)
-            output.begin(plan, kept)
+            output.prepare(plan, kept, disk_needed(plan, missing))
             self._write(plan, missing)
         manifest = output.manifest()
         if not manifest.episodes:
             output.abandon()
             raise nothing_usable(self._request.found.paths, manifest.skipped, plan.excluded)
         output.finish()
+        if not any(episode.transitions for episode in manifest.episodes):
+            log.warning("warning: no step matches any rule, so the dataset has no transition")
         return Outcome(manifest, sum(bool(record.episodes) for record in kept.values()))
 
     def _earlier_work(self) -> tuple[Plan, dict[str, ShardRecord]] | None:
@@ -107,14 +112,14 @@ class _Conversion:
         earlier = output.plan.request if output.plan else {}
         differences = [topic for topic in self._topics if earlier.get(topic) != self._topics[topic]]
         if output.plan and not differences and not (overwrite and output.is_whole):
-            records = list(output.records.values())
+            records = [*output.records.values(), ShardRecord("", [], images=output.plan.images)]
             jobs = [(r, [self._recordings[name] for name in r.images]) for r in records]
             checks = self._workers.map(partial(_recheck, output.folder), jobs)
             states = list(counting(checks, len(jobs), "checking shards", self._request.progress))
             differences = [f"another video for {name}" for name, _ in states if name][:1]
             if not differences:
                 whole = (r for r, (_, is_whole) in zip(records, states, strict=True) if is_whole)
-                return output.plan, {record.file: record for record in whole}
+                return output.plan, {record.file: record for record in whole if record.file}
         output.check_may_replace(overwrite, " and ".join(differences))
         return None
 
@@ -128,9 +133,17 @@ class _Conversion:
             raise nothing_usable(request.found.paths, skipped, excluded)
         spaces = Spaces(fit(found.recipe, found.chosen, workers, request.progress))
         shards = plan_shards(found.chosen, spaces, request.compression, request.shard_size)
+        images = {one.name: self._recordings[one.name].image_digest() for one in found.skipped}
         each = frame_bytes(spaces, request.compression) + column_bytes(spaces)
         return Plan(
-            spaces.recipe, request.compression, self._topics, shards, each, skipped, excluded
+            spaces.recipe,
+            request.compression,
+            self._topics,
+            shards,
+            each,
+            skipped,
+            excluded,
+            images,
         )
 
     def _write(self, plan: Plan, numbers: list[int]) -> None:
@@ -144,9 +157,9 @@ class _Conversion:
         write = partial(write_shard, show=bar.show) if self._workers.is_inline else write_shard
         with closing(bar), closing(self._workers.as_finished(write, tasks, bar.poll)) as results:
             for record, temporary in results:
+                self._report_shard(record)
                 self._output.commit(record, temporary)
                 bar.finish_shard(record.file, sizes[record.file])
-                self._report_shard(record)
 
     def _task(self, plan: Plan, number: int) -> ShardTask:
         trajectories = [

@@ -2,12 +2,17 @@
 
 import os
 from concurrent.futures import Executor
-from pathlib import Path
 
 from demoprep import checks
 from demoprep.errors import UsageError
 from demoprep.pipeline.conversion import run
-from demoprep.pipeline.request import RecipeLike, Request, resolve_recipe, settings_of
+from demoprep.pipeline.request import (
+    RecipeLike,
+    Request,
+    output_folder,
+    resolve_recipe,
+    settings_of,
+)
 from demoprep.reader.dataset import Dataset, open
 from demoprep.shaping.custom import MacroReward
 from demoprep.sources.find import Sources, find
@@ -53,7 +58,7 @@ def convert(
     settings, found = settings_of(recipe), find(sources)
     request = Request(
         found,
-        Path(out).expanduser().absolute(),
+        output_folder(out),
         resolve_recipe(settings, found, macro_reward),
         macro_reward,
         None if shard_size is None else parse_size(shard_size),

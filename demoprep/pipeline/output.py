@@ -8,6 +8,7 @@ finish:  write manifest.json; remove the records and unfinished.json
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from demoprep.errors import DatasetError, listing
 from demoprep.store import files
@@ -19,6 +20,7 @@ from demoprep.store.manifest import (
     ShardRecord,
     is_ours,
     read_record,
+    shard_label,
     write_record,
 )
 from demoprep.text import format_size
@@ -32,6 +34,7 @@ class Output:
         self.plan: Plan | None = None
         self.records: dict[str, ShardRecord] = {}
         self.is_whole = False
+        self._deferred: Plan | None = None
         self.fault: DatasetError | None = None
         try:
             self._read()
@@ -63,29 +66,44 @@ class Output:
                 f"{self.folder} holds a {taken[0]} that demoprep did not write; remove it, or "
                 "choose another folder"
             )
-        if overwrite or not present:
-            return
-        if isinstance(self.fault, NewerFormatError):
+        if isinstance(self.fault, NewerFormatError) and not overwrite:
             raise self.fault
-        if self.plan:
-            what = "a dataset" if self.is_whole else "an unfinished conversion"
-            state = f"already holds {what} with {difference}"
-        else:
-            state = (
-                "holds a damaged dataset" if self.fault else f"is not empty ({listing(present, 3)})"
-            )
+        if overwrite or not present or (taken and not self.records):
+            return  # shards without a record are judged by `check_orphans`
+        what = "a dataset" if self.is_whole else "an unfinished conversion"
+        state = f"already holds {what} with {difference}"
+        self._refuse(state if self.plan else f"is not empty ({listing(present, 3)})")
+
+    def check_orphans(self, plan: Plan, overwrite: bool) -> None:
+        """Shards whose manifest is lost may be written again unasked, if they are this plan's."""
+        planned = {shard_name(number): names.keys() for number, names in enumerate(plan.shards)}
+        for path in () if overwrite or self.records else self.shard_files():
+            label = shard_label(path)
+            if label and not (
+                label[0] == plan.recipe.fingerprint and label[1] <= planned.get(path.name, set())
+            ):
+                self._refuse("holds the shards of another conversion, without their manifest")
+
+    def _refuse(self, state: str) -> NoReturn:
         raise DatasetError(
             f"{self.folder} {state}; choose another folder, or pass --overwrite, which removes "
             "only files that demoprep wrote"
         )
 
-    def check_room(self, needed: int, replaced: list[Path]) -> None:
-        free = shutil.disk_usage(self.folder).free + sum(path.stat().st_size for path in replaced)
-        if needed > free:
+    def prepare(self, plan: Plan, kept: dict[str, ShardRecord], needed: int) -> None:
+        """Check the disk, and begin. With room for both, an old dataset waits for a first shard."""
+        free = shutil.disk_usage(self.folder).free
+        replaced = sum(path.stat().st_size for path in self.shard_files() if path.name not in kept)
+        if needed > free + replaced:
             raise DatasetError(
                 f"the shards need about {format_size(needed)} of disk space, and {self.folder} has "
-                f"{format_size(free)} free; make room, or use --compression gzip or --frame-skip"
+                f"{format_size(free + replaced)} free; make room, or use --compression gzip or "
+                "--frame-skip"
             )
+        if self.is_whole and not kept and needed <= free:
+            self._deferred = plan
+        else:
+            self._begin(plan, kept)
 
     def shard_files(self) -> list[Path]:
         """The shards and records that demoprep wrote here."""
@@ -95,7 +113,7 @@ class Output:
         planned = {shard_name(number) for number in range(len(self.plan.shards))}
         return [path for path in paths if path.with_suffix(".h5").name in planned]
 
-    def begin(self, plan: Plan, kept: dict[str, ShardRecord]) -> None:
+    def _begin(self, plan: Plan, kept: dict[str, ShardRecord]) -> None:
         """Turn the folder into an unfinished conversion that holds only the kept shards."""
         if self.is_whole and self.plan:
             for record in kept.values():
@@ -112,6 +130,9 @@ class Output:
 
     def commit(self, record: ShardRecord, temporary: Path | None) -> None:
         """Only the holder of the lock renames, so a stray worker can never publish a shard."""
+        if self._deferred:
+            self._begin(self._deferred, {})
+            self._deferred = None
         self._write_record(record)
         if temporary:
             files.publish(temporary, self.folder / record.file)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from demoprep.errors import UsageError
 from demoprep.recipe.recipe import Recipe, given_settings, merge, read_settings, to_table
-from demoprep.shaping.custom import MacroReward, describe
+from demoprep.shaping.custom import MacroReward, check_arguments, describe
 from demoprep.shaping.rewards import RowRewards
 from demoprep.sources.find import Found
 from demoprep.sources.memory import OwnRecording
-from demoprep.store.manifest import Manifest, names_dataset
+from demoprep.store.manifest import Manifest, is_ours
 
 log = logging.getLogger("demoprep")
 RecipeLike = Recipe | str | os.PathLike[str] | None
@@ -54,10 +54,16 @@ class Request:
         return False
 
 
+def output_folder(out: str | os.PathLike[str]) -> Path:
+    if not os.fspath(out):
+        raise UsageError("OUT is empty; name the folder for the dataset")
+    return Path(out).expanduser().absolute()
+
+
 def settings_of(recipe: RecipeLike) -> dict[str, object]:
     """The keys that a recipe, a file or a preset gives."""
     if isinstance(recipe, str | os.PathLike):
-        is_dataset = names_dataset(recipe)
+        is_dataset = is_ours(Path(recipe))
         return to_table(Manifest.read(Path(recipe)).recipe) if is_dataset else read_settings(recipe)
     if recipe is not None and not isinstance(recipe, Recipe):
         raise UsageError(f"recipe must be a Recipe, a TOML file or a preset, not {recipe!r:.60}")
@@ -70,8 +76,9 @@ def resolve_recipe(
     """The settings laid over the recipe of a source that is a dataset."""
     if macro_reward is not None:
         settings = merge(settings, {"reward": {"macro_function": describe(macro_reward)}})
+        check_arguments(macro_reward)
     bases = [to_table(recipe) for recipe in found.recipes] or [{}]
-    if len(found.paths) > 1:  # a fit belongs to one dataset's episodes
+    if len(bases) > 1 or len(found.paths) > 1:  # a fit belongs to one dataset's episodes
         bases = [{key: base[key] for key in base if key != "fitted"} for base in bases]
     recipe, *others = (Recipe(**merge(base, settings)) for base in bases)
     for other in others:

@@ -1,11 +1,11 @@
 """The first pass: read each trajectory's small arrays, and decide which of them to convert."""
 
+import fnmatch
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import partial
 
 from demoprep.errors import DemoprepError, TrajectoryError, UsageError, listing
@@ -52,28 +52,30 @@ class Survey:
 
 
 def select_by_name(
-    recordings: dict[str, Recording], episodes: Episodes
+    recordings: dict[str, Recording], episodes: Episodes, warn: bool
 ) -> tuple[dict[str, Recording], list[Skipped]]:
     """A glob may match an episode's name, its folder's name, or `TASK/FOLDER`."""
-    kept, excluded = {}, []
+    spellings = {}
     for name, recording in recordings.items():
-        if reason := excluded_by_name(name, recording.origin.task, episodes):
-            excluded.append(Skipped(name, reason))
-        else:
-            kept[name] = recording
-    return kept, excluded
+        last = name.rpartition("/")[2]
+        spellings[name] = (name, last, f"{recording.origin.task}/{last}")
 
+    def matching(globs: tuple[str, ...]) -> set[str]:
+        found: set[str] = set()
+        for glob in globs:
+            names = {
+                n for n, forms in spellings.items() if glob in forms or fnmatch.filter(forms, glob)
+            }
+            if not names and warn:
+                log.warning("warning: the glob %r matches no trajectory", glob)
+            found |= names
+        return found
 
-def excluded_by_name(name: str, task: str, episodes: Episodes) -> str | None:
-    last = name.rpartition("/")[2]
-    spellings = (name, last, f"{task}/{last}")
-
-    def matches(globs: tuple[str, ...]) -> bool:
-        return any(one == glob or fnmatchcase(one, glob) for one in spellings for glob in globs)
-
-    if not matches(episodes.include):
-        return "its name matches nothing in episodes.include"
-    return "its name matches episodes.exclude" if matches(episodes.exclude) else None
+    reasons = dict.fromkeys(matching(episodes.exclude), "its name matches episodes.exclude")
+    others = recordings.keys() - matching(episodes.include)
+    reasons |= dict.fromkeys(others, "its name matches nothing in episodes.include")
+    kept = {name: one for name, one in recordings.items() if name not in reasons}
+    return kept, [Skipped(name, reasons[name]) for name in recordings if name in reasons]
 
 
 def survey(
@@ -94,6 +96,8 @@ def survey(
     result.drop((_filtered(one, recipe.episodes) for one in result.chosen), result.excluded)
     result.recipe = _with_default_size(recipe, result.chosen)
     result.drop(_odd_frames(result.chosen, result.recipe.images), result.skipped)
+    if recipe.episodes.top:
+        result.drop(_broken_at_top(result.chosen, recipe.episodes.top), result.skipped)
     result.drop(_below_top(result.chosen, recipe.episodes.top), result.excluded)
     for one in result.chosen:
         one.recording.check(observed_ticks(one.kept_ticks, recipe.frame_skip), result.recipe.images)
@@ -144,6 +148,19 @@ def _filtered(one: Surveyed, episodes: Episodes) -> str | None:
     return None
 
 
+def _broken_at_top(chosen: list[Surveyed], top: int) -> list[str | None]:
+    """A broken video that showed only in the second pass would take a good one's place."""
+    reasons: dict[str, str] = {}
+    for seen, one in enumerate(sorted(chosen, key=lambda one: -one.raw_return)):
+        if seen - len(reasons) == top:
+            break
+        try:
+            one.recording.check_alignment(one.ticks)
+        except TrajectoryError as error:
+            reasons[one.name] = str(error)
+    return [reasons.get(one.name) for one in chosen]
+
+
 def _below_top(chosen: list[Surveyed], top: int | None) -> list[str | None]:
     best = {one.name for one in sorted(chosen, key=lambda one: -one.raw_return)[:top]}
     return [None if one.name in best else f"it is not in the top {top} by return" for one in chosen]
@@ -166,7 +183,9 @@ def _odd_frames(chosen: list[Surveyed], images: Images) -> Iterable[str | None]:
     counts = Counter(shapes)
     usual = max(counts, key=lambda s: (counts[s], s == _MINERL_FRAME), default=None)
     for shape in shapes:
-        fix = "set --size to resize them all" if shape and usual else "convert it separately"
+        fix = "convert it separately"
+        if shape and usual:
+            fix = f"set {'--size' if shape[2] == usual[2] else '--gray'} to make them alike"
         reason = f"its frame size is {_spell(shape)}, and that of the rest {_spell(usual)}; {fix}"
         yield None if shape == usual else reason
 

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,8 @@ class _Job:
                 )
             images[planned.name] = planned.recording.image_digest()
             try:
-                episodes.append(self._convert(planned))
+                source = planned.recording.identity(planned.signature, images[planned.name])
+                episodes.append(replace(self._convert(planned), source=source))
             except TrajectoryError as error:
                 self._writer.discard()
                 skipped.append(Skipped(planned.name, str(error)))

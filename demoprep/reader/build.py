@@ -30,13 +30,15 @@ class View:
     threads: int = 1
 
     def __post_init__(self) -> None:
-        checks.whole("frame_stack", self.frame_stack, 1, limits.FRAME_STACK)
-        vars(self)["gamma"] = checks.number("gamma", self.gamma, 0, 1)
-        checks.flag("macros", self.macros)
-        checks.flag("next_obs", self.next_obs)
-        checks.whole("threads", self.threads, 1, 256)
+        vars(self).update(
+            frame_stack=checks.whole("frame_stack", self.frame_stack, 1, limits.FRAME_STACK),
+            gamma=checks.number("gamma", self.gamma, 0, 1),
+            macros=checks.flag("macros", self.macros),
+            next_obs=checks.flag("next_obs", self.next_obs),
+            threads=checks.whole("threads", self.threads, 1, 256),
+        )
         if self.n_step is not None:
-            checks.whole("n_step", self.n_step, 1, limits.N_STEP)
+            vars(self)["n_step"] = checks.whole("n_step", self.n_step, 1, limits.N_STEP)
 
     def check_gamma(self, recipe: Recipe, has_macros: bool) -> None:
         baked_in = has_macros and self.macros and recipe.reward.macro_sum == "discounted"

@@ -60,7 +60,7 @@ def open(
         next_obs: False leaves `Batch.next_obs` empty, which halves the bytes to copy.
         threads: How many threads copy or unpack the frames of one batch.
     """
-    shards = Shards(Path(path).absolute())
+    shards = Shards(Path(path).expanduser().absolute())
     recipe = shards.manifest.recipe
     view = View(
         recipe.frame_stack if frame_stack is None else frame_stack,

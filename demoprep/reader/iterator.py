@@ -12,9 +12,10 @@ from demoprep.errors import UsageError
 T = TypeVar("T")
 
 
-def check_state(state: object, settings: Mapping[str, Any]) -> None:
+def check_state(state: Any, settings: Mapping[str, Any], keys: tuple[str, ...]) -> None:
     """Refuse a state that was saved under other settings, for it would give other batches."""
-    if not isinstance(state, Mapping) or not isinstance(saved := state.get("settings"), Mapping):
+    is_whole = isinstance(state, Mapping) and state.keys() >= {"settings", *keys}
+    if not is_whole or not isinstance(saved := state["settings"], Mapping):
         raise UsageError("this is no saved state; pass what state_dict() returned")
     for key in [*settings, *saved]:
         if saved.get(key) != settings.get(key):
@@ -60,8 +61,8 @@ class Batches(Iterator[T]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from a position that an iterator with the same settings saved."""
-        check_state(state, self._settings)
-        position = checks.whole("the saved position", state.get("position"), 0)
+        check_state(state, self._settings, ("position",))
+        position = checks.whole("the saved position", state["position"], 0)
         self.close()
         self._position = position
 

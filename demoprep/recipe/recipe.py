@@ -143,7 +143,7 @@ def _still_meant(section: str, old: Table, new: Table) -> dict[str, Any]:
     """The keys of a section that a change to it leaves standing."""
     if section == "actions" and new.get("kind") not in (None, old.get("kind", "auto")):
         return {key: old[key] for key in old if key == "aggregate"}
-    if section == "reward" and (new.get("macro_bonus") or new.get("macro_function")):
+    if section == "reward" and ("macro_bonus" in new or new.get("macro_function")):
         return {key: old[key] for key in old if key not in ("macro_bonus", "macro_function")}
     return dict(old)
 

@@ -1,24 +1,27 @@
 """The agent's side of a replay buffer: steps go in, units become ready, old ones leave."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from demoprep import checks
 from demoprep.arrays import Array, Columns
-from demoprep.errors import UsageError, listing
+from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch
 from demoprep.reader.build import Builder, Rows, Storage, View
-from demoprep.recipe import Recipe
+from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.intake import Intake, Steps, as_fields, without_data
 from demoprep.replay.units import AgentUnits, Ready, RowUnits, WindowUnits
 from demoprep.replay.windows import Windows
 from demoprep.schema import FrameShape
 from demoprep.shaping.custom import MacroReward, describe
+from demoprep.shaping.ends import is_terminal, raw_return
 from demoprep.shaping.observations import flat_names
 from demoprep.shaping.shaper import Shaper
+from demoprep.sources.memory import AgentTrajectory
 from demoprep.trajectory import Trajectory
 
 Changed = Callable[[Array, Array, Array, Array], None]
@@ -33,9 +36,11 @@ class Agent:
         windows: Windows | None,
         capacity: int,
         macro_reward: MacroReward | None,
+        extras: Mapping[str, Any],
     ) -> None:
         self.fingerprint = recipe.fingerprint
-        self.required_extras: Sequence[str] = ()
+        self._extras = {k: checks.array(k, v) for k, v in checks.table("extras", extras).items()}
+        self._return = 0.0  # of the running episode, raw
         self._awaits_fields = recipe.fitted is None
         if recipe.fitted is None:
             if macro_reward and not recipe.reward.macro_function:
@@ -46,14 +51,24 @@ class Agent:
         self._macro_reward = macro_reward
         self._intake = Intake(Shaper(recipe, macro_reward))
         rule = WindowUnits(windows, view) if windows else RowUnits(self._intake.shaper, view)
+        if 0 < capacity < rule.span:
+            raise UsageError(
+                f"capacity counts steps, and one row or sequence with its n-step target can take "
+                f"{rule.span}; raise it from {capacity} to at least that"
+            )
         self.units = AgentUnits(rule, capacity)
 
     @property
     def frame(self) -> FrameShape | None:
         return self._intake.shaper.frame
 
+    def check_room(self) -> None:
+        if not self.units.capacity:
+            raise UsageError("this buffer has no room for the agent's steps; give it a capacity")
+
     def check_recipe(self, recipe: Recipe) -> None:
         """Refuse steps from a wrapper whose ids or frames mean something else."""
+        self.check_room()
         if recipe.fingerprint != self.fingerprint:
             raise UsageError(
                 "the replay buffer has another recipe than the environment; give both the same "
@@ -62,17 +77,15 @@ class Agent:
 
     def extend(self, given: dict[str, Any], changed: Changed) -> None:
         """Everything that can fail comes before the first change."""
-        if not self.units.capacity:
-            raise UsageError("this buffer has no room for the agent's steps; give it a capacity")
-        if not np.size(given["action"]):
+        self.check_room()
+        if not checks.array("action", given["action"]).size:
             return
         intake = self._intake
         if self._awaits_fields:
             recipe = without_data(intake.shaper.recipe, flat_names(as_fields(given["obs"])))
             intake = Intake(Shaper(recipe, self._macro_reward))
         steps = intake(given)
-        if missing := [key for key in self.required_extras if f"extras/{key}" not in steps.columns]:
-            raise UsageError(f"extras lacks the recurrent state {listing(missing)}; add it")
+        self._check_extras(steps.columns)
         self.units.steps.check(steps.columns)
         done = steps.terminated | steps.truncated
         self._check_continuity(steps, done)
@@ -85,12 +98,15 @@ class Agent:
         self._intake, self._awaits_fields = intake, False
         for piece, preview, (start, stop) in zip(pieces, previews, pairwise(edges), strict=True):
             if not self.units.steps.is_running:
+                self._return = 0.0
                 self.units.steps.begin({name: values[start] for name, values in steps.obs.items()})
             gone = self.units.evict(stop - start)
             self.units.steps.extend(piece)
             self._settle(gone, preview, changed)
+            self._return = raw_return(np.append(self._return, piece["raw_reward"]))
             if done[stop - 1]:
-                self.units.steps.end(bool(steps.terminated[stop - 1]))
+                ended, settings = bool(steps.terminated[stop - 1]), intake.shaper.recipe.episodes
+                self.units.steps.end(is_terminal(ended, self._return, settings))
 
     def end_episode(self, changed: Changed) -> None:
         if self.units.steps.is_running:
@@ -101,6 +117,20 @@ class Agent:
 
     def _settle(self, gone: Array, preview: tuple[Ready, int], changed: Changed) -> None:
         changed(gone, *self.units.admit(*preview))
+
+    def _extras_so_far(self) -> Columns:
+        """One value of each."""
+        stored = self.units.steps
+        return stored.group("extras/", np.array(0)) if stored.added else self._extras
+
+    def _check_extras(self, columns: Columns) -> None:
+        known = {name: value.shape for name, value in self._extras_so_far().items()}
+        given = {key[7:]: v.shape[1:] for key, v in columns.items() if key.startswith("extras/")}
+        if known != given if self.units.steps.added else not known.items() <= given.items():
+            raise UsageError(f"extras must have the names and shapes {known}, not {given}")
+        for name, example in self._extras.items():
+            if example.dtype.kind == "f":
+                columns[f"extras/{name}"] = columns[f"extras/{name}"].astype(example.dtype)
 
     def _check_continuity(self, steps: Steps, done: Array) -> None:
         """Each frame is stored once, so a missed reset would join two episodes without a sign."""
@@ -128,16 +158,23 @@ class Agent:
             parts[-1][1].episode[:] += demo_episodes
             return build(parts)
         batch = build(parts)
-        if self.units.steps.added:  # the keys must not depend on what was drawn
-            extras = self.units.steps.group("extras/", np.zeros(len(batch), np.int64))
-            batch.extras.update({name: np.zeros_like(values) for name, values in extras.items()})
+        if self._extras or self.units.steps.added:  # the keys must not depend on what was drawn
+            for name, value in self._extras_so_far().items():
+                batch.extras[name] = np.zeros((len(batch), *value.shape), value.dtype)
         return batch
 
     def trajectories(self) -> list[Trajectory]:
         whole = self.units.steps.whole_episodes(self.units.oldest)
-        return [self._trajectory(episode, terminal) for episode, terminal in whole]
+        shaper = self._intake.shaper
+        kept = to_table(shaper.recipe)
+        recipe = Recipe(
+            **{key: kept[key] for key in ("frame_stack", "padding", "gamma", "reward")},
+            actions={"kind": "ids", "names": shaper.primitives.names},
+            macros={"mode": shaper.recipe.macros.mode},
+        )
+        return [self._trajectory(*episode).shaped_by(recipe) for episode in whole]
 
-    def _trajectory(self, episode: int, terminal: bool) -> Trajectory:
+    def _trajectory(self, episode: int, terminal: bool) -> AgentTrajectory:
         stored, shaper = self.units.steps, self._intake.shaper
         first, length = int(stored.first_step(episode)), int(stored.episode_steps(episode))
         place, moments = np.array([[first], [episode]]), np.arange(length + 1)[:, None]
@@ -150,7 +187,7 @@ class Agent:
         controls: Columns = stored.group("controls/", numbers)
         actions = {name: shaper.controls[name].decode(values) for name, values in controls.items()}
         actions = {name: values for name, values in actions.items() if _is_per_tick(shaper, name)}
-        return Trajectory(
+        return AgentTrajectory(
             f"agent-{episode:06d}",
             actions | {"id": stored.column("action", numbers)},
             stored.column("raw_reward", numbers),
@@ -161,10 +198,10 @@ class Agent:
 
     def state_dict(self) -> dict[str, Any]:
         recipe = None if self._awaits_fields else self._intake.shaper.recipe.to_toml()
-        return {"units": self.units.state_dict(), "recipe": recipe}
+        return {"units": self.units.state_dict(), "recipe": recipe, "return": self._return}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._awaits_fields = state["recipe"] is None
+        self._awaits_fields, self._return = state["recipe"] is None, state["return"]
         if state["recipe"]:
             recipe = Recipe(**tomllib.loads(state["recipe"]))
             self._intake = Intake(Shaper(recipe, self._macro_reward))

@@ -27,6 +27,7 @@ from demoprep.replay.samplers import (
     Sampler,
     check_errors,
     check_sampler,
+    sampler_settings,
 )
 from demoprep.replay.windows import Windows
 from demoprep.shaping.custom import MacroReward
@@ -40,6 +41,7 @@ class Buffer(Generic[B]):
     """All that does not depend on whether the unit is a row or a sequence."""
 
     _windows: Windows | None = None
+    __iter__ = None  # ids have gaps, so counting up through `__getitem__` would stop early
 
     def __init__(
         self,
@@ -52,6 +54,7 @@ class Buffer(Generic[B]):
         n_step: int | None = None,
         recipe: Recipe | None = None,
         macro_reward: MacroReward | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self._sampler, self._rng = check_sampler(sampler), new_rng(seed)
         self._dataset, self._share = dataset, demo_fraction
@@ -61,7 +64,7 @@ class Buffer(Generic[B]):
         if demo_fraction is not None:
             self._fraction(0)
         self._view = view
-        self._agent = Agent(recipe, view, self._windows, capacity, macro_reward)
+        self._agent = Agent(recipe, view, self._windows, capacity, macro_reward, extras or {})
         self._open()
         self._demos = self._count_demos()
         parts = Parts(self._demos, self._demo_actions, self._agent.units.slots)
@@ -98,11 +101,15 @@ class Buffer(Generic[B]):
             priority: An error, as for `update_priorities`, for the rows that start at this step.
                 By default they get the largest priority so far.
         """
-        step: dict[str, Any] = {"obs": dict(as_fields(obs)), "next_obs": dict(as_fields(next_obs))}
+        step: dict[str, Any] = {"obs": as_fields(obs), "next_obs": as_fields(next_obs)}
         step |= {"action": action, "reward": reward, "terminated": terminated}
-        step |= {"truncated": truncated, "priority": priority}
-        step |= {"controls": controls and dict(controls), "extras": extras and dict(extras)}
-        self.extend(**map_arrays(lambda value: np.asarray(value)[None], step))
+        step |= {
+            "truncated": truncated,
+            "priority": priority,
+            "controls": controls,
+            "extras": extras,
+        }
+        self.extend(**{name: _as_one_of_many(name, value) for name, value in step.items()})
 
     def extend(
         self,
@@ -140,10 +147,8 @@ class Buffer(Generic[B]):
                 "the buffer is empty, or has no row that this sampler may draw; add steps first "
                 "(a row waits for its macro and its n-step target)"
             )
-        fixed = None
-        if self._share is not None and has_demos and has_agent:
-            # Rounded at random, so that the share holds on average in small batches too.
-            fixed = min(int(self._fraction(self._batches) * count + self._rng.random()), count)
+        is_mixed = self._share is not None and has_demos and has_agent
+        fixed = self._fraction(self._batches) if is_mixed else None
         demos, slots, weights = draws.draw(count, fixed, self._rng, self._batches)
         np.add.at(
             self._times_drawn,
@@ -212,12 +217,16 @@ class Buffer(Generic[B]):
     def trajectories(self) -> list[Trajectory]:
         """The agent's episodes that have ended and are still whole, to convert with new macros.
 
-        Each step is one tick, its frames are already shaped, and its action is the field `id`.
+        Each step is one tick, with shaped frames and its action as the field `id`. `convert` takes
+        the action names, stack, gamma and reward settings that are not given from this buffer.
         """
         return self._agent.trajectories()
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of all but the demonstrations, as NumPy arrays and plain values."""
+        """A copy of all but the demonstrations, as NumPy arrays and plain values.
+
+        Save it with pickle. `torch.load` reads NumPy arrays only with `weights_only=False`.
+        """
         return {
             "settings": self._settings(),
             "rng": self._rng.bit_generator.state,
@@ -229,7 +238,7 @@ class Buffer(Generic[B]):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the batches that a buffer with the same settings would have drawn next."""
-        check_state(state, self._settings())
+        check_state(state, self._settings(), ("rng", "agent", "draws", "times_drawn", "counts"))
         self._agent.load_state_dict(state["agent"])
         self._draws.load_state_dict(state["draws"])
         self._rng.bit_generator.state = state["rng"]
@@ -253,7 +262,7 @@ class Buffer(Generic[B]):
         return {
             "dataset": None if self._dataset is None else self._dataset._identity,
             "recipe": self._agent.fingerprint,
-            "sampler": repr(self._sampler),
+            **sampler_settings(self._sampler),
             "capacity": self._agent.units.capacity,
             "demo_fraction": "a schedule" if callable(self._share) else self._share,
             **{key: value for key, value in vars(self._view).items() if key != "threads"},
@@ -299,6 +308,12 @@ class Buffer(Generic[B]):
 
 
 _ONCE = np.uint32(1)
+
+
+def _as_one_of_many(name: str, value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _as_one_of_many(f"{name}[{key!r}]", item) for key, item in value.items()}
+    return None if value is None else checks.array(name, value)[None]
 
 
 def _recipe_and_view(

@@ -70,13 +70,19 @@ class Intake:
 
     def __call__(self, given: dict[str, Any]) -> Steps:
         plain = {key: given[key] for key in ("action", "reward", "terminated", "truncated")}
-        values = as_columns({key: value for key, value in plain.items() if value is not None})
+        values = as_columns(
+            {
+                key: value
+                for key, value in plain.items()
+                if value is not None or key in ("action", "reward")
+            }
+        )
         count = len(values["action"])
         action = self._actions(values["action"])
         raw = check_errors("reward", values["reward"], count)
         priority = given["priority"]
-        controls = self._controls(action, given["controls"] or {})
-        extras = checks.table("extras", given["extras"] or {})
+        controls = self._controls(action, {} if given["controls"] is None else given["controls"])
+        extras = checks.table("extras", {} if given["extras"] is None else given["extras"])
         obs, next_obs = (
             encode_observations(self.shaper, key, as_fields(given[key]), count)
             for key in ("obs", "next_obs")

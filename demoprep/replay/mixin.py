@@ -14,6 +14,7 @@ from demoprep.replay.samplers import (
     ActionBalanced,
     Sampler,
     check_sampler,
+    sampler_settings,
 )
 from demoprep.replay.windows import Windows
 
@@ -32,7 +33,8 @@ class MixInBuffer:
         unit: "timesteps"; "sequences", which come out as (B, T, ...) with the masks `valid` and
             `learn`; or "episodes", which come out whole, one after the other. The last two find
             episode ends in the columns `done`, `terminated` and `truncated`.
-        length, burn_in: The shape of sequences.
+        length, burn_in: The shape of sequences. Each `add` starts a new one, so that all of its
+            rows are in the next batch; only the burn-in reaches back into earlier ones.
         zero_state: Columns, such as a recurrent state, that come out of sequences as zeros.
         mode: "independent" keeps a buffer for each policy. In "lockstep" all policies add equally
             many rows at once, and get the same timesteps.
@@ -70,6 +72,7 @@ class MixInBuffer:
             check_sampler(sampler),
             checks.words("zero_state", zero_state),
         )
+        checks.whole("capacity, which counts steps,", capacity, self._settings.windows.length)
         self._is_lockstep = checks.choice("mode", mode, ("independent", "lockstep")) == "lockstep"
         self._rng = new_rng(seed)
         self._stores: dict[str, Store] = {}
@@ -112,6 +115,8 @@ class MixInBuffer:
         count = None if count is None else checks.whole("count", count)
         if not len(self):
             raise UsageError("the buffer is empty; add a batch before sampling")
+        if not all(store.can_sample() for store in self._stores.values()):
+            raise UsageError("the buffer has no row that this sampler may draw; add some first")
         batch: Policies = {}
         for store in self._stores.values():
             batch |= store.sample(count, self._rng) if len(store) else {}
@@ -139,12 +144,13 @@ class MixInBuffer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        check_state(state, self._described())
+        check_state(state, self._described(), ("rng", "is_plain", "stores"))
         self._stores = {
             key: Store.restored(self._settings, one) for key, one in state["stores"].items()
         }
         self._rng.bit_generator.state, self._is_plain = state["rng"], state["is_plain"]
 
     def _described(self) -> dict[str, Any]:
-        described = {key: repr(value) for key, value in vars(self._settings).items()}
+        described = vars(self._settings) | sampler_settings(self._settings.sampler)
+        described |= vars(described.pop("windows"))
         return described | {"mode": "lockstep" if self._is_lockstep else "independent"}

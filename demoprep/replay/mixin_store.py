@@ -144,6 +144,9 @@ class Store:
     def _oldest(self) -> int:
         return max(self._added - self._settings.capacity, 0)
 
+    def can_sample(self) -> bool:
+        return not len(self) or not self._settings.replay_ratio or self._draws.has(AGENT)
+
     def sample(self, count: int | None, rng: np.random.Generator) -> Policies:
         ratio, new = self._settings.replay_ratio, np.array(self._new, np.int64)
         if ratio < 1:
@@ -189,7 +192,10 @@ class Store:
         else:
             values = np.abs(check_errors("errors", errors, len(ids)))
         if self._settings.unit == "episodes":
-            which = np.unique(ids, return_inverse=True)[1]
+            # A new copy of an episode begins with another id, or after all of its steps.
+            run = np.flatnonzero(np.diff(ids, prepend=-1))
+            within = np.arange(len(ids)) - run.repeat(np.diff(run, append=len(ids)))
+            which = np.cumsum(within % np.maximum(steps, 1) == 0) - 1
             values = (np.bincount(which, values) / np.bincount(which))[which]
         if (alive := steps > 0).any():
             self._draws.update(AGENT, ids[alive] % len(self._shape), values[alive])

@@ -1,6 +1,6 @@
 """Sampling from demonstrations on disk, an agent's experience in memory, or both."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,8 @@ class Replay(Buffer[Batch]):
         n_step: In place of the dataset's.
         recipe: Where there is no dataset, the source of stacks, macros and reward shaping.
         macro_reward: The recipe's custom function, if it has one and `capacity` is not 0.
+        extras: An example of each extra value, so that batches have these columns before the
+            agent's first step too.
     """
 
     def _count_demos(self) -> int:
@@ -68,8 +70,9 @@ class SequenceReplay(Buffer[SequenceBatch]):
     Args:
         length: Steps to learn from. Each step is among these in exactly one sequence.
         burn_in: Steps before them, to warm up a recurrent state.
-        state: The names of `extras` that are a recurrent state. `SequenceBatch.state` has them as
-            they were at each sequence's first valid step.
+        state: An example of each part of a recurrent state, such as {"h": np.zeros(256, "f4")}. The
+            agent adds them as `extras`. `SequenceBatch.state` has them as they were at each
+            sequence's first valid step, and zeros for demonstrations.
         zero_state: Give zeros there instead.
         **options: Those of `Replay`. `update_priorities` takes an error for each step.
     """
@@ -80,16 +83,17 @@ class SequenceReplay(Buffer[SequenceBatch]):
         *,
         length: int,
         burn_in: int = 0,
-        state: Iterable[str] = (),
+        state: Mapping[str, ArrayLike] | None = None,
         zero_state: bool = False,
         **options: Any,
     ) -> None:
         if isinstance(options.get("sampler"), ActionBalanced):
             raise UsageError("a sequence has no one action to balance; use Uniform or Prioritized")
         self._windows = self._shape = Windows(length, burn_in)
-        self._state, self._zero_state = checks.words("state", state), zero_state
+        examples = checks.table("state", {} if state is None else state)
+        self._state, self._zero_state = list(examples), checks.flag("zero_state", zero_state)
+        options["extras"] = {**(options.get("extras") or {}), **examples}
         super().__init__(dataset, **options)
-        self._agent.required_extras = self._state
 
     def _count_demos(self) -> int:
         counts = self._shape.count(self._stored.steps if self._stored else np.zeros(0, np.int64))

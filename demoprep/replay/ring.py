@@ -22,11 +22,8 @@ def as_columns(values: Mapping[str, Any]) -> Columns:
     """Arrays of numbers or text, all of one length."""
     columns = {}
     for key, given in values.items():
-        try:
-            columns[key] = np.asarray(given)
-        except ValueError:
-            raise UsageError(f"{key!r} has rows of different shapes; make them equal") from None
-        if columns[key].ndim == 0 or columns[key].dtype.hasobject:
+        columns[key] = checks.array(repr(key), given)
+        if columns[key].ndim == 0:
             raise UsageError(f"{key!r} must be one array or number per row, not {given!r:.60}")
     if len({len(column) for column in columns.values()}) > 1:
         lengths = listing(f"{key}: {len(column)}" for key, column in columns.items())
@@ -38,7 +35,8 @@ class RingBuffer:
     """Preallocated NumPy columns that hold the newest `capacity` rows.
 
     The first rows fix each column's shape and type. A column of integers widens when it is given
-    a value that it cannot hold, such as a reward of 0.5 after a reward of 0.
+    a value that it cannot hold, such as a reward of 0.5 after a reward of 0; one of bytes, which
+    is an image's, refuses it.
     """
 
     def __init__(self, keys: Iterable[str], capacity: int, *, seed: int | None = 0) -> None:
@@ -91,7 +89,7 @@ class RingBuffer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        check_state(state, self._settings())
+        check_state(state, self._settings(), ("added", "rng", "columns"))
         columns = {key: self._allocate(saved) for key, saved in state["columns"].items()}
         for key, saved in state["columns"].items():
             columns[key][: len(saved)] = saved
@@ -108,12 +106,13 @@ class RingBuffer:
         """The rows as columns that fit. Changes nothing."""
         if not isinstance(rows, Mapping):
             keyed = [self._keyed(row) for row in checks.items("rows", rows)]
-            rows = {key: [row[key] for row in keyed] for key in self._keys}
+            rows = {key: [checks.array(repr(key), row[key]) for row in keyed] for key in self._keys}
         columns = as_columns(self._keyed(rows))
         for key, known in self._columns.items():
             new = columns[key]
             is_text = [array.dtype.kind in "US" for array in (new, known)]
-            if len(new) and (new.shape[1:] != known.shape[1:] or is_text[0] != is_text[1]):
+            differs = new.shape[1:] != known.shape[1:] or is_text[0] != is_text[1]
+            if len(new) and (differs or (known.dtype == np.uint8 and not _holds(known, new))):
                 raise UsageError(
                     f"{key!r} has rows of {new.dtype} and shape {new.shape[1:]}, but the buffer "
                     f"holds {known.dtype} of shape {known.shape[1:]}; give it the same"
@@ -145,8 +144,16 @@ class RingBuffer:
     def _fitting(self, key: str, new: Array) -> Array:
         if (column := self._columns.get(key)) is None:
             return self._allocate(new)
-        if column.dtype == new.dtype or (column.dtype.kind == "f" and new.dtype.kind != "c"):
-            return column
-        with np.errstate(invalid="ignore"):
-            is_held = np.array_equal(new.astype(column.dtype), new)
+        is_held = _holds(column, new)
         return column if is_held else column.astype(np.promote_types(column.dtype, new.dtype))
+
+
+def _holds(column: Array, new: Array) -> bool:
+    """Whether the column's type keeps these values. A float may be rounded."""
+    if column.dtype == new.dtype:
+        return True
+    with np.errstate(invalid="ignore", over="ignore"):
+        kept = new.astype(column.dtype)
+    if column.dtype.kind == "f":
+        return np.array_equal(np.isfinite(kept), np.isfinite(new))
+    return np.array_equal(kept, new)

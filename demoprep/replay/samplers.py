@@ -14,11 +14,11 @@ from demoprep import checks
 from demoprep.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.replay.pools import ChangingPools, FixedPools
-from demoprep.replay.tree import SumTree
+from demoprep.replay.tree import TINY, SumTree
 
 DEMOS, AGENT = 0, 1
 _NONE = np.zeros(0, np.int64)
-_TINY, _HUGE = 1e-200, 1e200
+_HUGE = 1e200
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Draws(Protocol):
     def has(self, part: int) -> bool: ...
 
     def draw(
-        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+        self, count: int, share: float | None, rng: np.random.Generator, batch: int
     ) -> tuple[Array, Array, Array | None]:
-        """Demonstration slots, agent slots, and their weights if any. `demos` fixes the first."""
+        """Demonstration slots, agent slots, and their weights if any. `share` fixes the first's."""
 
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -95,14 +95,15 @@ class Prioritized:
     normalize: str = "buffer"
 
     def __post_init__(self) -> None:
-        checks.number("alpha", self.alpha, 0)
-        checks.number("beta", self.beta, 0, 1)
-        checks.number("epsilon", self.epsilon, 0)
+        checked = vars(self)
+        checked["alpha"] = checks.number("alpha", self.alpha, 0)
+        checked["beta"] = checks.number("beta", self.beta, 0, 1)
+        checked["epsilon"] = checks.number("epsilon", self.epsilon, 0)
         checks.choice("normalize", self.normalize, ("buffer", "batch"))
         if self.demo_epsilon is not None:
-            checks.number("demo_epsilon", self.demo_epsilon, 0)
+            checked["demo_epsilon"] = checks.number("demo_epsilon", self.demo_epsilon, 0)
         if self.beta_batches is not None:
-            checks.whole("beta_batches", self.beta_batches)
+            checked["beta_batches"] = checks.whole("beta_batches", self.beta_batches)
 
     def _beta_at(self, batch: int) -> float:
         progress = min(batch / self.beta_batches, 1) if self.beta_batches else 0
@@ -123,16 +124,22 @@ def check_sampler(sampler: object) -> Sampler:
     return sampler or Uniform()
 
 
+def sampler_settings(sampler: Sampler) -> dict[str, Any]:
+    """For a saved state. Defaults are left out, so that a new setting refuses no old state."""
+    defaults = vars(type(sampler)())
+    changed = {key: value for key, value in vars(sampler).items() if value != defaults[key]}
+    return {"sampler": type(sampler).__name__, **changed}
+
+
 def check_errors(name: str, errors: Any, count: int) -> Array:
-    try:
-        values = np.asarray(errors, np.float64)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} must be numbers in a NumPy array or a list ({error})") from None
+    values = checks.array(name, errors)
+    if values.dtype.kind not in "biuf":
+        raise UsageError(f"{name} must be numbers, not {values.dtype}")
     if values.shape != (count,):
         raise UsageError(f"{name} must have shape ({count},), one for each row, not {values.shape}")
     if not np.isfinite(values).all():
         raise UsageError(f"{name} holds NaN or infinity; nothing was changed")
-    return values
+    return values.astype(np.float64, copy=False)
 
 
 class _GroupDraws:
@@ -156,10 +163,11 @@ class _GroupDraws:
         return bool(self._groups((self._demos, self._agent)[part].sizes))
 
     def draw(
-        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+        self, count: int, share: float | None, rng: np.random.Generator, batch: int
     ) -> tuple[Array, Array, None]:
-        if demos is None:
+        if share is None:
             return *self._draw(count, self._demos.sizes, self._agent.sizes, rng), None
+        demos = _rounded(share, count, rng)
         from_demos = self._draw(demos, self._demos.sizes, {}, rng)[DEMOS]
         return from_demos, self._draw(count - demos, {}, self._agent.sizes, rng)[AGENT], None
 
@@ -221,39 +229,39 @@ class _PriorityDraws:
         alpha = self._settings.alpha
         if alpha > 0.5:  # so that neither a mass nor a sum of them overflows
             np.minimum(priorities, _HUGE ** (1 / max(alpha, 1)), out=priorities)
-        # Zero marks an empty slot, so a row with no priority keeps a mass too small to be drawn.
-        masses: Array = np.maximum(priorities**alpha, _TINY)
+        masses: Array = np.maximum(priorities**alpha, TINY)
         self._largest = max(self._largest, float(np.maximum.reduce(masses)))
         return masses
 
     def draw(
-        self, count: int, demos: int | None, rng: np.random.Generator, batch: int
+        self, count: int, share: float | None, rng: np.random.Generator, batch: int
     ) -> tuple[Array, Array, Array]:
         trees = self._trees
-        if demos is None:
+        if share is None:
             points = _slices(count, trees[DEMOS].total + trees[AGENT].total, rng)
             split = int(points.searchsorted(trees[DEMOS].total)) if self._sizes[AGENT] else count
-            by_part = points[:split], points[split:] - trees[DEMOS].total
+            by_part = [points[:split], points[split:] - trees[DEMOS].total]
         else:
-            by_part = (
+            demos = _rounded(share, count, rng)
+            by_part = [
                 _slices(demos, trees[DEMOS].total, rng),
                 _slices(count - demos, trees[AGENT].total, rng),
-            )
+            ]
         slots, chances, least = [_NONE, _NONE], [], np.inf
         for part, tree in enumerate(trees):
-            if not self._sizes[part]:
+            if not self._sizes[part] or share == (0, 1)[part]:
                 continue
             # With a fixed share, weights undo the priorities within each part, and not the share.
-            scale = 1.0 if demos is None else self._sizes[part] / tree.total
+            scale = 1.0 if share is None else self._sizes[part] / tree.total
             least = min(least, tree.least() * scale)
             if len(by_part[part]):
                 slots[part] = tree.find(by_part[part])
                 chances.append(tree.leaves.take(slots[part]) * scale)
         drawn = chances[0] if len(chances) == 1 else np.concatenate(chances)
-        if self._settings.normalize == "batch" or least <= _TINY:
+        if self._settings.normalize == "batch":
             least = drawn.min()
-        weights = (least / drawn) ** self._settings._beta_at(batch)
-        return slots[DEMOS], slots[AGENT], weights.astype(np.float32)
+        weights = np.minimum(least / drawn, 1.0) ** self._settings._beta_at(batch)
+        return slots[DEMOS], slots[AGENT], weights
 
     def state_dict(self) -> dict[str, Any]:
         masses = [tree.leaves.copy() for tree in self._trees]
@@ -263,6 +271,11 @@ class _PriorityDraws:
         for tree, masses in zip(self._trees, state["masses"], strict=True):
             tree.fill(masses)
         self._largest, self._sizes = state["largest"], list(state["sizes"])
+
+
+def _rounded(share: float, count: int, rng: np.random.Generator) -> int:
+    """Rounded at random, so that the share holds on average in small batches too."""
+    return min(int(share * count + rng.random()), count)
 
 
 def _slices(count: int, total: float, rng: np.random.Generator) -> Array:

@@ -6,6 +6,8 @@ from demoprep.arrays import Array
 
 _FAN = 32
 _TOP = 1024
+TINY = 1e-200
+"""The mass of a row with no priority. Zero would mark its slot as empty."""
 _BELOW_ONE = 1 - 2.0**-50
 
 
@@ -47,8 +49,8 @@ class SumTree:
         self._refresh_top()
 
     def least(self) -> float:
-        """The smallest mass above zero."""
-        top = self._least[-1] if self._least else np.where(self.leaves > 0, self.leaves, np.inf)
+        """The smallest mass above TINY."""
+        top = self._least[-1] if self._least else np.where(self.leaves > TINY, self.leaves, np.inf)
         return float(np.minimum.reduce(top, initial=np.inf))
 
     def find(self, points: Array) -> Array:
@@ -72,7 +74,7 @@ class SumTree:
         self._sums[level].put(nodes, np.add.reduceat(sums.ravel(), starts))
         if level == 1:
             least = sums
-            least[sums == 0] = np.inf
+            least[sums <= TINY] = np.inf
         else:
             least = self._least[level - 2].reshape(-1, _FAN).take(nodes, 0)
         self._least[level - 1].put(nodes, np.minimum.reduceat(least.ravel(), starts))

@@ -94,7 +94,7 @@ class AgentUnits:
         self.rule, self.capacity = rule, capacity
         self.slots = capacity * rule.lanes
         # The history beyond `capacity` is what the oldest units' stacks and burn-in reach back to.
-        self.steps = Experience(max(capacity, rule.span) + rule.history)
+        self.steps = Experience(capacity + rule.history)
         self.alive = np.zeros(self.slots, bool)
         self.count = 0
         self._columns: Columns = {}

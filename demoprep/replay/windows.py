@@ -36,7 +36,7 @@ class Windows:
 
     def mean_errors(self, errors: object, learn: Array) -> Array:
         """The mean |error| over each one's learning steps, from (B, T), (B, length) or (B,)."""
-        values = np.asarray(errors)
+        values = checks.array("errors", errors)
         if values.ndim < 2:
             return check_errors("errors", errors, len(learn))
         if values.shape not in (learn.shape, (len(learn), self.length)):

@@ -22,6 +22,15 @@ def is_terminal(ended: bool, total: float, episodes: Episodes) -> bool:
     return ended and (episodes.goal_return is None or total >= episodes.goal_return)
 
 
+def live_cut(ticks: int, total: float, episodes: Episodes) -> tuple[bool, bool]:
+    """Whether a running episode is cut here, by its goal or by its length.
+
+    These are the cuts of `find_end` that need no knowledge of the future; `last_reward` does.
+    """
+    at_goal = episodes.cut == "goal" and is_terminal(True, total, episodes)
+    return at_goal, not at_goal and ticks == episodes.cut_ticks
+
+
 def find_end(rewards: Array, truncated: bool, episodes: Episodes) -> tuple[int, bool]:
     """How many ticks to keep, and whether the last is `terminated` (or else `truncated`)."""
     last = None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from demoprep import checks
 from demoprep.arrays import Array, Columns
 from demoprep.errors import UsageError, listing
 from demoprep.schema import Fields, canonical_name
@@ -40,7 +41,7 @@ def encode_fields(fields: Fields, label: str, given: Mapping[str, Any], count: i
     """Each field in its stored type. An enum may come as its name or as its code."""
     encoded = {}
     for name, field in fields.items():
-        values, shape = np.asarray(given[name]), (count, *field.shape)
+        values, shape = checks.array(f"{label}[{name!r}]", given[name]), (count, *field.shape)
         kinds = "biuU" if field.kind == "enum" else "biuf"
         if values.dtype.kind not in kinds or values.shape not in (shape, (*shape, 1)):
             raise UsageError(
@@ -63,7 +64,7 @@ def encode_fields(fields: Fields, label: str, given: Mapping[str, Any], count: i
 
 
 def _images(spaces: Spaces, label: str, given: Any, count: int) -> Array:
-    frames, images = np.asarray(given), spaces.recipe.images
+    frames, images = checks.array(f"{label}['pov']", given), spaces.recipe.images
     if frames.dtype == np.uint8 and frames.ndim == 4 and len(frames) == count:
         if frames.shape[1:] == spaces.frame:
             return frames

@@ -17,7 +17,7 @@ from demoprep.recipe.sections import Images
 from demoprep.schema import Fields, FrameShape, Schema
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.recording import Frames, Origin, Warn
+from demoprep.sources.recording import Defaults, Frames, Origin, Warn
 from demoprep.store import layout
 from demoprep.store.manifest import EpisodeRecord, Manifest, ShardRecord
 from demoprep.store.space import open_shard
@@ -26,7 +26,7 @@ from demoprep.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
-class ConvertedRecording:
+class ConvertedRecording(Defaults):
     """A shard has every tick's actions, rewards and other fields, but only its steps' frames."""
 
     origin: Origin
@@ -40,9 +40,8 @@ class ConvertedRecording:
     frame_skip: int
     images: Images
 
-    @property
-    def default_size(self) -> tuple[int, int] | None:
-        return self.images.size
+    def identity(self, signature: str, image_digest: str) -> str:
+        return self.episode.source
 
     def size(self) -> int:
         return 0

@@ -11,7 +11,7 @@ from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.sources.blobs import Blob
 from demoprep.sources.converted import converted_recordings
-from demoprep.sources.memory import OwnRecording
+from demoprep.sources.memory import AgentTrajectory, OwnRecording
 from demoprep.sources.minerl import ARRAYS, METADATA, VIDEO, MineRLRecording
 from demoprep.sources.recording import Origin, Recording
 from demoprep.sources.tree import ARCHIVES, Folder, unseekable, walk
@@ -28,7 +28,7 @@ class Found:
     recordings: dict[str, Recording]
     skipped: list[Skipped]
     recipes: list[Recipe]
-    """The recipe of each source that is a converted dataset."""
+    """The recipe of each source that is already shaped."""
     paths: list[Path]
 
 
@@ -38,7 +38,7 @@ def find(sources: Sources) -> Found:
     paths = sorted({_checked(source) for source in given if not isinstance(source, Trajectory)})
     recordings: list[Recording] = []
     skipped: list[Skipped] = []
-    recipes = []
+    recipes: list[Recipe] = []
     for path in paths:
         if is_ours(path):
             manifest = Manifest.read(path)
@@ -46,6 +46,7 @@ def find(sources: Sources) -> Found:
             recipes.append(manifest.recipe)
         else:
             recordings += sorted(_recordings_in(path, skipped), key=lambda one: one.origin.path)
+    recipes += {source.recipe for source in given if isinstance(source, AgentTrajectory)}
     own = [OwnRecording(source) for source in given if isinstance(source, Trajectory)]
     named = _named(_without_copies(recordings))
     for recording in own:
@@ -80,7 +81,7 @@ def _checked(source: PathLike) -> Path:
         return path.parent
     if reason := unseekable(path):
         raise UsageError(f"{source}: {reason}")
-    if not path.name.lower().endswith((*ARCHIVES, ".mp4", ".jsonl")):
+    if not path.name.lower().endswith(ARCHIVES) and path.suffix not in (".mp4", ".jsonl"):
         raise UsageError(f"the source {source} is no folder, .tar, .zip, .mp4 or .jsonl; give one")
     return path
 
@@ -100,7 +101,7 @@ def _recordings_in(path: Path, skipped: list[Skipped]) -> list[Recording]:
         else:
             others.append(list(_vpt(entry)))
     # Beside MineRL data, a video or a log that has no partner anywhere near is no recording.
-    kept = [group for group in others if not minerl or any(one.is_pair for one in group)]
+    kept = [group for group in others if not minerl or any(one.is_recognised for one in group)]
     return [*minerl, *(recording for group in kept for recording in group)]
 
 
@@ -136,7 +137,7 @@ def _without_copies(recordings: list[Recording]) -> list[Recording]:
     for recording in recordings:
         key: tuple[str, ...] = (recording.origin.task, recording.origin.name)
         if twice[key[0], key[1]] > 1:
-            key += (recording.signature(), recording.image_digest())
+            key += (recording.identity(recording.signature(), recording.image_digest()),)
         kept.setdefault(key, recording)
     return list(kept.values())
 

@@ -4,21 +4,36 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from demoprep.arrays import Array
-from demoprep.errors import TrajectoryError
+from demoprep.errors import TrajectoryError, UsageError
+from demoprep.recipe import Recipe
+from demoprep.recipe.sections import Images
 from demoprep.schema import FrameShape
 from demoprep.sources import video
 from demoprep.sources.blobs import Blob
-from demoprep.sources.recording import Decodable, Frames, Origin, Warn
+from demoprep.sources.recording import Defaults, Frames, Origin, Warn
 from demoprep.text import digest
 from demoprep.trajectory import Trajectory
 
+_BLOCK = 1 << 22  # bytes hashed at a time, so that frames on disk are never copied whole
+
+
+class AgentTrajectory(Trajectory):
+    """An episode out of a replay buffer. Its ticks are already steps; `recipe` reads it so."""
+
+    recipe: Recipe
+
+    def shaped_by(self, recipe: Recipe) -> Self:
+        vars(self)["recipe"] = recipe
+        return self
+
 
 @dataclass(frozen=True)
-class OwnRecording(Decodable):
+class OwnRecording(Defaults):
     trajectory: Trajectory
 
     @property
@@ -44,7 +59,14 @@ class OwnRecording(Decodable):
         frames = self.trajectory.frames
         if isinstance(frames, Path):
             return _blob(frames).digest()
-        return "" if frames is None else _hash(frames)
+        return "" if frames is None else _hash(np.array_split(frames, frames.nbytes // _BLOCK + 1))
+
+    def check(self, ticks: Array, images: Images) -> None:
+        if isinstance(self.trajectory, AgentTrajectory) and np.diff(ticks).max() > 1:
+            raise UsageError(
+                f"{self.trajectory.name} comes from a replay buffer, so its frame skip is applied "
+                "already; give a recipe with only what changes, such as the macros"
+            )
 
     def load(self, warn: Warn) -> Trajectory:
         return self.trajectory

@@ -13,7 +13,7 @@ from demoprep.schema import HELD_ITEM, MINERL_ENUMS, FrameShape, canonical_name
 from demoprep.sources import video
 from demoprep.sources.blobs import AGAIN, Blob
 from demoprep.sources.npz import read_npz
-from demoprep.sources.recording import Decodable, Frames, Origin, Warn, ignore
+from demoprep.sources.recording import Defaults, Frames, Origin, Warn, ignore
 from demoprep.text import decode_text, digest
 from demoprep.trajectory import Trajectory
 
@@ -32,7 +32,7 @@ _HELD = {part: HELD_ITEM.replace("type", part) for part in ("type", "damage", "m
 
 
 @dataclass(frozen=True)
-class MineRLRecording(Decodable):
+class MineRLRecording(Defaults):
     origin: Origin
     video: Blob
     arrays: Blob
@@ -101,10 +101,7 @@ class MineRLRecording(Decodable):
         _check_count(decoder.count, count, length, warn)
 
     def check_alignment(self, length: int) -> None:
-        """Raise now what `frames` would raise only at its end, for a caller that cannot go back.
-
-        A count of packets proves nothing alone. If it equals the metadata's, decoding is spared.
-        """
+        """A count of packets proves nothing, but one that equals the metadata's spares decoding."""
         claimed = _frame_count(self.read_metadata())
         if claimed != video.count_packets(self.video):
             decoded = video.count_frames(self.video)

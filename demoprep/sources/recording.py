@@ -8,6 +8,7 @@ from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
 from demoprep.recipe.sections import Images
 from demoprep.schema import FrameShape
+from demoprep.text import digest
 from demoprep.trajectory import Trajectory
 
 Warn = Callable[[str], None]
@@ -42,6 +43,9 @@ class Recording(Protocol):
     def image_digest(self) -> str:
         """A digest of the images. It reads the whole video, and never raises."""
 
+    def identity(self, signature: str, image_digest: str) -> str:
+        """A digest of the original recording, given the two above."""
+
     def load(self, warn: Warn) -> Trajectory:
         """The small arrays."""
 
@@ -50,6 +54,9 @@ class Recording(Protocol):
 
     def check(self, ticks: Array, images: Images) -> None:
         """Raise `UsageError` if the observations at these ticks cannot be had in this form."""
+
+    def check_alignment(self, length: int) -> None:
+        """Raise now, if that is cheap, what `frames` would raise only at its end."""
 
     def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
         """The frame at each of these rising ticks of a trajectory of `length` ticks.
@@ -66,14 +73,20 @@ class ShortVideo(TrajectoryError):
         self.ticks = ticks
 
 
-class Decodable:
-    """Defaults for a recording that has every frame as it was recorded."""
+class Defaults:
+    """What most kinds of recording answer."""
 
     @property
     def default_size(self) -> tuple[int, int] | None:
         return None
 
+    def identity(self, signature: str, image_digest: str) -> str:
+        return digest([signature, image_digest])[:32]
+
     def check(self, ticks: Array, images: Images) -> None:
+        pass
+
+    def check_alignment(self, length: int) -> None:
         pass
 
 

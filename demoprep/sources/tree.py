@@ -126,7 +126,8 @@ def _list_tar(path: Path, members: dict[str, Blob]) -> None:
             for name, target in links.items():
                 found = members.get(target, Blob(""))
                 members[name] = Blob(posixpath.basename(name), found.path, found.span)
-        # At a damaged header, or a cut between two members, tarfile just stops.
+        # At a damaged header, a hole of zeros or a cut between two members, tarfile just stops.
         file.seek(archive.offset)
-        if file.read(2 * tarfile.BLOCKSIZE) != bytes(2 * tarfile.BLOCKSIZE):
-            raise tarfile.TarError("it has no end mark")
+        end = file.read(2 * tarfile.RECORDSIZE)
+        if any(end) or not 2 * tarfile.BLOCKSIZE <= len(end) < 2 * tarfile.RECORDSIZE:
+            raise tarfile.TarError("it does not end with its end mark")

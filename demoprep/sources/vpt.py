@@ -5,18 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.arrays import Array
+from demoprep.errors import TrajectoryError
 from demoprep.schema import FrameShape
 from demoprep.sources import video
 from demoprep.sources.blobs import Blob
 from demoprep.sources.cursor import with_cursor
-from demoprep.sources.recording import Decodable, Frames, Origin, ShortVideo, Warn, ignore
+from demoprep.sources.recording import Defaults, Frames, Origin, ShortVideo, Warn, ignore
 from demoprep.sources.vpt_log import GUI_SCALES, Log, read_log
 from demoprep.text import digest
 from demoprep.trajectory import Trajectory
 
+_USUAL_SURPLUS = 20  # frames
+
 
 @dataclass(frozen=True)
-class VptRecording(Decodable):
+class VptRecording(Defaults):
     """`origin.task` is the folder's name, which is the only record of the recorder's version."""
 
     origin: Origin
@@ -28,8 +31,13 @@ class VptRecording(Decodable):
         return 128, 128
 
     @property
-    def is_pair(self) -> bool:
-        return bool(self.video.path and self.log.path)
+    def is_recognised(self) -> bool:
+        """Whether this is more than a stray video, or a log of something else."""
+        try:
+            with self.log.open() as file:
+                return bool(self.video.path) or b'"mouse"' in file.read(1 << 16)
+        except TrajectoryError:
+            return bool(self.video.path and self.log.path)
 
     def size(self) -> int:
         return self.video.size() + self.log.size()
@@ -60,6 +68,11 @@ class VptRecording(Decodable):
                 f"{self.video.name} has {decoder.count} frames but {self.log.name} has {length} "
                 f"lines, so only the first {decoder.count} ticks are kept",
                 decoder.count,
+            )
+        if decoder.count > len(log.cursor) + _USUAL_SURPLUS:
+            warn(
+                f"{self.video.name} has {decoder.count} frames but {self.log.name} only "
+                f"{len(log.cursor)} lines; the later frames are ignored"
             )
         if ticks[-1] == decoder.count:
             yield _as_seen(last, log, decoder.count - 1)

@@ -112,11 +112,13 @@ def _records(name: str, file: IO[bytes], warn: Warn) -> Iterator[tuple[int, Any]
     """Each line that is not blank. Only the last may be broken: any other would shift the rest."""
     broken = None
     for number, line in enumerate(_lines(name, file), 1):
-        if not (line := line.strip("\ufeff\0\x1a \t")):
+        if not (line := line.strip("\ufeff\x1a \t")):
             continue
         if broken:
             raise TrajectoryError(f"line {broken} of {name} is not valid JSON; {AGAIN}")
         try:
+            if "\0" in line:  # a hole in a download, which can join two lines into a valid one
+                raise ValueError
             yield number, _DECODER.decode(line)
         except (ValueError, RecursionError):
             broken = number

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from demoprep.errors import DatasetError
-from demoprep.recipe.recipe import Recipe, preset_names, to_table
+from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.files import LOCK, MANIFEST, UNFINISHED, write_text
 from demoprep.text import decode_text, digest
 
@@ -43,6 +43,8 @@ class EpisodeRecord:
     """The fields that the recording lacks, as `actions/NAME` or `obs/NAME`."""
     profile: dict[str, Any]
     warnings: list[str]
+    source: str = ""
+    """A digest of the recording, the same in every dataset that is made from it."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Plan:
     observation_bytes: int
     skipped: list[Skipped]
     excluded: list[Skipped]
+    images: dict[str, str]
+    """A digest of each skipped trajectory's video, to notice one that is downloaded again."""
 
     def to_table(self) -> dict[str, Any]:
         return vars(self) | {
@@ -185,10 +189,7 @@ def read_record(path: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}; upgrade to a newer demoprep"
         )
     if version is None or table.pop("checksum", None) != digest(table):
-        raise DatasetError(
-            f"{path} is damaged, edited or not demoprep's; restore it, or convert again with "
-            "--overwrite"
-        )
+        raise DatasetError(f"{path} is damaged, edited or not demoprep's; restore it, or {REPAIR}")
     return {key: value for key, value in table.items() if not key.startswith("format")}
 
 
@@ -201,23 +202,18 @@ def is_ours(folder: Path) -> bool:
             with (folder / name).open("rb") as file:
                 if _MARK in file.read(200):
                     return True
-    return any(map(_is_shard, folder.glob("shard-*.h5")))
+    return any(map(shard_label, folder.glob("shard-*.h5")))
 
 
-def _is_shard(path: Path) -> bool:
+def shard_label(path: Path) -> tuple[str, set[str]] | None:
+    """The fingerprint and the episode names inside a file, if it is a shard that can be read."""
     import h5py  # a reader needs it for nothing else
 
     try:
         with h5py.File(path, "r", locking=False) as hdf:
-            return "format_version" in hdf.attrs and "transitions" in hdf
+            return hdf.attrs["fingerprint"], set(map(os.fsdecode, hdf["episodes/name"][:]))
     except (OSError, KeyError, RuntimeError):
-        return False
-
-
-def names_dataset(source: str | os.PathLike[str]) -> bool:
-    """Whether a recipe's source means a dataset. A preset wins over a mere folder of its name."""
-    path = Path(source)
-    return is_ours(path) or (path.is_dir() and str(source) not in preset_names())
+        return None
 
 
 def _check_finished(folder: Path) -> None:

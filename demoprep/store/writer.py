@@ -126,7 +126,9 @@ class ShardWriter:
             self._write_derived()
             identity = self._identity.digest()[:16]
             offsets[layout.IDENTITY] = self._write(layout.IDENTITY, np.frombuffer(identity, "u1"))
-            self._file.hdf.attrs["format_version"] = FORMAT_VERSION
+            self._file.hdf.attrs.update(
+                format_version=FORMAT_VERSION, fingerprint=self._recipe.fingerprint
+            )
             self._file.close()
         return identity.hex(), offsets
 
