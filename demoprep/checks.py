@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from demoprep.errors import UsageError, suggest
 
 
 def whole(name: str, value: object, low: int = 1, high: int | None = None) -> int:
-    if isinstance(value, Integral) and not isinstance(value, bool):
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
         count = int(value)
         if low <= count <= (math.inf if high is None else high):
             return count
@@ -102,7 +102,8 @@ def positions(name: str, values: ArrayLike, count: int) -> Array:
     """Integers from 0 to `count` - 1."""
     found = integers(name, values)
     # As unsigned, a negative number is a very large one.
-    if found.size and (np.maximum.reduce(found.view(np.uint64)) >= count):
+    unsigned = found.view(np.uint64)
+    if found.size and unsigned.item(unsigned.argmax()) >= count:
         wrong = found[(found < 0) | (found >= count)][0]
         raise IndexError(f"{name}: {wrong} is out of range; there are {count:,}, counted from 0")
     return found

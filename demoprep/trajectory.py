@@ -169,7 +169,7 @@ def _actions(values: Mapping[str, ArrayLike] | ArrayLike, ticks: int) -> Columns
 
 def is_binary(values: Array) -> bool:
     is_scalar = values.ndim == 1 and values.dtype.kind != "U"
-    return is_scalar and bool(((values == 0) | (values == 1)).all())
+    return is_scalar and np.count_nonzero(values == 1) == np.count_nonzero(values)
 
 
 def _columns(role: str, values: Mapping[str, ArrayLike], length: int, ticks: int) -> Columns:

@@ -306,3 +306,14 @@ def test_wrong_iterator_options_fail_at_the_call(dataset, options):
 def test_wrong_open_options(path, options):
     with pytest.raises(UsageError, match=next(iter(options))):
         demoprep.open(path, **options)
+
+
+@pytest.mark.parametrize("padding", ["repeat", "zeros"])
+def test_shared_frames_are_the_same_frames(out, padding):
+    demoprep.convert(id_episodes(LENGTHS), out, Recipe(padding=padding, macros={"discover": 1}))
+    for macros in True, False:
+        own, shared = (
+            demoprep.open(out, n_step=3, macros=macros, share_frames=s)[:] for s in (False, True)
+        )
+        assert_same(own, shared)
+        assert np.shares_memory(shared.obs["pov"], shared.next_obs["pov"]) != macros

@@ -71,7 +71,7 @@ class RingAgainstList(RuleBasedStateMachine):
 
 
 class TreeAgainstList(RuleBasedStateMachine):
-    @initialize(size=st.sampled_from([1, 3, 100, 1025, 4096, 4097, 40_000]))
+    @initialize(size=st.sampled_from([1, 3, 100, 1025, 4096, 4097, 300_000]))
     def start(self, size):
         self.tree, self.masses, self.size = SumTree(size), {}, size
 
@@ -93,7 +93,7 @@ class TreeAgainstList(RuleBasedStateMachine):
     def agrees(self):
         present = sorted((slot, mass) for slot, mass in self.masses.items() if mass)
         assert self.tree.total == sum(mass for _, mass in present)
-        assert self.tree.least() == min((mass for _, mass in present), default=np.inf)
+        assert self.tree.least == min((mass for _, mass in present), default=np.inf)
         before = 0
         for slot, mass in present:
             assert self.tree.find(np.array([before, before + 0.99 * mass])).tolist() == [slot] * 2
@@ -103,7 +103,7 @@ class TreeAgainstList(RuleBasedStateMachine):
 TestRing, TestTree = RingAgainstList.TestCase, TreeAgainstList.TestCase
 
 
-@pytest.mark.parametrize("size", [1, 3, 100, 4096, 4097, 70_000])
+@pytest.mark.parametrize("size", [1, 3, 100, 4096, 4097, 300_000])
 def test_a_draw_at_the_very_top_is_a_row(size):
     tree, rng = SumTree(size), np.random.default_rng(0)
     for _ in range(200):

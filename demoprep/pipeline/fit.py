@@ -24,6 +24,7 @@ log = logging.getLogger("demoprep")
 DISCOVERY_STEPS = 200_000
 """Macros are discovered in a sample of about this many steps."""
 _EPISODE_SAMPLE = 20_000
+_CHUNK_TICKS = 20_000  # short trajectories go to a worker several at a time
 
 
 def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool) -> Recipe:
@@ -32,7 +33,10 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
     schema = common_schema(chosen, old.schema if old else None)
 
     def controls(some: list[Surveyed], label: str) -> Iterator[Columns]:
-        loaded = workers.map(partial(_controls, recipe, schema), (one.recording for one in some))
+        chunk = max(_CHUNK_TICKS // max(one.ticks for one in some), 1)
+        loaded = workers.map(
+            partial(_controls, recipe, schema), (one.recording for one in some), chunk
+        )
         yield from counting(loaded, len(some), label, progress)
 
     if old:

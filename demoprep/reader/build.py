@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class View:
     macros: bool = True
     next_obs: bool = True
     threads: int = 1
+    share_frames: bool = False
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -36,6 +37,7 @@ class View:
             macros=checks.flag("macros", self.macros),
             next_obs=checks.flag("next_obs", self.next_obs),
             threads=checks.whole("threads", self.threads, 1, 256),
+            share_frames=checks.flag("share_frames", self.share_frames),
         )
         if self.n_step is not None:
             vars(self)["n_step"] = checks.whole("n_step", self.n_step, 1, limits.N_STEP)
@@ -90,28 +92,47 @@ class Builder:
     def __init__(self, view: View, frame: FrameShape | None) -> None:
         self.view, self.frame = view, frame
         self._memory = Recycler()
-        self._stacks = 1 + view.next_obs + (view.n_step is not None)
 
     def __call__(self, parts: Sequence[tuple[Storage, Rows]]) -> Batch:
-        """One batch of the parts' rows, in order. All frames go straight into one allocation."""
-        count = sum([len(rows.id) for _, rows in parts])
-        shape = (self._stacks, count, self.view.frame_stack)
-        frames = self._memory.empty(shape + self.frame) if self.frame else None
-        batches, start = [], 0
-        for storage, rows in parts:
-            out = None if frames is None else frames[:, start : start + len(rows.id)]
-            batches.append(self._part(storage, rows, out))
-            start += len(rows.id)
-        batch = batches[0] if len(batches) == 1 else _concatenate(batches)
-        if frames is not None:
-            batch.obs["pov"] = frames[0]
-            if self.view.next_obs:
-                batch.next_obs["pov"] = frames[1]
-            if batch.n_step:
-                batch.n_step.next_obs["pov"] = frames[-1]
+        """One batch of the parts' rows, in order."""
+        if len(parts) == 1:
+            batch, steps = self._part(*parts[0])
+        else:
+            batches, moments = zip(*(self._part(*part) for part in parts), strict=True)
+            batch, steps = _concatenate(batches), np.concatenate(moments, axis=1)
+        if not self.frame:
+            return batch
+        view = self.view
+        if view.share_frames and view.next_obs and np.add.reduce(batch.duration) == len(batch):
+            both = self._frames(parts, steps[1:2], view.frame_stack + 1)[0]
+            stacks: Any = [both[:, :-1], both[:, 1:]]
+            if view.n_step:
+                stacks.append(self._frames(parts, steps[2:], view.frame_stack)[0])
+        else:
+            stacks = self._frames(parts, steps, view.frame_stack)
+        batch.obs["pov"] = stacks[0]
+        if view.next_obs:
+            batch.next_obs["pov"] = stacks[1]
+        if batch.n_step:
+            batch.n_step.next_obs["pov"] = stacks[-1]
         return batch
 
-    def _part(self, storage: Storage, rows: Rows, frames: Array | None) -> Batch:
+    def _frames(self, parts: Sequence[tuple[Storage, Rows]], steps: Array, depth: int) -> Array:
+        """The stacks that end at (M, B) steps. All parts' go straight into one allocation."""
+        assert self.frame
+        stacks = stack_steps(steps, depth, self.view.padding)
+        frames, start = self._memory.empty(stacks.shape + self.frame), 0
+        has_zeros = self.view.padding == "zeros"
+        stored = np.maximum(stacks, 0) if has_zeros else stacks
+        for storage, rows in parts:
+            own = slice(start, start := start + len(rows.id))
+            storage.frames(rows.place, stored[:, own], frames[:, own])
+        if has_zeros:
+            frames[stacks == ZEROS] = 0
+        return frames
+
+    def _part(self, storage: Storage, rows: Rows) -> tuple[Batch, Array]:
+        """All but the frames, and the (M, B) steps of obs, next_obs and the n-step next_obs."""
         view, count = self.view, len(rows.id)
         end = rows.step + rows.duration
         done = end == rows.length
@@ -121,8 +142,13 @@ class Builder:
             moments.append(np.minimum(end + (view.n_step - 1), rows.length))
         steps = np.array(moments)
         fields = storage.observations(rows.place, steps)
-        obs = [{name: values[m] for name, values in fields.items()} for m in range(len(steps))]
-        batch = Batch(
+        obs: list[Columns] = [{}, {}, {}]
+        for name, values in fields.items():
+            for moment in range(len(moments)):
+                obs[moment][name] = values[moment]
+        # Past the frozen class's own constructor, which would cost a small batch 2% of its time.
+        batch = object.__new__(Batch)
+        vars(batch).update(
             obs=obs[0],
             next_obs=obs[1] if view.next_obs else {},
             action=rows.action,
@@ -137,19 +163,14 @@ class Builder:
             step=rows.step,
             index=rows.id,
             controls=storage.controls(rows.place, rows.step),
-            n_step=self._n_step(storage, rows, moments[-1], obs[-1]) if view.n_step else None,
+            n_step=self._n_step(storage, rows, moments[-1], obs[len(moments) - 1])
+            if view.n_step
+            else None,
             weight=_ONE.repeat(count),
             is_demo=_TRUTHS[storage.is_demo].repeat(count),
             extras=storage.extras(rows.place, rows.step),
         )
-        if frames is not None:
-            stacks = stack_steps(steps, view.frame_stack, view.padding)
-            if view.padding == "zeros":
-                storage.frames(rows.place, np.maximum(stacks, 0), frames)
-                frames[stacks == ZEROS] = 0
-            else:
-                storage.frames(rows.place, stacks, frames)
-        return batch
+        return batch, steps
 
     def _n_step(self, storage: Storage, rows: Rows, last: Array, next_obs: Columns) -> NStep:
         gamma, duration = self.view.gamma, last - rows.step
@@ -168,7 +189,7 @@ _ONE = np.ones(1, np.float32)
 _TRUTHS = (np.zeros(1, bool), np.ones(1, bool))
 
 
-def _concatenate(batches: list[Batch]) -> Batch:
+def _concatenate(batches: Sequence[Batch]) -> Batch:
     for name, values in batches[-1].extras.items():
         for batch in batches[:-1]:
             batch.extras.setdefault(name, np.zeros((len(batch), *values.shape[1:]), values.dtype))

@@ -47,6 +47,7 @@ def open(
     gamma: float | None = None,
     macros: bool = True,
     next_obs: bool = True,
+    share_frames: bool = False,
     threads: int = 1,
 ) -> "Dataset":
     """Open a converted dataset for reading. Every option is free: no file is written.
@@ -58,6 +59,8 @@ def open(
         gamma: Another discount than the recipe's.
         macros: False gives one primitive row for each labelled step, in both macro modes.
         next_obs: False leaves `Batch.next_obs` empty, which halves the bytes to copy.
+        share_frames: Let `obs["pov"]` and `next_obs["pov"]` be overlapping views of K+1 frames, in
+            batches without a macro. Fewer bytes are copied, but writing to one changes the other.
         threads: How many threads copy or unpack the frames of one batch.
     """
     shards = Shards(Path(path).expanduser().absolute())
@@ -70,6 +73,7 @@ def open(
         macros,
         next_obs,
         threads,
+        share_frames,
     )
     view.check_gamma(recipe, bool(shards.spaces.macros))
     return Dataset(shards, view, np.arange(len(shards.manifest.episodes)))

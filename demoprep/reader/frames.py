@@ -17,7 +17,8 @@ from demoprep.store.space import Items, Space
 if sys.platform != "win32":
     import resource
 
-_CACHE_BYTES = 1 << 18
+_CACHE_BYTES = 1 << 19
+_ONE_CALL_BYTES = 4 << 20
 
 
 class Threads:
@@ -42,6 +43,9 @@ class Threads:
 
 def copy_frames(source: Items, numbers: Array, out: Array, threads: Threads) -> None:
     """`out[m, b, k] = source[numbers[m, b, k]]`."""
+    if out.nbytes <= _ONE_CALL_BYTES and out.flags.c_contiguous:
+        source.take(numbers, 0, out, "clip")
+        return
     # A row's stacks share frames. A few rows at a time, the second copy comes from the cache.
     rows = max(1, _CACHE_BYTES // math.prod(out.shape[2:]))
 
@@ -70,7 +74,7 @@ class PlainFrames:
             self._space.announce(self._base + firsts * self._size, self._size * numbers.shape[2])
         copy_frames(self._frames, numbers, out, self._threads)
         self._batches += 1
-        if self._batches % 4 == 0:
+        if self._batches % 8 == 0:
             before, self._disk_reads = self._disk_reads, _disk_reads()
             self._is_cold = self._disk_reads > before
 

@@ -9,6 +9,7 @@ from demoprep.arrays import Array
 
 _SMALL = 1 << 17
 _SPARE_BLOCKS = 2
+_ALIGNMENT = 4096
 
 
 class Recycler:
@@ -19,7 +20,8 @@ class Recycler:
     """
 
     def __init__(self) -> None:
-        self._spare: list[Array] = []
+        self._spare: list[memoryview] = []
+        self._lent: dict[int, tuple[object, memoryview]] = {}
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         size = math.prod(shape)
@@ -29,15 +31,16 @@ class Recycler:
             block = self._spare.pop()
         except IndexError:
             block = None
-        if block is None or not size <= len(block) - 64 <= 2 * size:
-            block = np.empty(size + 64, np.uint8)
-        # Through a memoryview, every later view names `lease` as its base, and not `block`.
-        lease = np.frombuffer(
-            block.data, np.uint8, size, -block.__array_interface__["data"][0] % 64
-        )
-        weakref.finalize(lease, self._give_back, block).atexit = False
+        if block is None or not size <= len(block) <= 2 * size:
+            fresh = np.empty(size + _ALIGNMENT, np.uint8)
+            block = fresh[-fresh.ctypes.data % _ALIGNMENT :][:size].data
+        # Made from a memoryview, `lease` is the base of every later view, and outlives them all.
+        lease = np.frombuffer(block, np.uint8, size)
+        watch = weakref.ref(lease, self._give_back)
+        self._lent[id(watch)] = (watch, block)
         return lease.reshape(shape)
 
-    def _give_back(self, block: Array) -> None:
+    def _give_back(self, watch: object) -> None:
+        _, block = self._lent.pop(id(watch))
         if len(self._spare) < _SPARE_BLOCKS:
             self._spare.append(block)

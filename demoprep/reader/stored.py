@@ -13,7 +13,7 @@ from demoprep.schema import Fields
 from demoprep.shaping.shaper import Spaces
 from demoprep.store import layout
 from demoprep.store.manifest import Manifest
-from demoprep.store.space import Space, open_space
+from demoprep.store.space import Items, Space, open_space
 
 _STEP_PATHS = ("steps/action", "steps/reward", "steps/raw_reward")
 
@@ -75,17 +75,25 @@ class _FieldReader:
         self, space: Space, places: _Places, group: str, fields: Fields, lengths: Array
     ) -> None:
         self._names = list(fields)
-        self._singles, self._arrays = [], []
+        self._singles = []
+        self._arrays: list[tuple[str, int, Items, Array | None]] = []
         for stored in dict.fromkeys(field.stored for field in fields.values() if not field.shape):
             names = [name for name, f in fields.items() if f.stored == stored and not f.shape]
             columns = places.add([f"{group}/{name}" for name in names], stored.itemsize, lengths)
             self._singles.append((names, columns, space.items(stored), fields[names[0]].dtype))
         for name, field in fields.items():
             if field.shape:
-                width = math.prod(field.shape)
-                column = places.add([f"{group}/{name}"], field.stored.itemsize, lengths * width)
-                parts = np.arange(width).reshape(field.shape)
-                self._arrays.append((name, column.start, space.items(field.stored), parts))
+                size, width = field.stored.itemsize, math.prod(field.shape)
+                # A value that divides the columns' alignment, such as the camera, is one item.
+                if layout.ALIGNMENT % (size * width) == 0:
+                    column = places.add([f"{group}/{name}"], size * width, lengths).start
+                    self._arrays.append(
+                        (name, column, space.items(field.stored, field.shape), None)
+                    )
+                else:
+                    column = places.add([f"{group}/{name}"], size, lengths * width).start
+                    parts = np.arange(width).reshape(field.shape)
+                    self._arrays.append((name, column, space.items(field.stored), parts))
 
     def __call__(self, place: Array, steps: Array) -> Columns:
         """The fields at (B,) or (M, B) steps."""
@@ -95,8 +103,11 @@ class _FieldReader:
             values = items.take(starts + steps, None, None, "clip").astype(dtype, copy=False)
             found.update(zip(names, values, strict=False))
         for name, column, items, parts in self._arrays:
-            indices = np.add.outer(place[column] + steps * parts.size, parts)
-            found[name] = items.take(indices, None, None, "clip")
+            if parts is None:
+                indices = place[column] + steps
+            else:
+                indices = np.add.outer(place[column] + steps * parts.size, parts)
+            found[name] = items.take(indices, 0, None, "clip")
         return found
 
 

@@ -168,11 +168,9 @@ class Buffer(Generic[B]):
         With a sampler that has no priorities, it only checks its arguments.
         """
         ids = self._known(index)
-        is_demo = ids < self._demos
-        if not self._windows and is_demo.all():
-            values = check_errors("errors", errors, len(ids))
-            return self._draws.update(DEMOS, ids, values) if len(ids) else None
-        is_agent = self._agent.units.is_alive(ids - self._demos)
+        if len(ids) and not (self._windows or self._agent.units.steps.added):
+            return self._draws.update(DEMOS, ids, check_errors("errors", errors, len(ids)))
+        is_demo, is_agent = ids < self._demos, self._agent.units.is_alive(ids - self._demos)
         values = self._errors(errors, ids, is_demo, is_agent)
         if is_demo.any():
             self._draws.update(DEMOS, ids[is_demo], values[is_demo])
@@ -265,7 +263,7 @@ class Buffer(Generic[B]):
             **sampler_settings(self._sampler),
             "capacity": self._agent.units.capacity,
             "demo_fraction": "a schedule" if callable(self._share) else self._share,
-            **{key: value for key, value in vars(self._view).items() if key != "threads"},
+            **{key: value for key, value in vars(self._view).items() if key not in _SPEED_ONLY},
             **(vars(self._windows) if self._windows else {}),
         }
 
@@ -308,6 +306,7 @@ class Buffer(Generic[B]):
 
 
 _ONCE = np.uint32(1)
+_SPEED_ONLY = ("threads", "share_frames")
 
 
 def _as_one_of_many(name: str, value: Any) -> Any:

@@ -14,7 +14,7 @@ from demoprep import checks
 from demoprep.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.replay.pools import ChangingPools, FixedPools
-from demoprep.replay.tree import TINY, SumTree
+from demoprep.replay.tree import TINY, SumTree, counting_up
 
 DEMOS, AGENT = 0, 1
 _NONE = np.zeros(0, np.int64)
@@ -137,7 +137,7 @@ def check_errors(name: str, errors: Any, count: int) -> Array:
         raise UsageError(f"{name} must be numbers, not {values.dtype}")
     if values.shape != (count,):
         raise UsageError(f"{name} must have shape ({count},), one for each row, not {values.shape}")
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < count:
         raise UsageError(f"{name} holds NaN or infinity; nothing was changed")
     return values.astype(np.float64, copy=False)
 
@@ -202,6 +202,9 @@ class _PriorityDraws:
         self._settings = settings
         demo_epsilon = settings.epsilon if settings.demo_epsilon is None else settings.demo_epsilon
         self._epsilons = (demo_epsilon, settings.epsilon)
+        # Between these bounds neither a mass nor a sum of them leaves float64.
+        self._highest = _HUGE ** (1 / max(settings.alpha, 1))
+        self._is_never_tiny = [min(one, 1) ** settings.alpha > TINY for one in self._epsilons]
         self._trees = (SumTree(parts.demos), SumTree(parts.slots))
         self._trees[DEMOS].fill(1.0)
         self._sizes = [parts.demos, 0]
@@ -225,43 +228,49 @@ class _PriorityDraws:
         return self._sizes[part] > 0
 
     def _masses(self, part: int, errors: Array) -> Array:
-        priorities = np.abs(errors) + self._epsilons[part]
-        alpha = self._settings.alpha
-        if alpha > 0.5:  # so that neither a mass nor a sum of them overflows
-            np.minimum(priorities, _HUGE ** (1 / max(alpha, 1)), out=priorities)
-        masses: Array = np.maximum(priorities**alpha, TINY)
-        self._largest = max(self._largest, float(np.maximum.reduce(masses)))
-        return masses
+        masses: Array = np.abs(errors)
+        masses += self._epsilons[part]
+        top = float(masses[masses.argmax()])
+        if top > self._highest:
+            top, masses = self._highest, masses.clip(max=self._highest)
+        masses **= self._settings.alpha
+        self._largest = max(self._largest, top**self._settings.alpha)
+        return masses if self._is_never_tiny[part] else masses.clip(TINY)
 
     def draw(
         self, count: int, share: float | None, rng: np.random.Generator, batch: int
     ) -> tuple[Array, Array, Array]:
-        trees = self._trees
-        if share is None:
-            points = _slices(count, trees[DEMOS].total + trees[AGENT].total, rng)
-            split = int(points.searchsorted(trees[DEMOS].total)) if self._sizes[AGENT] else count
-            by_part = [points[:split], points[split:] - trees[DEMOS].total]
-        else:
-            demos = _rounded(share, count, rng)
-            by_part = [
-                _slices(demos, trees[DEMOS].total, rng),
-                _slices(count - demos, trees[AGENT].total, rng),
-            ]
         slots, chances, least = [_NONE, _NONE], [], np.inf
-        for part, tree in enumerate(trees):
-            if not self._sizes[part] or share == (0, 1)[part]:
-                continue
-            # With a fixed share, weights undo the priorities within each part, and not the share.
-            scale = 1.0 if share is None else self._sizes[part] / tree.total
-            least = min(least, tree.least() * scale)
-            if len(by_part[part]):
-                slots[part] = tree.find(by_part[part])
-                chances.append(tree.leaves.take(slots[part]) * scale)
+        for part, points in self._points(count, share, rng).items():
+            tree = self._trees[part]
+            slots[part] = tree.find(points) if len(points) else _NONE
+            masses, smallest = tree.masses(slots[part]), tree.least
+            if share is not None:  # weights undo the priorities within each part, and not the share
+                scale = self._sizes[part] / tree.total
+                masses, smallest = masses * scale, smallest * scale
+            chances.append(masses)
+            least = min(least, smallest)
         drawn = chances[0] if len(chances) == 1 else np.concatenate(chances)
         if self._settings.normalize == "batch":
             least = drawn.min()
-        weights = np.minimum(least / drawn, 1.0) ** self._settings._beta_at(batch)
+        weights = least / np.maximum(drawn, least) if least < np.inf else np.ones(count)
+        weights **= self._settings._beta_at(batch)
         return slots[DEMOS], slots[AGENT], weights
+
+    def _points(
+        self, count: int, share: float | None, rng: np.random.Generator
+    ) -> dict[int, Array]:
+        """Where to draw in the mass of each part that could be drawn from."""
+        demos, agent = self._trees[DEMOS].total, self._trees[AGENT].total
+        if share is not None:
+            taken = _rounded(share, count, rng)
+            points = {DEMOS: _slices(taken, demos, rng), AGENT: _slices(count - taken, agent, rng)}
+            return {part: points[part] for part in points if share != (0, 1)[part]}
+        both = _slices(count, demos + agent, rng)
+        if not (demos and agent):
+            return {DEMOS if demos else AGENT: both}
+        split = both.searchsorted(demos)
+        return {DEMOS: both[:split], AGENT: both[split:] - demos}
 
     def state_dict(self) -> dict[str, Any]:
         masses = [tree.leaves.copy() for tree in self._trees]
@@ -280,5 +289,7 @@ def _rounded(share: float, count: int, rng: np.random.Generator) -> int:
 
 def _slices(count: int, total: float, rng: np.random.Generator) -> Array:
     """One point from each of `count` equal slices of the mass."""
-    points: Array = (np.arange(count) + rng.random(count)) * (total / max(count, 1))
+    points = rng.random(count)
+    points += counting_up(count, 1.0)
+    points *= total / max(count, 1)
     return points

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from demoprep.errors import TrajectoryError, UsageError
+from demoprep.errors import UsageError
 from demoprep.pipeline.conversion import nothing_usable
 from demoprep.pipeline.fit import fit
 from demoprep.pipeline.profile import episode_record
 from demoprep.pipeline.progress import counting
 from demoprep.pipeline.survey import Surveyed, action_family, survey
 from demoprep.pipeline.tally import Tally
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.workers import start_workers, usable_cores
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import Shaper, Spaces
 from demoprep.sources.find import find
@@ -20,6 +21,8 @@ from demoprep.sources.recording import Recording
 from demoprep.store.files import LOCK
 from demoprep.store.manifest import EpisodeRecord, Manifest, Skipped, is_ours
 from demoprep.store.space import open_shard
+
+_CHUNK = 32
 
 
 @dataclass
@@ -56,19 +59,21 @@ def dataset_contents(path: Path, manifest: Manifest) -> Contents:
 
 def _of_source(path: Path, progress: bool) -> Contents:
     found = find(path)
-    surveyed = survey(found.recordings, Recipe(), Workers(), progress)
-    surveyed.drop(_other_families(surveyed.chosen), surveyed.skipped)
-    skipped = [*found.skipped, *surveyed.skipped]
-    if not surveyed.chosen:
-        raise nothing_usable([path], skipped, [])
-    shaper = Shaper(fit(surveyed.recipe, surveyed.chosen, Workers(), progress))
-    size = sum(recording.size() for recording in found.recordings.values())
-    contents = Contents(path, shaper, size, skipped, recordings=found.recordings)
-    for one in counting(surveyed.chosen, len(surveyed.chosen), "counting", progress):
-        try:
-            _add(contents, shaper, one)
-        except TrajectoryError as error:
-            contents.skipped.append(Skipped(one.name, str(error)))
+    jobs = min(usable_cores(), len(found.recordings) // _CHUNK + 1)
+    with start_workers(jobs, None, threads=False) as workers:
+        surveyed = survey(found.recordings, Recipe(), workers, progress)
+        surveyed.drop(_other_families(surveyed.chosen), surveyed.skipped)
+        skipped, chosen = [*found.skipped, *surveyed.skipped], surveyed.chosen
+        if not chosen:
+            raise nothing_usable([path], skipped, [])
+        spaces = Spaces(fit(surveyed.recipe, chosen, workers, progress))
+        size = sum(recording.size() for recording in found.recordings.values())
+        contents = Contents(path, spaces, size, skipped, recordings=found.recordings)
+        chunks = [chosen[start : start + _CHUNK] for start in range(0, len(chosen), _CHUNK)]
+        counts = workers.map(partial(_count, spaces.recipe), chunks)
+        for episodes, tally in counting(counts, len(chunks), "counting", progress):
+            contents.episodes += episodes
+            contents.tally.merge(tally.to_table())
     return contents
 
 
@@ -82,12 +87,16 @@ def _other_families(chosen: list[Surveyed]) -> Iterator[str | None]:
         yield None if family == usual else f"its actions are {family}, not {usual}; {fix}"
 
 
-def _add(contents: Contents, shaper: Shaper, one: Surveyed) -> None:
-    warnings: list[str] = []
-    trajectory = one.recording.load(warnings.append)
-    episode = shaper.episode(trajectory)
-    task, settings = one.recording.origin.task, shaper.recipe.episodes
-    contents.tally.add(episode)
-    contents.episodes.append(
-        episode_record(one.name, task, trajectory, episode, one.schema.frame, settings, warnings)
-    )
+def _count(recipe: Recipe, chosen: list[Surveyed]) -> tuple[list[EpisodeRecord], Tally]:
+    shaper, records, tally = Shaper(recipe), [], Tally()
+    for one in chosen:
+        warnings: list[str] = []
+        trajectory = one.recording.load(warnings.append)
+        episode, task = shaper.episode(trajectory), one.recording.origin.task
+        tally.add(episode)
+        records.append(
+            episode_record(
+                one.name, task, trajectory, episode, one.schema.frame, recipe.episodes, warnings
+            )
+        )
+    return records, tally

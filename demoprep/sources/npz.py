@@ -1,9 +1,11 @@
 """Reads an .npz without pickle, and without trusting the sizes that it claims."""
 
+import io
 import math
 import tokenize
 import zipfile
-from typing import IO
+from functools import lru_cache
+from typing import IO, Any
 
 import numpy as np
 
@@ -50,13 +52,20 @@ def _check_directory(blob: Blob, file: IO[bytes], listed: int) -> None:
         raise TrajectoryError(f"{blob.name} is damaged (its list of arrays is incomplete); {AGAIN}")
 
 
+@lru_cache(maxsize=16)
+def _header(data: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Parsing one takes longer than reading a short array, and a file's arrays share a few."""
+    file = io.BytesIO(data)
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
 def _read_array(label: str, data: IO[bytes], room: int, narrow: bool) -> Array:
-    is_first_version = np.lib.format.read_magic(data) == (1, 0)
-    formats = np.lib.format
-    read_header = (
-        formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
-    )
-    shape, is_fortran, dtype = read_header(data)
+    magic = data.read(8)
+    length = data.read(2 if magic[6:7] == b"\1" else 4)  # by the format's version
+    text = data.read(min(int.from_bytes(length, "little"), 1 << 16))
+    shape, is_fortran, dtype = _header(magic + length + text)
     if dtype.hasobject:
         raise TrajectoryError(
             f"{label} is pickled, and unpickling could run code; save it as numbers or strings"

@@ -13,6 +13,8 @@ from demoprep.shaping.stacks import ZEROS, stack_steps
 FRAMES = "obs/pov"
 CHUNK_OFFSETS, CHUNK_SIZES = "chunks/offset", "chunks/size"
 IDENTITY = "id"
+ALIGNMENT = 64
+"""Every column starts at a multiple of this many bytes, so it can be read in place."""
 _BLOCK_VALUES = 1 << 18
 
 

@@ -22,9 +22,9 @@ from demoprep.arrays import Array
 from demoprep.errors import DatasetError
 from demoprep.store import layout
 from demoprep.store.manifest import REPAIR, ShardRecord
+from demoprep.store.sink import HUGE_PAGE
 
 _MAP_FIXED = 0x10
-_COLUMN_ALIGNMENT = 64
 _OPEN_FILES = 16
 
 
@@ -95,11 +95,15 @@ class _Joined:
     def __init__(self, folder: Path, shards: Sequence[ShardRecord], frame_bytes: int) -> None:
         if os.name != "posix":
             raise OSError("this system cannot map a file at a chosen address")
-        *starts, end = _place(shards, frame_bytes, mmap.PAGESIZE)
+        # Files that are cached as huge pages can be mapped so only from such a boundary. Frames of
+        # an odd size would leave too wide gaps between those.
+        is_huge = math.lcm(frame_bytes, HUGE_PAGE) <= 1 << 30
+        *starts, end = _place(shards, frame_bytes, HUGE_PAGE if is_huge else mmap.PAGESIZE)
         self.starts = np.array(starts)
         # Read-only, so it costs no memory. When it is freed, so are the files mapped over it.
-        self._range = mmap.mmap(-1, end, mmap.MAP_PRIVATE, mmap.PROT_READ)
-        self._bytes = np.frombuffer(self._range, np.uint8)
+        self._range = mmap.mmap(-1, end + HUGE_PAGE, mmap.MAP_PRIVATE, mmap.PROT_READ)
+        self._skipped = -np.frombuffer(self._range, np.uint8).ctypes.data % HUGE_PAGE
+        self._bytes = np.frombuffer(self._range, np.uint8, end, self._skipped)
         map_file = ctypes.CDLL(None).mmap
         map_file.restype = ctypes.c_void_p
         map_file.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
@@ -123,7 +127,9 @@ class _Joined:
         for address in addresses.tolist():
             slack = address % mmap.PAGESIZE
             if 0 <= address < len(self._bytes):
-                self._range.madvise(mmap.MADV_WILLNEED, address - slack, size + slack)
+                self._range.madvise(
+                    mmap.MADV_WILLNEED, self._skipped + address - slack, size + slack
+                )
 
 
 def _typed(data: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
@@ -140,7 +146,7 @@ class _Separate:
     """The same addresses, served shard by shard: on Windows, or under a limit on address space."""
 
     def __init__(self, folder: Path, shards: Sequence[ShardRecord], frame_bytes: int) -> None:
-        self.starts = np.array(_place(shards, frame_bytes, _COLUMN_ALIGNMENT)[:-1])
+        self.starts = np.array(_place(shards, frame_bytes, layout.ALIGNMENT)[:-1])
         self.shard = lru_cache(_OPEN_FILES)(partial(_map_shard, folder, shards))
         for shard in shards:
             with open_shard(folder, shard):

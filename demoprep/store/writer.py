@@ -1,7 +1,6 @@
 """Writes one shard: frames as they arrive, the small columns at the end."""
 
 import hashlib
-import io
 import os
 import zlib
 from collections.abc import Iterator
@@ -18,9 +17,10 @@ from demoprep.schema import FrameShape
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
 from demoprep.store.manifest import FORMAT_VERSION
+from demoprep.store.sink import Sink
 
 GZIP_LEVEL = 4
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 1 << 19
 
 
 def block_frames(frame: FrameShape) -> int:
@@ -28,37 +28,16 @@ def block_frames(frame: FrameShape) -> int:
     return min(max(1, _BLOCK_BYTES // int(np.prod(frame))), 1024)
 
 
-class _Sink(io.FileIO):
-    """A file that hides write errors from HDF5, which cannot even close after one."""
-
-    failure: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data).cast("B")
-        size = len(rest)
-        try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.failure = error
-        return size
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.failure = self.failure or error
-            return 0
-
-
 class _File:
     """An HDF5 file whose first column is the frames."""
 
     def __init__(self, path: Path, frame: FrameShape | None, count: int, gzip: bool) -> None:
         self.path, self.gzip = path, gzip
-        self._sink = _Sink(path, "w+")
-        # Aligned columns can be read in place, and the frames start on a page.
-        self.hdf = h5py.File(self._sink, "w", alignment_interval=64, meta_block_size=4096)
+        self._sink = Sink(path)
+        # With this much room for metadata, the frames start on a page.
+        self.hdf = h5py.File(
+            self._sink, "w", alignment_interval=layout.ALIGNMENT, meta_block_size=4096
+        )
         self.frames: Any = None
         if frame:
             packing = {"chunks": (1, *frame), "compression": GZIP_LEVEL} if gzip else {}
