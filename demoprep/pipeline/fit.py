@@ -72,5 +72,7 @@ def _discover(spaces: Spaces, episodes: Iterable[Columns]) -> tuple[tuple[int, .
     sample = [stretch(spaces.primitives.label(controls).actions) for controls in episodes]
     found = discover_macros(sample, settings.discover, settings.max_length, spaces.macros.values())
     if len(found) < settings.discover:
-        log.warning("only %d of %d macros occur often enough", len(found), settings.discover)
+        log.warning(
+            "warning: only %d of %d macros occur often enough", len(found), settings.discover
+        )
     return tuple(found)

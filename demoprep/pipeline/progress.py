@@ -5,9 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
-
-from tqdm import tqdm
+from typing import Any, TypeVar
 
 from demoprep.pipeline.lock import Claim
 
@@ -15,8 +13,13 @@ T = TypeVar("T")
 _SUFFIX = ".progress.tmp"
 
 
-class _Bar(tqdm):  # type: ignore[type-arg]
-    monitor_interval = 0  # no thread, which a fork would copy in an unknown state
+def _new_bar(**options: Any) -> Any:
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0  # no thread, which a fork would copy in an unknown state
+
+    return Bar(**options)
 
 
 def counting(items: Iterable[T], total: int, label: str, shown: bool) -> Iterator[T]:
@@ -24,7 +27,7 @@ def counting(items: Iterable[T], total: int, label: str, shown: bool) -> Iterato
     if not shown:
         yield from items
         return
-    with _Bar(total=total, desc=label, unit="", delay=1.5, leave=False) as bar:
+    with _new_bar(total=total, desc=label, unit="", delay=1.5, leave=False) as bar:
         for item in items:
             yield item
             bar.update()
@@ -39,7 +42,7 @@ class FrameBar:
         self._bar = None
         if shown and total > done:
             in_log = not os.isatty(2)
-            self._bar = _Bar(
+            self._bar = _new_bar(
                 total=total,
                 initial=done,
                 desc="converting",

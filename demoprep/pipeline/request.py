@@ -88,5 +88,5 @@ def resolve_recipe(
                 f"the source datasets differ in {', '.join(differing)}; set that in a recipe"
             )
     if settings.get("fitted") and recipe.fitted is None:
-        log.warning("the recipe's frame skip, episodes or actions have changed: it is fitted again")
+        log.warning("warning: the recipe's skip, episodes or actions changed; it is fitted again")
     return recipe

@@ -225,7 +225,7 @@ def common_schema(chosen: list[Surveyed], fitted: Schema | None) -> Schema:
     ]
     if lacking:
         log.warning(
-            "the tasks have different fields: %s filled with 0 (an enum with 'none') in %s",
+            "warning: the fields differ by task: %s filled with 0 (an enum with 'none') in %s",
             listing(sorted(frozenset().union(*lacking))),
             counted(len(lacking), "trajectory"),
         )

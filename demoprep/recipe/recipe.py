@@ -4,7 +4,7 @@ import dataclasses
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ class Recipe:
         """A copy with other settings. A section changes key by key, and None unsets a key."""
         return Recipe(**merge(given_settings(self), settings))
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """A digest that changes with anything that changes content."""
         return _digest_of(self, (*_DEFAULTS, *_SECTIONS, "fitted"))

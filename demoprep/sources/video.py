@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import IO, Any
 
 import av
@@ -15,7 +16,8 @@ from demoprep.schema import FrameShape
 from demoprep.sources.blobs import AGAIN, Blob
 from demoprep.trajectory import check_frame_size
 
-_HOLE = bytes(16)
+_HOLE = bytes(64)
+_RUN_PIXELS = 1 << 17
 _PROBE_ONLY = {"skip_frame": "all"}
 
 
@@ -38,23 +40,39 @@ class Decoder:
             stream.codec_context.thread_count = 1
             size = (stream.codec_context.height, stream.codec_context.width)
             packets = _packets(self._video, container, stream)
-            for frame in (frame for packet in packets for frame in packet.decode()):
-                if frame.is_corrupt or (frame.height, frame.width) != size:
-                    fault = "is damaged" if frame.is_corrupt else "changes its frame size"
-                    raise TrajectoryError(
-                        f"{self._video.name} {fault} at frame {self.count}; {AGAIN}"
-                    )
-                self._newest = frame
-                while number == self.count:
-                    yield self.newest()
-                    number = next(wanted, None)
-                self.count += 1
+            # Decoding a few in a row, and then converting them, keeps each loop in the CPU's cache.
+            count = max(_RUN_PIXELS // (size[0] * size[1]), 1)
+            while run := list(islice(packets, count)):
+                wanted_frames = []
+                for frame in [frame for packet in run for frame in _decode(stream, packet)]:
+                    if frame.is_corrupt or (frame.height, frame.width) != size:
+                        fault = "is damaged" if frame.is_corrupt else "changes its frame size"
+                        raise TrajectoryError(
+                            f"{self._video.name} {fault} at frame {self.count}; {AGAIN}"
+                        )
+                    self._newest = frame
+                    while number == self.count:
+                        wanted_frames.append(self.newest())
+                        number = next(wanted, None)
+                    self.count += 1
+                yield from wanted_frames
 
     def newest(self) -> Array:
         """The frame decoded last, as (H, W, 3) RGB."""
         if self._newest is None:
             raise TrajectoryError(f"{self._video.name} has no frame that decodes; {AGAIN}")
         return self._reformatter.reformat(self._newest, format="rgb24", threads=1).to_ndarray()
+
+
+def _decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
+    """Clips that were cut by stream copy begin with packets that are never shown."""
+    context = stream.codec_context
+    if not packet.is_discard:
+        return context.decode(packet)
+    context.skip_frame = "NONREF"  # of those, only the ones that later frames refer to are needed
+    frames = context.decode(packet)
+    context.skip_frame = "DEFAULT"
+    return frames
 
 
 def count_frames(video: Blob) -> int:
@@ -76,8 +94,9 @@ def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> 
     is_h264 = stream.codec_context.name == "h264"
     for packet in container.demux(stream):
         # H.264 never holds a run of zeros, and a half-finished download does. The decoder often
-        # makes pictures of them without a complaint.
-        if is_h264 and _HOLE in bytes(packet).rstrip(b"\0"):
+        # makes pictures of them without a complaint. Every 16th byte is searched first, for speed.
+        data = bytes(packet)
+        if is_h264 and _HOLE[:4] in data[::16] and _HOLE in data.rstrip(b"\0"):
             raise TrajectoryError(f"{video.name} is damaged near byte {packet.pos}; {AGAIN}")
         yield packet
 

@@ -60,8 +60,8 @@ class VptRecording(Defaults):
         """Line i goes with frame i. If frame T is not there, the one before stands in."""
         log = read_log(self.log, self.origin.task, ignore)
         decoder = video.Decoder(self.video)
-        for frame in decoder.frames(ticks):
-            yield _as_seen(frame, log, decoder.count)
+        for frame, tick in zip(decoder.frames(ticks), ticks, strict=False):
+            yield _as_seen(frame, log, tick)
         last = decoder.newest()
         if decoder.count < length:
             raise ShortVideo(

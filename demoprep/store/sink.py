@@ -17,8 +17,8 @@ class Sink(io.RawIOBase):
     def __init__(self, path: Path) -> None:
         self.failure: OSError | None = None
         self._file = io.FileIO(path, "w+")
-        self._position = self._start = 0
-        self._pending = bytearray()  # belongs at `_start`
+        self._buffer = memoryview(bytearray(HUGE_PAGE))
+        self._position = self._start = self._held = 0  # the bytes held belong at `_start`
 
     def seek(self, offset: int, whence: int = 0) -> int:
         if whence == io.SEEK_END:
@@ -35,16 +35,30 @@ class Sink(io.RawIOBase):
         return count
 
     def write(self, data: Any) -> int:
-        if self._position != self._start + len(self._pending):
+        if self._position != self._start + self._held:
             self.flush()
             self._start = self._position
-        self._pending += memoryview(data)
-        before, self._position = self._position, self._start + len(self._pending)
-        self._pass_on(self._position // HUGE_PAGE * HUGE_PAGE - self._start)
-        return self._position - before
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        while rest:
+            part = rest[: HUGE_PAGE - self._position % HUGE_PAGE]
+            self._buffer[self._held : self._held + len(part)] = part
+            self._held, self._position = self._held + len(part), self._position + len(part)
+            rest = rest[len(part) :]
+            if self._position % HUGE_PAGE == 0:
+                self.flush()
+        return size
 
     def flush(self) -> None:
-        self._pass_on(len(self._pending))
+        rest = self._buffer[: self._held]
+        try:
+            if rest:
+                self._file.seek(self._start)
+            while rest and not self.failure:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            self.failure = error
+        self._start, self._held = self._start + self._held, 0
 
     def truncate(self, size: int | None = None) -> int:
         self.flush()
@@ -59,17 +73,3 @@ class Sink(io.RawIOBase):
             self.flush()
             self._file.close()
             super().close()
-
-    def _pass_on(self, count: int) -> None:
-        if count <= 0:
-            return
-        done = 0
-        try:
-            self._file.seek(self._start)
-            while done < count and not self.failure:
-                with memoryview(self._pending)[done:count] as rest:
-                    done += self._file.write(rest)
-        except OSError as error:
-            self.failure = error
-        del self._pending[:count]
-        self._start += count
