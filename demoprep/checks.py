@@ -47,7 +47,9 @@ def choice(name: str, value: object, among: Sequence[str]) -> str:
 
 
 def word(name: str, value: object) -> str:
-    if not isinstance(value, str) or not value.strip():
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise UsageError(f"{name} is missing; give it as text in quotes")
+    if not isinstance(value, str):
         raise UsageError(f"{name} must be text in quotes, not {value!r}")
     return value
 

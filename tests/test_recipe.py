@@ -79,7 +79,7 @@ def test_replace_changes_a_section_key_by_key():
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
 def test_a_recipe_as_windows_saves_it(tmp_path, encoding):
-    (tmp_path / "r.toml").write_bytes("# café\r\n\r\nframe_skip = 3".encode(encoding))
+    (tmp_path / "r.toml").write_bytes("# café\r\n\r\nframe_skip =\xa03".encode(encoding))
     assert Recipe.load(tmp_path / "r.toml") == Recipe(frame_skip=3)
 
 
@@ -189,3 +189,8 @@ def test_a_broken_video_takes_no_place_in_the_top(source, out, caplog):
     dataset = demoprep.convert(source, out, Recipe(episodes={"top": 1, "exclude": "typo"}))
     assert ([e.name for e in dataset.episodes], dataset.skipped[0].name) == (["v3_run-2"], "best")
     assert "'typo' matches no trajectory" in caplog.text
+
+
+def test_an_empty_recipe_is_the_default_with_a_warning(tmp_path, caplog):
+    (tmp_path / "r.toml").touch()
+    assert Recipe.load(tmp_path / "r.toml") == Recipe() and "is empty" in caplog.text

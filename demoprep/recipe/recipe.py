@@ -1,6 +1,7 @@
 """The `Recipe` class."""
 
 import dataclasses
+import logging
 import os
 import tomllib
 from collections.abc import Callable, Mapping
@@ -237,8 +238,9 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
         ) from None
     if len(data) > limits.TEXT_BYTES:
         raise UsageError(f"{source} is too large to be a recipe; give a TOML file")
+    text = decode_text(data).replace("\xa0", " ")  # as pasted from a web page
     try:
-        settings = _check_keys(tomllib.loads(decode_text(data)))
+        settings = _check_keys(tomllib.loads(text))
         for key, value in settings.items():
             if key in _SECTIONS:
                 known = [one.name for one in dataclasses.fields(_SECTIONS[key])]
@@ -251,4 +253,6 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
         raise UsageError(f"{source}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{source} is not valid TOML: {error}; mend that line") from None
+    if not settings:
+        logging.getLogger("demoprep").warning("warning: the recipe %s is empty", source)
     return settings

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import IO, Any
 
 import av
+import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
@@ -61,7 +62,9 @@ class Decoder:
         """The frame decoded last, as (H, W, 3) RGB."""
         if self._newest is None:
             raise TrajectoryError(f"{self._video.name} has no frame that decodes; {AGAIN}")
-        return self._reformatter.reformat(self._newest, format="rgb24", threads=1).to_ndarray()
+        plane = self._reformatter.reformat(self._newest, format="rgb24", threads=1).planes[0]
+        shape, strides = (plane.height, plane.width, 3), (plane.line_size, 3, 1)
+        return np.ndarray(shape, np.uint8, memoryview(plane), 0, strides)
 
 
 def _decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
@@ -115,8 +118,9 @@ def _opened(
         file.seek(0)
         # Naming the format keeps a playlist in disguise from opening other files.
         kind = {"mp4": "mp4"}.get(video.name.rpartition(".")[2].lower(), "mp4" if is_mp4 else None)
+        source = file if video.span or video.member else f"file:{video.path}"  # a path is faster
         try:
-            with av.open(file, "r", kind, options, metadata_errors="ignore") as container:
+            with av.open(source, "r", kind, options, metadata_errors="ignore") as container:
                 if not container.streams.video or not container.streams.video[0].codec_context:
                     raise TrajectoryError(f"{video.name} holds no video that decodes; {AGAIN}")
                 stream = container.streams.video[0]
