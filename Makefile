@@ -19,7 +19,7 @@ lint: .venv/installed-dev
 
 # make benchmark DATA=/path/to/minerl
 benchmark: .venv/installed
-	$(BIN)/python -m pip install --quiet -e ".[benchmarks]"
+	$(BIN)/python -m pip install --quiet -e ".[benchmarks,minari]"
 	$(BIN)/python -m benchmarks $(DATA)
 
 $(BIN)/python:
@@ -30,5 +30,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,gymnasium,minari,dask]"
 	touch $@

@@ -24,8 +24,8 @@ def column_bytes(spaces: Spaces) -> int:
 
     rows = len(spaces.macro_rule.lengths) if recipe.macros.mode == "augment" else 1
     tick = width(schema.actions) + width(schema.observations) + 8
-    step = width(spaces.controls) + width(schema.observations) + 32
-    return tick * recipe.frame_skip + step + rows * (30 + 8 * recipe.frame_stack)
+    step = 2 * (width(spaces.controls) + width(schema.observations)) + 52
+    return tick * recipe.frame_skip + step + rows * (50 + 8 * recipe.frame_stack)
 
 
 def frame_bytes(spaces: Spaces, compression: str) -> int:

@@ -10,11 +10,12 @@ from demoprep.arrays import Array, Columns
 from demoprep.reader.build import Rows, View
 from demoprep.reader.frames import PlainFrames, Threads, unpack_frames
 from demoprep.schema import Fields
-from demoprep.shaping.shaper import Spaces
+from demoprep.shaping.shaper import ROW_TYPES, Spaces
 from demoprep.store import layout
 from demoprep.store.manifest import Manifest
 from demoprep.store.space import Items, Space, open_space
 
+_ROW_MEMBERS = np.arange(len(ROW_TYPES))[:, None]
 _STEP_PATHS = ("steps/action", "steps/reward", "steps/raw_reward")
 
 
@@ -77,10 +78,12 @@ class _FieldReader:
         self._names = list(fields)
         self._singles = []
         self._arrays: list[tuple[str, int, Items, Array | None]] = []
-        for stored in dict.fromkeys(field.stored for field in fields.values() if not field.shape):
-            names = [name for name, f in fields.items() if f.stored == stored and not f.shape]
-            columns = places.add([f"{group}/{name}" for name in names], stored.itemsize, lengths)
-            self._singles.append((names, columns, space.items(stored), fields[names[0]].dtype))
+        types = {name: (fields[name].stored, fields[name].shape) for name in sorted(fields)}
+        for path, names in layout.packs(group, types).items():
+            stored, dtype = fields[names[0]].stored, fields[names[0]].dtype
+            column = places.add([path], stored.itemsize, lengths * len(names)).start
+            members = np.arange(len(names))
+            self._singles.append((names, column, members, space.items(stored), dtype))
         for name, field in fields.items():
             if field.shape:
                 size, width = field.stored.itemsize, math.prod(field.shape)
@@ -98,9 +101,9 @@ class _FieldReader:
     def __call__(self, place: Array, steps: Array) -> Columns:
         """The fields at (B,) or (M, B) steps."""
         found: Columns = dict.fromkeys(self._names, steps)
-        for names, columns, items, dtype in self._singles:
-            starts = place[columns] if steps.ndim == 1 else place[columns, None]
-            values = items.take(starts + steps, None, None, "clip").astype(dtype, copy=False)
+        for names, column, members, items, dtype in self._singles:
+            indices = np.add.outer(members, place[column] + steps * len(names))
+            values = items.take(indices, None, None, "clip").astype(dtype, copy=False)
             found.update(zip(names, values, strict=False))
         for name, column, items, parts in self._arrays:
             if parts is None:
@@ -127,8 +130,9 @@ class StoredEpisodes:
         self._words, self._floats = space.items("<i4"), space.items("<f4")
 
         places = _Places(shards, chosen)
-        table = layout.row_paths("transitions" if view.macros else "primitives")
-        self._rows = places.add(table, 4, rows, shift=self.row_ends - self.row_counts)
+        table, width = f"packed/{'transitions' if view.macros else 'primitives'}.4", len(ROW_TYPES)
+        shift = (self.row_ends - self.row_counts) * width
+        self._rows = places.add([table], 4, rows * width, shift=shift).start
         self._steps = places.add(_STEP_PATHS, 4, steps)
         self._length = places.add_values(self.steps)
         self._terminal = np.array([record.terminated for record in records])[chosen]
@@ -152,7 +156,8 @@ class StoredEpisodes:
         """The rows with these valid int64 numbers. `index` becomes part of the result."""
         episode = self.row_ends.searchsorted(index, "right")
         place = self._places.take(episode, 0).T
-        words = self._words.take(place[self._rows] + index, None, None, "clip")
+        first = place[self._rows] + index * len(ROW_TYPES)
+        words = self._words.take(_ROW_MEMBERS + first, None, None, "clip")
         whole, real = words[:3].astype(np.int64), words[3:].view(np.float32)
         ends = place[self._length], self._terminal.take(episode)
         return Rows(index, episode, whole[0], whole[1], whole[2], real[0], real[1], *ends, place)

@@ -1,6 +1,7 @@
 """The columns of a shard. docs/format.md is the specification."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,39 @@ def episode_columns(episode: ShapedEpisode) -> Columns:
         "ticks/obs": episode.tick_observations,
     }
     return {f"{group}/{name}": values for group in groups for name, values in groups[group].items()}
+
+
+def packs(
+    group: str, types: Mapping[str, tuple[np.dtype[Any], tuple[int, ...]]]
+) -> dict[str, list[str]]:
+    """The packed columns of a group, each with its members: the single values of one size.
+
+    A shuffled row costs a cache miss, or a disk read, in every column. Side by side they cost one.
+    """
+    members: dict[str, list[str]] = {}
+    for name, (dtype, shape) in types.items():
+        if not shape:
+            members.setdefault(f"packed/{group}.{dtype.itemsize}", []).append(name)
+    return members
+
+
+def packs_of(columns: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Every packed column of a shard with these columns, and its members' paths."""
+    found: dict[str, list[str]] = {}
+    for group in ("obs", "controls", "transitions", "primitives"):
+        names = ROW_TYPES if group in ("transitions", "primitives") else _names_in(group, columns)
+        arrays = {f"{group}/{name}": columns[f"{group}/{name}"] for name in names}
+        found |= packs(group, {path: (a.dtype, a.shape[1:]) for path, a in arrays.items()})
+    return found
+
+
+def _names_in(group: str, paths: Iterable[str]) -> list[str]:
+    return sorted(path.partition("/")[2] for path in paths if path.startswith(f"{group}/"))
+
+
+def packed(members: Sequence[Array]) -> Array:
+    """(N, members) integers with the members' bits."""
+    return np.column_stack([member.view(f"<i{member.itemsize}") for member in members])
 
 
 def twin_of(path: str) -> str | None:
@@ -85,7 +119,3 @@ class DerivedColumns:
     def _stacks(self, episode: Array, step: Array) -> Array:
         stacks = stack_steps(step, self._recipe.frame_stack, self._recipe.padding)
         return np.where(stacks == ZEROS, ZEROS, stacks + self._first[episode, None]).astype("<i4")
-
-
-def row_paths(table: str) -> list[str]:
-    return [f"{table}/{name}" for name in ROW_TYPES]

@@ -1,7 +1,6 @@
 """`manifest.json`: everything about a dataset that can be known without opening a shard."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -211,7 +210,7 @@ def shard_label(path: Path) -> tuple[str, set[str]] | None:
 
     try:
         with h5py.File(path, "r", locking=False) as hdf:
-            return hdf.attrs["fingerprint"], set(map(os.fsdecode, hdf["episodes/name"][:]))
+            return hdf.attrs["fingerprint"], {name.decode() for name in hdf["episodes/name"][:]}
     except (OSError, KeyError, RuntimeError):
         return None
 

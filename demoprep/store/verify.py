@@ -1,5 +1,6 @@
 """Checks a shard against its manifest: first the bytes, then what the indices point to."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def _misplaced(hdf: Any, shard: ShardRecord) -> str | None:
         layout.IDENTITY: len(shard.id) // 2,
     }
     for path, offset in shard.offsets.items():
-        expected = (offset, lengths[path.partition("/")[0]])
+        expected = (offset, lengths[re.split(r"[/.]", path.removeprefix("packed/"))[0]])
         if path not in hdf or (hdf[path].id.get_offset() or 0, len(hdf[path])) != expected:
             return path
     return None
@@ -63,6 +64,8 @@ def _wrong_rows(hdf: Any, shard: ShardRecord, spaces: Spaces) -> str | None:
     expected["primitives/step"] = np.concatenate(
         [np.flatnonzero(actions != UNLABELLED) for actions in episodes]
     )
+    for path, members in layout.packs_of({path: hdf[path] for path in shard.offsets}).items():
+        expected[path] = layout.packed([hdf[member][:] for member in members])
     for path, values in expected.items():
         if not np.array_equal(hdf[path], values):
             return path

@@ -1,7 +1,6 @@
 """Writes one shard: frames as they arrive, the small columns at the end."""
 
 import hashlib
-import os
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -127,6 +126,10 @@ class ShardWriter:
                 offsets[path] = offsets[twin]
             else:
                 offsets[path] = self._write(path, _joined(episodes, path))
+        for path, members in layout.packs_of(episodes[0]).items():
+            offsets[path] = self._write(
+                path, layout.packed([_joined(episodes, m) for m in members])
+            )
         return {path: offset for path, offset in offsets.items() if layout.is_mapped(path)}
 
     def _write_derived(self) -> None:
@@ -139,7 +142,9 @@ class ShardWriter:
         ticks = [len(episode.tick_rewards) for episode in episodes]
         for name, values in (counts | {"ticks": ticks}).items():
             self._write(f"episodes/{name}", np.array(values))
-        self._write("episodes/name", np.array([os.fsencode(name) for name in self._names]))
+        self._write(
+            "episodes/name", np.array([name.encode(errors="replace") for name in self._names])
+        )
         tables = [episode.transitions for episode in episodes]
         rows = {name: _joined(tables, name) for name in ("step", "duration")}
         for block, columns in layout.DerivedColumns(self._recipe, rows, **counts).blocks():
