@@ -1,6 +1,8 @@
 """The drop-in for `minerl.data`."""
 
 import itertools
+import subprocess
+import sys
 from collections import OrderedDict
 
 import numpy as np
@@ -159,3 +161,24 @@ def test_packets_foretell_the_frames_of_real_videos(real):
 
     counts = [video.count_packets(Blob(path.name, path)) for path in sorted(real.glob("video64/*"))]
     assert counts == [359, 1045, 1096, 202, 201, 1162, 201, 201]
+
+
+def test_a_recording_that_cannot_share_a_batch_is_named(root, caplog):
+    write_minerl(root / TASK / "odd", 9, 5, arrays={"action$place": np.array(["dirt"] * 9)})
+    data = minerl.data.make(TASK, root)
+    assert sum(batch[2].size for batch in data.batch_iter(1, 1, 1)) == 43
+    assert "skipped odd (9 steps)" in caplog.text and len(list(data.load_data("odd"))) == 9
+
+
+def test_too_many_open_files_is_not_blamed_on_a_recording(root):
+    write_minerl(root / TASK / "long", 400)
+    script = f"""
+import resource
+from demoprep.interop import minerl
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+data = minerl.data.make({TASK!r}, {str(root)!r})
+print(next(data.batch_iter(48, 1))[2].shape)
+next(data.batch_iter(99, 1))
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout == "(48, 1)\n" and "raise the limit" in result.stderr.splitlines()[-1]

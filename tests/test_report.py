@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SAMPLE_DATA, cli, id_episodes, inspect, read_paint, write_minerl
+from helpers import SAMPLE_DATA, cli, id_episodes, inspect, read_paint, video_bytes, write_minerl
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -114,3 +114,21 @@ def test_another_file_is_not_overwritten(source, out):
     demoprep.convert(source, out)
     assert cli("inspect", out, "--html", out / "manifest.json").status == 2
     assert len(demoprep.open(out)) == 60
+
+
+def test_a_sources_page_names_a_broken_video_and_invents_no_end(show, source):
+    task, rewards = source / "MineRLTreechop-v0", np.zeros(700)
+    rewards[599] = 1e6
+    write_minerl(task / "long", 700, arrays={"reward": rewards})
+    (task / "v3_run-0/recording.mp4").write_bytes(video_bytes(0, 20))
+    page = show(source)
+    assert "v3_run-0 will be skipped: recording.mp4 has 20 frames" in page.inner_text("body")
+    assert "truncated" not in page.inner_text("#transitions")
+
+
+def test_the_largest_reward_is_the_largest_of_all_samples(show, out):
+    runs = [
+        Trajectory(str(n), [0] * n, [0] * (n - 1) + [pay]) for n, pay in [(2, 1), (3, 2), (4, 99)]
+    ]
+    page = show(demoprep.convert(runs, out).path)
+    assert "reward 99" in page.inner_text(".transition:has-text('The largest reward')")

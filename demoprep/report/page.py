@@ -1,5 +1,6 @@
 """`inspect --html`: one self-contained page."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -30,9 +31,15 @@ def write_page(path: Path, contents: Contents, summary: Summary) -> None:
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} exists and is no .html file; choose another name for --html")
     classes = charts.colours(summary["actions"])
-    with samples(contents, {warning["episode"] for warning in summary["warnings"]}) as chosen:
+    with samples(contents, {warning["episode"] for warning in summary["warnings"]}) as (
+        chosen,
+        faults,
+    ):
+        for fault in faults:
+            logging.getLogger("demoprep").warning("warning: %s", fault)
         sections = [
             _summary(summary),
+            [tag("figure", fault, class_="warn") for fault in faults],
             _section(
                 "Sampled episodes", _legend(summary, classes), [_strip(s, classes) for s in chosen]
             ),

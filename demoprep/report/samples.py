@@ -53,27 +53,29 @@ class Sample:
 
 
 @contextmanager
-def samples(contents: Contents, warned: set[str]) -> Iterator[list[Sample]]:
+def samples(contents: Contents, warned: set[str]) -> Iterator[tuple[list[Sample], list[str]]]:
+    """The samples, and what is wrong with the recordings that could not be sampled."""
     episodes = contents.episodes
     if contents.manifest:
         with open(contents.path) as dataset:
             chosen = _choose(episodes, warned)
-            yield [Sample(e, why, dataset.subset([e.name])) for e, why in chosen]
+            yield [Sample(e, why, dataset.subset([e.name])) for e, why in chosen], []
         return
     short = [episode for episode in episodes if episode.ticks <= _SHORT_RECORDING]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        made = []
+        made, faults = [], []
         for number, (episode, why) in enumerate(_choose(short or episodes, warned)):
             try:
                 beginning = _beginning(contents, episode)
-            except TrajectoryError:
-                continue  # `convert` names it; the page has the others
+            except TrajectoryError as error:
+                faults.append(f"{episode.name} will be skipped: {error}")
+                continue
             made.append(
                 Sample(
                     episode, why, convert(beginning, f"{scratch}/{number}", contents.spaces.recipe)
                 )
             )
-        yield made
+        yield made, faults
 
 
 def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[EpisodeRecord, str]]:
@@ -102,7 +104,7 @@ def _beginning(contents: Contents, episode: EpisodeRecord) -> Trajectory:
 
 def telling_rows(chosen: list[Sample]) -> list[tuple[Sample, int, str]]:
     """Rows in which a fault of alignment would show, each with what to look for."""
-    found: dict[str, tuple[Sample, int]] = {}
+    found: dict[str, tuple[float, Sample, int]] = {}
     for sample in (one for one in chosen if len(one.dataset)):
         rows = sample.rows()
         camera = sample.dataset._parts()[1].controls(rows.place, rows.step).get("camera")
@@ -115,9 +117,12 @@ def telling_rows(chosen: list[Sample]) -> list[tuple[Sample, int, str]]:
             if camera is None
             else np.abs(camera).max(axis=1) * is_step * (rows.step > 3),
             "An episode's first row, with its padding": rows.step == 0,
-            "An episode's last row": (rows.step + rows.duration == rows.length) * sample.is_whole,
+            "An episode's last row": rows.step + rows.duration == rows.length,
         }
+        # Where only a beginning was decoded, its last row has an end that the learner never sees.
+        is_real = sample.is_whole | (rows.step + rows.duration < rows.length)
         for title, score in scores.items():
-            if score.max() > 0:
-                found.setdefault(title, (sample, int(score.argmax())))
-    return [(sample, row, title) for title, (sample, row) in found.items()]
+            row = int((score * is_real).argmax())
+            if (best := float((score * is_real)[row])) > found.get(title, (0,))[0]:
+                found[title] = (best, sample, row)
+    return [(sample, row, title) for title, (_, sample, row) in found.items()]

@@ -1,8 +1,10 @@
 """A file's bytes, in a folder or inside an archive. Nothing is ever unpacked to disk."""
 
+import errno
 import hashlib
 import io
 import lzma
+import os
 import struct
 import zipfile
 import zlib
@@ -12,12 +14,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
-from demoprep.errors import TrajectoryError
+from demoprep.errors import DemoprepError, TrajectoryError
 
 AGAIN = "download it again"
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
 _LFS = b"version https://git-lfs"
 _ZIP_HEADER = struct.Struct("<4s22xHH")
+
+
+def check_resources(error: Exception) -> None:
+    """A limit of this machine is no fault of the file, so it must not get the file skipped."""
+    if (code := getattr(error, "errno", None)) in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
+        raise DemoprepError(
+            f"a recording cannot be opened: {os.strerror(code)}; raise the limit (see ulimit), or "
+            "use fewer jobs or batch rows"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class Blob:
         except PermissionError:
             raise TrajectoryError(f"{self.name} may not be read; mend its permissions") from None
         except READ_ERRORS as error:
+            check_resources(error)
             cause = str(error) or "it ends too early"
             raise TrajectoryError(
                 f"{self.name} is damaged or cut short ({cause}); {AGAIN}"

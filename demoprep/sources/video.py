@@ -1,5 +1,6 @@
 """Decoding, one frame at a time."""
 
+import errno
 import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from av.video.reformatter import VideoReformatter
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
 from demoprep.schema import FrameShape
-from demoprep.sources.blobs import AGAIN, Blob
+from demoprep.sources.blobs import AGAIN, Blob, check_resources
 from demoprep.trajectory import check_frame_size
 
 _HOLE = bytes(64)
@@ -118,7 +119,10 @@ def _opened(
         file.seek(0)
         # Naming the format keeps a playlist in disguise from opening other files.
         kind = {"mp4": "mp4"}.get(video.name.rpartition(".")[2].lower(), "mp4" if is_mp4 else None)
-        source = file if video.span or video.member else f"file:{video.path}"  # a path is faster
+        source: IO[bytes] | str = file
+        if not (video.span or video.member):  # FFmpeg reads a plain file faster by itself
+            source = f"file:{video.path}"
+            file.close()
         try:
             with av.open(source, "r", kind, options, metadata_errors="ignore") as container:
                 if not container.streams.video or not container.streams.video[0].codec_context:
@@ -127,6 +131,8 @@ def _opened(
                 check_frame_size(stream.codec_context.height, stream.codec_context.width)
                 yield container, stream
         except av.FFmpegError as error:
+            if error.errno != errno.ENOMEM:  # which a damaged header can cause too
+                check_resources(error)
             raise TrajectoryError(
                 f"{video.name} is damaged or cut short ({error.strerror}); {AGAIN}"
             ) from None

@@ -41,14 +41,15 @@ def _rest(space: Any) -> Any:
     return "none" if isinstance(space, _Enum) else np.zeros(space.shape, space.dtype)
 
 
-def space_of(example: Any, name: str = "") -> Any:
+def space_of(example: Any, task: str, name: str = "") -> Any:
     """The space of values like one step's."""
     if isinstance(example, dict):
-        return _Dict({k: space_of(v, f"{name}.{k}".lstrip(".")) for k, v in example.items()})
+        return _Dict({k: space_of(v, task, f"{name}.{k}".lstrip(".")) for k, v in example.items()})
     name, values = canonical_name(name), np.asarray(example)
     if values.dtype.kind == "U":
-        return _Enum(field_of(name, values[None]).names)
-    if name in BUTTONS:
+        is_navigate = name == "place" and "Navigate" in task
+        return _Enum(("none", "dirt") if is_navigate else field_of(name, values[None]).names)
+    if name in BUTTONS or values.dtype == bool:
         return spaces.Discrete(2)
     other = (-1.2, 1.2) if values.dtype.kind == "f" else (-1, 2304)
     low, high = _BOUNDS.get(name, other)

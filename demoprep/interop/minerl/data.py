@@ -129,15 +129,16 @@ class DataPipeline:
             try:
                 length = len(recording.load(ignore))
                 recording.check_alignment(length)
-                kinds[name] = (frozenset(own_arrays(recording)), recording.frame_shape())
+                shapes = frozenset((k, v.shape[1:]) for k, v in own_arrays(recording).items())
+                kinds[name] = (shapes, recording.frame_shape())
                 lengths[name] = length
             except TrajectoryError as error:
                 log.warning("skipped %s: %s", name, error)
         counts = Counter(kinds.values())
         usual = max(counts, key=lambda kind: (counts[kind], len(kind[0])), default=None)
         for name in (name for name, kind in kinds.items() if kind != usual):
-            log.warning("skipped %s: its keys or frame size are not those of the rest", name)
-            del lengths[name]
+            reason = "its keys or shapes are not those of the rest, so they cannot share a batch"
+            log.warning("skipped %s (%d steps): %s", name, lengths.pop(name), reason)
         return lengths
 
     def _total(self, needed: int) -> int:
@@ -160,8 +161,8 @@ class DataPipeline:
     def _find(self, name: str) -> MineRLRecording:
         if BLACKLISTED_NAME in name:
             raise RuntimeError(f"{name}: {BLACKLISTED}")
-        if name in self._recordings:
-            return self._recordings[name]
+        if (inner := name.removeprefix(os.path.join(self.data_dir, ""))) in self._recordings:
+            return self._recordings[inner]
         if "/" in name and os.path.isdir(name) and len(found := _recordings(name)) == 1:
             return next(iter(found.values()))
         raise FileNotFoundError(f"there is no trajectory {name}; see get_trajectory_names()")
@@ -170,7 +171,7 @@ class DataPipeline:
         from demoprep.interop.minerl._gym import space_of
 
         self._total(1)
-        return space_of(next(self.load_data(next(iter(self._lengths))))[part])
+        return space_of(next(self.load_data(next(iter(self._lengths))))[part], self.environment)
 
 
 class BufferedBatchIter:
@@ -178,7 +179,7 @@ class BufferedBatchIter:
 
     def __init__(self, data_pipeline: DataPipeline, buffer_target_size: int = 50000) -> None:
         self.data_pipeline = data_pipeline
-        self.buffer_target_size = checks.whole("buffer_target_size", buffer_target_size)
+        self.buffer_target_size = int(checks.number("buffer_target_size", buffer_target_size, 1))
 
     def buffered_batch_iter(
         self,
