@@ -317,3 +317,16 @@ def test_shared_frames_are_the_same_frames(out, padding):
         )
         assert_same(own, shared)
         assert np.shares_memory(shared.obs["pov"], shared.next_obs["pov"]) != macros
+
+
+@pytest.mark.parametrize("size", [1, 9, 300])
+def test_iterated_batches_are_right_and_each_the_callers_own(dataset, size):
+    batches = dataset.batches(size, shuffle="transitions", epochs=2)
+    start = batches.state_dict()
+    for _ in range(2):
+        for batch in itertools.islice(batches, 20):
+            assert_same(batch, dataset[batch.index])
+            for array in flatten(batch).values():
+                assert array.flags.c_contiguous
+                array[...] = 0
+        batches.load_state_dict(start)
