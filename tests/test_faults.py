@@ -373,3 +373,14 @@ def test_a_failing_reward_function_costs_no_dataset(source, tmp_path, out):
             )
     assert hashes(out) == before
     assert len(demoprep.convert(source, tmp_path / "new", recipe, macro_reward=max)) > 60
+
+
+def test_an_overwrite_whose_videos_all_fail_late_leaves_the_old_dataset(source, tmp_path, out):
+    before = hashes(demoprep.convert(source, out).path)
+    write_minerl(tmp_path / "new/broken", 30, true_video_frame_count=50)
+    with pytest.raises(demoprep.DemoprepError, match="no usable trajectory"):
+        demoprep.convert(tmp_path / "new", out, overwrite=True)
+    assert hashes(out) == before
+    write_minerl(tmp_path / "new/good", 9, 1)
+    fresh = demoprep.convert(tmp_path / "new", tmp_path / "fresh").path
+    assert hashes(demoprep.convert(tmp_path / "new", out, overwrite=True).path) == hashes(fresh)

@@ -34,7 +34,7 @@ class Output:
         self.plan: Plan | None = None
         self.records: dict[str, ShardRecord] = {}
         self.is_whole = False
-        self._deferred: Plan | None = None
+        self._deferred: Manifest | None = None  # a new plan, and its shards that came to nothing
         self.fault: DatasetError | None = None
         try:
             self._read()
@@ -101,7 +101,7 @@ class Output:
                 "--frame-skip"
             )
         if self.is_whole and not kept and needed <= free:
-            self._deferred = plan
+            self._deferred = Manifest(plan, [])
         else:
             self._begin(plan, kept)
 
@@ -131,14 +131,21 @@ class Output:
     def commit(self, record: ShardRecord, temporary: Path | None) -> None:
         """Only the holder of the lock renames, so a stray worker can never publish a shard."""
         if self._deferred:
-            self._begin(self._deferred, {})
-            self._deferred = None
+            if temporary is None:
+                self._deferred.tasks.append(record)
+                return
+            waiting, self._deferred = self._deferred, None
+            self._begin(waiting.plan, {})
+            for empty in waiting.tasks:
+                self.commit(empty, None)
         self._write_record(record)
         if temporary:
             files.publish(temporary, self.folder / record.file)
         self.records[record.file] = record
 
     def manifest(self) -> Manifest:
+        if self._deferred:
+            return self._deferred
         assert self.plan
         return Manifest(
             self.plan, [self.records[shard_name(n)] for n in range(len(self.plan.shards))]
@@ -153,7 +160,9 @@ class Output:
         (self.folder / UNFINISHED).unlink(missing_ok=True)
 
     def abandon(self) -> None:
-        """Remove a conversion that came to nothing."""
+        """Remove a conversion that came to nothing. A dataset that it never replaced stays."""
+        if self._deferred:
+            return
         for path in [*self.shard_files(), self.folder / UNFINISHED]:
             path.unlink()
 
