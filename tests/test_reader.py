@@ -330,3 +330,21 @@ def test_iterated_batches_are_right_and_each_the_callers_own(dataset, size):
                 assert array.flags.c_contiguous
                 array[...] = 0
         batches.load_state_dict(start)
+
+
+@pytest.mark.parametrize("options", [{}, {"share_frames": True, "macros": False}])
+def test_batches_that_are_all_kept_share_no_memory(path, options):
+    dataset = demoprep.open(path, n_step=3, **options)
+    batches = list(dataset.batches(5, shuffle="transitions", epochs=3))
+    for batch in batches:
+        assert_same(batch, demoprep.open(path, n_step=3, macros=not options)[batch.index])
+    for one, other in itertools.combinations([flatten(batch) for batch in batches], 2):
+        assert not any(np.shares_memory(one[key], other[key]) for key in one)
+
+
+def test_an_iterator_of_a_closed_dataset_says_so(path):
+    with demoprep.open(path) as dataset:
+        batches = dataset.batches(2)
+        assert indices(itertools.islice(batches, 4)) == list(range(8))
+    with pytest.raises(UsageError, match="is closed"):
+        next(batches)

@@ -9,6 +9,7 @@ from demoprep.errors import MissingExtraError
 from demoprep.reader.batch import Batch, map_arrays
 from demoprep.reader.dataset import Dataset, Shuffle
 from demoprep.reader.order import Order
+from demoprep.reader.stream import Stream
 
 try:
     import torch
@@ -58,8 +59,8 @@ class TorchDataset(IterableDataset[Batch]):
     def __iter__(self) -> Iterator[Batch]:
         worker, first = get_worker_info(), int(self._epoch) * len(self)
         start, stride = (worker.id, worker.num_workers) if worker else (0, 1)
-        for number in range(first + start, first + len(self), stride):
-            batch = self._dataset._batch(self._order.batch(number))
+        numbers = range(first + start, first + len(self), stride)
+        for batch in map(Stream(self._dataset, self._order, stride), numbers):
             yield _PinnableBatch(**map_arrays(torch.from_numpy, vars(batch)))
 
 

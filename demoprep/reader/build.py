@@ -1,6 +1,6 @@
 """Rows become batches. Demonstrations on disk and an agent's steps in memory both come here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -88,6 +88,12 @@ class Storage(Protocol):
         """The shaped reward of the (B, n) steps."""
 
 
+Places = Sequence[tuple[Storage, Array]]
+"""The storage and `Rows.place` of each part of a batch."""
+Outline = tuple[Batch, Places, Array]
+"""A batch without frames, and the (M, B, K) observation numbers of its stacks."""
+
+
 class Builder:
     def __init__(self, view: View, frame: FrameShape | None) -> None:
         self.view, self.frame = view, frame
@@ -100,33 +106,48 @@ class Builder:
         else:
             batches, moments = zip(*(self._part(*part) for part in parts), strict=True)
             batch, steps = _concatenate(batches), np.concatenate(moments, axis=1)
+        places = [(storage, rows.place) for storage, rows in parts]
+        return self.finish(batch, places, self._stacks(steps))
+
+    def outlines(self, storage: Storage, rows: Rows, sizes: Iterable[int]) -> Iterator[Outline]:
+        """The rows as consecutive batches of these sizes, each of which `finish` completes."""
+        batch, steps = self._part(storage, rows)
+        stacks, start = self._stacks(steps), 0
+        for size in sizes:
+            own = slice(start, start := start + size)
+            yield _cut(batch, own), [(storage, rows.place[:, own])], stacks[:, own]
+
+    def finish(self, batch: Batch, places: Places, stacks: Array) -> Batch:
+        """The batch, with its frames."""
         if not self.frame:
             return batch
         view = self.view
         if view.share_frames and view.next_obs and np.add.reduce(batch.duration) == len(batch):
-            both = self._frames(parts, steps[1:2], view.frame_stack + 1)[0]
-            stacks: Any = [both[:, :-1], both[:, 1:]]
+            both = self._frames(places, np.concatenate([stacks[:1], stacks[1:2, :, -1:]], 2))[0]
+            frames: Any = [both[:, :-1], both[:, 1:]]
             if view.n_step:
-                stacks.append(self._frames(parts, steps[2:], view.frame_stack)[0])
+                frames.append(self._frames(places, stacks[2:])[0])
         else:
-            stacks = self._frames(parts, steps, view.frame_stack)
-        batch.obs["pov"] = stacks[0]
+            frames = self._frames(places, stacks)
+        batch.obs["pov"] = frames[0]
         if view.next_obs:
-            batch.next_obs["pov"] = stacks[1]
+            batch.next_obs["pov"] = frames[1]
         if batch.n_step:
-            batch.n_step.next_obs["pov"] = stacks[-1]
+            batch.n_step.next_obs["pov"] = frames[-1]
         return batch
 
-    def _frames(self, parts: Sequence[tuple[Storage, Rows]], steps: Array, depth: int) -> Array:
-        """The stacks that end at (M, B) steps. All parts' go straight into one allocation."""
+    def _stacks(self, steps: Array) -> Array:
+        return stack_steps(steps, self.view.frame_stack, self.view.padding)
+
+    def _frames(self, places: Places, stacks: Array) -> Array:
+        """All parts' frames go straight into one allocation."""
         assert self.frame
-        stacks = stack_steps(steps, depth, self.view.padding)
         frames, start = self._memory.empty(stacks.shape + self.frame), 0
         has_zeros = self.view.padding == "zeros"
         stored = np.maximum(stacks, 0) if has_zeros else stacks
-        for storage, rows in parts:
-            own = slice(start, start := start + len(rows.id))
-            storage.frames(rows.place, stored[:, own], frames[:, own])
+        for storage, place in places:
+            own = slice(start, start := start + place.shape[1])
+            storage.frames(place, stored[:, own], frames[:, own])
         if has_zeros:
             frames[stacks == ZEROS] = 0
         return frames
@@ -187,6 +208,20 @@ class Builder:
 
 _ONE = np.ones(1, np.float32)
 _TRUTHS = (np.zeros(1, bool), np.ones(1, bool))
+
+
+def _cut(whole: Any, rows: slice) -> Any:
+    """Views of these rows of a batch, without the overhead of `map_arrays`."""
+    part = object.__new__(type(whole))
+    members = vars(part)
+    for name, values in vars(whole).items():
+        if type(values) is np.ndarray:
+            members[name] = values[rows]
+        elif type(values) is dict:
+            members[name] = {key: column[rows] for key, column in values.items()}
+        else:
+            members[name] = values and _cut(values, rows)
+    return part
 
 
 def _concatenate(batches: Sequence[Batch]) -> Batch:

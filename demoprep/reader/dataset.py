@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -18,6 +18,7 @@ from demoprep.reader.build import Builder, View
 from demoprep.reader.iterator import Batches
 from demoprep.reader.order import Order
 from demoprep.reader.stored import Shards, StoredEpisodes
+from demoprep.reader.stream import Stream
 from demoprep.recipe import Recipe
 from demoprep.store.manifest import Skipped
 from demoprep.text import counted, digest
@@ -176,7 +177,7 @@ class Dataset:
             "world_size": order.world_size,
         }
         total = count_batches(order.per_epoch, epochs)
-        return Batches(partial(_numbered_batch, self, order), total, settings, prefetch)
+        return Batches(Stream(self, order), total, settings, prefetch)
 
     def subset(self, episodes: Iterable[int | str]) -> "Dataset":
         """These episodes, by name or position, in stored order and numbered afresh."""
@@ -246,10 +247,6 @@ def count_batches(per_epoch: int, epochs: int | None) -> int | None:
             "there are no rows to repeat for ever; choose episodes with labelled steps"
         )
     return None if epochs is None else checks.whole("epochs", epochs, 0) * per_epoch
-
-
-def _numbered_batch(dataset: Dataset, order: Order, number: int) -> Batch:
-    return dataset._batch(order.batch(number))
 
 
 def _reopen(folder: Path, view: View, chosen: Array, identity: str) -> Dataset:

@@ -12,7 +12,7 @@ from demoprep.errors import UsageError
 
 _LISTED = 1 << 18
 _BLOCK = 1 << 14
-_ROUNDS = 6
+_ROUNDS = 3
 
 
 def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
@@ -23,30 +23,38 @@ def permutation(count: int, rng: np.random.Generator) -> Callable[[Array], Array
     """A shuffle of 0..count-1 as a function. A long one is computed, so it takes no memory."""
     if count <= _LISTED:
         return rng.permutation(count).take
-    keys = rng.integers(1 << 64, size=_ROUNDS, dtype=np.uint64)
-    bits = (count - 1).bit_length()
+    keys = rng.integers(1 << 32, size=(_ROUNDS, 2), dtype=np.uint32)
 
     def shuffle(positions: Array) -> Array:
-        values = _feistel(positions.astype(np.uint64), bits, keys)
-        # The network permutes up to a power of two; walking on from outside leads back inside.
+        values = _feistel(positions, count, keys)
+        # The network permutes a few numbers too many; walking on from outside leads back inside.
         outside = np.flatnonzero(values >= count)
         while len(outside):
-            values[outside] = _feistel(values[outside], bits, keys)
+            values[outside] = _feistel(values[outside], count, keys)
             outside = outside[values[outside] >= count]
-        return values.astype(np.int64)
+        return values
 
     return shuffle
 
 
-def _feistel(values: Array, bits: int, keys: Array) -> Array:
-    high_bits, low_bits = bits // 2, bits - bits // 2
-    high, low = values >> low_bits, values & ((1 << low_bits) - 1)
-    for key in keys:
-        mixed = (low + key) * np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> 32)) * np.uint64(0xD6E8FEB86659FD93)
-        high, low = low, high ^ (mixed >> (64 - high_bits))
-        high_bits, low_bits = low_bits, high_bits
-    return (high << low_bits) | low
+def _feistel(values: Array, count: int, keys: Array) -> Array:
+    """Each number is a cell of a nearly square grid, whose row and column shift one another."""
+    bits = count.bit_length() // 2
+    height = np.uint32((count >> bits) + 1)
+    row, column = (values >> bits).astype(np.uint32), (values & (1 << bits) - 1).astype(np.uint32)
+    for one, other in keys:
+        column ^= _scrambled(row, one) >> (32 - bits)
+        row += (_scrambled(column, other).astype(np.uint64) * height >> 32).astype(np.uint32)
+        np.minimum(row, row - height, out=row)  # modulo the height, for a negative one is huge
+    cells: Array = row.astype(np.int64) << bits | column
+    return cells
+
+
+def _scrambled(values: Array, key: np.uint32) -> Array:
+    mixed: Array = (values + key) * np.uint32(0x9E3779B1)
+    mixed ^= mixed >> 16
+    mixed *= np.uint32(0x85EBCA6B)
+    return mixed
 
 
 @dataclass
@@ -93,7 +101,7 @@ class Order:
             last = min(max(stop, start + _BLOCK), self._share)
             first, rows = start, self._rows_of(epoch)(self._first + np.arange(start, last))
             self._block = (epoch, first, rows)
-        return rows[start - first : stop - first].copy()
+        return rows[start - first : stop - first]
 
     def _edge(self, batch: int) -> int:
         """Where a batch starts, leaving at least one row for each that follows."""

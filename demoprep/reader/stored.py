@@ -140,6 +140,10 @@ class StoredEpisodes:
         self.observations = _FieldReader(
             space, places, "obs", spaces.schema.observations, steps + 1
         )
+        fields = [*spaces.controls.values(), *[*spaces.schema.observations.values()] * 3]
+        numbers = sum(math.prod(field.shape) for field in fields) + (view.n_step or 0)
+        self.row_bytes = 8 * (numbers + 3 * view.frame_stack)
+        """About what a row takes while its batch is built, frames aside."""
         self._plain: PlainFrames | None = None
         if spaces.frame and shards.is_packed:
             self._chunks = places.add([layout.CHUNK_OFFSETS, layout.CHUNK_SIZES], 8, steps + 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from demoprep.arrays import Array
 
-_BITS = 6
+_BITS = 5
 _FAN = 1 << _BITS
 _TOP = 4096
 TINY = 1e-200
