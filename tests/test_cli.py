@@ -15,6 +15,7 @@ from helpers import (
 )
 
 import demoprep
+from demoprep.pipeline import progress, survey
 
 
 def test_convert_prints_results_and_progress_apart(source, out):
@@ -221,3 +222,18 @@ def test_the_samples_pictures_actions_and_rewards_belong_together(out):
     assert is_cracked(batch.obs)[paid].all()
     assert not is_cracked(batch.next_obs)[paid & ~batch.done].any()
     assert batch.obs["pov"][batch.step == 0].std((1, 2, 3, 4)).min() > 20  # not the gray lobby
+
+
+def test_a_bar_in_a_log_is_redrawn_only_now_and_then(capfd):
+    with progress._new_bar(total=1) as bar:
+        assert bar.mininterval == 10
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_arrays_too_large_to_hold_give_the_same_dataset(source, tmp_path, monkeypatch, jobs):
+    recipe = demoprep.Recipe(frame_skip=2, macros={"discover": 2})
+    held = demoprep.convert(source, tmp_path / "held", recipe, jobs=jobs).path
+    monkeypatch.setattr(survey, "_ARRAY_OVERHEAD", 1 << 40)
+    assert hashes(demoprep.convert(source, tmp_path / "read", recipe, jobs=jobs).path) == hashes(
+        held
+    )

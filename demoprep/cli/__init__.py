@@ -1,5 +1,7 @@
 """The `demoprep` command. Each module parses, calls and prints; heavy imports wait for the call."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -32,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 on failure and 2 for a wrong call."""
     # Shards are the unit of parallel work; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     try:

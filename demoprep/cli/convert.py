@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
 @click.option("--strict", is_flag=True, help="Fail if a trajectory cannot be read.")
 @click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT.")
-@click.option("--quiet", is_flag=True, help="Print only warnings and errors.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
 def command(
     paths: tuple[str, ...],
     recipe: str | None,

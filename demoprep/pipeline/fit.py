@@ -18,7 +18,6 @@ from demoprep.schema import Schema
 from demoprep.shaping.actions import fit_actions
 from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.shaper import Spaces, aggregation_of, kept_actions
-from demoprep.sources.recording import Recording, ignore
 
 log = logging.getLogger("demoprep")
 DISCOVERY_STEPS = 200_000
@@ -34,9 +33,8 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
 
     def controls(some: list[Surveyed], label: str) -> Iterator[Columns]:
         chunk = max(_CHUNK_TICKS // max(one.ticks for one in some), 1)
-        loaded = workers.map(
-            partial(_controls, recipe, schema), (one.recording for one in some), chunk
-        )
+        where = workers if any(one.held is None for one in some) else Workers()
+        loaded = where.map(partial(_controls, recipe, schema), some, chunk)
         yield from counting(loaded, len(some), label, progress)
 
     if old:
@@ -52,8 +50,8 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
     return recipe.replace(fitted=fitted)
 
 
-def _controls(recipe: Recipe, schema: Schema, recording: Recording) -> Columns:
-    return aggregation_of(recipe, schema)(kept_actions(recording.load(ignore), recipe, schema))
+def _controls(recipe: Recipe, schema: Schema, one: Surveyed) -> Columns:
+    return aggregation_of(recipe, schema)(kept_actions(one.load(), recipe, schema))
 
 
 def _discovery_sample(chosen: list[Surveyed], skip: int) -> list[Surveyed]:

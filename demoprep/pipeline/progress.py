@@ -19,7 +19,8 @@ def _new_bar(**options: Any) -> Any:
     class Bar(tqdm):  # type: ignore[type-arg]
         monitor_interval = 0  # no thread, which a fork would copy in an unknown state
 
-    return Bar(**options)
+    in_log = not os.isatty(2)
+    return Bar(dynamic_ncols=not in_log, mininterval=10 if in_log else 0.1, **options)
 
 
 def counting(items: Iterable[T], total: int, label: str, shown: bool) -> Iterator[T]:
@@ -41,7 +42,6 @@ class FrameBar:
         self._finished: set[str] = set()
         self._bar = None
         if shown and total > done:
-            in_log = not os.isatty(2)
             self._bar = _new_bar(
                 total=total,
                 initial=done,
@@ -49,8 +49,6 @@ class FrameBar:
                 unit=" frames",
                 unit_scale=True,
                 smoothing=0.05,
-                dynamic_ncols=not in_log,
-                mininterval=10 if in_log else 0.1,
             )
 
     def show(self, unfinished: int) -> None:

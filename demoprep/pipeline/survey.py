@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from demoprep.errors import DemoprepError, TrajectoryError, UsageError, listing
 from demoprep.pipeline.progress import counting
@@ -20,9 +21,12 @@ from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.recording import Recording, ignore
 from demoprep.store.manifest import Skipped
 from demoprep.text import counted
+from demoprep.trajectory import Trajectory
 
 log = logging.getLogger("demoprep")
 _MINERL_FRAME = (64, 64, 3)
+_HELD_BYTES = 4 << 20
+_ARRAY_OVERHEAD = 256
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,12 @@ class Surveyed:
     kept_ticks: int
     raw_return: float
     success: bool | None
+    warnings: list[str]
+    held: Trajectory | None
+    """The arrays, if they are small enough to keep. That spares later passes reading them again."""
+
+    def load(self) -> Trajectory:
+        return self.recording.load(ignore) if self.held is None else self.held
 
 
 @dataclass
@@ -79,19 +89,26 @@ def select_by_name(
 
 
 def survey(
-    recordings: dict[str, Recording], recipe: Recipe, workers: Workers, progress: bool
+    recordings: dict[str, Recording],
+    recipe: Recipe,
+    workers: Workers,
+    progress: bool,
+    memory: int = _HELD_BYTES,
 ) -> Survey:
+    """`memory` is how many bytes of arrays the result may hold."""
     result = Survey(recipe)
     schemas: dict[str, Schema] = {}  # shared, so that memory does not grow with the corpus
-    looks = workers.map(partial(_look, recipe.episodes), recordings.items(), chunk=8)
-    for name, look in zip(
-        recordings, counting(looks, len(recordings), "surveying", progress), strict=True
-    ):
-        if isinstance(look, Skipped):
-            result.skipped.append(look)
+    look = partial(_look, recipe.episodes, memory // max(len(recordings), 1))
+    chunk = min(8 + len(recordings) // 128, 64)
+    looks = counting(
+        workers.map(look, recordings.values(), chunk), len(recordings), "surveying", progress
+    )
+    for (name, recording), facts in zip(recordings.items(), looks, strict=True):
+        if isinstance(facts, str):
+            result.skipped.append(Skipped(name, facts))
         else:
-            schema = schemas.setdefault(repr(look[0]), look[0])
-            result.chosen.append(Surveyed(name, recordings[name], schema, *look[1:]))
+            facts["schema"] = schemas.setdefault(repr(facts["schema"]), facts["schema"])
+            result.chosen.append(Surveyed(name, recording, **facts))
     result.drop(_incomplete(result.chosen), result.skipped)
     result.drop((_filtered(one, recipe.episodes) for one in result.chosen), result.excluded)
     result.recipe = _with_default_size(recipe, result.chosen)
@@ -104,17 +121,25 @@ def survey(
     return result
 
 
-def _look(
-    episodes: Episodes, item: tuple[str, Recording]
-) -> tuple[Schema, int, int, float, bool | None] | Skipped:
-    name, recording = item
+def _look(episodes: Episodes, room: int, recording: Recording) -> dict[str, Any] | str:
+    """The rest of `Surveyed`, or why the recording cannot be read."""
+    warnings: list[str] = []
     try:
-        trajectory = recording.load(ignore)
+        trajectory = recording.load(warnings.append)
         schema = Schema.of(trajectory, recording.frame_shape())
     except TrajectoryError as error:
-        return Skipped(name, str(error))
-    kept, _ = find_end(trajectory.rewards, trajectory.truncated, episodes)
-    return schema, len(trajectory), kept, raw_return(trajectory.rewards), trajectory.success
+        return str(error)
+    arrays = (*trajectory.actions.values(), *trajectory.observations.values(), trajectory.rewards)
+    size = sum(array.nbytes + _ARRAY_OVERHEAD for array in arrays)
+    return {
+        "schema": schema,
+        "ticks": len(trajectory),
+        "kept_ticks": find_end(trajectory.rewards, trajectory.truncated, episodes)[0],
+        "raw_return": raw_return(trajectory.rewards),
+        "success": trajectory.success,
+        "warnings": warnings,
+        "held": trajectory if size <= room and trajectory.frames is None else None,
+    }
 
 
 def _field_names(schema: Schema) -> frozenset[str]:

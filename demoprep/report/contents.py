@@ -23,6 +23,7 @@ from demoprep.store.manifest import EpisodeRecord, Manifest, Skipped, is_ours
 from demoprep.store.space import open_shard
 
 _CHUNK = 32
+_HELD_BYTES = 256 << 20
 
 
 @dataclass
@@ -61,7 +62,7 @@ def _of_source(path: Path, progress: bool) -> Contents:
     found = find(path)
     jobs = min(usable_cores(), len(found.recordings) // _CHUNK + 1)
     with start_workers(jobs, None, threads=False) as workers:
-        surveyed = survey(found.recordings, Recipe(), workers, progress)
+        surveyed = survey(found.recordings, Recipe(), workers, progress, _HELD_BYTES)
         surveyed.drop(_other_families(surveyed.chosen), surveyed.skipped)
         skipped, chosen = [*found.skipped, *surveyed.skipped], surveyed.chosen
         if not chosen:
@@ -90,8 +91,7 @@ def _other_families(chosen: list[Surveyed]) -> Iterator[str | None]:
 def _count(recipe: Recipe, chosen: list[Surveyed]) -> tuple[list[EpisodeRecord], Tally]:
     shaper, records, tally = Shaper(recipe), [], Tally()
     for one in chosen:
-        warnings: list[str] = []
-        trajectory = one.recording.load(warnings.append)
+        trajectory, warnings = one.load(), one.warnings
         episode, task = shaper.episode(trajectory), one.recording.origin.task
         tally.add(episode)
         records.append(

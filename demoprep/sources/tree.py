@@ -38,14 +38,12 @@ def walk(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Folder | 
     if (real := path.resolve()) in above:
         return
     try:
-        entries = sorted(
-            (e for e in os.scandir(path) if not is_litter(e.name)), key=lambda e: e.name
-        )
+        names = sorted(name for name in os.listdir(path) if not is_litter(name))
     except OSError as error:
         yield Skipped(path.name, f"it cannot be listed ({error.strerror}); mend its permissions")
         return
-    folders = [entry.name for entry in entries if os.path.isdir(entry)]
-    files = {e.name: Blob(e.name, Path(e)) for e in entries if not os.path.isdir(e)}
+    folders = dict.fromkeys(name for name in names if os.path.isdir(os.path.join(path, name)))
+    files = {name: Blob(name, path / name) for name in names if name not in folders}
     yield Folder(path.parts, files, not folders)
     archives = [name for name in files if _holds_recordings(name, files)]
     for name in [*folders, *archives]:

@@ -20,7 +20,6 @@ from demoprep.trajectory import check_frame_size
 
 _HOLE = bytes(64)
 _RUN_PIXELS = 1 << 17
-_PROBE_ONLY = {"skip_frame": "all"}
 
 
 class Decoder:
@@ -37,7 +36,7 @@ class Decoder:
         wanted = map(int, numbers)
         number = next(wanted, None)
         self._video.check_sum()
-        with _opened(self._video, {}) as (container, stream):
+        with _opened(self._video, decodes=True) as (container, stream):
             # A decoder with threads that is alive at a fork hangs the child, and jobs are parallel.
             stream.codec_context.thread_count = 1
             size = (stream.codec_context.height, stream.codec_context.width)
@@ -90,7 +89,7 @@ def count_frames(video: Blob) -> int:
 def count_packets(video: Blob) -> int:
     """Those that are meant to be shown. It is quick, and usually the number of frames."""
     video.check_sum()
-    with _opened(video, _PROBE_ONLY) as (container, stream):
+    with _opened(video, decodes=False) as (container, stream):
         return sum(bool(p.size) and not p.is_discard for p in _packets(video, container, stream))
 
 
@@ -106,19 +105,19 @@ def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> 
 
 
 def frame_shape(video: Blob) -> FrameShape:
-    with _opened(video, _PROBE_ONLY) as (_, stream):
+    with _opened(video, decodes=False) as (_, stream):
         return stream.codec_context.height, stream.codec_context.width, 3
 
 
 @contextmanager
-def _opened(
-    video: Blob, options: dict[str, str]
-) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def _opened(video: Blob, decodes: bool) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     with video.open() as file:
         is_mp4 = _check_boxes(video, file)
         file.seek(0)
         # Naming the format keeps a playlist in disguise from opening other files.
         kind = {"mp4": "mp4"}.get(video.name.rpartition(".")[2].lower(), "mp4" if is_mp4 else None)
+        # Opening decodes some frames to learn about the stream. An MP4's first tells the size.
+        options = {} if decodes or kind != "mp4" else {"skip_frame": "all", "probesize": "32"}
         source: IO[bytes] | str = file
         if not (video.span or video.member):  # FFmpeg reads a plain file faster by itself
             source = f"file:{video.path}"

@@ -49,9 +49,12 @@ class _Keys:
         camera = self.camera(controls)
         moves = (camera > self._threshold).astype(np.int8) - (camera < -self._threshold)
         keys = np.column_stack([*(controls[name] > 0 for name in self.buttons), moves])
-        width = keys.shape[1]
-        found, which = np.unique(np.ascontiguousarray(keys).view(f"V{width}"), return_inverse=True)
-        return found.view(np.int8).reshape(-1, width), which.ravel()
+        order = np.lexsort(keys.T)  # several times quicker than `unique` over rows
+        keys, is_new = keys[order], np.ones(len(keys), bool)
+        is_new[1:] = (keys[1:] != keys[:-1]).any(axis=1)
+        which = np.empty_like(order)
+        which[order] = np.cumsum(is_new) - 1
+        return keys[is_new], which
 
 
 def _in_order(names: list[str], order: tuple[str, ...]) -> list[str]:
