@@ -7,7 +7,7 @@ import numpy as np
 import oracle
 import pytest
 from helpers import assert_same_dataset, cli, inspect, numbered, play, read_paint, write_minerl
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import demoprep
@@ -168,6 +168,8 @@ def test_a_cut_keeps_the_true_next_frame(tmp_path, out, episodes, ticks, termina
 
 
 @given(*[st.integers(1, 140)] * 4)
+@example(45, 80, 16, 16)  # one axis falls on whole pixels, as in VPT's 640 to 128
+@example(9, 15, 3, 5)
 def test_resizing_is_within_one_level_of_opencv(height, width, new_height, new_width):
     image = np.random.default_rng(height).integers(256, size=(height, width, 3), dtype=np.uint8)
     resized = shape_image(image, Recipe(images={"size": [new_height, new_width]}).images)

@@ -9,7 +9,8 @@ from demoprep.recipe.sections import Images
 from demoprep.schema import FrameShape
 
 _GRAY = np.array([299, 587, 114], np.float32)  # ITU-R 601, in thousandths
-_ONE = 2048  # blend weights are integers, so that every machine gives the same pixels
+_BITS = 11  # blend weights are integers, so that every machine gives the same pixels
+_ONE = 1 << _BITS
 
 
 def image_shape(recorded: FrameShape, images: Images) -> FrameShape:
@@ -36,20 +37,31 @@ def _resize(image: Array, height: int, width: int) -> Array:
     channels = image.shape[2]
     rows, down = _taps(image.shape[0], height, 1)
     columns, across = _taps(image.shape[1], width, channels)
-    corners = image[rows].reshape(2 * height, -1).take(columns, axis=1).astype(np.int32)
-    corners *= across
-    blended = corners[:, : width * channels] + corners[:, width * channels :]
-    blended *= down[:, None]
-    resized: Array = (blended[:height] + blended[height:] + _ONE**2 // 2) // _ONE**2
-    return resized.astype(np.uint8).reshape(height, width, channels)
+    near = image.reshape(len(image), -1)[rows.ravel()].take(columns, axis=1, mode="clip")
+    narrow = _blend(near.swapaxes(0, 1), across)
+    blended = _blend(narrow.reshape(len(rows), height, -1), down[..., None])
+    blended += _ONE**2 // 2
+    blended >>= 2 * _BITS
+    return blended.astype(np.uint8).reshape(height, width, channels)
+
+
+def _blend(values: Array, weights: Array) -> Array:
+    total: Array = values[0] * weights[0]
+    for value, weight in zip(values[1:], weights[1:], strict=True):
+        total += value * weight
+    return total
 
 
 @lru_cache(maxsize=32)
 def _taps(source: int, target: int, channels: int) -> tuple[Array, Array]:
-    """For each output value the nearer neighbours, then the farther ones, and their weights."""
+    """The (2, N) neighbours of the output values, and their weights.
+
+    Where every centre falls on a pixel, as from 640 to 128, they are (1, N), which halves the work.
+    """
     centres = np.clip((np.arange(target) + 0.5) * source / target - 0.5, 0, source - 1)
     before = centres.astype(np.intp)
-    weights = np.rint((centres - before) * _ONE).astype(np.int32)
-    pixels = np.concatenate([before, np.minimum(before + 1, source - 1)])
-    values = (pixels[:, None] * channels + np.arange(channels)).ravel()
-    return values, np.concatenate([_ONE - weights, weights]).repeat(channels)
+    share = np.rint((centres - before) * _ONE).astype(np.int32)
+    count = 2 if share.any() else 1
+    pixels = np.array([before, np.minimum(before + 1, source - 1)])[:count]
+    values = (pixels[..., None] * channels + np.arange(channels)).reshape(count, -1)
+    return values, np.array([_ONE - share, share])[:count].repeat(channels, axis=1)
