@@ -253,7 +253,7 @@ def test_systems_without_fixed_mappings_read_the_same(out, monkeypatch, size, co
     demoprep.convert(id_episodes(LENGTHS), out, recipe, compression=compression)
     rows = np.random.default_rng(0).permutation(sum(LENGTHS))
     dataset = demoprep.open(out, n_step=2)
-    assert isinstance(dataset._parts()[0].space, space._Joined)
+    assert isinstance(dataset._parts().shards.space, space._Joined)
     expected = dataset[rows]
     assert (expected.obs["pov"][:, -1, -1, -1, 0] == expected.episode + 1).all()
     assert (expected.obs["pov"][:, -1, 0, 0, 2] == expected.step).all()

@@ -61,7 +61,7 @@ def export_minari(source: Path, out: Path) -> str:
 class _Export:
     def __init__(self, dataset: Dataset, is_segment: bool) -> None:
         self.dataset, self._spaces = dataset, dataset._spaces
-        self._stored = dataset._parts()[1]
+        self._stored = dataset._parts().stored
         self._is_vpt = isinstance(self._spaces.primitives, VptHeads)
         self._names = dataset.action_names
         self.notes = [
@@ -114,12 +114,12 @@ class _Export:
 
     def _rows(self, number: int) -> tuple[Columns, Array]:
         """The view's rows and the unlabelled steps between them, and the episode's place."""
-        stored, steps = self._stored, np.arange(self._stored.steps[number])
-        every = stored.step_rows(steps, np.full_like(steps, number), steps)
+        stored = self._stored
+        every = stored.every_step(number)
         end = stored.row_ends[number]
         rows = stored.rows(np.arange(end - stored.row_counts[number], end))
         gaps = every.action == UNLABELLED
-        order = np.argsort(np.concatenate([rows.step, steps[gaps]]))
+        order = np.argsort(np.concatenate([rows.step, every.step[gaps]]))
         columns = {
             key: np.concatenate([getattr(rows, key), getattr(every, key)[gaps]])[order]
             for key in ("step", "duration", "action", "reward", "raw_reward")
@@ -140,24 +140,18 @@ class _Export:
         group["truncations"] = is_last & (not episode.terminated)
         for key in ("duration", "raw_reward"):  # like observations, infos begin with the reset's
             group[f"infos/{key}"] = np.insert(rows[key], 0, 0)
-        self._write_observations(
-            group.create_group("observations"), place, np.append(rows["step"], episode.steps)
-        )
+        moments = np.append(rows["step"], episode.steps)
+        observations = group.create_group("observations")
+        observations.update(self._stored.observations(place, moments))
+        self._write_frames(observations, number, moments)
         group.attrs.update(id=number, total_steps=count, name=episode.name)
         for statistic in ("sum", "mean", "std", "min", "max"):
             group.attrs[f"rewards_{statistic}"] = float(getattr(rewards, statistic)())
         return count
 
-    def _write_observations(self, group: Any, place: Array, steps: Array) -> None:
-        for name, values in self._stored.observations(place, steps).items():
-            group[name] = values
+    def _write_frames(self, group: Any, number: int, steps: Array) -> None:
         if frame := self._spaces.frame:
-            frames, size = (
-                group.create_dataset("pov", (len(steps), *frame), "u1"),
-                block_frames(frame),
-            )
-            for start in range(0, len(steps), size):
-                some = steps[start : start + size]
-                block = np.empty((1, len(some), 1, *frame), np.uint8)
-                self._stored.frames(place, some[None, :, None], block)
-                frames[start : start + size] = block[0, :, 0]
+            frames = group.create_dataset("pov", (len(steps), *frame), "u1")
+            for start in range(0, len(steps), size := block_frames(frame)):
+                block = slice(start, start + size)
+                frames[block] = self._stored.single_frames(number, steps[block])

@@ -139,13 +139,11 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
 
     def _checked(self, action: Any) -> tuple[int, list[int]]:
         values = checks.integers("action", action).tolist()
-        sizes = [
-            len(self.action_names),
-            *[CAMERA_CLASSES] * isinstance(self._shaper.primitives, VptHeads),
-        ]
-        if len(values) != len(sizes) or not all(
-            0 <= v < n for v, n in zip(values, sizes, strict=True)
-        ):
+        sizes = [len(self.action_names)]
+        if isinstance(self._shaper.primitives, VptHeads):
+            sizes.append(CAMERA_CLASSES)
+        fits = (0 <= value < size for value, size in zip(values, sizes, strict=True))
+        if len(values) != len(sizes) or not all(fits):
             raise UsageError(f"the action {action!r} is not in {self.action_space}")
         return values[0], values[1:]
 

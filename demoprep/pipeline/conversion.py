@@ -2,11 +2,13 @@
 
 import errno
 import logging
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from demoprep.errors import DatasetError, DemoprepError
 from demoprep.pipeline.fit import fit
@@ -28,6 +30,8 @@ from demoprep.store.verify import check_bytes
 from demoprep.text import counted, digest
 
 log = logging.getLogger("demoprep")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -72,9 +76,7 @@ class _Conversion:
             request.found.recordings, episodes, is_first
         )
         sized = [(recording, recording.size()) for recording in self._recordings.values()]
-        signatures = counting(
-            workers.map(_signature, sized, 8), len(sized), "listing", request.progress
-        )
+        signatures = self._each("listing", _signature, sized, 8)
         self._signatures = dict(zip(self._recordings, signatures, strict=True))
         names = [*self._signatures, *(one.name for one in request.found.skipped)]
         self._topics = {
@@ -112,16 +114,30 @@ class _Conversion:
         earlier = output.plan.request if output.plan else {}
         differences = [topic for topic in self._topics if earlier.get(topic) != self._topics[topic]]
         if output.plan and not differences and not (overwrite and output.is_whole):
-            records = [*output.records.values(), ShardRecord("", [], images=output.plan.images)]
-            jobs = [(r, [self._recordings[name] for name in r.images]) for r in records]
-            checks = self._workers.map(partial(_recheck, output.folder), jobs)
-            states = list(counting(checks, len(jobs), "checking shards", self._request.progress))
-            differences = [f"another video for {name}" for name, _ in states if name][:1]
-            if not differences:
-                whole = (r for r, (_, is_whole) in zip(records, states, strict=True) if is_whole)
-                return output.plan, {record.file: record for record in whole if record.file}
+            changed = self._changed_video(output.plan)
+            if changed is None:
+                return output.plan, self._whole_shards()
+            differences = [f"another video for {changed}"]
         output.check_may_replace(overwrite, " and ".join(differences))
         return None
+
+    def _changed_video(self, plan: Plan) -> str | None:
+        """The first trajectory, converted or skipped, whose video is no longer the same."""
+        known = dict(plan.images)
+        for record in self._output.records.values():
+            known |= record.images
+        digests = self._each("checking videos", _image_digest, [self._recordings[n] for n in known])
+        changed = (name for name, now in zip(known, digests, strict=True) if now != known[name])
+        return next(changed, None)
+
+    def _whole_shards(self) -> dict[str, ShardRecord]:
+        records = list(self._output.records.values())
+        states = self._each("checking shards", partial(_is_whole, self._output.folder), records)
+        return {one.file: one for one, is_whole in zip(records, states, strict=True) if is_whole}
+
+    def _each(self, label: str, work: Callable[[T], R], items: list[T], chunk: int = 1) -> list[R]:
+        results = self._workers.map(work, items, chunk)
+        return list(counting(results, len(items), label, self._request.progress))
 
     def _new_plan(self) -> Plan:
         request, workers = self._request, self._workers
@@ -179,9 +195,7 @@ class _Conversion:
         """Damage must not pass into a new dataset, where a fresh hash would vouch for it."""
         stored = (one for one in self._recordings.values() if isinstance(one, ConvertedRecording))
         shards = {(one.folder, one.shard.file): (one.folder, one.shard) for one in stored}
-        checks = self._workers.map(_check_source, shards.values())
-        for _ in counting(checks, len(shards), "checking the source", self._request.progress):
-            pass
+        self._each("checking the source", _check_source, list(shards.values()))
 
 
 def _signature(sized: tuple[Recording, int]) -> str:
@@ -195,18 +209,17 @@ def _check_source(stored: tuple[Path, ShardRecord]) -> None:
     check_bytes(*stored)
 
 
-def _recheck(folder: Path, job: tuple[ShardRecord, list[Recording]]) -> tuple[str | None, bool]:
-    """The first trajectory whose video has changed, and whether the shard is whole."""
-    record, recordings = job
-    for (name, known), recording in zip(record.images.items(), recordings, strict=True):
-        if recording.image_digest() != known:
-            return name, False
+def _image_digest(recording: Recording) -> str:
+    return recording.image_digest()
+
+
+def _is_whole(folder: Path, record: ShardRecord) -> bool:
     try:
         if record.episodes:
             check_bytes(folder, record)
     except DatasetError:
-        return None, False
-    return None, True
+        return False
+    return True
 
 
 def _report(skipped: list[Skipped], strict: bool) -> None:

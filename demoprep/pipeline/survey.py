@@ -14,7 +14,7 @@ from demoprep.pipeline.progress import counting
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
-from demoprep.schema import FrameShape, Schema
+from demoprep.schema import Fields, FrameShape, Schema
 from demoprep.shaping.ends import find_end, raw_return
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
@@ -236,15 +236,9 @@ def common_schema(chosen: list[Surveyed], fitted: Schema | None) -> Schema:
                 f"{listing(other.actions, 9)}, which cannot be combined; give one task's folder"
             )
         merged = merged.union(other)
-    for old, new in (
-        ((fitted.actions, merged.actions), (fitted.observations, merged.observations))
-        if fitted
-        else ()
-    ):
-        for name, known in old.items():
-            new[name] = replace(
-                new[name], names=tuple(dict.fromkeys(known.names + new[name].names))
-            )
+    if fitted:
+        _keep_codes(fitted.actions, merged.actions)
+        _keep_codes(fitted.observations, merged.observations)
     lacking = [
         names for one in chosen if (names := _field_names(merged) - _field_names(one.schema))
     ]
@@ -255,3 +249,8 @@ def common_schema(chosen: list[Surveyed], fitted: Schema | None) -> Schema:
             counted(len(lacking), "trajectory"),
         )
     return merged
+
+
+def _keep_codes(old: Fields, new: Fields) -> None:
+    for name, known in old.items():
+        new[name] = replace(new[name], names=tuple(dict.fromkeys(known.names + new[name].names)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,6 +80,12 @@ def open(
     return Dataset(shards, view, np.arange(len(shards.manifest.episodes)))
 
 
+class _Parts(NamedTuple):
+    shards: Shards
+    stored: StoredEpisodes
+    build: Builder
+
+
 class Dataset:
     """Transitions on disk. Get one from `demoprep.open` or `demoprep.convert`.
 
@@ -91,8 +97,7 @@ class Dataset:
         self._folder, self._manifest, self._spaces = shards.folder, shards.manifest, shards.spaces
         stored = StoredEpisodes(shards, chosen, view)
         self._row_counts, self._count = stored.row_counts, stored.count
-        self._open: tuple[Shards, StoredEpisodes, Builder] | None
-        self._open = (shards, stored, Builder(view, shards.spaces.frame))
+        self._open: _Parts | None = _Parts(shards, stored, Builder(view, shards.spaces.frame))
 
     @property
     def path(self) -> Path:
@@ -189,7 +194,7 @@ class Dataset:
                 raise UsageError(f"there is no episode {key!r}; {suggest(key, positions)}")
             numbers.append(positions[key] if isinstance(key, str) else key)
         chosen = np.unique(checks.positions("episodes", numbers, len(positions)))
-        return Dataset(self._parts()[0], self._view, self._chosen[chosen])
+        return Dataset(self._parts().shards, self._view, self._chosen[chosen])
 
     def split(self, validation: float = 0.1, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """(train, validation) by episode, neither of them empty.
@@ -231,7 +236,7 @@ class Dataset:
         shards = [shard.id for shard in self._manifest.shards]
         return digest([shards, self._chosen.tolist(), self._row_counts.tolist()])[:16]
 
-    def _parts(self) -> tuple[Shards, StoredEpisodes, Builder]:
+    def _parts(self) -> _Parts:
         if self._open is None:
             raise UsageError(f"the dataset {self._folder} is closed; open it again")
         return self._open

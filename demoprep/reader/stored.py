@@ -114,6 +114,16 @@ class _FieldReader:
         return found
 
 
+def _row_bytes(spaces: Spaces, view: View) -> int:
+    """About what a row takes while its batch is built, frames aside."""
+
+    def numbers(fields: Fields) -> int:
+        return sum(math.prod(field.shape) for field in fields.values())
+
+    moment = numbers(spaces.schema.observations) + view.frame_stack
+    return 8 * (3 * moment + numbers(spaces.controls) + (view.n_step or 0))
+
+
 class StoredEpisodes:
     """Some episodes of a dataset. Rows and episodes are numbered within this choice."""
 
@@ -126,7 +136,7 @@ class StoredEpisodes:
         self.steps, self.row_counts = steps[chosen], rows[chosen]
         self.row_ends = np.cumsum(self.row_counts)
         self.count = int(self.row_counts.sum())
-        self._space, self._threads = space, Threads(view.threads)
+        self._space, self._frame, self._threads = space, spaces.frame, Threads(view.threads)
         self._words, self._floats = space.items("<i4"), space.items("<f4")
 
         places = _Places(shards, chosen)
@@ -140,21 +150,19 @@ class StoredEpisodes:
         self.observations = _FieldReader(
             space, places, "obs", spaces.schema.observations, steps + 1
         )
-        fields = [*spaces.controls.values(), *[*spaces.schema.observations.values()] * 3]
-        numbers = sum(math.prod(field.shape) for field in fields) + (view.n_step or 0)
-        self.row_bytes = 8 * (numbers + 3 * view.frame_stack)
-        """About what a row takes while its batch is built, frames aside."""
+        self.row_bytes = _row_bytes(spaces, view)
         self._plain: PlainFrames | None = None
-        if spaces.frame and shards.is_packed:
-            self._chunks = places.add([layout.CHUNK_OFFSETS, layout.CHUNK_SIZES], 8, steps + 1)
-            self._shard_start = places.add_shard_starts()
-        elif spaces.frame:
-            base = int(space.starts[0]) + shards.manifest.shards[0].offsets[layout.FRAMES]
-            self._first_frame = places.add(
-                [layout.FRAMES], shards.frame_bytes, steps + 1, base
-            ).start
-            self._plain = PlainFrames(space, spaces.frame, base, self._threads)
+        self._place_frames(shards, places, steps + 1)
         self._places = places.table()
+
+    def _place_frames(self, shards: Shards, places: _Places, counts: Array) -> None:
+        if self._frame and shards.is_packed:
+            self._chunks = places.add([layout.CHUNK_OFFSETS, layout.CHUNK_SIZES], 8, counts)
+            self._shard_start = places.add_shard_starts()
+        elif self._frame:
+            base = int(self._space.starts[0]) + shards.manifest.shards[0].offsets[layout.FRAMES]
+            self._first_frame = places.add([layout.FRAMES], shards.frame_bytes, counts, base).start
+            self._plain = PlainFrames(self._space, self._frame, base, self._threads)
 
     def rows(self, index: Array) -> Rows:
         """The rows with these valid int64 numbers. `index` becomes part of the result."""
@@ -175,6 +183,17 @@ class StoredEpisodes:
         return Rows(
             index, episode, step, np.ones_like(step), action, real[0], real[1], *ends, place
         )
+
+    def every_step(self, episode: int) -> Rows:
+        steps = np.arange(self.steps[episode])
+        return self.step_rows(steps, np.full_like(steps, episode), steps)
+
+    def single_frames(self, episode: int, steps: Array) -> Array:
+        """(N, H, W, C): the frames of one episode's observations, unstacked."""
+        assert self._frame
+        out = np.empty((1, len(steps), 1, *self._frame), np.uint8)
+        self.frames(self._places[episode, :, None], steps[None, :, None], out)
+        return out[0, :, 0]
 
     def episode_steps(self, episode: Array) -> Array:
         return self.steps.take(episode)

@@ -24,7 +24,7 @@ class Stream:
 
     def __init__(self, dataset: "Dataset", order: Order, stride: int = 1) -> None:
         self._dataset, self._order, self._stride = dataset, order, stride
-        rows = min(_ROWS, _BYTES // dataset._parts()[1].row_bytes)
+        rows = min(_ROWS, _BYTES // dataset._parts().stored.row_bytes)
         self._most = max(rows // order.batch_size, 1)
         self._count = 1  # it doubles, so that the first batch waits for no other's rows
         self._outlines: dict[int, Outline] = {}

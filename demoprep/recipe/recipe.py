@@ -51,6 +51,19 @@ class Recipe:
 
     A dataset's recipe also holds what was fitted to its data, and is then complete without the
     shards. A recipe never changes; `replace` gives a new one.
+
+    Args:
+        frame_skip: Ticks per step; 1 by default.
+        frame_stack: Frames per observation; 4 by default.
+        padding: What a stack holds before the episode's start: "repeat" (the default) or "zeros".
+        gamma: The discount per step; 0.99 by default.
+        episodes: `include`, `exclude`, `success`, `min_return`, `max_ticks`, `top`, `goal_return`,
+            `cut`, `cut_ticks`.
+        images: `size`, `gray`.
+        actions: `kind`, `rules`, `aggregate`, `count`, `camera_threshold`, `seed`, `names`,
+            `drop_null`.
+        macros: `define`, `discover`, `max_length`, `mode`.
+        reward: `steps`, `macro_sum`, `macro_bonus`.
     """
 
     frame_skip: int
@@ -241,14 +254,7 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
     text = decode_text(data).replace("\xa0", " ")  # as pasted from a web page
     try:
         settings = _check_keys(tomllib.loads(text))
-        for key, value in settings.items():
-            if key in _SECTIONS:
-                known = [one.name for one in dataclasses.fields(_SECTIONS[key])]
-                for part, item in checks.table(f"[{key}]", value, known).items():
-                    if item != "none":
-                        check_alone(f"{key}.{part}", item)
-            elif key in _CHECKS:
-                check_alone(key, value)
+        _check_each(settings)
     except UsageError as error:
         raise UsageError(f"{source}: {error}") from None
     except (ValueError, RecursionError) as error:
@@ -256,3 +262,14 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
     if not settings:
         logging.getLogger("demoprep").warning("warning: the recipe %s is empty", source)
     return settings
+
+
+def _check_each(settings: Table) -> None:
+    for key, value in settings.items():
+        if key in _SECTIONS:
+            known = [one.name for one in dataclasses.fields(_SECTIONS[key])]
+            for part, item in checks.table(f"[{key}]", value, known).items():
+                if item != "none":
+                    check_alone(f"{key}.{part}", item)
+        elif key in _CHECKS:
+            check_alone(key, value)

@@ -253,7 +253,7 @@ class Buffer(Generic[B]):
     def _open(self) -> None:
         self._stored: StoredEpisodes | None = None
         if self._dataset is not None:
-            self._stored = self._dataset._parts()[1]
+            self._stored = self._dataset._parts().stored
         self._builder = Builder(self._view, self._agent.frame)
 
     def _settings(self) -> dict[str, Any]:

@@ -101,21 +101,11 @@ class Experience:
         episode = self.episode_of(numbers)
         first, length, ended, terminal = self._table(episode).T
         duration, action = (columns[key].astype(np.int64) for key in ("duration", "action"))
-        rewards = (columns[key].astype(np.float32) for key in ("reward", "raw_reward"))
+        reward, raw = (columns[key].astype(np.float32) for key in ("reward", "raw_reward"))
         # A running episode has no last step yet.
         ends = np.where(ended, length, np.iinfo(np.int32).max), terminal.astype(bool)
         place = np.array([first, episode])
-        return Rows(
-            index,
-            episode,
-            numbers - first,
-            duration,
-            action,
-            next(rewards),
-            next(rewards),
-            *ends,
-            place,
-        )
+        return Rows(index, episode, numbers - first, duration, action, reward, raw, *ends, place)
 
     def step_rows(self, index: Array, episode: Array, step: Array) -> Rows:
         numbers = self.first_step(episode) + step

@@ -69,14 +69,8 @@ class Intake:
         return Intake, (self.shaper,)
 
     def __call__(self, given: dict[str, Any]) -> Steps:
-        plain = {key: given[key] for key in ("action", "reward", "terminated", "truncated")}
-        values = as_columns(
-            {
-                key: value
-                for key, value in plain.items()
-                if value is not None or key in ("action", "reward")
-            }
-        )
+        flags = [key for key in ("terminated", "truncated") if given[key] is not None]
+        values = as_columns({key: given[key] for key in ("action", "reward", *flags)})
         count = len(values["action"])
         action = self._actions(values["action"])
         raw = check_errors("reward", values["reward"], count)

@@ -10,12 +10,7 @@ from demoprep.errors import UsageError, suggest
 from demoprep.reader.iterator import check_state
 from demoprep.replay.mixin_store import Policies, Settings, Store
 from demoprep.replay.ring import as_columns, new_rng
-from demoprep.replay.samplers import (
-    ActionBalanced,
-    Sampler,
-    check_sampler,
-    sampler_settings,
-)
+from demoprep.replay.samplers import ActionBalanced, Sampler, check_sampler, sampler_settings
 from demoprep.replay.windows import Windows
 
 DEFAULT_POLICY = "default"

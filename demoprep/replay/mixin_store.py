@@ -13,13 +13,7 @@ from demoprep import checks
 from demoprep.arrays import Array, Columns
 from demoprep.errors import UsageError, listing
 from demoprep.replay.ring import RingBuffer
-from demoprep.replay.samplers import (
-    AGENT,
-    ActionBalanced,
-    Parts,
-    Sampler,
-    check_errors,
-)
+from demoprep.replay.samplers import AGENT, ActionBalanced, Parts, Sampler, check_errors
 from demoprep.replay.windows import Windows
 
 _ADDED_KEYS = ("index", "weight", "valid", "learn")

@@ -13,9 +13,7 @@ from demoprep.reader.batch import Batch
 from demoprep.reader.build import Rows, Storage
 from demoprep.reader.dataset import Dataset
 from demoprep.replay.buffer import Buffer
-from demoprep.replay.samplers import (
-    ActionBalanced,
-)
+from demoprep.replay.samplers import ActionBalanced
 from demoprep.replay.sequences import Chosen, SequenceBatch, build_sequences, learning_steps
 from demoprep.replay.windows import Windows
 

@@ -82,9 +82,8 @@ class WindowUnits:
             learning = slice(start, start + self._length)
             labelled = tail["error"][learning][tail["action"][learning] != UNLABELLED]
             errors[number] = np.abs(labelled).mean() if len(labelled) else np.nan
-        return Ready(starts, np.zeros_like(starts), errors, {}), settled + len(
-            starts
-        ) * self._length
+        settled += len(starts) * self._length
+        return Ready(starts, np.zeros_like(starts), errors, {}), settled
 
 
 class AgentUnits:

@@ -31,40 +31,40 @@ def write_page(path: Path, contents: Contents, summary: Summary) -> None:
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} exists and is no .html file; choose another name for --html")
     classes = charts.colours(summary["actions"])
-    with samples(contents, {warning["episode"] for warning in summary["warnings"]}) as (
-        chosen,
-        faults,
-    ):
-        for fault in faults:
-            logging.getLogger("demoprep").warning("warning: %s", fault)
-        sections = [
-            _summary(summary),
-            [tag("figure", fault, class_="warn") for fault in faults],
-            _section(
-                "Sampled episodes", _legend(summary, classes), [_strip(s, classes) for s in chosen]
-            ),
-            _section(
-                "Transitions, as the learner gets them",
-                tag("div", [_transition(*row) for row in telling_rows(chosen)], class_="grid wide"),
-            ),
-            _section(
-                "Distributions",
-                tag("div", _charts(summary), class_="grid"),
-                _shares(summary, classes),
-            ),
-            _episodes(summary),
-            _left_out("Skipped recordings", summary["skipped"]),
-            _left_out("Filtered out", summary["excluded"]),
-            _section(
-                "Fields",
-                _table(
-                    ("name", "shape", "type", "values"),
-                    ([tag("td", c) for c in field_row(f)] for f in summary["fields"]),
-                ),
-            ),
-            _section("Recipe", tag("pre", contents.spaces.recipe.replace(fitted=None).to_toml())),
-        ]
-    name = contents.path.absolute().name
+    distributions = tag("div", _charts(summary), class_="grid"), _shares(summary, classes)
+    fields = ([tag("td", cell) for cell in field_row(field)] for field in summary["fields"])
+    sections = [
+        _summary(summary),
+        _pictures(contents, summary, classes),
+        _section("Distributions", distributions),
+        _episodes(summary),
+        _left_out("Skipped recordings", summary["skipped"]),
+        _left_out("Filtered out", summary["excluded"]),
+        _section("Fields", _table(("name", "shape", "type", "values"), fields)),
+        _section("Recipe", tag("pre", contents.spaces.recipe.replace(fitted=None).to_toml())),
+    ]
+    page = _document(contents.path.absolute().name, title(summary), sections)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(_DOCTYPE + page, encoding="utf-8", errors="backslashreplace")
+
+
+def _pictures(contents: Contents, summary: Summary, classes: dict[int, str]) -> list[Html]:
+    warned = {warning["episode"] for warning in summary["warnings"]}
+    with samples(contents, warned) as (chosen, faults):
+        strips = [_strip(sample, classes) for sample in chosen]
+        transitions = [_transition(*row) for row in telling_rows(chosen)]
+    for fault in faults:
+        logging.getLogger("demoprep").warning("warning: %s", fault)
+    return [
+        *(tag("figure", fault, class_="warn") for fault in faults),
+        _section("Sampled episodes", _legend(summary, classes), strips),
+        _section(
+            "Transitions, as the learner gets them", tag("div", transitions, class_="grid wide")
+        ),
+    ]
+
+
+def _document(name: str, note: str, sections: object) -> Html:
     head = (
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
@@ -73,15 +73,9 @@ def write_page(path: Path, contents: Contents, summary: Summary) -> None:
         tag("title", f"{name} · demoprep"),
         tag("style", _asset("page.css")),
     )
-    body = (
-        tag("h1", name),
-        tag("p", title(summary), class_="note"),
-        sections,
-        tag("script", _asset("page.js")),
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    page = tag("html", tag("head", head), tag("body", body), lang="en")
-    path.write_text(_DOCTYPE + page, encoding="utf-8", errors="backslashreplace")
+    script = tag("script", _asset("page.js"))
+    body = tag("body", tag("h1", name), tag("p", note, class_="note"), sections, script)
+    return tag("html", tag("head", head), body, lang="en")
 
 
 def _asset(name: str) -> Html:
@@ -150,7 +144,7 @@ def _at_most(frame: Array, side: int) -> Array:
 
 
 def _strip(sample: Sample, classes: dict[int, str]) -> Html:
-    steps, record = sample.steps(), sample.record
+    steps, record = sample.stored.every_step(0), sample.record
     # Each picture is of the step below its middle.
     moments = np.unique(
         ((np.arange(_STRIP_FRAMES) + 0.5) * len(steps.step) / _STRIP_FRAMES).astype(int)

@@ -11,8 +11,8 @@ import numpy as np
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.convert import convert
-from demoprep.reader.build import Rows
 from demoprep.reader.dataset import Dataset, open
+from demoprep.reader.stored import StoredEpisodes
 from demoprep.report.contents import Contents
 from demoprep.shaping.images import shape_image
 from demoprep.sources.recording import ignore
@@ -36,20 +36,12 @@ class Sample:
     def is_whole(self) -> bool:
         return self.dataset.episodes[0].steps == self.record.steps
 
-    def steps(self) -> Rows:
-        steps = np.arange(self.dataset.episodes[0].steps)
-        return self.dataset._parts()[1].step_rows(steps, np.zeros_like(steps), steps)
-
-    def rows(self) -> Rows:
-        return self.dataset._parts()[1].rows(np.arange(len(self.dataset)))
+    @property
+    def stored(self) -> StoredEpisodes:
+        return self.dataset._parts().stored
 
     def frames(self, steps: Array) -> Array | None:
-        if not (frame := self.dataset._spaces.frame):
-            return None
-        out = np.empty((1, 1, len(steps), *frame), np.uint8)
-        self.dataset._parts()[1].frames(self.steps().place[:, :1], steps[None, None], out)
-        frames: Array = out[0, 0]
-        return frames
+        return self.stored.single_frames(0, steps) if self.dataset._spaces.frame else None
 
 
 @contextmanager
@@ -70,11 +62,8 @@ def samples(contents: Contents, warned: set[str]) -> Iterator[tuple[list[Sample]
             except TrajectoryError as error:
                 faults.append(f"{episode.name} will be skipped: {error}")
                 continue
-            made.append(
-                Sample(
-                    episode, why, convert(beginning, f"{scratch}/{number}", contents.spaces.recipe)
-                )
-            )
+            dataset = convert(beginning, f"{scratch}/{number}", contents.spaces.recipe)
+            made.append(Sample(episode, why, dataset))
         yield made, faults
 
 
@@ -106,8 +95,8 @@ def telling_rows(chosen: list[Sample]) -> list[tuple[Sample, int, str]]:
     """Rows in which a fault of alignment would show, each with what to look for."""
     found: dict[str, tuple[float, Sample, int]] = {}
     for sample in (one for one in chosen if len(one.dataset)):
-        rows = sample.rows()
-        camera = sample.dataset._parts()[1].controls(rows.place, rows.step).get("camera")
+        rows = sample.stored.rows(np.arange(len(sample.dataset)))
+        camera = sample.stored.controls(rows.place, rows.step).get("camera")
         is_step = rows.duration == 1
         scores = {
             "The largest reward: it is earned between these two stacks": rows.raw_reward * is_step,

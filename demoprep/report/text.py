@@ -43,9 +43,9 @@ def facts(summary: Summary) -> list[tuple[str, str]]:
         actions += f"; {summary['matched_exactly']:.1%} of steps matched exactly"
     size = format_size(summary["bytes"])
     if summary["shards"]:
-        size += f" in {counted(summary['shards'], 'shard')}" + ", gzip" * (
-            summary["compression"] == "gzip"
-        )
+        size += f" in {counted(summary['shards'], 'shard')}"
+    if summary["compression"] == "gzip":
+        size += ", gzip"
     rows = {
         "episodes": f"{summary['episodes']:,} ({ends})",
         "steps": f"{summary['steps']:,} ({counted(summary['ticks'], 'tick')})",

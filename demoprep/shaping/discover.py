@@ -72,13 +72,12 @@ def _best_pair(
     places = np.flatnonzero((lengths[:-1] + lengths[1:] <= max_length) & ~_overlaps(symbols))
     pairs = symbols[places] * len(spelled) + symbols[places + 1]
     distinct, counts = np.unique(pairs, return_counts=True)
+    needed = EPISODE_SHARE * len(ends)
     for best in np.argsort(-counts, kind="stable"):
-        if counts[best] < max(2, EPISODE_SHARE * len(ends)):
+        if counts[best] < max(2, needed):
             break
         found: Array = places[pairs == distinct[best]]
-        if len(np.unique(np.searchsorted(ends, starts[found], "right"))) >= EPISODE_SHARE * len(
-            ends
-        ):
+        if len(np.unique(np.searchsorted(ends, starts[found], "right"))) >= needed:
             return found
     return None
 

@@ -45,10 +45,8 @@ def _check_directory(blob: Blob, file: IO[bytes], listed: int) -> None:
     """A damaged directory can hide arrays, and zipfile does not compare it with its own count."""
     file.seek(max(blob.size() - 22, 0))
     end = file.read(22)
-    if end.startswith(b"PK\x05\x06") and int.from_bytes(end[10:12], "little") not in (
-        listed,
-        0xFFFF,
-    ):
+    count = int.from_bytes(end[10:12], "little")
+    if end.startswith(b"PK\x05\x06") and count not in (listed, 0xFFFF):
         raise TrajectoryError(f"{blob.name} is damaged (its list of arrays is incomplete); {AGAIN}")
 
 
