@@ -12,6 +12,7 @@ from demoprep.errors import DemoprepError, TrajectoryError, UsageError
 from demoprep.trajectory import BUTTONS, Trajectory, is_binary
 
 FrameShape = tuple[int, int, int]
+MINERL_FRAME = (64, 64, 3)
 HELD_ITEM = "equipped_items.mainhand.type"
 
 _TOOLS = ("wooden_axe", "wooden_pickaxe", "stone_axe", "stone_pickaxe", "iron_axe", "iron_pickaxe")

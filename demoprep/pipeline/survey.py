@@ -14,7 +14,7 @@ from demoprep.pipeline.progress import counting
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
-from demoprep.schema import Fields, FrameShape, Schema
+from demoprep.schema import MINERL_FRAME, Fields, FrameShape, Schema
 from demoprep.shaping.ends import find_end, raw_return
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
@@ -24,7 +24,6 @@ from demoprep.text import counted
 from demoprep.trajectory import Trajectory
 
 log = logging.getLogger("demoprep")
-_MINERL_FRAME = (64, 64, 3)
 _HELD_BYTES = 4 << 20
 _ARRAY_OVERHEAD = 256
 
@@ -206,7 +205,7 @@ def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
 def _odd_frames(chosen: list[Surveyed], images: Images) -> Iterable[str | None]:
     shapes = [one.schema.frame and image_shape(one.schema.frame, images) for one in chosen]
     counts = Counter(shapes)
-    usual = max(counts, key=lambda s: (counts[s], s == _MINERL_FRAME), default=None)
+    usual = max(counts, key=lambda s: (counts[s], s == MINERL_FRAME), default=None)
     for shape in shapes:
         fix = "convert it separately"
         if shape and usual:

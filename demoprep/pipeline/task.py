@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from demoprep.arrays import Array
 from demoprep.errors import DemoprepError, TrajectoryError
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.profile import episode_record
@@ -128,10 +129,19 @@ class _Job:
         count = 0
         with closing(recording.frames(len(trajectory), episode.observed, warn)) as frames:
             for count, frame in enumerate(frames, 1):
-                block[(count - 1) % len(block)] = shape_image(frame, self._task.recipe.images)
+                block[(count - 1) % len(block)] = self._shaped(frame)
                 if count % len(block) == 0:
                     self._writer.append_frames(block)
                     self._show(self._done + count)
         if rest := count % len(block):
             self._writer.append_frames(block[:rest])
         return episode
+
+    def _shaped(self, frame: Array) -> Array:
+        shaped = shape_image(frame, self._task.recipe.images)
+        if shaped.shape != self._shaper.frame:
+            raise TrajectoryError(
+                f"its frames are {frame.shape[0]}x{frame.shape[1]}, and its video's header gives "
+                "another size; set --size, or download it again"
+            )
+        return shaped

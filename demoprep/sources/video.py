@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
-from demoprep.schema import FrameShape
+from demoprep.schema import MINERL_FRAME, FrameShape
 from demoprep.sources.blobs import AGAIN, Blob, check_resources
 from demoprep.trajectory import check_frame_size
 
@@ -37,15 +37,14 @@ class Decoder:
         number = next(wanted, None)
         self._video.check_sum()
         with _opened(self._video, decodes=True) as (container, stream):
-            # A decoder with threads that is alive at a fork hangs the child, and jobs are parallel.
-            stream.codec_context.thread_count = 1
-            size = (stream.codec_context.height, stream.codec_context.width)
+            size = None
             packets = _packets(self._video, container, stream)
             # Decoding a few in a row, and then converting them, keeps each loop in the CPU's cache.
-            count = max(_RUN_PIXELS // (size[0] * size[1]), 1)
+            count = max(_RUN_PIXELS // (stream.height * stream.width), 1)
             while run := list(islice(packets, count)):
                 wanted_frames = []
                 for frame in [frame for packet in run for frame in _decode(stream, packet)]:
+                    size = size or (frame.height, frame.width)
                     if frame.is_corrupt or (frame.height, frame.width) != size:
                         fault = "is damaged" if frame.is_corrupt else "changes its frame size"
                         raise TrajectoryError(
@@ -61,7 +60,7 @@ class Decoder:
     def newest(self) -> Array:
         """The frame decoded last, as (H, W, 3) RGB."""
         if self._newest is None:
-            raise TrajectoryError(f"{self._video.name} has no frame that decodes; {AGAIN}")
+            raise _no_frame(self._video)
         plane = self._reformatter.reformat(self._newest, format="rgb24", threads=1).planes[0]
         shape, strides = (plane.height, plane.width, 3), (plane.line_size, 3, 1)
         return np.ndarray(shape, np.uint8, memoryview(plane), 0, strides)
@@ -105,8 +104,20 @@ def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> 
 
 
 def frame_shape(video: Blob) -> FrameShape:
+    """The first frame's, for a header can be wrong. Only MineRL's usual one is taken on trust."""
     with _opened(video, decodes=False) as (_, stream):
-        return stream.codec_context.height, stream.codec_context.width, 3
+        if (stream.height, stream.width, 3) == MINERL_FRAME:
+            return MINERL_FRAME
+    with _opened(video, decodes=True) as (container, stream):
+        for packet in _packets(video, container, stream):
+            for frame in _decode(stream, packet):
+                check_frame_size(frame.height, frame.width)
+                return frame.height, frame.width, 3
+    raise _no_frame(video)
+
+
+def _no_frame(video: Blob) -> TrajectoryError:
+    return TrajectoryError(f"{video.name} has no frame that decodes; {AGAIN}")
 
 
 @contextmanager
@@ -116,7 +127,7 @@ def _opened(video: Blob, decodes: bool) -> Iterator[tuple[InputContainer, av.Vid
         file.seek(0)
         # Naming the format keeps a playlist in disguise from opening other files.
         kind = {"mp4": "mp4"}.get(video.name.rpartition(".")[2].lower(), "mp4" if is_mp4 else None)
-        # Opening decodes some frames to learn about the stream. An MP4's first tells the size.
+        # Opening decodes some frames to learn about the stream, which an MP4's index does not need.
         options = {} if decodes or kind != "mp4" else {"skip_frame": "all", "probesize": "32"}
         source: IO[bytes] | str = file
         if not (video.span or video.member):  # FFmpeg reads a plain file faster by itself
@@ -127,7 +138,10 @@ def _opened(video: Blob, decodes: bool) -> Iterator[tuple[InputContainer, av.Vid
                 if not container.streams.video or not container.streams.video[0].codec_context:
                     raise TrajectoryError(f"{video.name} holds no video that decodes; {AGAIN}")
                 stream = container.streams.video[0]
-                check_frame_size(stream.codec_context.height, stream.codec_context.width)
+                if decodes:
+                    check_frame_size(stream.height, stream.width)
+                    # A decoder with threads that is alive at a fork hangs the child.
+                    stream.codec_context.thread_count = 1
                 yield container, stream
         except av.FFmpegError as error:
             if error.errno != errno.ENOMEM:  # which a damaged header can cause too

@@ -1,0 +1,58 @@
+"""A video's frames are those that PyAV decodes, whatever its header and other tracks say."""
+
+import struct
+
+import av
+import numpy as np
+import pytest
+from helpers import painted, read_paint, write_minerl
+
+import demoprep
+from demoprep import Trajectory
+
+
+def write_with_sound(path, codec, size, **options):
+    with av.open(str(path), "w") as container:
+        sound = container.add_stream("aac", 8000, layout="mono")
+        video = container.add_stream(codec, 20, options)
+        video.height, video.width = size
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 4096), "f4"), "fltp", "mono")
+        silence.sample_rate = 8000
+        container.mux([*sound.encode(silence), *sound.encode()])
+        for tick in range(12):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(painted(0, tick, size), "rgb24")))
+        container.mux(video.encode())
+    return path
+
+
+def claim_size(path, side):
+    data = bytearray(path.read_bytes())
+    entry = data.index(b"stsd") + 16
+    data[entry + 28 : entry + 32] = struct.pack(">HH", side, side)
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [("mpeg4", {}), ("libx264", {}), ("libx264", {"x264-params": "crop-rect=2,2,4,6"})],
+)
+def test_sound_and_cropping(tmp_path, out, codec, options):
+    path = write_with_sound(tmp_path / "v.mp4", codec, (48, 80), **options)
+    with av.open(str(path)) as container:
+        expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    dataset = demoprep.convert(Trajectory("t", [0] * 11, [0] * 11, path), out)
+    assert np.array_equal(dataset[:].next_obs["pov"][:, -1], expected[1:])
+
+
+def test_a_header_with_another_size_changes_nothing(source, out):
+    claim_size(source / "MineRLTreechop-v0/v3_run-1/recording.mp4", 96)
+    batch = demoprep.convert(source, out, strict=True)[:]
+    episode, tick = read_paint(batch.obs["pov"][:, -1])
+    assert np.array_equal(1000 * episode + tick, batch.reward) and len(batch) == 60
+
+
+def test_a_header_that_falsely_gives_minerls_size_skips_the_recording(source, out):
+    odd = write_minerl(source / "MineRLTreechop-v0/odd", 9, size=(32, 32))
+    claim_size(odd / "recording.mp4", 64)
+    dataset = demoprep.convert(source, out)
+    assert len(dataset) == 60 and "its frames are 32x32" in dataset.skipped[0].reason
