@@ -2,22 +2,20 @@
 
 import argparse
 import itertools
-import tempfile
 from pathlib import Path
 
 import torch
-from common import Network, record, report
+from common import Network, report, save, synthetic_dataset
 
 import demoprep
 from demoprep.interop.torch import to_tensors
 
 
-def main(folder: Path, seed: int, brief: bool) -> None:
+def main(out: Path, seed: int, brief: bool) -> None:
     torch.manual_seed(seed)
-    recordings = record(folder / "recordings", 4 if brief else 40, seed)
     recipe = demoprep.Recipe.load("intro-bc").replace(images={"size": [32, 32]})
-    demoprep.convert(recordings, folder / "dataset", recipe)
-    dataset = demoprep.open(folder / "dataset", next_obs=False)
+    converted = synthetic_dataset(out, recipe, 4 if brief else 40, seed)
+    dataset = demoprep.open(converted.path, next_obs=False)
 
     network = Network(dataset)
     optimizer = torch.optim.Adam(network.parameters(), 1e-3)
@@ -31,12 +29,13 @@ def main(folder: Path, seed: int, brief: bool) -> None:
     def policy(obs: dict) -> int:
         return int(torch.distributions.Categorical(logits=network.values(obs)).sample())
 
+    save(out, network, dataset)
     report(dataset, "cloned", policy, 2 if brief else 20)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default="out/behaviour_cloning", help="[%(default)s]")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--brief", action="store_true", help="a few seconds, to see that it runs")
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), **vars(parser.parse_args()))
+    main(**vars(parser.parse_args()))

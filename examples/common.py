@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,25 @@ from demoprep.interop.gymnasium import RecipeEnv, SyntheticTreechop
 from demoprep.interop.torch import to_tensors
 
 
-def record(folder: Path, episodes: int, seed: int) -> Path:
-    """`demoprep sample`. With real data, pass its folder to `demoprep.convert` instead."""
-    command = ["sample", str(folder), "--episodes", str(episodes), "--seed", str(seed)]
-    subprocess.run([sys.executable, "-m", "demoprep", *command], check=True)
-    return folder
+def synthetic_dataset(
+    folder: Path, recipe: demoprep.Recipe, episodes: int, seed: int
+) -> demoprep.Dataset:
+    """`demoprep sample`, then `convert`. With real data, convert its folder instead."""
+    with tempfile.TemporaryDirectory() as recordings:
+        command = ["sample", recordings, "--episodes", str(episodes), "--seed", str(seed)]
+        subprocess.run(
+            [sys.executable, "-m", "demoprep", *command], check=True, stdout=subprocess.DEVNULL
+        )
+        dataset = demoprep.convert(recordings, folder / "dataset", recipe, overwrite=True)
+    print(f"Training on {len(dataset):,} synthetic transitions in {folder / 'dataset'}")
+    return dataset
+
+
+def save(folder: Path, network: nn.Module, dataset: demoprep.Dataset) -> None:
+    """With its recipe a policy can play without the shards: `RecipeEnv(env, "recipe.toml")`."""
+    torch.save(network.state_dict(), folder / "policy.pt")
+    dataset.recipe.save(folder / "recipe.toml")
+    print(f"Saved policy.pt and recipe.toml in {folder}")
 
 
 class Network(nn.Module):

@@ -2,12 +2,11 @@
 
 import argparse
 import copy
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import Network, record, report
+from common import Network, report, save, synthetic_dataset
 from torch.nn.functional import huber_loss, one_hot
 
 import demoprep
@@ -52,14 +51,13 @@ class Learner:
             self.target.load_state_dict(self.network.state_dict())
 
 
-def main(folder: Path, seed: int, macros: int, brief: bool) -> None:
+def main(out: Path, seed: int, macros: int, brief: bool) -> None:
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    recordings = record(folder / "recordings", 3 if brief else 60, seed)
     recipe = demoprep.Recipe.load("dqfd").replace(
         gamma=0.95, images={"size": [32, 32]}, macros={"discover": macros, "max_length": 3}
     )
-    dataset = demoprep.convert(recordings, folder / "dataset", recipe)
+    dataset = synthetic_dataset(out, recipe, 3 if brief else 60, seed)
     print("Macros:", ", ".join(dataset.macros) or "none")
 
     sampler = Prioritized(alpha=0.4, beta=0.6, epsilon=0.001, demo_epsilon=1.0)
@@ -82,13 +80,14 @@ def main(folder: Path, seed: int, macros: int, brief: bool) -> None:
             obs, _ = env.reset()
 
     print(f"Demonstrations were {replay.metrics()['demo_share']:.0%} of the rows drawn")
+    save(out, learner.network, dataset)
     report(dataset, "dqfd", policy, 1 if brief else 20)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default="out/dqfd", help="[%(default)s]")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--macros", type=int, default=4, help="how many to discover; 0 for none")
     parser.add_argument("--brief", action="store_true", help="a few seconds, to see that it runs")
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), **vars(parser.parse_args()))
+    main(**vars(parser.parse_args()))

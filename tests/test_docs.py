@@ -57,12 +57,15 @@ def test_the_reference_lists_exactly_what_is_public():
 
 
 @pytest.mark.parametrize("example", ["behaviour_cloning", "dqfd"])
-def test_examples(example, monkeypatch):
+def test_examples(example, monkeypatch, tmp_path):
     pytest.importorskip("torch")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     printed = subprocess.check_output(
-        [sys.executable, ROOT / f"examples/{example}.py", "--brief"], text=True
+        [sys.executable, ROOT / f"examples/{example}.py", "--brief"], text=True, cwd=tmp_path
     )
     random, trained, scripted = map(float, re.findall(r"^  \w+ +([\d.]+)$", printed, re.MULTILINE))
     assert random < scripted == 8
     assert example == "dqfd" or trained > random
+    out = tmp_path / "out" / example
+    assert (out / "policy.pt").stat().st_size
+    assert demoprep.Recipe.load(out / "recipe.toml") == demoprep.open(out / "dataset").recipe
