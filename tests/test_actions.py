@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import BUTTONS, inspect, play
+from helpers import BUTTONS, inspect, numbered, play
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
@@ -179,3 +179,36 @@ def test_the_vpt_preset_leaves_out_null_actions(out):
 @pytest.mark.parametrize("actions", [{"action": [1, 1, 1, 0]}, np.array([[1], [1], [1], [0]])])
 def test_ids_that_are_all_0_or_1_stay_as_they_are(out, actions):
     assert convert(out, actions)[:].action.tolist() == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("rules", "warning"),
+    [
+        ([{"name": "left", "when": {"yaw": "< -5"}}], "'left' tests yaw, but"),
+        ([{"name": "left", "when": {"yaw": "< -5"}, "play": {"yaw": -10}}], None),
+        ([{"name": "still", "when": {"yaw": ["> -5", "< 5"], "jump": 1}}], None),
+        (
+            [
+                {"name": "go", "when": {"forward": 1}},
+                {"name": "hop", "when": {"forward": 1, "jump": 1}},
+            ],
+            "'hop' never matches, because 'go'",
+        ),
+        (
+            [
+                {"name": "hop", "when": {"forward": 1, "jump": 1}},
+                {"name": "go", "when": {"forward": 1}},
+            ],
+            None,
+        ),
+    ],
+)
+def test_rules_that_cannot_do_what_they_say_get_a_warning(out, caplog, rules, warning):
+    demoprep.convert(numbered(0, play(60)), out, Recipe(actions={"rules": rules}))
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("preset", ["intro-bc", "dqfd"])
+def test_the_presets_rules_get_none(out, caplog, preset):
+    demoprep.convert(numbered(0, play(60)), out, preset)
+    assert not caplog.text

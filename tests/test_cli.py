@@ -237,3 +237,23 @@ def test_arrays_too_large_to_hold_give_the_same_dataset(source, tmp_path, monkey
     assert hashes(demoprep.convert(source, tmp_path / "read", recipe, jobs=jobs).path) == hashes(
         held
     )
+
+
+def test_macro_flags_name_the_macros_that_they_replace(source, tmp_path):
+    first = cli("convert", source, tmp_path / "a", "--macro", "one=0,0", "--macro", "two=0,1")
+    assert "replaces" not in first.err
+    for given in [tmp_path / "a"], [source, "--recipe", tmp_path / "a"]:
+        result = cli("convert", *given, tmp_path / "b", "--macro", "two=0,1", "--overwrite")
+        assert "to keep one, give" in result.err
+        assert list(demoprep.open(tmp_path / "b").macros) == ["two"]
+
+
+def test_another_recipe_is_refused_with_its_keys(source, out):
+    cli("convert", source, out)
+    refused = cli("convert", source, out, "--gray", "--frame-skip", "2")
+    assert "another recipe (frame_skip, images.gray)" in refused.err
+
+
+def test_a_folder_of_datasets_points_to_them(source, tmp_path):
+    cli("convert", source, tmp_path / "all/one")
+    assert f"give its own folder: {tmp_path / 'all/one'}" in cli("inspect", tmp_path / "all").err

@@ -326,3 +326,16 @@ def test_after_a_failed_step_a_reset_goes_on_cleanly(crafting):
         [True, False],
         [-1, -2],
     )
+
+
+def test_wrong_objects_are_named(out):
+    dataset = demoprep.convert(SAMPLE_DATA, out)
+    for env in "MineRLTreechop-v0", SyntheticTreechop, dataset:
+        with pytest.raises(UsageError, match="env must be an environment"):
+            RecipeEnv(env, dataset)
+    with pytest.raises(UsageError, match="source must be"):
+        RecipeEnv(SyntheticTreechop(), None)
+    env = RecipeEnv(SyntheticTreechop(), dataset)
+    env.reset()
+    with pytest.raises(UsageError, match="position in action_names"):
+        env.step("forward")

@@ -348,3 +348,18 @@ def test_an_iterator_of_a_closed_dataset_says_so(path):
         assert indices(itertools.islice(batches, 4)) == list(range(8))
     with pytest.raises(UsageError, match="is closed"):
         next(batches)
+
+
+def test_a_second_loop_over_spent_batches_warns(dataset, caplog):
+    batches = dataset.batches(50)
+    start = batches.state_dict()
+    assert len(indices(batches)) == len(dataset) and not caplog.text
+    batches.load_state_dict(start)
+    assert len(indices(batches)) == len(dataset) and not caplog.text
+    assert indices(batches) == [] and "used up" in caplog.text
+
+
+def test_a_batch_prints_its_shapes_and_not_its_values(dataset):
+    text = repr(dataset[:32])
+    assert "pov: uint8[32, 4, 2, 2, 3]" in text and "action: int64[32]" in text
+    assert len(text) < 1000

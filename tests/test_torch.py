@@ -79,3 +79,21 @@ def test_a_loader_can_pin_every_tensor(dataset, monkeypatch):
     batch = next(iter(TorchDataset(dataset, 4)))
     torch.utils.data._utils.pin_memory.pin_memory(batch)
     assert len(pinned) == len(flatten(batch))
+
+
+def test_the_usual_mistakes_are_named(dataset):
+    with pytest.raises(demoprep.UsageError, match="what demoprep.open returns"):
+        TorchDataset(str(dataset.path), 8)
+    for source in dataset, TorchDataset(dataset, 8):
+        with pytest.raises(demoprep.UsageError, match="batch_size=None"):
+            next(iter(torch.utils.data.DataLoader(source, batch_size=4)))
+    with pytest.raises(demoprep.UsageError, match="bare ndarray"):
+        to_tensors(dataset[:2].obs["pov"])
+
+
+def test_the_five_of_a_batch_become_tensors(dataset):
+    whole, five = to_tensors(dataset[:5]), to_tensors(dataset[:5].sarsd())
+    assert_same(
+        dict(zip("sarnd", five, strict=True)), dict(zip("sarnd", whole.sarsd(), strict=True))
+    )
+    assert five[0]["pov"].shape == (5, 4, 3, 2, 2)

@@ -7,7 +7,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from helpers import assert_same_dataset, read_paint, vpt_line, write_vpt
+from helpers import assert_same_dataset, cli, read_paint, vpt_line, write_vpt
 
 import demoprep
 from demoprep import DemoprepError, Recipe, UsageError
@@ -196,3 +196,11 @@ def test_a_log_without_its_video_beside_minerl_data_is_named(source, out):
     write_vpt(source / "find-cave/run", [vpt_line()]).with_suffix(".mp4").unlink()
     (source / "training.jsonl").write_text('{"loss": 1}')
     assert [one.name for one in demoprep.convert(source, out).skipped] == ["run"]
+
+
+def test_the_report_shows_a_short_video_that_convert_keeps(tmp_path):
+    write_vpt(tmp_path / "src/a", [vpt_line()] * 30, frames=12)
+    result = cli("inspect", tmp_path / "src", "--html", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "only the first 12 ticks are kept" in result.err and "the first 12 are shown" in page
+    assert "will be skipped" not in result.err + page

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from demoprep.cli.recipe_flags import flag_settings, recipe_flags
+from demoprep.cli.recipe_flags import flag_settings, note_replaced_macros, recipe_flags
 from demoprep.errors import UsageError
 from demoprep.text import counted, parse_size, printable
 
@@ -69,11 +69,14 @@ def command(
     if scheduler and jobs is not None:
         raise UsageError("--jobs does nothing on a cluster; give --jobs or --scheduler")
     jobs = usable_cores() if jobs is None else checks.whole("--jobs", jobs)
-    settings = merge(settings_of(recipe), flag_settings(flags))
+    written = settings_of(recipe)
+    settings = merge(written, flag_settings(flags))
     function = FunctionFile(macro_reward) if macro_reward else None
     found = find(sources or None)
     size = None if shard_size is None else parse_size(shard_size)
     resolved = resolve_recipe(settings, found, function)
+    if flags["macro"]:
+        note_replaced_macros(written, found.recipes, resolved)
     folder = output_folder(out)
     request = Request(
         found, folder, resolved, function, size, compression, strict, overwrite, not quiet

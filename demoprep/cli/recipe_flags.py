@@ -1,12 +1,16 @@
 """The flags that override a recipe's settings."""
 
+import logging
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from demoprep.errors import UsageError
+from demoprep.errors import UsageError, listing
+
+if TYPE_CHECKING:
+    from demoprep.recipe import Recipe
 
 
 class _Flag:
@@ -61,6 +65,20 @@ def flag_settings(values: dict[str, Any]) -> dict[str, Any]:
         section, _, key = path.rpartition(".")
         (settings.setdefault(section, {}) if section else settings)[key] = value
     return settings
+
+
+def note_replaced_macros(
+    written: dict[str, Any], of_sources: "list[Recipe]", resolved: "Recipe"
+) -> None:
+    """`--macro` overrides like every flag, but it is easily taken to add."""
+    defined = written.get("macros", {}).get("define")
+    if defined is None:
+        defined = {name: None for recipe in of_sources for name in recipe.macros.define}
+    if dropped := [name for name in defined if name not in resolved.macros.define]:
+        logging.getLogger("demoprep").warning(
+            "warning: --macro replaces the recipe's macros; to keep %s, give each with --macro too",
+            listing(dropped),
+        )
 
 
 def _size(text: str) -> list[int]:

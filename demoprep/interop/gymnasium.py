@@ -63,6 +63,10 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         replay: Buffer[Any] | None = None,
         macro_reward: MacroReward | None = None,
     ) -> None:
+        if isinstance(env, type) or not (hasattr(env, "reset") and hasattr(env, "step")):
+            raise UsageError(
+                f"env must be an environment, such as gym.make(...) returns, not {env!r:.60}"
+            )
         recipe, self._view = _recipe_and_view(source)
         self.env, self._replay = env, replay
         self._shaper = shaper = Shaper(recipe, macro_reward)
@@ -138,6 +142,8 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
             self.env.close()
 
     def _checked(self, action: Any) -> tuple[int, list[int]]:
+        if isinstance(action, str | Mapping):
+            raise UsageError(f"an action is a position in action_names, not {action!r:.60}")
         values = checks.integers("action", action).tolist()
         sizes = [len(self.action_names)]
         if isinstance(self._shaper.primitives, VptHeads):
@@ -198,6 +204,8 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
 def _recipe_and_view(source: Dataset | Recipe | str | os.PathLike[str]) -> tuple[Recipe, View]:
     if isinstance(source, Dataset):
         return source.recipe, source._view
+    if not isinstance(source, Recipe | str | os.PathLike):
+        raise UsageError(f"source must be a dataset, a fitted recipe or a path, not {source!r:.60}")
     if not isinstance(source, Recipe):
         source = (
             Manifest.read(Path(source)).recipe if os.path.isdir(source) else Recipe.load(source)

@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import is_dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from demoprep import checks
-from demoprep.errors import MissingExtraError
-from demoprep.reader.batch import Batch, map_arrays
-from demoprep.reader.dataset import Dataset, Shuffle
+from demoprep.errors import MissingExtraError, UsageError
+from demoprep.reader.batch import Batch, NStep, map_arrays
+from demoprep.reader.dataset import Dataset, Shuffle, check_dataset
 from demoprep.reader.order import Order
 from demoprep.reader.stream import Stream
 
 try:
     import torch
     from torch.utils.data import IterableDataset, get_worker_info
+    from torch.utils.data._utils.collate import default_collate_fn_map
 except ImportError:
     raise MissingExtraError("torch") from None
 
 __all__ = ["TorchDataset", "to_tensors"]
-B = TypeVar("B", bound=Batch | dict[str, Any])
+B = TypeVar("B", bound=Batch | NStep | dict[str, Any] | tuple[Any, ...])
 
 
 class TorchDataset(IterableDataset[Batch]):
@@ -44,7 +45,7 @@ class TorchDataset(IterableDataset[Batch]):
             world_size = torch.distributed.get_world_size() if is_distributed else 1
         if rank is None:
             rank = torch.distributed.get_rank() if is_distributed and world_size > 1 else 0
-        self._dataset = dataset
+        self._dataset = check_dataset(dataset)
         self._order = Order(dataset._row_counts, batch_size, shuffle, seed, rank, world_size)
         # In shared memory, so that `set_epoch` also reaches persistent workers.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
@@ -70,15 +71,31 @@ class _PinnableBatch(Batch):
         return map_arrays(lambda tensor: tensor.pin_memory(), self)
 
 
+def _refuse_collating(batches: object, **options: object) -> NoReturn:
+    raise UsageError(
+        "these are whole batches already; use DataLoader(TorchDataset(dataset, 32), "
+        "batch_size=None)"
+    )
+
+
+default_collate_fn_map[Batch] = _refuse_collating
+
+
 def to_tensors(batch: B, device: Any = None) -> B:
-    """A batch, or a live observation, with every array a tensor on `device` and channels first.
+    """A batch, its `sarsd()` or an observation, as tensors on `device` with channels first.
 
     Images become (..., K, C, H, W) and stay uint8. `pov.flatten(-4, -3)` then gives the K*C
     channels that a convolution takes.
     """
-    moved = map_arrays(lambda values: torch.as_tensor(values, device=device), batch)
+    if not isinstance(batch, Batch | NStep | dict | tuple):
+        raise UsageError(
+            "to_tensors knows an image by the name 'pov'; pass the batch or its obs, not "
+            f"a bare {type(batch).__name__}"
+        )
+    members: Any = dict(enumerate(batch)) if isinstance(batch, tuple) else batch
+    moved = map_arrays(lambda values: torch.as_tensor(values, device=device), members)
     _move_channels(moved)
-    return moved
+    return cast(B, tuple(moved.values()) if isinstance(batch, tuple) else moved)
 
 
 def _move_channels(value: Any) -> None:

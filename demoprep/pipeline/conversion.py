@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from demoprep.errors import DatasetError, DemoprepError
+from demoprep.errors import DatasetError, DemoprepError, listing
 from demoprep.pipeline.fit import fit
 from demoprep.pipeline.lock import Claim, cannot_see, claimed
 from demoprep.pipeline.output import Output
@@ -20,11 +20,12 @@ from demoprep.pipeline.request import Request
 from demoprep.pipeline.survey import select_by_name, survey
 from demoprep.pipeline.task import Planned, ShardTask, write_shard
 from demoprep.pipeline.workers import Workers, start_workers
+from demoprep.recipe.recipe import differing_keys
 from demoprep.shaping.shaper import Spaces
 from demoprep.sources.converted import ConvertedRecording
 from demoprep.sources.minerl import BLACKLISTED
 from demoprep.sources.recording import Recording
-from demoprep.store.files import shard_name
+from demoprep.store.files import MANIFEST, shard_name
 from demoprep.store.manifest import Manifest, Plan, ShardRecord, Skipped
 from demoprep.store.verify import check_bytes
 from demoprep.text import counted, digest
@@ -118,8 +119,18 @@ class _Conversion:
             if changed is None:
                 return output.plan, self._whole_shards()
             differences = [f"another video for {changed}"]
-        output.check_may_replace(overwrite, " and ".join(differences))
+        output.check_may_replace(overwrite, " and ".join(map(self._in_detail, differences)))
         return None
+
+    def _in_detail(self, difference: str) -> str:
+        if difference != "another recipe" or not self._output.plan:
+            return difference
+        earlier, asked = self._output.plan.recipe, self._request.recipe
+        defaults = {recording.default_size for recording in self._recordings.values()}
+        if asked.images.size is None and earlier.images.size in defaults:
+            earlier = earlier.replace(images={"size": None})
+        keys = differing_keys(earlier, asked)
+        return f"{difference} ({listing(keys)})" if keys else difference
 
     def _changed_video(self, plan: Plan) -> str | None:
         """The first trajectory, converted or skipped, whose video is no longer the same."""
@@ -242,4 +253,6 @@ def nothing_usable(
         if group
     ]
     expected = "expected folders with recording.mp4 and rendered.npz, or .mp4 files with .jsonl"
+    if inside := sorted(str(m.parent) for path in paths for m in path.glob(f"*/{MANIFEST}")):
+        expected = f"for a dataset, give its own folder: {listing(inside, 3)}"
     return DemoprepError(f"no usable trajectory{where}; {' and '.join(causes) or expected}")

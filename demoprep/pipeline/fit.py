@@ -16,6 +16,7 @@ from demoprep.recipe.fit import Fit
 from demoprep.recipe.recipe import action_inputs, macro_inputs
 from demoprep.schema import Schema
 from demoprep.shaping.actions import fit_actions
+from demoprep.shaping.actions.rules import RuleSet
 from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.shaper import Spaces, aggregation_of, kept_actions
 
@@ -44,6 +45,9 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
         actions = fit_actions(recipe.actions, aggregation, controls(chosen, "fitting actions"))
         fitted = Fit(schema, actions, action_inputs(recipe))
     spaces = Spaces(recipe.replace(fitted=fitted))
+    if isinstance(spaces.primitives, RuleSet):
+        for doubt in spaces.primitives.doubts():
+            log.warning("warning: %s", doubt)
     if recipe.macros.discover and not fitted.macros_from:
         sample = controls(_discovery_sample(chosen, recipe.frame_skip), "discovering macros")
         fitted = replace(fitted, macros=_discover(spaces, sample), macros_from=macro_inputs(recipe))

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoprep.errors import UsageError
-from demoprep.recipe.recipe import Recipe, given_settings, merge, read_settings, to_table
+from demoprep.recipe.recipe import (
+    Recipe,
+    differing_keys,
+    given_settings,
+    merge,
+    read_settings,
+    to_table,
+)
 from demoprep.shaping.custom import MacroReward, check_arguments, describe
 from demoprep.shaping.rewards import RowRewards
 from demoprep.sources.find import Found
@@ -82,8 +89,7 @@ def resolve_recipe(
         bases = [{key: base[key] for key in base if key != "fitted"} for base in bases]
     recipe, *others = (Recipe(**merge(base, settings)) for base in bases)
     for other in others:
-        mine, theirs = to_table(recipe), to_table(other)
-        if differing := [key for key in mine if mine[key] != theirs[key]]:
+        if differing := differing_keys(recipe, other):
             raise UsageError(
                 f"the source datasets differ in {', '.join(differing)}; set that in a recipe"
             )

@@ -19,7 +19,7 @@ class NStep:
     duration: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Batch:
     """B transitions as NumPy arrays. They are the caller's own: writing to one changes no other.
 
@@ -60,9 +60,21 @@ class Batch:
     def __len__(self) -> int:
         return len(self.action)
 
+    def __repr__(self) -> str:
+        """Types and shapes. The values of one batch would fill many screens."""
+        lines = (f"  {name}: {_described(value)}\n" for name, value in vars(self).items())
+        return f"{type(self).__name__}(\n{''.join(lines)})"
+
     def sarsd(self) -> tuple[Columns, Array, Array, Columns, Array]:
         """(obs, action, reward, next_obs, done)."""
         return self.obs, self.action, self.reward, self.next_obs, self.done
+
+
+def _described(value: Any) -> str:
+    members = vars(value) if is_dataclass(value) else value
+    if isinstance(members, dict):
+        return "{" + ", ".join(f"{key}: {_described(one)}" for key, one in members.items()) + "}"
+    return "None" if value is None else f"{value.dtype}{list(value.shape)}"
 
 
 def map_arrays(function: Callable[..., Any], first: T, *others: T) -> T:

@@ -181,7 +181,7 @@ class Dataset:
             "rank": order.rank,
             "world_size": order.world_size,
         }
-        total = count_batches(order.per_epoch, epochs)
+        total = _count_batches(order.per_epoch, epochs)
         return Batches(Stream(self, order), total, settings, prefetch)
 
     def subset(self, episodes: Iterable[int | str]) -> "Dataset":
@@ -246,7 +246,13 @@ class Dataset:
         return build([(stored, stored.rows(index))])
 
 
-def count_batches(per_epoch: int, epochs: int | None) -> int | None:
+def check_dataset(dataset: object) -> Dataset:
+    if not isinstance(dataset, Dataset):
+        raise UsageError(f"dataset must be what demoprep.open returns, not {dataset!r:.60}")
+    return dataset
+
+
+def _count_batches(per_epoch: int, epochs: int | None) -> int | None:
     if epochs is None and not per_epoch:
         raise UsageError(
             "there are no rows to repeat for ever; choose episodes with labelled steps"

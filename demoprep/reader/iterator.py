@@ -1,10 +1,11 @@
 """An iterator over numbered batches, whose position can be saved and restored."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from demoprep import checks
 from demoprep.errors import UsageError
@@ -33,13 +34,22 @@ class Batches(Iterator[T]):
     ) -> None:
         self._make, self._total, self._settings = make, total, settings
         self._prefetch = checks.whole("prefetch", prefetch, 0, 1024)
-        self._position = 0
+        self._position, self._is_spent = 0, False
         self._ahead: deque[Future[T]] = deque()
         self._thread: ThreadPoolExecutor | None = None
         self._owner = 0
 
+    def __iter__(self) -> Self:
+        if self._is_spent:
+            logging.getLogger("demoprep").warning(
+                "warning: these batches are used up, so this loop gets none; pass epochs=, or "
+                "ask for new batches with another seed"
+            )
+        return self
+
     def __next__(self) -> T:
         if self._total is not None and self._position >= self._total:
+            self._is_spent = True
             self.close()
             raise StopIteration
         batch = self._read_ahead() if self._prefetch else self._make(self._position)
@@ -64,7 +74,7 @@ class Batches(Iterator[T]):
         check_state(state, self._settings, ("position",))
         position = checks.whole("the saved position", state["position"], 0)
         self.close()
-        self._position = position
+        self._position, self._is_spent = position, False
 
     def close(self) -> None:
         """End the read-ahead thread. Dropping the iterator does so too."""

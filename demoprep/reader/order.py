@@ -74,8 +74,10 @@ class Order:
         self.seed = checks.whole("seed", self.seed, 0)
         self.world_size = checks.whole("world_size", self.world_size)
         self.rank = checks.whole("rank", self.rank, 0, self.world_size - 1)
-        if self.shuffle is not None:
-            checks.choice("shuffle", self.shuffle, ("episodes", "transitions"))
+        if self.shuffle not in (None, "episodes", "transitions"):
+            raise UsageError(
+                f'shuffle must be "transitions", "episodes" or None, not {self.shuffle!r}'
+            )
         self._count = int(self.row_counts.sum())
         share, extra = divmod(self._count, self.world_size)
         self._first = self.rank * share + min(self.rank, extra)

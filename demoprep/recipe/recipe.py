@@ -131,6 +131,16 @@ def to_table(recipe: Recipe) -> dict[str, Any]:
     return table | ({"fitted": recipe.fitted.to_table()} if recipe.fitted else {})
 
 
+def differing_keys(one: Recipe, other: Recipe) -> list[str]:
+    """Such as `gamma` and `macros.mode`. What was fitted does not count."""
+    keys = [key for key in _DEFAULTS if getattr(one, key) != getattr(other, key)]
+    for name in _SECTIONS:
+        mine, theirs = vars(getattr(one, name)), vars(getattr(other, name))
+        # As text, so that the order of macros counts: it gives their ids.
+        keys += [f"{name}.{key}" for key in mine if repr(mine[key]) != repr(theirs[key])]
+    return keys
+
+
 def given_settings(recipe: Recipe) -> dict[str, Any]:
     """Only the keys that its maker gave. Reshaping takes the rest from the dataset."""
     given: dict[str, Any] = vars(recipe)["_given"]

@@ -120,7 +120,9 @@ class Episodes:
 
     def __post_init__(self) -> None:
         if self.cut == "goal" and self.goal_return is None:
-            raise UsageError('episodes.cut = "goal" needs a goal; set episodes.goal_return')
+            raise UsageError(
+                'episodes.cut = "goal" needs a goal; set episodes.goal_return, or --goal-return'
+            )
 
 
 @dataclass(frozen=True)

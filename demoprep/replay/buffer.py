@@ -12,7 +12,7 @@ from demoprep.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch, map_arrays
 from demoprep.reader.build import Builder, View
-from demoprep.reader.dataset import Dataset
+from demoprep.reader.dataset import Dataset, check_dataset
 from demoprep.reader.iterator import check_state
 from demoprep.reader.stored import StoredEpisodes
 from demoprep.recipe import Recipe
@@ -323,9 +323,7 @@ def _recipe_and_view(
             raise UsageError(f"recipe must be a Recipe, not {recipe!r:.60}; see Recipe.load")
         recipe = recipe or Recipe()
         return recipe, View(recipe.frame_stack, recipe.padding, recipe.gamma, n_step)
-    if not isinstance(dataset, Dataset):
-        raise UsageError(f"dataset must be what demoprep.open returns, not {dataset!r:.60}")
+    view = check_dataset(dataset)._view
     if recipe is not None:
         raise UsageError("a dataset brings its own recipe; give only one of them")
-    view = dataset._view
     return dataset.recipe, view if n_step is None else dataclasses.replace(view, n_step=n_step)

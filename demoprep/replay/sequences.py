@@ -11,14 +11,14 @@ from demoprep import checks
 from demoprep.arrays import Array, Columns
 from demoprep.reader.batch import Batch, map_arrays
 from demoprep.reader.build import Rows, Storage
-from demoprep.reader.dataset import Dataset
+from demoprep.reader.dataset import Dataset, check_dataset
 from demoprep.reader.iterator import Batches
 from demoprep.reader.order import epoch_rng
 from demoprep.replay.windows import Windows
 from demoprep.shaping.macros import UNLABELLED
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SequenceBatch(Batch):
     """B sequences of T primitive steps. `Batch`'s arrays are (B, T, ...), and zero where padded.
 
@@ -113,7 +113,9 @@ def lanes(
     Every step comes once per epoch. An episode starts at the start of a batch, with `first` set.
     Lanes that run out before the epoch does are not `valid`.
     """
-    schedule = _Lanes(dataset, checks.whole("count", count), Windows(length), shuffle, seed)
+    schedule = _Lanes(
+        check_dataset(dataset), checks.whole("count", count), Windows(length), shuffle, seed
+    )
     settings = {"dataset": dataset._identity, "count": count, "length": length}
     total = None if epochs is None else schedule.epoch_start(checks.whole("epochs", epochs, 0))
     return Batches(schedule, total, settings | {"shuffle": shuffle, "seed": seed}, prefetch)

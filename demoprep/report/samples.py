@@ -13,9 +13,10 @@ from demoprep.errors import TrajectoryError
 from demoprep.pipeline.convert import convert
 from demoprep.reader.dataset import Dataset, open
 from demoprep.reader.stored import StoredEpisodes
+from demoprep.recipe.sections import Images
 from demoprep.report.contents import Contents
 from demoprep.shaping.images import shape_image
-from demoprep.sources.recording import ignore
+from demoprep.sources.recording import Recording, ShortVideo, ignore
 from demoprep.store.manifest import EpisodeRecord
 from demoprep.trajectory import Trajectory, head
 
@@ -55,10 +56,11 @@ def samples(contents: Contents, warned: set[str]) -> Iterator[tuple[list[Sample]
         return
     short = [episode for episode in episodes if episode.ticks <= _SHORT_RECORDING]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        made, faults = [], []
+        made: list[Sample] = []
+        faults: list[str] = []
         for number, (episode, why) in enumerate(_choose(short or episodes, warned)):
             try:
-                beginning = _beginning(contents, episode)
+                beginning = _beginning(contents, episode, faults)
             except TrajectoryError as error:
                 faults.append(f"{episode.name} will be skipped: {error}")
                 continue
@@ -81,9 +83,17 @@ def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[Episo
     return list(chosen.values())[:_EPISODES]
 
 
-def _beginning(contents: Contents, episode: EpisodeRecord) -> Trajectory:
+def _beginning(contents: Contents, episode: EpisodeRecord, faults: list[str]) -> Trajectory:
     recording, images = contents.recordings[episode.name], contents.spaces.recipe.images
     trajectory = recording.load(ignore)
+    try:
+        return _decoded(recording, trajectory, images)
+    except ShortVideo as short:
+        faults.append(f"{episode.name}: {short}")
+        return _decoded(recording, head(trajectory, short.ticks), images)
+
+
+def _decoded(recording: Recording, trajectory: Trajectory, images: Images) -> Trajectory:
     ticks = min(len(trajectory), _SOURCE_TICKS)
     with closing(recording.frames(len(trajectory), np.arange(ticks + 1), ignore)) as decoded:
         some = decoded if ticks == len(trajectory) else itertools.islice(decoded, ticks + 1)

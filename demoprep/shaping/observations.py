@@ -72,7 +72,8 @@ def _images(spaces: Spaces, label: str, given: Any, count: int) -> Array:
             shaped = np.array([shape_image(frame, images) for frame in frames])
             if shaped.shape[1:] == spaces.frame:
                 return shaped
+    fix = "; of a stack give the newest, or let RecipeEnv(replay=) add the steps"
     raise UsageError(
         f"{label}['pov'] must be one uint8 frame of shape {spaces.schema.frame} for each step, "
-        f"not {frames.dtype} of shape {frames.shape[1:]}"
+        f"not {frames.dtype} of shape {frames.shape[1:]}{fix if frames.ndim == 5 else ''}"
     )

@@ -1,5 +1,6 @@
 """`kind = "rules"`: the first rule that matches gives the id."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def rule_names(rules: tuple[Rule, ...]) -> list[str]:
 
 class RuleSet:
     def __init__(self, rules: tuple[Rule, ...], aggregation: Aggregation) -> None:
-        self._aggregation = aggregation
+        self._rules, self._aggregation = rules, aggregation
         self._ids = rule_ids(rules)
         self._tests = [self._compile(rule) for rule in rules]
         self.names = rule_names(rules)
@@ -41,6 +42,24 @@ class RuleSet:
     def play(self, action: int) -> Columns:
         return self._plays[action]
 
+    def doubts(self) -> Iterator[str]:
+        """The rules that are allowed, but hardly what their writer meant."""
+        for place, (rule, tests) in enumerate(zip(self._rules, self._tests, strict=True)):
+            earlier = zip(self._rules[:place], self._tests, strict=False)
+            if wider := [other for other, its in earlier if set(its) <= set(tests)]:
+                yield (
+                    f"the rule {rule.name!r} never matches, because {wider[0].name!r} comes first "
+                    "and matches all that it would; move it up"
+                )
+            is_played = rule.play is None and self._ids.index(self._ids[place]) == place
+            fixed = self._fixed_by(rule)
+            unplayed = [key for key, test in tests if key not in fixed and not test.holds(0)]
+            if is_played and unplayed:
+                yield (
+                    f"the rule {rule.name!r} tests {unplayed[0]}, but an agent that picks it "
+                    f"sends no {unplayed[0]}; give the rule a `play`"
+                )
+
     def _compile(self, rule: Rule) -> list[tuple[str, Comparison]]:
         return [
             (key, self._checked(f"the rule {rule.name!r} tests {key!r}", key, comparison))
@@ -55,6 +74,8 @@ class RuleSet:
         testable += list(CAMERA_PARTS) * ("camera" in fields)
         if key not in testable:
             hint = "test pitch or yaw" if key == "camera" in fields else suggest(key, testable)
+            if not testable and "vector" in fields:
+                hint = "its actions are vectors, which take the recipe kmeans"
             raise UsageError(f"{claim}, which is no single value in the data; {hint}")
         names = fields[key].names if key in fields else ()
         if not names:
