@@ -17,7 +17,7 @@ from demoprep.pipeline.output import Output
 from demoprep.pipeline.plan import column_bytes, disk_needed, frame_bytes, plan_shards
 from demoprep.pipeline.progress import FrameBar, counting
 from demoprep.pipeline.request import Request
-from demoprep.pipeline.survey import select_by_name, survey
+from demoprep.pipeline.survey import Surveyed, select_by_name, survey
 from demoprep.pipeline.task import Planned, ShardTask, write_shard
 from demoprep.pipeline.workers import Workers, start_workers
 from demoprep.recipe.recipe import differing_keys
@@ -79,6 +79,7 @@ class _Conversion:
         sized = [(recording, recording.size()) for recording in self._recordings.values()]
         signatures = self._each("listing", _signature, sized, 8)
         self._signatures = dict(zip(self._recordings, signatures, strict=True))
+        self._surveyed: dict[str, Surveyed] = {}
         names = [*self._signatures, *(one.name for one in request.found.skipped)]
         self._topics = {
             "another recipe": request.recipe.fingerprint,
@@ -158,6 +159,7 @@ class _Conversion:
         if not found.chosen:
             _report(skipped, strict=False)
             raise nothing_usable(request.found.paths, skipped, excluded)
+        self._surveyed = {one.name: one for one in found.chosen}
         spaces = Spaces(fit(found.recipe, found.chosen, workers, request.progress))
         shards = plan_shards(found.chosen, spaces, request.compression, request.shard_size)
         images = {one.name: self._recordings[one.name].image_digest() for one in found.skipped}
@@ -190,8 +192,14 @@ class _Conversion:
 
     def _task(self, plan: Plan, number: int) -> ShardTask:
         trajectories = [
-            Planned(name, self._recordings[name], self._signatures[name], observations)
-            for name, observations in plan.shards[number].items()
+            Planned(
+                name,
+                self._recordings[name],
+                self._signatures[name],
+                count,
+                self._surveyed.get(name),
+            )
+            for name, count in plan.shards[number].items()
         ]
         settings = (plan.recipe, self._request.macro_reward, plan.compression)
         return ShardTask(self._claim, shard_name(number), trajectories, *settings)

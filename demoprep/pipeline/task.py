@@ -13,6 +13,7 @@ from demoprep.errors import DemoprepError, TrajectoryError
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.profile import episode_record
 from demoprep.pipeline.progress import ProgressFile
+from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.tally import Tally
 from demoprep.recipe import Recipe
 from demoprep.shaping.custom import MacroReward
@@ -31,6 +32,8 @@ class Planned:
     recording: Recording
     signature: str
     observations: int
+    surveyed: Surveyed | None
+    """None in a resumed run, which makes no survey."""
 
 
 @dataclass(frozen=True)
@@ -104,9 +107,10 @@ class _Job:
         return ShardRecord(self._task.file, episodes, *stored, tally, skipped, images)
 
     def _convert(self, planned: Planned) -> EpisodeRecord:
-        recording = planned.recording
-        warnings: list[str] = []
-        trajectory = recording.load(warnings.append)
+        recording, known = planned.recording, planned.surveyed
+        warnings = list(known.warnings) if known else []
+        trajectory = known.load() if known else recording.load(warnings.append)
+        frame = known.schema.frame if known else recording.frame_shape()
         try:
             episode = self._write(recording, trajectory, warnings.append)
         except ShortVideo as short:
@@ -114,8 +118,7 @@ class _Job:
             self._writer.discard()
             trajectory = head(trajectory, short.ticks)
             episode = self._write(recording, trajectory, warnings.append)
-        task, frame = recording.origin.task, recording.frame_shape()
-        settings = self._task.recipe.episodes
+        task, settings = recording.origin.task, self._task.recipe.episodes
         record = episode_record(planned.name, task, trajectory, episode, frame, settings, warnings)
         self._writer.keep(planned.name, episode)
         self._tally.add(episode)

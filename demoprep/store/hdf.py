@@ -28,16 +28,19 @@ class ColumnFile:
             self._sink, "w", alignment_interval=layout.ALIGNMENT, meta_block_size=4096
         )
         self.frames: Any = None
-        self._groups: dict[str, Any] = {}
+        self._groups: dict[str, Any] = {"": self.hdf.id}
+        self._timeless = h5py.h5p.create(h5py.h5p.GROUP_CREATE)
+        self._timeless.set_obj_track_times(False)
         self._plain = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         self._plain.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
         self._plain.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
         self._plain.set_obj_track_times(False)
         if frame and gzip:
             packing = {"chunks": (1, *frame), "compression": GZIP_LEVEL}
-            self.frames = self.hdf.create_dataset(
-                layout.FRAMES, (count, *frame), "u1", **packing
-            ).id
+            group, name = self._place(layout.FRAMES)
+            self.frames = (
+                h5py.Group(group).create_dataset(name, (count, *frame), "u1", **packing).id
+            )
         elif frame:
             self.frames = self.create(layout.FRAMES, (count, *frame), np.dtype("u1"))
 
@@ -56,7 +59,7 @@ class ColumnFile:
     def _place(self, path: str) -> tuple[Any, bytes]:
         group, _, name = path.rpartition("/")
         if group not in self._groups:
-            self._groups[group] = self.hdf.require_group(group or "/").id
+            self._groups[group] = h5py.h5g.create(*self._place(group), gcpl=self._timeless)
         return self._groups[group], name.encode()
 
     def write(self, column: Any, start: int, values: Array) -> None:

@@ -4,21 +4,24 @@ import io
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 HUGE_PAGE = 2 << 20
 
 
 class Sink(io.RawIOBase):
     """Hides write errors from HDF5, which cannot even close after one; see `failure`.
 
-    It also passes long runs on in aligned pieces of 2 MiB. Linux can then cache them as huge pages,
-    from which a reader copies faster.
+    It also gathers writes in a window that ends on a multiple of 2 MiB. Linux can then cache frames
+    as huge pages, from which a reader copies faster, and the small columns take one call.
     """
 
     def __init__(self, path: Path) -> None:
         self.failure: OSError | None = None
         self._file = io.FileIO(path, "w+")
-        self._buffer = memoryview(bytearray(HUGE_PAGE))
-        self._position = self._start = self._held = 0  # the bytes held belong at `_start`
+        self._buffer = np.empty(HUGE_PAGE, np.uint8).data
+        # The bytes held belong at `_start`, and nothing past them has ever been written.
+        self._position = self._start = self._held = 0
 
     def seek(self, offset: int, whence: int = 0) -> int:
         if whence == io.SEEK_END:
@@ -35,30 +38,40 @@ class Sink(io.RawIOBase):
         return count
 
     def write(self, data: Any) -> int:
-        if self._position != self._start + self._held:
-            self.flush()
-            self._start = self._position
         rest = memoryview(data).cast("B")
         size = len(rest)
         while rest:
-            part = rest[: HUGE_PAGE - self._position % HUGE_PAGE]
-            self._buffer[self._held : self._held + len(part)] = part
-            self._held, self._position = self._held + len(part), self._position + len(part)
-            rest = rest[len(part) :]
-            if self._position % HUGE_PAGE == 0:
-                self.flush()
+            if self._position < self._start:
+                part = rest[: self._start - self._position]
+                self._put(self._position, part)
+            else:
+                part = rest[: HUGE_PAGE - self._position % HUGE_PAGE]
+                self._hold(part)
+            self._position, rest = self._position + len(part), rest[len(part) :]
         return size
 
     def flush(self) -> None:
-        rest = self._buffer[: self._held]
+        self._put(self._start, self._buffer[: self._held])
+        self._start, self._held = self._start + self._held, 0
+
+    def _hold(self, part: memoryview) -> None:
+        if self._position // HUGE_PAGE > self._start // HUGE_PAGE:
+            self.flush()
+            self._start = self._position - self._position % HUGE_PAGE
+        at = self._position - self._start
+        if at > self._held:
+            self._buffer[self._held : at] = bytes(at - self._held)
+        self._buffer[at : at + len(part)] = part
+        self._held = max(self._held, at + len(part))
+
+    def _put(self, position: int, rest: memoryview) -> None:
         try:
             if rest:
-                self._file.seek(self._start)
+                self._file.seek(position)
             while rest and not self.failure:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:
             self.failure = error
-        self._start, self._held = self._start + self._held, 0
 
     def truncate(self, size: int | None = None) -> int:
         self.flush()
