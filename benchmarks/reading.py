@@ -141,10 +141,13 @@ def cold(bench: Bench) -> None:
     folder = demoprep.convert(bench.dataset, bench.scratch / "cold").path
     seeds = itertools.count()
 
-    def first_rows(size: int, **options: object) -> float:
+    def drop_from_cache() -> None:
         for path in folder.glob("*.h5"):
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def first_rows(size: int, **options: object) -> float:
+        drop_from_cache()
         with demoprep.open(folder, **options) as dataset:
             batches, started = (
                 dataset.batches(size, shuffle="transitions", seed=next(seeds)),
@@ -157,6 +160,13 @@ def cold(bench: Bench) -> None:
     results = in_turns(5, *(lambda c=case: first_rows(c[0], **c[1]) for case in cases.values()))
     for label, rate in zip(cases, results, strict=True):
         bench.show(f"cold cache, shuffled {label}: 1,000 rows/s", rate / 1000)
+    # Reading fills the cache with smaller pages than writing does.
+    drop_from_cache()
+    for _ in demoprep.open(folder).batches(256, shuffle="transitions"):
+        pass
+    for size in 32, 256:
+        written, read = rates(shuffled(bench.dataset, size), shuffled(folder, size))
+        bench.show(f"shuffled {size}, cached by an epoch / cached by convert", read / written)
 
 
 def prefetch(bench: Bench) -> None:
