@@ -79,6 +79,6 @@ def report(bench: Bench) -> None:
         )
     bench.show(
         "s for the report of a source of 5,000",
-        run_python(_COMMAND, "inspect", source, "--html", page)[0],
+        *in_turns(3, lambda: run_python(_COMMAND, "inspect", source, "--html", page)[0]),
         most=10,
     )

@@ -3,8 +3,10 @@
 import itertools
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -55,18 +57,16 @@ def samples(contents: Contents, warned: set[str]) -> Iterator[tuple[list[Sample]
             yield [Sample(e, why, dataset.subset([e.name])) for e, why in chosen], []
         return
     short = [episode for episode in episodes if episode.ticks <= _SHORT_RECORDING]
+    chosen = _choose(short or episodes, warned)
+    with ThreadPoolExecutor(len(chosen), "demoprep") as pool:
+        decoded = list(pool.map(partial(_beginning, contents), (episode for episode, _ in chosen)))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        made: list[Sample] = []
-        faults: list[str] = []
-        for number, (episode, why) in enumerate(_choose(short or episodes, warned)):
-            try:
-                beginning = _beginning(contents, episode, faults)
-            except TrajectoryError as error:
-                faults.append(f"{episode.name} will be skipped: {error}")
-                continue
-            dataset = convert(beginning, f"{scratch}/{number}", contents.spaces.recipe)
-            made.append(Sample(episode, why, dataset))
-        yield made, faults
+        made = [
+            Sample(*chosen[n], convert(beginning, f"{scratch}/{n}", contents.spaces.recipe))
+            for n, (beginning, _) in enumerate(decoded)
+            if beginning is not None
+        ]
+        yield made, [fault for _, fault in decoded if fault]
 
 
 def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[EpisodeRecord, str]]:
@@ -83,14 +83,18 @@ def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[Episo
     return list(chosen.values())[:_EPISODES]
 
 
-def _beginning(contents: Contents, episode: EpisodeRecord, faults: list[str]) -> Trajectory:
+def _beginning(contents: Contents, episode: EpisodeRecord) -> tuple[Trajectory | None, str]:
+    """The first ticks with their frames, and what is wrong with the video."""
     recording, images = contents.recordings[episode.name], contents.spaces.recipe.images
-    trajectory = recording.load(ignore)
     try:
-        return _decoded(recording, trajectory, images)
-    except ShortVideo as short:
-        faults.append(f"{episode.name}: {short}")
-        return _decoded(recording, head(trajectory, short.ticks), images)
+        trajectory = recording.load(ignore)
+        try:
+            return _decoded(recording, trajectory, images), ""
+        except ShortVideo as short:
+            kept = head(trajectory, short.ticks)
+            return _decoded(recording, kept, images), f"{episode.name}: {short}"
+    except TrajectoryError as error:
+        return None, f"{episode.name} will be skipped: {error}"
 
 
 def _decoded(recording: Recording, trajectory: Trajectory, images: Images) -> Trajectory:

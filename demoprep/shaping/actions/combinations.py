@@ -75,10 +75,12 @@ def fit(
             plain &= controls[name] == 0
         weights = (plain, *(keys.camera(controls).T * plain))
         sums = np.column_stack([np.bincount(which, weight) for weight in weights])
-        for key, added in zip(map(tuple, distinct.tolist()), sums.tolist(), strict=True):
-            if added[0]:
+        for key, (steps, pitch, yaw) in zip(
+            map(tuple, distinct.tolist()), sums.tolist(), strict=True
+        ):
+            if steps:
                 old = totals.get(key, (0, 0, 0))
-                totals[key] = [before + more for before, more in zip(old, added, strict=True)]
+                totals[key] = [old[0] + steps, old[1] + pitch, old[2] + yaw]
         if len(totals) > 2 * _MOST_COUNTED:
             totals = _most_frequent(totals, _MOST_COUNTED)
     kept = _most_frequent(totals, settings.count or DEFAULT_COUNT)
@@ -125,7 +127,7 @@ class Combinations:
     def label(self, controls: Columns) -> Labels:
         distinct, which = self._keys.distinct(controls)
         distances = np.zeros((len(distinct), len(self._table)), np.int16)
-        for seen, kept in zip(distinct.T, self._table.T, strict=True):
+        for seen, kept in zip(distinct.T, self._table.T.copy(), strict=True):
             distances += np.abs(seen[:, None] - kept)
         # Of equally near keys argmin takes the first, which is the most frequent.
         actions, exact = distances.argmin(axis=1)[which], (distances.min(axis=1) == 0)[which]
