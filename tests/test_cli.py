@@ -256,4 +256,6 @@ def test_another_recipe_is_refused_with_its_keys(source, out):
 
 def test_a_folder_of_datasets_points_to_them(source, tmp_path):
     cli("convert", source, tmp_path / "all/one")
+    (tmp_path / "all/foreign").mkdir()
+    (tmp_path / "all/foreign/manifest.json").write_text("{}")
     assert f"give its own folder: {tmp_path / 'all/one'}" in cli("inspect", tmp_path / "all").err

@@ -26,7 +26,7 @@ from demoprep.sources.converted import ConvertedRecording
 from demoprep.sources.minerl import BLACKLISTED
 from demoprep.sources.recording import Recording
 from demoprep.store.files import MANIFEST, shard_name
-from demoprep.store.manifest import Manifest, Plan, ShardRecord, Skipped
+from demoprep.store.manifest import Manifest, Plan, ShardRecord, Skipped, is_ours
 from demoprep.store.verify import check_bytes
 from demoprep.text import counted, digest
 
@@ -261,6 +261,7 @@ def nothing_usable(
         if group
     ]
     expected = "expected folders with recording.mp4 and rendered.npz, or .mp4 files with .jsonl"
-    if inside := sorted(str(m.parent) for path in paths for m in path.glob(f"*/{MANIFEST}")):
+    folders = (manifest.parent for path in paths for manifest in path.glob(f"*/{MANIFEST}"))
+    if inside := sorted(filter(is_ours, folders)):
         expected = f"for a dataset, give its own folder: {listing(inside, 3)}"
     return DemoprepError(f"no usable trajectory{where}; {' and '.join(causes) or expected}")
