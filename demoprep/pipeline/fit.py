@@ -19,6 +19,7 @@ from demoprep.shaping.actions import fit_actions
 from demoprep.shaping.actions.rules import RuleSet
 from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.shaper import Spaces, aggregation_of, kept_actions
+from demoprep.shaping.skip import Aggregation
 
 log = logging.getLogger("demoprep")
 DISCOVERY_STEPS = 200_000
@@ -31,17 +32,17 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
     """The recipe with its fitted parts. Those that it already has are kept."""
     old = recipe.fitted
     schema = common_schema(chosen, old.schema if old else None)
+    aggregation = aggregation_of(recipe, schema)
 
     def controls(some: list[Surveyed], label: str) -> Iterator[Columns]:
         chunk = max(_CHUNK_TICKS // max(one.ticks for one in some), 1)
         where = workers if any(one.held is None for one in some) else Workers()
-        loaded = where.map(partial(_controls, recipe, schema), some, chunk)
+        loaded = where.map(partial(_controls, recipe, schema, aggregation), some, chunk)
         yield from counting(loaded, len(some), label, progress)
 
     if old:
         fitted = replace(old, schema=schema)
     else:
-        aggregation = aggregation_of(recipe, schema)
         actions = fit_actions(recipe.actions, aggregation, controls(chosen, "fitting actions"))
         fitted = Fit(schema, actions, action_inputs(recipe))
     spaces = Spaces(recipe.replace(fitted=fitted))
@@ -54,8 +55,8 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
     return recipe.replace(fitted=fitted)
 
 
-def _controls(recipe: Recipe, schema: Schema, one: Surveyed) -> Columns:
-    return aggregation_of(recipe, schema)(kept_actions(one.load(), recipe, schema))
+def _controls(recipe: Recipe, schema: Schema, aggregation: Aggregation, one: Surveyed) -> Columns:
+    return aggregation(kept_actions(one.load(), recipe, schema))
 
 
 def _discovery_sample(chosen: list[Surveyed], skip: int) -> list[Surveyed]:

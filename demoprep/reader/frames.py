@@ -63,7 +63,6 @@ class PlainFrames:
         self._space, self._base, self._threads = space, base, threads
         self._size = math.prod(frame)
         self._frames = space.items(np.uint8, frame, base)
-        self._bytes = space.items(np.uint8, (), base)
         self._batches = self._disk_reads = 0
         self._is_cold = True
 
@@ -73,8 +72,7 @@ class PlainFrames:
         if self._is_cold:
             firsts = np.unique(numbers[..., 0])
             self._space.announce(self._base + firsts * self._size, self._size * numbers.shape[2])
-        # The copy waits for memory row by row. Reading one byte of each first, the waits overlap.
-        self._bytes.take(numbers[0, :, 0] * self._size, None, None, "clip")
+        self._space.touch(self._base + numbers[0, :, 0] * self._size)
         copy_frames(self._frames, numbers, out, self._threads)
         self._batches += 1
         if self._batches % 8 == 0:

@@ -140,7 +140,10 @@ class StoredEpisodes:
         self._words, self._floats = space.items("<i4"), space.items("<f4")
 
         places = _Places(shards, chosen)
-        table, width = f"packed/{'transitions' if view.macros else 'primitives'}.4", len(ROW_TYPES)
+        table, width = (
+            layout.pack_path("transitions" if view.macros else "primitives", 4),
+            len(ROW_TYPES),
+        )
         shift = (self.row_ends - self.row_counts) * width
         self._rows = places.add([table], 4, rows * width, shift=shift).start
         self._steps = places.add(_STEP_PATHS, 4, steps)

@@ -34,6 +34,16 @@ def episode_columns(episode: ShapedEpisode) -> Columns:
     return {f"{group}/{name}": values for group in groups for name, values in groups[group].items()}
 
 
+def pack_path(group: str, size: int) -> str:
+    return f"packed/{group}.{size}"
+
+
+def group_of(path: str) -> str:
+    """The group whose length a column has, be it packed or not."""
+    group, _, name = path.partition("/")
+    return name.partition(".")[0] if group == "packed" else group
+
+
 def packs(
     group: str, types: Mapping[str, tuple[np.dtype[Any], tuple[int, ...]]]
 ) -> dict[str, list[str]]:
@@ -44,7 +54,7 @@ def packs(
     members: dict[str, list[str]] = {}
     for name, (dtype, shape) in types.items():
         if not shape:
-            members.setdefault(f"packed/{group}.{dtype.itemsize}", []).append(name)
+            members.setdefault(pack_path(group, dtype.itemsize), []).append(name)
     return members
 
 

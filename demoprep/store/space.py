@@ -46,6 +46,9 @@ class Space(Protocol):
     def announce(self, addresses: Array, size: int) -> None:
         """Ask the disk for these ranges, all at once."""
 
+    def touch(self, addresses: Array) -> None:
+        """Read a byte at each, so that the waits for memory overlap. A copy waits row by row."""
+
 
 def open_space(folder: Path, shards: Sequence[ShardRecord], frame_bytes: int) -> Space:
     """Every shard's frames lie a whole number of frames after the first shard's."""
@@ -131,6 +134,9 @@ class _Joined:
                     mmap.MADV_WILLNEED, self._skipped + address - slack, size + slack
                 )
 
+    def touch(self, addresses: Array) -> None:
+        self._bytes.take(addresses, None, None, "clip")
+
 
 def _typed(data: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
     size = dtype.itemsize * math.prod(shape)
@@ -160,6 +166,9 @@ class _Separate:
         return self.shard(number)[address - self.starts[number] :][:size]
 
     def announce(self, addresses: Array, size: int) -> None:
+        pass
+
+    def touch(self, addresses: Array) -> None:
         pass
 
 

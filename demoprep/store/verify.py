@@ -1,6 +1,5 @@
 """Checks a shard against its manifest: first the bytes, then what the indices point to."""
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ def _misplaced(hdf: Any, shard: ShardRecord) -> str | None:
         layout.IDENTITY: len(shard.id) // 2,
     }
     for path, offset in shard.offsets.items():
-        expected = (offset, lengths[re.split(r"[/.]", path.removeprefix("packed/"))[0]])
+        expected = (offset, lengths[layout.group_of(path)])
         if path not in hdf or (hdf[path].id.get_offset() or 0, len(hdf[path])) != expected:
             return path
     return None

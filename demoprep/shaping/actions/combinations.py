@@ -120,14 +120,14 @@ class Combinations:
             if name in play
         ]
         combinations = fitted[: len(fitted) - len(self._items)]
-        self._table = np.array(
-            [[rule.when.get(name, 0) for name in keys.columns] for rule in combinations], np.int8
+        self._columns = np.array(
+            [[rule.when.get(name, 0) for rule in combinations] for name in keys.columns], np.int8
         )
 
     def label(self, controls: Columns) -> Labels:
         distinct, which = self._keys.distinct(controls)
-        distances = np.zeros((len(distinct), len(self._table)), np.int16)
-        for seen, kept in zip(distinct.T, self._table.T.copy(), strict=True):
+        distances = np.zeros((len(distinct), self._columns.shape[1]), np.int16)
+        for seen, kept in zip(distinct.T, self._columns, strict=True):
             distances += np.abs(seen[:, None] - kept)
         # Of equally near keys argmin takes the first, which is the most frequent.
         actions, exact = distances.argmin(axis=1)[which], (distances.min(axis=1) == 0)[which]
