@@ -83,7 +83,7 @@ class OwnRecording(Defaults):
             yield from (frames[tick] for tick in ticks)
         elif frames is not None:
             decoder = video.Decoder(_blob(frames))
-            yield from decoder.frames(ticks + first)
+            yield from decoder.frames(ticks + first, first + length + 1)
             if decoder.count != first + length + 1:
                 raise TrajectoryError(
                     f"{frames.name} has {decoder.count} frames, but first_frame = {first} and "

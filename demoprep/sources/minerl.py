@@ -80,7 +80,7 @@ class MineRLRecording(Defaults):
         if self.metadata.path is None:
             return {}
         with self.metadata.open() as file:
-            data = file.read(limits.TEXT_BYTES)
+            data = file.read(min(self.metadata.size(), limits.TEXT_BYTES))
         try:
             metadata = json.loads(decode_text(data), strict=False)
             if not isinstance(metadata, dict):
@@ -97,7 +97,7 @@ class MineRLRecording(Defaults):
         # The very last frame can show the player already teleported away. Like MineRL's own
         # loader, repeat the one before it.
         decoder = video.Decoder(self.video)
-        yield from decoder.frames(count - (length + 1) + np.minimum(ticks, length - 1))
+        yield from decoder.frames(count - (length + 1) + np.minimum(ticks, length - 1), count)
         _check_count(decoder.count, count, length, warn)
 
     def check_alignment(self, length: int) -> None:

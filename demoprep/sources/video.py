@@ -15,10 +15,10 @@ from av.video.reformatter import VideoReformatter
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
 from demoprep.schema import MINERL_FRAME, FrameShape
+from demoprep.sources import h264
 from demoprep.sources.blobs import AGAIN, Blob, check_resources
 from demoprep.trajectory import check_frame_size
 
-_HOLE = bytes(64)
 _RUN_PIXELS = 1 << 17
 
 
@@ -31,19 +31,24 @@ class Decoder:
         self._newest: av.VideoFrame | None = None
         self.count = 0
 
-    def frames(self, numbers: Iterable[int]) -> Generator[Array, None, None]:
-        """Those of these rising frame numbers (repeats allowed) that exist. Decodes to the end."""
+    def frames(self, numbers: Iterable[int], total: int = 0) -> Generator[Array, None, None]:
+        """Those of these rising frame numbers (repeats allowed) that exist. Decodes to the end.
+
+        `total` is how many frames the video is said to have, which can spare decoding its start.
+        """
         wanted = map(int, numbers)
         number = next(wanted, None)
         self._video.check_sum()
         with _opened(self._video, decodes=True) as (container, stream):
             size = None
             packets = _packets(self._video, container, stream)
+            if number and total:
+                self.count, packets = h264.pass_over(stream, packets, number, total)
             # Decoding a few in a row, and then converting them, keeps each loop in the CPU's cache.
             count = max(_RUN_PIXELS // (stream.height * stream.width), 1)
             while run := list(islice(packets, count)):
                 wanted_frames = []
-                for frame in [frame for packet in run for frame in _decode(stream, packet)]:
+                for frame in [frame for packet in run for frame in h264.decode(stream, packet)]:
                     size = size or (frame.height, frame.width)
                     if frame.is_corrupt or (frame.height, frame.width) != size:
                         fault = "is damaged" if frame.is_corrupt else "changes its frame size"
@@ -66,17 +71,6 @@ class Decoder:
         return np.ndarray(shape, np.uint8, memoryview(plane), 0, strides)
 
 
-def _decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
-    """Clips that were cut by stream copy begin with packets that are never shown."""
-    context = stream.codec_context
-    if not packet.is_discard:
-        return context.decode(packet)
-    context.skip_frame = "NONREF"  # of those, only the ones that later frames refer to are needed
-    frames = context.decode(packet)
-    context.skip_frame = "DEFAULT"
-    return frames
-
-
 def count_frames(video: Blob) -> int:
     """By decoding: in MineRL's videos, the header and the number of packets are both wrong."""
     decoder = Decoder(video)
@@ -89,16 +83,13 @@ def count_packets(video: Blob) -> int:
     """Those that are meant to be shown. It is quick, and usually the number of frames."""
     video.check_sum()
     with _opened(video, decodes=False) as (container, stream):
-        return sum(bool(p.size) and not p.is_discard for p in _packets(video, container, stream))
+        return sum(map(h264.is_shown, _packets(video, container, stream)))
 
 
 def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:
     is_h264 = stream.codec_context.name == "h264"
     for packet in container.demux(stream):
-        # H.264 never holds a run of zeros, and a half-finished download does. The decoder often
-        # makes pictures of them without a complaint. Every 16th byte is searched first, for speed.
-        data = bytes(packet)
-        if is_h264 and _HOLE[:4] in data[::16] and _HOLE in data.rstrip(b"\0"):
+        if is_h264 and h264.has_hole(packet):
             raise TrajectoryError(f"{video.name} is damaged near byte {packet.pos}; {AGAIN}")
         yield packet
 
@@ -110,7 +101,7 @@ def frame_shape(video: Blob) -> FrameShape:
             return MINERL_FRAME
     with _opened(video, decodes=True) as (container, stream):
         for packet in _packets(video, container, stream):
-            for frame in _decode(stream, packet):
+            for frame in h264.decode(stream, packet):
                 check_frame_size(frame.height, frame.width)
                 return frame.height, frame.width, 3
     raise _no_frame(video)
