@@ -68,7 +68,8 @@ def check_from(path, firsts):
 )
 def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
     check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
-    assert passed == [first // 8 * 8 for first in range(1, FRAMES)]
+    assert all(first // 8 * 8 <= count <= first for first, count in enumerate(passed, 1))
+    assert passed[7::8] == [8, 16, 24, 32] and passed[14] > 8
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,17 @@ def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
 )
 def test_other_key_frames_are_no_place_to_start(tmp_path, passed, options):
     check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
-    assert set(passed) == {0}
+    assert all(count <= first / 2 for first, count in enumerate(passed, 1))
+
+
+def test_timestamps_that_hide_the_order_of_showing(tmp_path, passed):
+    def in_decoding_order(packets):
+        for number, packet in enumerate(packets):
+            packet.pts = packet.dts = number
+        return packets
+
+    check_from(write(tmp_path / "v.mp4", change=in_decoding_order), range(1, FRAMES))
+    assert passed[14] > 8
 
 
 def test_a_container_without_a_full_index_is_decoded_whole(tmp_path, passed):
@@ -92,7 +103,7 @@ def test_a_container_without_a_full_index_is_decoded_whole(tmp_path, passed):
 def test_few_packets_are_held(tmp_path, passed, monkeypatch):
     monkeypatch.setattr(h264, "_MOST_HELD", 5)
     check_from(write(tmp_path / "v.mp4"), [30])
-    assert passed == [0]
+    assert passed == [1]
 
 
 def recording(tmp_path, count, change):
@@ -119,7 +130,7 @@ def without_a_picture(packets):
 @pytest.mark.parametrize("count", [FRAMES, None])
 def test_rows_are_aligned_at_the_end(tmp_path, out, passed, count):
     assert stored_ticks(recording(tmp_path, count, list), out) == [*range(29, 39)]
-    assert passed == [24]
+    assert passed[0] >= 24
 
 
 def test_packets_that_give_no_frame_shift_no_row(tmp_path, out, passed):
@@ -138,8 +149,22 @@ def test_a_picture_lost_before_the_start_shifts_no_row(tmp_path, out):
     assert stored_ticks(recording(tmp_path, FRAMES, without_a_picture), out) == [*range(29, 39)]
 
 
+def test_damage_that_the_episode_builds_on_is_found(tmp_path, out):
+    folder = recording(tmp_path, FRAMES, list)
+    video = folder / "recording.mp4"
+    with av.open(str(video)) as container:
+        reference = list(container.demux(video=0))[25]
+    data = bytearray(video.read_bytes())
+    data[reference.pos : reference.pos + 5] = b"\x7f\xff\xff\xff\x01"
+    video.write_bytes(data)
+    write_minerl(tmp_path / "short", 8)
+    (folder / "rendered.npz").write_bytes((tmp_path / "short/rendered.npz").read_bytes())
+    with pytest.raises(demoprep.DemoprepError, match=r"recording\.mp4 is damaged"):
+        demoprep.convert(folder, out)
+
+
 def test_real_videos_from_either_side_of_their_first_key_frames(real, passed):
     starts = {"caves1": 5, "navigate2": 8, "navigate_2019": 4, "survival7": 25}
     for name, start in starts.items():
         check_from(real / f"video64/{name}.mp4", [start - 1, start])
-    assert passed == [count for start in starts.values() for count in (0, start)]
+    assert passed[1::2] == list(starts.values())

@@ -7,7 +7,8 @@ from typing import Any
 import av
 
 _HOLE = bytes(64)
-_IDR_SLICE = 5
+_KIND = 31  # the low bits of a unit's first byte; the rest are 0 unless others refer to the unit
+_SLICE, _IDR_SLICE = 1, 5
 _MOST_HELD = 1000  # packets; encoders put a key frame every 250 by default
 
 
@@ -34,26 +35,30 @@ def decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
 def pass_over(
     stream: av.VideoStream, packets: Iterator[Any], first: int, total: int
 ) -> tuple[int, Iterator[Any]]:
-    """The number of the last IDR frame up to frame `first`, and the packets from there on.
+    """Leave out packets that no frame from `first` on needs: how many frames that is, and the rest.
 
     Packets stand for frames only if the video begins with an IDR frame, and its index agrees with
-    `total`, a count from elsewhere. Otherwise nothing is passed over.
+    `total`, a count from elsewhere. Otherwise nothing is left out. Other key frames than IDR
+    frames are no place to start, because their neighbours may reach across them.
     """
-    if sum(not entry.is_discard for entry in stream.index_entries) != total:
+    width = _length_width(stream)
+    if not width or sum(not entry.is_discard for entry in stream.index_entries) != total:
         return 0, packets
     held: list[Any] = []
-    passed = seen = 0
+    seen = 0
     for packet in packets:
-        is_idr = _is_idr(stream, packet)
-        if is_idr:
+        if packet.is_keyframe and any(unit & _KIND == _IDR_SLICE for unit in _units(packet, width)):
             for unneeded in held:  # the decoder still reads their parameter sets
                 _decode_without("ALL", stream, unneeded)
-            held, passed = [], seen
+            held = []
+        elif not held:
+            return 0, chain([packet], packets)
         held.append(packet)
         seen += is_shown(packet)
-        if seen > first or len(held) == _MOST_HELD or (len(held) == 1 and not is_idr):
+        if seen > first or len(held) == _MOST_HELD:
             break
-    return passed, chain(held, packets)
+    needed = [packet for packet in held if not _is_disposable(packet, width, held[-1].dts)]
+    return seen - sum(map(is_shown, needed)), chain(needed, packets)
 
 
 def _decode_without(kind: Any, stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
@@ -64,16 +69,25 @@ def _decode_without(kind: Any, stream: av.VideoStream, packet: Any) -> list[av.V
     return frames
 
 
-def _is_idr(stream: av.VideoStream, packet: Any) -> bool:
-    """A key frame may be one that its neighbours reach across. An IDR frame never is."""
-    if not packet.is_keyframe or stream.codec_context.name != "h264":
+def _is_disposable(packet: Any, width: int, now: int | None) -> bool:
+    """Whether nothing refers to it, and it is shown before all that is decoded from `now` on."""
+    if now is None or packet.pts is None or packet.pts >= now:
         return False
+    units = _units(packet, width)
+    return _SLICE in units and not any(unit & ~_KIND for unit in units)
+
+
+def _length_width(stream: av.VideoStream) -> int:
+    """In MP4, each unit of a packet follows its length, of this many bytes. 0 for other video."""
     header = stream.codec_context.extradata or b""
-    if len(header) < 5 or header[0] != 1:  # not MP4's layout, where each unit follows its length
-        return False
-    data, width, at = bytes(packet), (header[4] & 3) + 1, 0
+    is_known = stream.codec_context.name == "h264" and len(header) > 4 and header[0] == 1
+    return (header[4] & 3) + 1 if is_known else 0
+
+
+def _units(packet: Any, width: int) -> list[int]:
+    """Each unit's first byte. Empty for a damaged packet, whose lengths do not add up."""
+    data, at, units = bytes(packet), 0, []
     while at + width < len(data):
-        if data[at + width] & 31 == _IDR_SLICE:
-            return True
+        units.append(data[at + width])
         at += width + int.from_bytes(data[at : at + width])
-    return False
+    return units if at == len(data) else []
