@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import h5py
 import psutil
 import pytest
+import xxhash
 from helpers import (
     COMMAND,
     assert_same_dataset,
@@ -299,9 +300,15 @@ def test_verify_checks_indices_behind_a_right_hash(source, out, column):
     data = bytearray((out / "shard-00001.h5").read_bytes())
     data[offset] = 1
     (out / "shard-00001.h5").write_bytes(data)
-    manifest["shards"][1]["sha256"] = hashes(out)["shard-00001.h5"]
+    manifest["shards"][1]["xxh128"] = xxhash.xxh3_128_hexdigest(data)
     write_record(out / "manifest.json", manifest)
     assert f"shard-00001.h5 is inconsistent: {column}" in cli("verify", out).err
+
+
+def with_an_unknown_key(out):
+    manifest = read_record(out / "manifest.json")
+    manifest["shards"][0]["md5"] = ""
+    write_record(out / "manifest.json", manifest)
 
 
 def edit_manifest(out, **changes):
@@ -321,6 +328,7 @@ def edit_manifest(out, **changes):
         (lambda out: edit_manifest(out, format_version=2), "format version 2.*upgrade"),
         (lambda out: edit_manifest(out, episodes=[]), "damaged, edited"),
         (lambda out: os.truncate(out / "manifest.json", 10), "damaged, edited"),
+        (with_an_unknown_key, "other keys.*md5.*--overwrite"),
     ],
 )
 def test_opening_notices(out, damage, message):

@@ -19,7 +19,7 @@ from demoprep.store.manifest import (
     Plan,
     ShardRecord,
     is_ours,
-    read_record,
+    read_as,
     shard_label,
     write_record,
 )
@@ -47,10 +47,10 @@ class Output:
             self.plan, self.is_whole = manifest.plan, True
             self.records = {record.file: record for record in manifest.tasks}
         elif (self.folder / UNFINISHED).exists():
-            self.plan = Plan.from_table(read_record(self.folder / UNFINISHED))
+            self.plan = read_as(Plan.from_table, self.folder / UNFINISHED)
             for path in self.folder.glob("shard-*.json"):
                 with suppress(DatasetError):
-                    record = ShardRecord.from_table(read_record(path))
+                    record = read_as(ShardRecord.from_table, path)
                     self.records[record.file] = record
 
     def check_may_replace(self, overwrite: bool, difference: str) -> None:

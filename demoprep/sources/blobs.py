@@ -1,7 +1,6 @@
 """A file's bytes, in a folder or inside an archive. Nothing is ever unpacked to disk."""
 
 import errno
-import hashlib
 import io
 import lzma
 import os
@@ -12,9 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from demoprep.errors import DemoprepError, TrajectoryError
+from demoprep.hashing import content_hash
 
 AGAIN = "download it again"
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
@@ -77,7 +77,7 @@ class Blob:
     def digest(self) -> str:
         try:
             with self.open() as file:
-                return hashlib.file_digest(cast(io.BytesIO, file), "sha256").hexdigest()[:32]
+                return content_hash(file)
         except TrajectoryError:
             return "unreadable"
 

@@ -47,10 +47,10 @@ class ConvertedRecording(Defaults):
         return 0
 
     def signature(self) -> str:
-        return self.shard.sha256
+        return self.shard.xxh128
 
     def image_digest(self) -> str:
-        return self.shard.sha256[:32]
+        return self.shard.xxh128
 
     def frame_shape(self) -> FrameShape | None:
         shape = self.episode.recorded_frame
@@ -135,7 +135,7 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
     for record in manifest.shards:
         # Each recording travels to a worker, so it carries only what identifies its file.
         offsets = {layout.IDENTITY: record.offsets[layout.IDENTITY]}
-        shard = ShardRecord(record.file, [], record.size, record.sha256, record.id, offsets)
+        shard = ShardRecord(record.file, [], record.size, record.xxh128, record.id, offsets)
         ticks = observations = 0
         for position, episode in enumerate(record.episodes):
             yield ConvertedRecording(

@@ -1,7 +1,5 @@
 """A user's own `Trajectory` as a recording."""
 
-import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +8,7 @@ import numpy as np
 
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError, UsageError
+from demoprep.hashing import arrays_hash
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
 from demoprep.schema import FrameShape
@@ -53,13 +52,15 @@ class OwnRecording(Defaults):
         columns = [*own.actions.items(), ("", own.rewards), *own.observations.items()]
         shapes = [(name, values.dtype.str, values.shape) for name, values in columns]
         notes = [own.first_frame, own.truncated, own.success, getattr(own.frames, "shape", None)]
-        return digest([shapes, notes, self.size(), _hash(values for _, values in columns)])
+        return digest([shapes, notes, self.size(), arrays_hash(values for _, values in columns)])
 
     def image_digest(self) -> str:
         frames = self.trajectory.frames
         if isinstance(frames, Path):
             return _blob(frames).digest()
-        return "" if frames is None else _hash(np.array_split(frames, frames.nbytes // _BLOCK + 1))
+        if frames is None:
+            return ""
+        return arrays_hash(np.array_split(frames, frames.nbytes // _BLOCK + 1))
 
     def check(self, ticks: Array, images: Images) -> None:
         if isinstance(self.trajectory, AgentTrajectory) and np.diff(ticks).max() > 1:
@@ -94,10 +95,3 @@ class OwnRecording(Defaults):
 
 def _blob(path: Path) -> Blob:
     return Blob(path.name, path)
-
-
-def _hash(arrays: Iterable[Array]) -> str:
-    hasher = hashlib.sha256()
-    for array in arrays:
-        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return hasher.hexdigest()[:32]

@@ -1,9 +1,10 @@
 """The names in a dataset's folder, and writes that survive a crash."""
 
-import hashlib
 import os
 import re
 from pathlib import Path
+
+from demoprep.hashing import content_hash
 
 MANIFEST = "manifest.json"
 UNFINISHED = "unfinished.json"
@@ -18,7 +19,7 @@ def shard_name(number: int) -> str:
 
 def file_hash(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return content_hash(file)
 
 
 def publish(temporary: Path, final: Path) -> None:

@@ -1,16 +1,18 @@
 """`manifest.json`: everything about a dataset that can be known without opening a shard."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.files import LOCK, MANIFEST, UNFINISHED, write_text
 from demoprep.text import decode_text, digest
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 REPAIR = "run the same `demoprep convert` command again to repair it"
 _MARK = b'"format": "demoprep"'
@@ -53,7 +55,7 @@ class ShardRecord:
     file: str
     episodes: list[EpisodeRecord]
     size: int = 0
-    sha256: str = ""
+    xxh128: str = ""
     id: str = ""
     offsets: dict[str, int] = field(default_factory=dict)
     tally: dict[str, Any] = field(default_factory=dict)
@@ -146,7 +148,10 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> Self:
         _check_finished(folder)
-        table = read_record(folder / MANIFEST)
+        return read_as(cls.from_table, folder / MANIFEST)
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
         tables, first = list(table["empty_shards"]), 0
         for shard in table["shards"]:
             tables.append(
@@ -190,6 +195,17 @@ def read_record(path: Path) -> dict[str, Any]:
     if version is None or table.pop("checksum", None) != digest(table):
         raise DatasetError(f"{path} is damaged, edited or not demoprep's; restore it, or {REPAIR}")
     return {key: value for key, value in table.items() if not key.startswith("format")}
+
+
+def read_as(from_table: Callable[[dict[str, Any]], T], path: Path) -> T:
+    table = read_record(path)
+    try:
+        return from_table(table)
+    except (KeyError, TypeError) as error:
+        raise DatasetError(
+            f"{path} has other keys than this demoprep writes ({error}); convert its recordings "
+            "again with --overwrite"
+        ) from None
 
 
 def is_ours(folder: Path) -> bool:

@@ -17,7 +17,7 @@ from demoprep.store.space import open_shard
 
 def check_bytes(folder: Path, shard: ShardRecord) -> None:
     with open_shard(folder, shard):
-        if file_hash(folder / shard.file) != shard.sha256:
+        if file_hash(folder / shard.file) != shard.xxh128:
             raise DatasetError(
                 f"{folder / shard.file} is damaged: its hash is not the manifest's; {REPAIR}"
             )

@@ -1,0 +1,25 @@
+"""Hashes of bulk data, which notice accidents and not forgery.
+
+XXH3 keeps up with memory. SHA-256 takes several times as long, even on a processor that has
+instructions for it.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import IO, Any, cast
+
+import numpy as np
+from xxhash import xxh3_128
+
+from demoprep.arrays import Array
+
+
+def content_hash(file: IO[bytes]) -> str:
+    return str(hashlib.file_digest(cast(Any, file), cast(Any, xxh3_128)).hexdigest())
+
+
+def arrays_hash(arrays: Iterable[Array]) -> str:
+    hasher = xxh3_128()
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return hasher.hexdigest()
