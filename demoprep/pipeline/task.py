@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,11 @@ from demoprep.recipe import Recipe
 from demoprep.shaping.custom import MacroReward
 from demoprep.shaping.images import shape_image
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
-from demoprep.sources.recording import Recording, ShortVideo, Warn
+from demoprep.sources.recording import Recording, Warn, as_far_as_filmed
 from demoprep.store.files import file_hash
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
 from demoprep.store.writer import ShardWriter, block_frames
-from demoprep.trajectory import Trajectory, head
+from demoprep.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
@@ -111,20 +112,16 @@ class _Job:
         warnings = list(known.warnings) if known else []
         trajectory = known.load() if known else recording.load(warnings.append)
         frame = known.schema.frame if known else recording.frame_shape()
-        try:
-            episode = self._write(recording, trajectory, warnings.append)
-        except ShortVideo as short:
-            warnings.append(str(short))
-            self._writer.discard()
-            trajectory = head(trajectory, short.ticks)
-            episode = self._write(recording, trajectory, warnings.append)
+        write = partial(self._write, recording, warnings.append)
+        trajectory, episode = as_far_as_filmed(trajectory, write, warnings.append)
         task, settings = recording.origin.task, self._task.recipe.episodes
         record = episode_record(planned.name, task, trajectory, episode, frame, settings, warnings)
         self._writer.keep(planned.name, episode)
         self._tally.add(episode)
         return record
 
-    def _write(self, recording: Recording, trajectory: Trajectory, warn: Warn) -> ShapedEpisode:
+    def _write(self, recording: Recording, warn: Warn, trajectory: Trajectory) -> ShapedEpisode:
+        self._writer.discard()  # the frames of an earlier attempt
         episode = self._shaper.episode(trajectory)
         if not (shape := self._shaper.frame):
             return episode

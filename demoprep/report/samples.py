@@ -18,7 +18,7 @@ from demoprep.reader.stored import StoredEpisodes
 from demoprep.recipe.sections import Images
 from demoprep.report.contents import Contents
 from demoprep.shaping.images import shape_image
-from demoprep.sources.recording import Recording, ShortVideo, ignore
+from demoprep.sources.recording import Recording, as_far_as_filmed, ignore
 from demoprep.store.manifest import EpisodeRecord
 from demoprep.trajectory import Trajectory, head
 
@@ -86,18 +86,16 @@ def _choose(episodes: list[EpisodeRecord], warned: set[str]) -> list[tuple[Episo
 def _beginning(contents: Contents, episode: EpisodeRecord) -> tuple[Trajectory | None, str]:
     """The first ticks with their frames, and what is wrong with the video."""
     recording, images = contents.recordings[episode.name], contents.spaces.recipe.images
+    faults: list[str] = []
     try:
-        trajectory = recording.load(ignore)
-        try:
-            return _decoded(recording, trajectory, images), ""
-        except ShortVideo as short:
-            kept = head(trajectory, short.ticks)
-            return _decoded(recording, kept, images), f"{episode.name}: {short}"
+        decode = partial(_decoded, recording, images)
+        _, beginning = as_far_as_filmed(recording.load(ignore), decode, faults.append)
     except TrajectoryError as error:
         return None, f"{episode.name} will be skipped: {error}"
+    return beginning, f"{episode.name}: {faults[0]}" if faults else ""
 
 
-def _decoded(recording: Recording, trajectory: Trajectory, images: Images) -> Trajectory:
+def _decoded(recording: Recording, images: Images, trajectory: Trajectory) -> Trajectory:
     ticks = min(len(trajectory), _SOURCE_TICKS)
     with closing(recording.frames(len(trajectory), np.arange(ticks + 1), ignore)) as decoded:
         some = decoded if ticks == len(trajectory) else itertools.islice(decoded, ticks + 1)

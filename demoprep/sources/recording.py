@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from demoprep.arrays import Array
 from demoprep.errors import TrajectoryError
 from demoprep.recipe.sections import Images
 from demoprep.schema import FrameShape
 from demoprep.text import digest
-from demoprep.trajectory import Trajectory
+from demoprep.trajectory import Trajectory, head
 
+T = TypeVar("T")
 Warn = Callable[[str], None]
 Frames = Generator[Array, None, None]
 
@@ -71,6 +72,18 @@ class ShortVideo(TrajectoryError):
     def __init__(self, message: str, ticks: int = 0) -> None:
         super().__init__(message)
         self.ticks = ticks
+
+
+def as_far_as_filmed(
+    trajectory: Trajectory, read: Callable[[Trajectory], T], warn: Warn
+) -> tuple[Trajectory, T]:
+    """The ticks that have frames, and what `read` makes of them. A short video is read twice."""
+    try:
+        return trajectory, read(trajectory)
+    except ShortVideo as short:
+        warn(str(short))
+        kept = head(trajectory, short.ticks)
+    return kept, read(kept)
 
 
 class Defaults:
