@@ -328,7 +328,7 @@ def edit_manifest(out, **changes):
         (lambda out: edit_manifest(out, format_version=2), "format version 2.*upgrade"),
         (lambda out: edit_manifest(out, episodes=[]), "damaged, edited"),
         (lambda out: os.truncate(out / "manifest.json", 10), "damaged, edited"),
-        (with_an_unknown_key, "other keys.*md5.*--overwrite"),
+        (with_an_unknown_key, "not laid out.*--overwrite"),
     ],
 )
 def test_opening_notices(out, damage, message):

@@ -1,5 +1,7 @@
 """Passing over the frames before an episode never changes a frame, or its number."""
 
+from contextlib import suppress
+
 import av
 import numpy as np
 import pytest
@@ -68,8 +70,7 @@ def check_from(path, firsts):
 )
 def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
     check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
-    assert all(first // 8 * 8 <= count <= first for first, count in enumerate(passed, 1))
-    assert passed[7::8] == [8, 16, 24, 32] and passed[14] > 8
+    assert passed == [first // 8 * 8 for first in range(1, FRAMES)]
 
 
 @pytest.mark.parametrize(
@@ -82,17 +83,37 @@ def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
 )
 def test_other_key_frames_are_no_place_to_start(tmp_path, passed, options):
     check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
-    assert all(count <= first / 2 for first, count in enumerate(passed, 1))
+    assert set(passed) == {0}
 
 
-def test_timestamps_that_hide_the_order_of_showing(tmp_path, passed):
-    def in_decoding_order(packets):
-        for number, packet in enumerate(packets):
-            packet.pts = packet.dts = number
+def test_packets_that_are_never_shown_are_not_counted(tmp_path, passed):
+    def cut_by_stream_copy(packets):
+        for packet in packets:
+            packet.pts, packet.dts = packet.pts - 5, packet.dts - 5
         return packets
 
-    check_from(write(tmp_path / "v.mp4", change=in_decoding_order), range(1, FRAMES))
-    assert passed[14] > 8
+    path = write(tmp_path / "v.mp4", change=cut_by_stream_copy)
+    assert read_paint(np.array(plainly(path)))[1].tolist() == [*range(5, FRAMES)]
+    check_from(path, range(1, FRAMES - 5))
+    assert passed == [max((first + 5) // 8 * 8 - 5, 0) for first in range(1, FRAMES - 5)]
+
+
+def test_parameter_sets_before_the_start_are_read(tmp_path, passed):
+    def with_other_parameters_from_frame_8(packets):
+        other = encoded(f"{CLOSED}:cabac=0:repeat-headers=1")
+        sent_once = [other[8], *encoded(f"{CLOSED}:cabac=0")[9:]]
+        pairs = zip(packets[8:], sent_once, strict=True)
+        return [*packets[:8], *(with_data(packet, bytes(data)) for packet, data in pairs)]
+
+    def encoded(parameters):
+        kept = []
+        write(tmp_path / "other.mp4", parameters, lambda packets: kept.extend(packets) or [])
+        return kept
+
+    path = write(tmp_path / "v.mp4", change=with_other_parameters_from_frame_8)
+    assert read_paint(np.array(plainly(path)))[1].tolist() == [*range(FRAMES)]
+    check_from(path, [20])
+    assert passed == [16]
 
 
 def test_a_container_without_a_full_index_is_decoded_whole(tmp_path, passed):
@@ -103,12 +124,12 @@ def test_a_container_without_a_full_index_is_decoded_whole(tmp_path, passed):
 def test_few_packets_are_held(tmp_path, passed, monkeypatch):
     monkeypatch.setattr(h264, "_MOST_HELD", 5)
     check_from(write(tmp_path / "v.mp4"), [30])
-    assert passed == [1]
+    assert passed == [0]
 
 
-def recording(tmp_path, count, change):
+def recording(tmp_path, count, change, parameters=CLOSED):
     folder = write_minerl(tmp_path / "src/run", TICKS, true_video_frame_count=count)
-    write(folder / "recording.mp4", change=change)
+    write(folder / "recording.mp4", parameters, change)
     return folder
 
 
@@ -122,15 +143,17 @@ def without_start(packets):
     return packets[3:]
 
 
-def without_a_picture(packets):
-    filler = b"\0\0\0\1\x0c\xff\xff\x80"
-    return [*packets[:3], with_data(packets[3], filler), *packets[4:]]
+def without_picture(tick):
+    """The packet holds only an end of sequence, which decodes to nothing, without an error."""
+    return lambda packets: [
+        with_data(p, b"\0\0\0\1\x0a\x80") if p.pts == tick else p for p in packets
+    ]
 
 
 @pytest.mark.parametrize("count", [FRAMES, None])
 def test_rows_are_aligned_at_the_end(tmp_path, out, passed, count):
     assert stored_ticks(recording(tmp_path, count, list), out) == [*range(29, 39)]
-    assert passed[0] >= 24
+    assert passed == [24]
 
 
 def test_packets_that_give_no_frame_shift_no_row(tmp_path, out, passed):
@@ -146,25 +169,43 @@ def test_a_count_of_packets_in_the_metadata_is_still_refused(tmp_path, out):
 
 
 def test_a_picture_lost_before_the_start_shifts_no_row(tmp_path, out):
-    assert stored_ticks(recording(tmp_path, FRAMES, without_a_picture), out) == [*range(29, 39)]
+    assert stored_ticks(recording(tmp_path, FRAMES, without_picture(1)), out) == [*range(29, 39)]
 
 
-def test_damage_that_the_episode_builds_on_is_found(tmp_path, out):
-    folder = recording(tmp_path, FRAMES, list)
-    video = folder / "recording.mp4"
-    with av.open(str(video)) as container:
-        reference = list(container.demux(video=0))[25]
-    data = bytearray(video.read_bytes())
-    data[reference.pos : reference.pos + 5] = b"\x7f\xff\xff\xff\x01"
-    video.write_bytes(data)
-    write_minerl(tmp_path / "short", 8)
-    (folder / "rendered.npz").write_bytes((tmp_path / "short/rendered.npz").read_bytes())
-    with pytest.raises(demoprep.DemoprepError, match=r"recording\.mp4 is damaged"):
+def test_a_picture_lost_within_the_episode_is_refused(tmp_path, out):
+    folder = recording(tmp_path, FRAMES, without_picture(33), "keyint=8:bframes=0")
+    with pytest.raises(demoprep.DemoprepError, match=r"has 39 frames.*lost before the end"):
         demoprep.convert(folder, out)
+
+
+def test_a_lost_last_picture_only_warns(tmp_path, out, caplog):
+    folder = recording(tmp_path, FRAMES, without_picture(FRAMES - 1), "keyint=8:bframes=0")
+    batch = demoprep.convert(folder, out, strict=True)[:]
+    assert read_paint(batch.obs["pov"][:, -1])[1].tolist() == [*range(29, 39)]
+    assert "has 39 frames" in caplog.text
+
+
+def test_a_damaged_frame_is_not_taken_for_an_idr_frame(tmp_path, passed):
+    path = write(tmp_path / "v.mp4")
+    expected, data = plainly(path), bytearray(path.read_bytes())
+    with av.open(str(path)) as container:
+        start = next(p.pos + 4 for p in container.demux(video=0) if data[p.pos + 4] == 0x01)
+    data[start] = 0x05
+    path.write_bytes(data)
+    with suppress(demoprep.TrajectoryError):
+        frames = list(Decoder(Blob(path.name, path)).frames([7], FRAMES))
+        assert np.array_equal(frames, [expected[7]])
+    assert passed == [0]
+
+
+def test_a_trajectorys_own_video(tmp_path, out, passed):
+    own = demoprep.Trajectory("t", [0] * 10, [0] * 10, write(tmp_path / "v.mp4"), first_frame=29)
+    frames = demoprep.convert(own, out)[:].next_obs["pov"][:, -1]
+    assert read_paint(frames)[1].tolist() == [*range(30, 40)] and passed == [24]
 
 
 def test_real_videos_from_either_side_of_their_first_key_frames(real, passed):
     starts = {"caves1": 5, "navigate2": 8, "navigate_2019": 4, "survival7": 25}
     for name, start in starts.items():
         check_from(real / f"video64/{name}.mp4", [start - 1, start])
-    assert passed[1::2] == list(starts.values())
+    assert passed == [count for start in starts.values() for count in (0, start)]

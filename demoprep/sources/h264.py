@@ -7,8 +7,7 @@ from typing import Any
 import av
 
 _HOLE = bytes(64)
-_KIND = 31  # the low bits of a unit's first byte; the rest are 0 unless others refer to the unit
-_SLICE, _IDR_SLICE = 1, 5
+_IDR_STARTS = (0x25, 0x45, 0x65)  # the first byte of an IDR slice, at each priority
 _MOST_HELD = 1000  # packets; encoders put a key frame every 250 by default
 
 
@@ -27,7 +26,7 @@ def is_shown(packet: Any) -> bool:
 
 
 def decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
-    if packet.is_discard:  # of those, only the ones that later frames refer to are needed
+    if packet.is_discard:  # never shown, so needed only if a later frame refers to it
         return _decode_without("NONREF", stream, packet)
     return stream.codec_context.decode(packet)
 
@@ -35,30 +34,27 @@ def decode(stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
 def pass_over(
     stream: av.VideoStream, packets: Iterator[Any], first: int, total: int
 ) -> tuple[int, Iterator[Any]]:
-    """Leave out packets that no frame from `first` on needs: how many frames that is, and the rest.
+    """The number of the last IDR frame up to frame `first`, and the packets from there on.
 
     Packets stand for frames only if the video begins with an IDR frame, and its index agrees with
-    `total`, a count from elsewhere. Otherwise nothing is left out. Other key frames than IDR
-    frames are no place to start, because their neighbours may reach across them.
+    `total`, a count from elsewhere. Otherwise the result is 0 and every packet.
     """
-    width = _length_width(stream)
-    if not width or sum(not entry.is_discard for entry in stream.index_entries) != total:
+    if sum(not entry.is_discard for entry in stream.index_entries) != total:
         return 0, packets
     held: list[Any] = []
-    seen = 0
+    passed = seen = 0
     for packet in packets:
-        if packet.is_keyframe and any(unit & _KIND == _IDR_SLICE for unit in _units(packet, width)):
+        if _is_idr(stream, packet):
             for unneeded in held:  # the decoder still reads their parameter sets
                 _decode_without("ALL", stream, unneeded)
-            held = []
+            held, passed = [], seen
         elif not held:
             return 0, chain([packet], packets)
         held.append(packet)
         seen += is_shown(packet)
         if seen > first or len(held) == _MOST_HELD:
             break
-    needed = [packet for packet in held if not _is_disposable(packet, width, held[-1].dts)]
-    return seen - sum(map(is_shown, needed)), chain(needed, packets)
+    return passed, chain(held, packets)
 
 
 def _decode_without(kind: Any, stream: av.VideoStream, packet: Any) -> list[av.VideoFrame]:
@@ -69,25 +65,16 @@ def _decode_without(kind: Any, stream: av.VideoStream, packet: Any) -> list[av.V
     return frames
 
 
-def _is_disposable(packet: Any, width: int, now: int | None) -> bool:
-    """Whether nothing refers to it, and it is shown before all that is decoded from `now` on."""
-    if now is None or packet.pts is None or packet.pts >= now:
+def _is_idr(stream: av.VideoStream, packet: Any) -> bool:
+    """Frames may refer to others across a key frame, unless it is an IDR frame."""
+    if not packet.is_keyframe or stream.codec_context.name != "h264":
         return False
-    units = _units(packet, width)
-    return _SLICE in units and not any(unit & ~_KIND for unit in units)
-
-
-def _length_width(stream: av.VideoStream) -> int:
-    """In MP4, each unit of a packet follows its length, of this many bytes. 0 for other video."""
     header = stream.codec_context.extradata or b""
-    is_known = stream.codec_context.name == "h264" and len(header) > 4 and header[0] == 1
-    return (header[4] & 3) + 1 if is_known else 0
-
-
-def _units(packet: Any, width: int) -> list[int]:
-    """Each unit's first byte. Empty for a damaged packet, whose lengths do not add up."""
-    data, at, units = bytes(packet), 0, []
+    if len(header) < 5 or header[0] != 1:  # not MP4's layout, where each unit follows its length
+        return False
+    data, width, at = bytes(packet), (header[4] & 3) + 1, 0
     while at + width < len(data):
-        units.append(data[at + width])
+        if data[at + width] in _IDR_STARTS:
+            return True
         at += width + int.from_bytes(data[at : at + width])
-    return units if at == len(data) else []
+    return False

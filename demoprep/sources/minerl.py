@@ -98,22 +98,28 @@ class MineRLRecording(Defaults):
         # loader, repeat the one before it.
         decoder = video.Decoder(self.video)
         yield from decoder.frames(count - (length + 1) + np.minimum(ticks, length - 1), count)
-        _check_count(decoder.count, count, length, warn)
+        _check_count(self.video, decoder.count, count, length, warn)
 
     def check_alignment(self, length: int) -> None:
         """A count of packets proves nothing, but one that equals the metadata's spares decoding."""
         claimed = _frame_count(self.read_metadata())
         if claimed != video.count_packets(self.video):
             decoded = video.count_frames(self.video)
-            _check_count(decoded, decoded if claimed is None else claimed, length, ignore)
+            _check_count(
+                self.video, decoded, decoded if claimed is None else claimed, length, ignore
+            )
 
 
-def _check_count(decoded: int, claimed: int, length: int, warn: Warn) -> None:
+def _check_count(file: Blob, decoded: int, claimed: int, length: int, warn: Warn) -> None:
     mismatch = f"{VIDEO} has {decoded} frames but {METADATA} says {claimed}"
     if abs(decoded - claimed) > 1:
         cause = "the file is cut short" if decoded < claimed else "its alignment is unknown"
         raise TrajectoryError(f"{mismatch}; {cause}, {AGAIN}")
     _check_enough(decoded, length, f"{VIDEO} has")
+    if decoded < claimed == video.count_packets(file) and video.last_frame_decodes(file):
+        raise TrajectoryError(
+            f"{mismatch}; one is lost before the end, which shifts the rest; {AGAIN}"
+        )
     if decoded != claimed:
         warn(f"{mismatch}; it is aligned by the latter, as decoders can differ on the last frame")
 

@@ -72,7 +72,7 @@ class Decoder:
 
 
 def count_frames(video: Blob) -> int:
-    """By decoding: in MineRL's videos, the header and the number of packets are both wrong."""
+    """By decoding: in some of MineRL's videos, the header and the packets both count too many."""
     decoder = Decoder(video)
     for _ in decoder.frames(()):
         pass
@@ -84,6 +84,18 @@ def count_packets(video: Blob) -> int:
     video.check_sum()
     with _opened(video, decodes=False) as (container, stream):
         return sum(map(h264.is_shown, _packets(video, container, stream)))
+
+
+def last_frame_decodes(video: Blob) -> bool:
+    """Whether the latest packet that is meant to be shown gives a frame."""
+    times: set[int] = set()
+    decoded: set[int | None] = set()
+    with _opened(video, decodes=True) as (container, stream):
+        for packet in _packets(video, container, stream):
+            if h264.is_shown(packet):
+                times.add(packet.pts or 0)
+            decoded.update(frame.pts for frame in h264.decode(stream, packet))
+    return max(times, default=0) in decoded
 
 
 def _packets(video: Blob, container: InputContainer, stream: av.VideoStream) -> Iterator[Any]:

@@ -201,10 +201,10 @@ def read_as(from_table: Callable[[dict[str, Any]], T], path: Path) -> T:
     table = read_record(path)
     try:
         return from_table(table)
-    except (KeyError, TypeError) as error:
+    except (KeyError, TypeError):
         raise DatasetError(
-            f"{path} has other keys than this demoprep writes ({error}); convert its recordings "
-            "again with --overwrite"
+            f"{path} is not laid out as this demoprep writes it; convert its recordings again "
+            "with --overwrite"
         ) from None
 
 
