@@ -8,10 +8,9 @@ import hashlib
 from collections.abc import Iterable
 from typing import IO, Any, cast
 
-import numpy as np
 from xxhash import xxh3_128
 
-from demoprep.arrays import Array
+from demoprep.arrays import Array, as_bytes
 
 
 def content_hash(file: IO[bytes]) -> str:
@@ -21,5 +20,5 @@ def content_hash(file: IO[bytes]) -> str:
 def arrays_hash(arrays: Iterable[Array]) -> str:
     hasher = xxh3_128()
     for array in arrays:
-        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        hasher.update(as_bytes(array))
     return hasher.hexdigest()

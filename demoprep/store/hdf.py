@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from demoprep.arrays import Array
+from demoprep.arrays import Array, as_bytes
 from demoprep.schema import FrameShape
 from demoprep.store import layout
 from demoprep.store.sink import Sink
@@ -66,7 +66,7 @@ class ColumnFile:
         """Rows from `start` on, straight to the column's place."""
         if values.size:
             self._sink.seek(column.get_offset() + start * (values.nbytes // len(values)))
-            self._sink.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+            self._sink.write(as_bytes(values))
 
     @contextmanager
     def checked(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demoprep.arrays import Array, Columns
+from demoprep.arrays import Array, Columns, as_bytes
 from demoprep.recipe import Recipe
 from demoprep.schema import FrameShape
 from demoprep.shaping.shaper import ShapedEpisode
@@ -96,7 +96,7 @@ class ShardWriter:
         return self._file.path
 
     def _write(self, path: str, values: Array) -> int:
-        self._identity.update(np.ascontiguousarray(values).data if values.size else b"")
+        self._identity.update(as_bytes(values))
         column = self._file.create(path, values.shape, values.dtype)
         self._file.write(column, 0, values)
         return column.get_offset() or 0
