@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import numpy as np
 
 import demoprep
@@ -45,6 +46,13 @@ def video_bytes(episode, frames, lead=0, size=(64, 64)):
     with tempfile.TemporaryDirectory() as folder:
         write_video(Path(folder, "v.mp4"), (painted(episode, tick, size) for tick in ticks))
         return Path(folder, "v.mp4").read_bytes()
+
+
+def pyav_frames(path):
+    """Every frame of a video, as plain PyAV decodes it."""
+    with av.open(str(path)) as container:
+        container.streams.video[0].thread_count = 1
+        return np.array([frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)])
 
 
 def play(ticks, seed=0):

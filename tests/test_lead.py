@@ -1,11 +1,9 @@
 """Passing over the frames before an episode never changes a frame, or its number."""
 
-from contextlib import suppress
-
 import av
 import numpy as np
 import pytest
-from helpers import painted, read_paint, write_minerl
+from helpers import painted, pyav_frames, read_paint, write_minerl
 
 import demoprep
 from demoprep.sources import h264
@@ -36,12 +34,6 @@ def with_data(packet, data):
     return new
 
 
-def plainly(path):
-    with av.open(str(path)) as container:
-        container.streams.video[0].thread_count = 1
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-
-
 @pytest.fixture
 def passed(monkeypatch):
     """How many frames each decoder passed over."""
@@ -57,7 +49,7 @@ def passed(monkeypatch):
 
 
 def check_from(path, firsts):
-    expected = plainly(path)
+    expected = pyav_frames(path)
     for first in firsts:
         decoder = Decoder(Blob(path.name, path))
         frames = list(decoder.frames(range(first, len(expected)), len(expected)))
@@ -93,7 +85,7 @@ def test_packets_that_are_never_shown_are_not_counted(tmp_path, passed):
         return packets
 
     path = write(tmp_path / "v.mp4", change=cut_by_stream_copy)
-    assert read_paint(np.array(plainly(path)))[1].tolist() == [*range(5, FRAMES)]
+    assert read_paint(pyav_frames(path))[1].tolist() == [*range(5, FRAMES)]
     check_from(path, range(1, FRAMES - 5))
     assert passed == [max((first + 5) // 8 * 8 - 5, 0) for first in range(1, FRAMES - 5)]
 
@@ -111,7 +103,7 @@ def test_parameter_sets_before_the_start_are_read(tmp_path, passed):
         return kept
 
     path = write(tmp_path / "v.mp4", change=with_other_parameters_from_frame_8)
-    assert read_paint(np.array(plainly(path)))[1].tolist() == [*range(FRAMES)]
+    assert read_paint(pyav_frames(path))[1].tolist() == [*range(FRAMES)]
     check_from(path, [20])
     assert passed == [16]
 
@@ -158,7 +150,7 @@ def test_rows_are_aligned_at_the_end(tmp_path, out, passed, count):
 
 def test_packets_that_give_no_frame_shift_no_row(tmp_path, out, passed):
     folder = recording(tmp_path, 32, without_start)
-    assert len(plainly(folder / "recording.mp4")) == 32
+    assert len(pyav_frames(folder / "recording.mp4")) == 32
     assert stored_ticks(folder, out) == [*range(29, 39)] and passed == [0]
 
 
@@ -187,14 +179,13 @@ def test_a_lost_last_picture_only_warns(tmp_path, out, caplog):
 
 def test_a_damaged_frame_is_not_taken_for_an_idr_frame(tmp_path, passed):
     path = write(tmp_path / "v.mp4")
-    expected, data = plainly(path), bytearray(path.read_bytes())
+    data = bytearray(path.read_bytes())
     with av.open(str(path)) as container:
         start = next(p.pos + 4 for p in container.demux(video=0) if data[p.pos + 4] == 0x01)
     data[start] = 0x05
     path.write_bytes(data)
-    with suppress(demoprep.TrajectoryError):
-        frames = list(Decoder(Blob(path.name, path)).frames([7], FRAMES))
-        assert np.array_equal(frames, [expected[7]])
+    with pytest.raises(demoprep.TrajectoryError, match="is damaged"):
+        list(Decoder(Blob(path.name, path)).frames([7], FRAMES))
     assert passed == [0]
 
 

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import av
 import numpy as np
 import pytest
 from helpers import (
@@ -11,6 +10,7 @@ from helpers import (
     assert_same_dataset,
     inspect,
     minerl_arrays,
+    pyav_frames,
     read_paint,
     video_bytes,
     write_minerl,
@@ -229,10 +229,7 @@ def test_a_wrong_trajectory_object(arguments, message):
 def test_real_videos_give_pyavs_frames_bit_for_bit(real, tmp_path, out):
     videos, decoded = sorted((real / "video64").glob("*.mp4")), []
     for number, video in enumerate(videos):
-        with av.open(str(video)) as container:
-            decoded.append(
-                np.array([f.to_ndarray(format="rgb24") for f in container.decode(video=0)])
-            )
+        decoded.append(pyav_frames(video))
         folder = tmp_path / "src" / video.stem
         folder.mkdir(parents=True)
         shutil.copy(video, folder / "recording.mp4")

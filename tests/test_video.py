@@ -5,7 +5,7 @@ import struct
 import av
 import numpy as np
 import pytest
-from helpers import painted, read_paint, write_minerl
+from helpers import painted, pyav_frames, read_paint, write_minerl
 
 import demoprep
 from demoprep import Trajectory
@@ -38,8 +38,7 @@ def claim_size(path, side):
 )
 def test_sound_and_cropping(tmp_path, out, codec, options):
     path = write_with_sound(tmp_path / "v.mp4", codec, (48, 80), **options)
-    with av.open(str(path)) as container:
-        expected = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    expected = pyav_frames(path)
     dataset = demoprep.convert(Trajectory("t", [0] * 11, [0] * 11, path), out)
     assert np.array_equal(dataset[:].next_obs["pov"][:, -1], expected[1:])
 
