@@ -1,7 +1,17 @@
-"""Warnings about a recording that also say what they mean for its rows."""
+"""Warnings about a recording that also say what they mean for its rows.
 
+A frame is paired with an action only on evidence. A source says with a `Notice` that its pairing
+is a guess, and `on_evidence` decides whether the recording is taken all the same.
+"""
+
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Self
+
+from demoprep.errors import TrajectoryError
+
+Warn = Callable[[str], None]
+"""A function that is given the text of each warning about a recording."""
 
 
 class Effect(StrEnum):
@@ -16,12 +26,37 @@ class Effect(StrEnum):
 
 
 class Notice(str):
-    """The text of a warning, with its effect. Whoever only prints it can treat it as text."""
+    """The text of a warning, with its effect. Whoever only prints it can treat it as text.
+
+    Attributes:
+        effect: What the fault does to the rows.
+        is_accepted: Whether the recording was taken in spite of it before, as a dataset's
+            episodes were.
+    """
 
     effect: Effect
+    is_accepted: bool = False
 
-    def __new__(cls, text: str, effect: Effect = Effect.NONE) -> Self:
-        # `effect` has a default because unpickling calls this with the text alone.
+    def __new__(cls, text: str, effect: Effect = Effect.NONE, is_accepted: bool = False) -> Self:
+        # The defaults are there because unpickling calls this with the text alone.
         notice = super().__new__(cls, text)
         notice.effect = effect
+        notice.is_accepted = is_accepted
         return notice
+
+
+class UncheckedError(TrajectoryError):
+    """Pairing the recording's frames with its actions would be a guess."""
+
+
+def on_evidence(warn: Warn, *, accept_unchecked: bool) -> Warn:
+    """Return a `Warn` that raises `UncheckedError` for a guessed pairing, unless it is accepted."""
+
+    def checked_warn(warning: str) -> None:
+        if isinstance(warning, Notice) and warning.effect is Effect.MAY_SHIFT:
+            if not (accept_unchecked or warning.is_accepted):
+                raise UncheckedError(f"{warning}; to take it anyway, pass --accept-unchecked")
+            warning = Notice(warning, warning.effect, is_accepted=True)
+        warn(warning)
+
+    return checked_warn

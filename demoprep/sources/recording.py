@@ -5,7 +5,7 @@ cheap. Later a worker calls `frames`, which decodes the video.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,9 +17,8 @@ from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob
 from demoprep.recipe.sections import Images
 from demoprep.sources.file_names import printable
+from demoprep.sources.notices import Warn as Warn
 
-Warn = Callable[[str], None]
-"""A function that is given the text of each warning about a recording."""
 Frames = Generator[Array, None, None]
 """A generator of (height, width, channels) uint8 frames."""
 
@@ -134,6 +133,10 @@ class Recording(ABC):
 
         While these files are untouched, an append need not take the digests again.
         """
+        return []
+
+    def earlier_signatures(self) -> list[str]:
+        """Return what `signature` gave for these files in earlier releases, where that differs."""
         return []
 
     def identity(self, signature: str, image_digest: str) -> str:

@@ -15,6 +15,8 @@ LOCK = ".demoprep.lock"
 APPEND_JOURNAL = ".demoprep.append"
 """The folder for the journal of an append, which must not be taken for that of a conversion."""
 STAMPS = ".demoprep.stamps"
+WORK = ".demoprep.work"
+"""The folder in which new shards wait until the manifest names them."""
 SHARD_FILE = re.compile(r"shard-\d{5,}\.(h5|json)")
 """Matches a shard, and its record in the journal."""
 TEMPORARY = re.compile(
@@ -49,6 +51,11 @@ _FLUSH_REFUSALS = (
 
 def shard_name(number: int) -> str:
     return f"shard-{number:05d}.h5"
+
+
+def staged_path(folder: Path, xxh128: str) -> Path:
+    """Return where the shard with this hash waits for its name. A reader looks there first."""
+    return folder / WORK / f"{xxh128}.h5"
 
 
 def file_hash(path: Path) -> str:
