@@ -13,14 +13,12 @@ import time
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import av
 import numpy as np
 
 import demoprep
 from demoprep.cli import main
-from demoprep.store.journal import Plan
 from demoprep.synthetic.record import write_video
 
 ROOT = Path(__file__).parent.parent
@@ -149,19 +147,10 @@ def assert_same_dataset(one, other):
     assert_same(one[:], other[:])
 
 
-@contextlib.contextmanager
-def in_format_1():
-    """Have new conversions planned as the first release planned them."""
-
-    def old_plan(**fields):
-        return Plan(**fields | {"extras": {}, "format_1_shards": len(fields["shards"])})
-
-    with mock.patch("demoprep.pipeline.plan.Plan", old_plan):
-        yield
-
-
 def hashes(folder):
-    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.iterdir()}
+    """The hash of each file in the folder itself, but for a lock that a killed run has left."""
+    files = [path for path in folder.glob("*") if path.is_file() and path.suffix != ".lock"]
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
 def stamps(folder):

@@ -1,4 +1,4 @@
-"""`demoprep convert`: turn the flags into a request, run it, and print a closing summary.
+"""`demoprep convert`: turn the flags into a request, and run it.
 
 The pipeline is imported inside the functions, so that `--help` does not load NumPy.
 """
@@ -23,9 +23,6 @@ from demoprep.store.codecs import CODEC_NAMES, DEFAULT_QUALITY
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from demoprep.pipeline.append.outcome import Appended
-    from demoprep.pipeline.run import DryOutcome, Outcome
-    from demoprep.report.summary import Summary
 
 
 @click.command(
@@ -77,18 +74,24 @@ if TYPE_CHECKING:
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
 @click.option(
-    "--strict", is_flag=True, help="Fail if a recording cannot be read, instead of skipping it."
+    "--strict",
+    is_flag=True,
+    help="Fail if a recording is skipped, shortened or accepted unchecked.",
+)
+@click.option(
+    "--accept-unchecked",
+    is_flag=True,
+    help="Take a recording even if pairing its frames with its actions is a guess.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT.")
 @click.option("--append", is_flag=True, help="Add the recordings that OUT does not have yet.")
 @click.option(
     "--keep-ids",
     is_flag=True,
-    help=(
-        "Keep the action ids of the source dataset or of --recipe, so that a trained "
-        "model still fits."
-    ),
+    help="Fail rather than change an action id. With --overwrite, keep the ids that OUT has.",
 )
+@click.option("--refit", is_flag=True, help="Fit the action ids anew. A dataset's are kept otherwise.")
+@click.option("--resplit", is_flag=True, help="Draw the episodes' sides of a split anew.")
 @click.option(
     "--dry-run", is_flag=True, help="Write nothing. Show what the dataset would hold, and its size."
 )
@@ -103,9 +106,12 @@ def command(
     jobs: int | None,
     scheduler: str | None,
     strict: bool,
+    accept_unchecked: bool,
     overwrite: bool,
     append: bool,
     keep_ids: bool,
+    refit: bool,
+    resplit: bool,
     dry_run: bool,
     quiet: bool,
     **flags: Any,
@@ -119,9 +125,11 @@ def command(
     """
     started = time.monotonic()
     from demoprep.base import checks
+    from demoprep.cli.convert_summary import closing_summary, forecast_summary
     from demoprep.cli.function_file import FunctionFile
     from demoprep.pipeline import run as pipeline
-    from demoprep.pipeline.request import make_request, settings_of
+    from demoprep.pipeline.request import make_request
+    from demoprep.pipeline.settings import Options, settings_of
     from demoprep.pipeline.workers import usable_cores
     from demoprep.recipe.patch import merge
 
@@ -135,28 +143,30 @@ def command(
     jobs = usable_cores() if jobs is None else checks.integer("--jobs", jobs)
 
     recipe_settings = settings_of(recipe)
-    request = make_request(
-        sources=sources or None,
-        out=out,
+    options = Options.checked(
         settings=merge(recipe_settings, flag_settings(flags)),
         macro_reward=FunctionFile(macro_reward) if macro_reward else None,
         shard_size=shard_size,
         compression=compression,
         quality=quality,
         strict=strict,
+        accept_unchecked=accept_unchecked,
         overwrite=overwrite,
         append=append,
         keep_ids=keep_ids,
+        refit=refit,
+        resplit=resplit,
         progress=not quiet,
     )
+    request = make_request(sources or None, out, options)
     if flags["macro"]:
-        note_replaced_macros(recipe_settings, request.found.recipes, request.recipe)
+        note_replaced_macros(recipe_settings, request.found.recipes, options.settings["macros"]["define"])
 
     if dry_run:
         with _executor(scheduler) as executor:
             dry_outcome = pipeline.dry_run(request, jobs=jobs, executor=executor)
         if not quiet:
-            say(printable(_forecast_summary(Path(out), dry_outcome)))
+            say(printable(forecast_summary(Path(out), dry_outcome)))
         if dry_outcome.refusal:
             raise dry_outcome.refusal
         return
@@ -165,7 +175,7 @@ def command(
         outcome = pipeline.run(request, jobs=jobs, executor=executor)
     if not quiet:
         seconds = time.monotonic() - started
-        say(printable(_closing_summary(Path(out), outcome, seconds)))
+        say(printable(closing_summary(Path(out), outcome, seconds)))
 
 
 def _executor(scheduler: str | None) -> "AbstractContextManager[Executor | None]":
@@ -175,156 +185,3 @@ def _executor(scheduler: str | None) -> "AbstractContextManager[Executor | None]
     from demoprep.interop._dask import cluster_executor
 
     return cluster_executor(scheduler)
-
-
-def _closing_summary(out: Path, outcome: "Outcome", seconds: float) -> str:
-    """Say what was done, give the dataset's main facts, and point to `inspect` for the rest."""
-    from demoprep.report.contents import dataset_contents
-    from demoprep.report.summary import summarise
-
-    summary = summarise(dataset_contents(Path(os.path.expanduser(out)), outcome.manifest))
-    lines = [
-        _heading(out, outcome, seconds),
-        *_appended_lines(outcome),
-        *_fact_lines(summary, is_size_exact=True),
-    ]
-    invitation = "Look at it"
-    if summary["warnings"]:
-        invitation += f", with {counted(len(summary['warnings']), 'warning')}"
-    lines.append(f"{invitation}: demoprep inspect {shlex.quote(os.path.expanduser(out))}")
-    return "\n".join(lines)
-
-
-def _forecast_summary(out: Path, dry_outcome: "DryOutcome") -> str:
-    """Give the closing summary as it would be, and set its size against the free space."""
-    from demoprep.pipeline.counts import Counts
-    from demoprep.report.contents import Contents
-    from demoprep.report.summary import summarise
-    from demoprep.shaping.spec import DatasetSpec
-
-    manifest = dry_outcome.outcome.manifest
-    size = sum(shard.size for shard in manifest.shards)
-    counts = Counts()
-    for shard in manifest.shards:
-        counts.merge(shard.counts)
-    contents = Contents(
-        path=out,
-        spec=DatasetSpec(manifest.recipe),
-        extras=manifest.plan.extras,
-        size=size,
-        estimated_size=size,
-        skipped=manifest.skipped,
-        excluded=manifest.plan.excluded,
-        episodes=manifest.episodes,
-        counts=counts,
-        manifest=manifest,
-    )
-    lines = [
-        _forecast_heading(out, dry_outcome),
-        *_appended_lines(dry_outcome.outcome),
-        *_fact_lines(summarise(contents), is_size_exact=_is_whole(dry_outcome.outcome)),
-        _fact_line("free space", _free_space(dry_outcome)),
-        "This was a dry run, and nothing was written.",
-    ]
-    return "\n".join(lines)
-
-
-def _fact_lines(summary: "Summary", *, is_size_exact: bool) -> list[str]:
-    from demoprep.report.facts import FactKey, facts
-
-    left_to_inspect = (
-        FactKey.LENGTHS,
-        FactKey.RETURNS,
-        FactKey.LONGEST_IDLE,
-        FactKey.RECIPE,
-        FactKey.ESCAPE_WARNING,
-    )
-    lines = []
-    for fact in facts(summary):
-        if fact.key is FactKey.SIZE and not is_size_exact:
-            lines.append(_fact_line(fact.label, f"about {fact.value}"))
-        elif fact.key not in left_to_inspect:
-            lines.append(_fact_line(fact.label, fact.value))
-    return lines
-
-
-def _appended_lines(outcome: "Outcome") -> list[str]:
-    """Describe what an append has added. The facts that follow are those of the whole dataset."""
-    appended = outcome.appended
-    if appended is None:
-        return []
-    lines = []
-    if appended.episodes:
-        text = f"{counted(appended.episodes, 'episode')}, {counted(appended.steps, 'step')}"
-        if appended.exact_steps is not None:
-            share = appended.exact_steps / appended.steps
-            text += f"; {appended.exact_steps:,} of the new steps ({share:.1%}) matched exactly"
-        lines.append(_fact_line("new", text))
-    if appended.unseen:
-        lines.append(_fact_line("never seen", ", ".join(appended.unseen)))
-    if appended.known:
-        lines.append(_fact_line("already had", counted(appended.known, "recording")))
-    if appended.repaired:
-        lines.append(_fact_line("repair", listing(appended.repaired)))
-    return lines
-
-
-def _fact_line(label: str, value: str) -> str:
-    return f"  {label:<12}  {value}"
-
-
-def _free_space(dry_outcome: "DryOutcome") -> str:
-    space = dry_outcome.space
-    text = format_size(space.free)
-    if _is_whole(dry_outcome.outcome):
-        return text
-    if space.replaced:
-        text += f", and {format_size(space.replaced)} in files to be replaced"
-    verdict = "fits" if space.is_enough else "does not fit"
-    return f"{text}; the run needs about {format_size(space.needed)}, so it {verdict}"
-
-
-def _is_whole(outcome: "Outcome") -> bool:
-    """Whether every shard was there before the run."""
-    return outcome.kept_shards == len(outcome.manifest.shards)
-
-
-def _forecast_heading(out: Path, dry_outcome: "DryOutcome") -> str:
-    outcome = dry_outcome.outcome
-    if outcome.appended and outcome.appended.episodes:
-        return f"Forecast: would add {counted(outcome.appended.episodes, 'episode')} to {out}"
-    if outcome.appended:
-        return f"Forecast: there is nothing new to add to {out}"
-    if _is_whole(outcome):
-        return f"Forecast: {out} is already whole; every shard would be kept"
-    if dry_outcome.replaces_dataset:
-        return f"Forecast: would replace the dataset in {out}"
-    heading = f"Forecast: would write {out}"
-    if outcome.kept_shards:
-        heading += f", keeping {counted(outcome.kept_shards, 'finished shard')}"
-    return heading
-
-
-def _heading(out: Path, outcome: "Outcome", seconds: float) -> str:
-    if outcome.appended:
-        return _append_heading(out, outcome.appended, seconds)
-    if _is_whole(outcome):
-        return f"{out} is already whole; nothing was written"
-    heading = f"Wrote {out} in {seconds:.1f} s"
-    if outcome.kept_shards:
-        heading += f", keeping {counted(outcome.kept_shards, 'finished shard')}"
-    return heading
-
-
-def _append_heading(out: Path, appended: "Appended", seconds: float) -> str:
-    if appended.episodes:
-        heading = f"Added {counted(appended.episodes, 'episode')} to {out} in {seconds:.1f} s"
-        if appended.kept_shards:
-            heading += f", keeping {counted(appended.kept_shards, 'finished shard')}"
-        return heading
-    heading = f"There is nothing new to add to {out}"
-    if appended.repaired:
-        return f"{heading}; repaired {counted(len(appended.repaired), 'shard')}"
-    if appended.is_noted:
-        return f"{heading}; its manifest now lists the recordings that are left out"
-    return f"{heading}; nothing was written"

@@ -1,6 +1,5 @@
 """Settles a conversion's compression and quality, from its arguments and its source datasets."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ from demoprep.base import checks
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.survey import Surveyed
-from demoprep.shaping.skip import observed_ticks
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
@@ -21,7 +19,6 @@ from demoprep.store.codecs import (
     WORST_QUALITY,
 )
 
-log = logging.getLogger("demoprep")
 
 
 @dataclass(frozen=True)
@@ -31,13 +28,10 @@ class Compression:
     Attributes:
         name: The codec's name.
         quality: The quality of a lossy codec, and None for an exact one.
-        first_release_name: The codec that the first release chose for the same arguments. It did
-            not keep a source's gzip, and the same command must still repair what it wrote.
     """
 
     name: str
     quality: int | None
-    first_release_name: str
 
 
 def choose_compression(
@@ -48,10 +42,8 @@ def choose_compression(
     converted = [source for source in frames_sources if isinstance(source, ConvertedRecording)]
     if name is None:
         name = _inherited_name(converted)
-        first_release_name = name if name in LOSSY_CODECS else DEFAULT_CODEC
     else:
         name = checks.choice("compression", name, CODEC_NAMES)
-        first_release_name = name
 
     if name not in LOSSY_CODECS:
         if quality is not None:
@@ -63,7 +55,7 @@ def choose_compression(
         quality = _inherited_quality(converted)
     else:
         quality = checks.integer("quality", quality, BEST_QUALITY, WORST_QUALITY)
-    return Compression(name=name, quality=quality, first_release_name=first_release_name)
+    return Compression(name=name, quality=quality)
 
 
 def _inherited_name(converted: list[ConvertedRecording]) -> str:
@@ -89,10 +81,10 @@ def _inherited_quality(converted: list[ConvertedRecording]) -> int:
     return qualities.pop() if qualities else DEFAULT_QUALITY
 
 
-def warn_of_second_loss(
+def refuse_second_loss(
     chosen: list[Surveyed], spec: DatasetSpec, *, compression: str, quality: int | None
 ) -> None:
-    """Name the episodes whose frames are lossy already, and will be encoded again."""
+    """Refuse to encode lossy frames again. This is for a compression that the user did not give."""
     if compression not in LOSSY_CODECS or not spec.frame:
         return
     names = []
@@ -100,16 +92,16 @@ def warn_of_second_loss(
         source = surveyed.recording.frames_source
         if not isinstance(source, ConvertedRecording) or not source.episode.lossy:
             continue
-        ticks = observed_ticks(surveyed.kept_ticks, spec.recipe.frame_skip)
+        ticks = surveyed.observed_ticks(spec.recipe.frame_skip)
         is_copied = source is surveyed.recording and source.has_runs_for(
             ticks, spec.frame, compression=compression, quality=quality
         )
         if not is_copied:
             names.append(surveyed.name)
     if names:
-        log.warning(
-            "warning: the frames of %s (%s) are lossy already, and encoding them again loses "
-            "more; convert the recordings instead, or give --compression none or gzip",
-            counted(len(names), "episode"),
-            listing(names),
+        raise UsageError(
+            f"the frames of {counted(len(names), 'episode')} ({listing(names)}) are lossy already, "
+            f"and encoding them again loses more; give --compression {compression} to do it all "
+            "the same, or convert the recordings. A new dataset can also keep these pixels, with "
+            "--compression none or gzip"
         )

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.output import Output
 from demoprep.pipeline.request import Request
+from demoprep.pipeline.settings import Options
 from demoprep.pipeline.workers import Workers
 
 T = TypeVar("T")
@@ -20,20 +21,24 @@ class Context:
     Attributes:
         request: What the user asked for.
         claim: The hold on the output folder, which a shard job takes to its worker.
-        output: What is in the output folder.
+        folder: What was in the output folder when the run began.
         workers: Where the work runs.
     """
 
     request: Request
     claim: Claim
-    output: Output
+    folder: Folder
     workers: Workers
+
+    @property
+    def options(self) -> Options:
+        return self.request.options
 
     def run_all(
         self, function: Callable[[T], R], items: list[T], *, label: str, chunk: int = 1
     ) -> list[R]:
         """Apply the function to every item on the workers, under a progress bar with this label."""
         results = self.workers.map_with_bar(
-            function, items, label=label, shown=self.request.progress, chunk=chunk
+            function, items, label=label, shown=self.options.progress, chunk=chunk
         )
         return list(results)

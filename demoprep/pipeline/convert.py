@@ -5,20 +5,13 @@ from concurrent.futures import Executor
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
-from demoprep.pipeline.request import RecipeLike, make_request, settings_of
+from demoprep.pipeline.request import make_request
 from demoprep.pipeline.run import run
+from demoprep.pipeline.settings import Options, RecipeLike, settings_of
 from demoprep.pipeline.waiting import WaitingRoom
 from demoprep.reader.dataset import Dataset, open
 from demoprep.shaping.macro_reward.function import MacroReward
 from demoprep.sources.find import Sources
-
-
-class _Default(str):
-    """A default that can be told from the same text given by the caller."""
-
-
-# The released default is "none". It still is, except that a reshape keeps its source's compression.
-_NONE_OR_INHERITED = _Default("none")
 
 
 def convert(
@@ -28,14 +21,17 @@ def convert(
     *,
     macro_reward: MacroReward | None = None,
     shard_size: int | str | None = None,
-    compression: str | None = _NONE_OR_INHERITED,
+    compression: str | None = None,
     quality: int | None = None,
     jobs: int = 1,
     executor: Executor | None = None,
     strict: bool = False,
+    accept_unchecked: bool = False,
     overwrite: bool = False,
     append: bool = False,
     keep_ids: bool = False,
+    refit: bool = False,
+    resplit: bool = False,
     progress: bool = False,
 ) -> Dataset:
     """Convert recordings into a dataset, and open it.
@@ -53,19 +49,22 @@ def convert(
         macro_reward: f(R, L), the reward of a macro of L steps whose shaped rewards sum to R.
         shard_size: Bytes, or text such as "256MB". By default it is 1/64 of the whole, up to
             512 MB in all and 16 MB without the frames.
-        compression: "none", "gzip" or "h264", which is lossy. If it is left out or None, source
-            datasets keep theirs, and anything else is not compressed.
+        compression: "none", "gzip" or "h264", which is lossy. By default source datasets keep
+            theirs, and anything else is not compressed.
         quality: For "h264", x264's CRF from 0 (best) to 51. By default that of the source datasets,
             or else 23.
         jobs: How many shards to write at once. With 1, no process or thread is started.
         executor: Run the work there instead. Its workers must see the same files.
-        strict: Fail if a trajectory cannot be read.
-        overwrite: Replace a dataset in `out`. Only files that demoprep wrote are removed.
+        strict: Fail if a recording is skipped, shortened or accepted unchecked.
+        accept_unchecked: Take a recording even if pairing its frames and actions is a guess.
+        overwrite: Replace the dataset in `out`, once the new one is whole. Only files that
+            demoprep wrote are removed.
         append: Add the recordings that the dataset in `out` lacks, under its fitted recipe. If
             there is no dataset yet, convert as usual.
-        keep_ids: Keep the action ids of the fitted recipe that the conversion starts from: that of
-            `recipe`, else of the source datasets, else of the dataset in `out`. It is an error if
-            they cannot be kept.
+        keep_ids: Refuse even a change of settings that would give an id another meaning. With no
+            other fit to start from, keep the ids of the dataset in `out`.
+        refit: Fit the action ids and the enum codes anew, whatever fit the conversion starts from.
+        resplit: Draw the sides of `Dataset.split` anew, whatever sides the episodes had.
         progress: Show a bar on standard error.
     """
     if executor is not None:
@@ -73,21 +72,22 @@ def convert(
         if jobs != 1 or not is_executor:
             raise UsageError("give either jobs, or a concurrent.futures.Executor as executor")
     jobs = checks.integer("jobs", jobs)
+    options = Options.checked(
+        settings=settings_of(recipe),
+        macro_reward=macro_reward,
+        shard_size=shard_size,
+        compression=compression,
+        quality=quality,
+        strict=strict,
+        accept_unchecked=accept_unchecked,
+        overwrite=overwrite,
+        append=append,
+        keep_ids=keep_ids,
+        refit=refit,
+        resplit=resplit,
+        progress=progress,
+    )
     with WaitingRoom() as waiting_room:
-        request = make_request(
-            sources=sources,
-            out=out,
-            settings=settings_of(recipe),
-            macro_reward=macro_reward,
-            shard_size=shard_size,
-            compression=None if compression is _NONE_OR_INHERITED else compression,
-            quality=quality,
-            strict=strict,
-            overwrite=overwrite,
-            append=append,
-            keep_ids=keep_ids,
-            progress=progress,
-            waiting_room=waiting_room,
-        )
+        request = make_request(sources, out, options, waiting_room)
         run(request, jobs=jobs, executor=executor)
     return open(request.folder)

@@ -1,4 +1,4 @@
-"""Fitting a recipe to the data: the schema, the action table and the discovered macros.
+"""Fitting a recipe to the data: the action table and the discovered macros.
 
 Trajectories are read one at a time, and no video is decoded.
 """
@@ -12,13 +12,12 @@ import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.data.schema import Schema
-from demoprep.pipeline.common_schema import common_schema, warn_of_lacking_fields
+from demoprep.pipeline.fields import check_aggregation
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import Fit, action_inputs, macro_inputs
 from demoprep.shaping.actions import fit_actions
-from demoprep.shaping.actions.raw import without_guessed_buttons
 from demoprep.shaping.actions.rules import RuleSet
 from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.skip import Aggregation
@@ -33,14 +32,13 @@ _DISCOVERY_SEED = 0  # The same data must always give the same macros.
 _TICKS_PER_CALL = 20_000  # Short trajectories go to a worker several at a time.
 
 
-def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool) -> Recipe:
-    """Return the recipe with its fitted parts. Those that it already has are kept."""
+def fit(
+    recipe: Recipe, schema: Schema, chosen: list[Surveyed], *, workers: Workers, progress: bool
+) -> Recipe:
+    """Return the recipe with its fitted parts, for these fields. Parts that it has are kept."""
     kept_fit = recipe.fitted
-    schemas = [surveyed.schema for surveyed in chosen]
-    schema = common_schema(schemas, fitted=kept_fit.schema if kept_fit else None)
-    if recipe.actions.kind == "raw":
-        schema = without_guessed_buttons(schema)
-    warn_of_lacking_fields({surveyed.name: surveyed.schema for surveyed in chosen}, schema)
+    if not kept_fit:
+        check_aggregation(chosen, recipe, schema)
     aggregation = aggregation_of(recipe, schema)
     read = partial(read_controls, recipe=recipe, schema=schema, workers=workers, progress=progress)
 
@@ -48,8 +46,13 @@ def fit(recipe: Recipe, chosen: list[Surveyed], workers: Workers, progress: bool
         fitted = replace(kept_fit, schema=schema)
     else:
         controls = read(chosen, label="fitting actions")
-        actions = fit_actions(recipe.actions, aggregation, controls)
-        fitted = Fit(schema=schema, actions=actions, actions_from=action_inputs(recipe))
+        actions, pressed = fit_actions(recipe.actions, aggregation, controls)
+        fitted = Fit(
+            schema=schema,
+            actions=actions,
+            actions_from=action_inputs(recipe),
+            pressed=pressed,
+        )
 
     spec = DatasetSpec(recipe.replace(fitted=fitted))
     if isinstance(spec.primitives, RuleSet):

@@ -5,27 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from glob import escape
 
-from demoprep.recipe.sections import Episodes
 from demoprep.sources.recording import Recording
-from demoprep.store.manifest import Skipped
 
 
-def select_by_name(
-    recordings: dict[str, Recording], episodes: Episodes
-) -> tuple[dict[str, Recording], list[Skipped]]:
-    """Return the recordings that `include` and `exclude` keep, and those that they leave out."""
-    included_names = matching_names(recordings, episodes.include)
-    excluded_names = matching_names(recordings, episodes.exclude)
-    kept = {}
-    left_out = []
-    for name, recording in recordings.items():
-        if name not in included_names:
-            left_out.append(Skipped(name, "its name matches nothing in episodes.include"))
-        elif name in excluded_names:
-            left_out.append(Skipped(name, "its name matches episodes.exclude"))
-        else:
-            kept[name] = recording
-    return kept, left_out
+def last_part(name: str) -> str:
+    """Return a recording's name without the folders that tell it from its namesakes."""
+    return name.rpartition("/")[2]
 
 
 def matching_names(recordings: dict[str, Recording], globs: Iterable[str]) -> set[str]:
@@ -73,8 +58,7 @@ class ExactGlobs:
 
 
 def _spellings(name: str, task: str) -> tuple[str, ...]:
-    _, _, last_part = name.rpartition("/")
-    return (name, last_part, f"{task}/{last_part}")
+    return (name, last_part(name), f"{task}/{last_part(name)}")
 
 
 def matching_by_task(tasks: dict[str, str], globs: Iterable[str]) -> set[str]:

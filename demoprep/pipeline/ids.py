@@ -1,43 +1,43 @@
-"""Keeping the action ids that a conversion starts from, or saying which of them change.
+"""An id keeps its meaning: choosing the fit of a conversion.
 
-A trained model knows actions only by their ids, and a new fit may give the same ids to other
-actions. A "start" is a fitted recipe whose ids the user may therefore rely on.
+A trained model knows actions only by their ids, and enums by their codes. A *start* is a fitted
+recipe whose ids the user may therefore rely on. They change only if the user asks: with `--refit`,
+or by changing `frame_skip`, `[actions]` or `[macros]`. Any other change is refused.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import combinations
 
+from demoprep.data.extras import Extras
 from demoprep.errors import UsageError, listing
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.coverage import why_not_covered
+from demoprep.pipeline.fields import dataset_fields
+from demoprep.pipeline.fitting import fit
+from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe, earlier
-from demoprep.recipe.fitted import Fit, action_inputs
-from demoprep.recipe.recipe import given_settings
+from demoprep.recipe.fitted import Fit
+from demoprep.recipe.recipe import given_settings, with_fit
 from demoprep.recipe.settings import differing_keys
-from demoprep.shaping.meanings import ChangedIds, changed_codes, changed_ids
+from demoprep.shaping.meanings import changed_codes, changed_ids
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.find import FoundSources
-from demoprep.store.manifest import is_ours
+from demoprep.sources.dataset import ConvertedRecording
+from demoprep.store.manifest import Manifest
 
 log = logging.getLogger("demoprep")
 
-# The parts of a recipe that decide what a primitive's id means, and what any id means.
 _PRIMITIVE_SECTIONS = ("frame_skip", "actions")
-_ID_SECTIONS = (*_PRIMITIVE_SECTIONS, "macros")
+"""The parts of a recipe that decide what a primitive's id means."""
 _MOST_NAMED_CHANGES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Start:
-    """A fitted recipe that a conversion starts from.
-
-    Attributes:
-        name: What messages call it.
-        recipe: The fit, with the settings that it was made under.
-        is_guess: Whether it comes from an edited file that no longer tells those settings.
-    """
+    """A fit, with the settings that it was made under, and the name that messages call it."""
 
     name: str
     recipe: Recipe
-    is_guess: bool = False
 
     @property
     def fit(self) -> Fit:
@@ -50,192 +50,213 @@ class Start:
         except UsageError:  # The macros of an edited file may name what its fit never had.
             return DatasetSpec(self.recipe.replace(macros={"define": {}}))
 
+    def changed_keys(self, recipe: Recipe, sections: tuple[str, ...]) -> list[str]:
+        """Return the keys in these sections that the recipe changes, and that can change an id."""
+        keys = differing_keys(self.recipe, recipe)
+        return [key for key in keys if key.partition(".")[0] in sections and key != "macros.mode"]
 
-def starts_of(recipe: Recipe, found: FoundSources) -> list[Start]:
-    """Return the fit that the user gave with the recipe, or else those of the source datasets."""
-    given_fit = given_settings(recipe).get("fitted")
-    if given_fit is not None:
-        return [_start_of_given_fit(given_fit, recipe, found)]
-    dataset_paths = [path for path in found.paths if is_ours(path)]
-    # The recipes of these paths come first. Any others come with trajectories.
-    names = [f"the dataset {path}" for path in dataset_paths]
-    names += ["the trajectories' dataset"] * (len(found.recipes) - len(names))
-    return [
-        Start(name=name, recipe=source_recipe)
-        for name, source_recipe in zip(names, found.recipes, strict=True)
-        if source_recipe.fitted  # The episodes of a replay buffer have no fit.
+
+def starts_of(context: Context, recipe: Recipe) -> list[Start]:
+    """Return the fit that the user gave with the recipe, or else those of the source datasets.
+
+    Where there is neither, `--keep-ids` starts from the dataset in the output folder.
+    """
+    request = context.request
+    if context.options.refit:
+        return []
+    if given_fit := given_settings(recipe).get("fitted"):
+        return [_start_of_given_fit(given_fit, recipe, request.found.recipes)]
+
+    folders = {dataset.recipe: folder for folder, dataset in request.datasets.items()}
+    starts = [
+        Start(name=f"the dataset {folders.get(source, 'of the trajectories')}", recipe=source)
+        for source in request.found.recipes
+        if source.fitted  # The episodes of a replay buffer have no fit.
     ]
-
-
-def _start_of_given_fit(fit: Fit, recipe: Recipe, found: FoundSources) -> Start:
-    """Work out the settings that the fit was made under. The user may have edited them since."""
-    name = "the fitted recipe"
-    original = earlier.made_with(fit, recipe)
-    if original is not None:
-        return Start(name=name, recipe=original)
-    for source_recipe in found.recipes:
-        if source_recipe.fitted == fit:
-            return Start(name=name, recipe=source_recipe)
-    return Start(name=name, recipe=earlier.guessed(fit, recipe), is_guess=True)
-
-
-# Keeping a fit
-
-
-def shared_fit(recipe: Recipe, starts: list[Start]) -> Fit | None:
-    """Return the fit that all the starts have, if one of them made it under these settings."""
-    inputs = action_inputs(recipe)
-    up_to_date = [start for start in starts if start.fit.actions_from == inputs]
-    if not up_to_date or not _have_one_fit(starts):
-        return None
-    return _widest_fit(up_to_date)
-
-
-def with_kept_fit(recipe: Recipe, starts: list[Start]) -> Recipe:
-    """Give the recipe the starts' fit, whichever episodes it selects. This is `--keep-ids`."""
-    if not starts:
+    if starts or not context.options.keep_ids:
+        return starts
+    if context.folder.manifest is None:
         raise UsageError(
             "--keep-ids has no ids to keep, for no source is a dataset and the recipe is not "
             "fitted; give the dataset whose ids you want with --recipe, or leave out --keep-ids"
         )
-    if not _have_one_fit(starts):
+    return [Start(name=f"the dataset {request.folder}", recipe=context.folder.manifest.recipe)]
+
+
+def _start_of_given_fit(given_fit: Fit, recipe: Recipe, source_recipes: list[Recipe]) -> Start:
+    """Work out the settings that the fit was made under. The user may have edited them since."""
+    original = earlier.made_with(given_fit, recipe)
+    for source_recipe in source_recipes:
+        if original is None and source_recipe.fitted == given_fit:
+            original = source_recipe
+    if original is None:
         raise UsageError(
-            "--keep-ids cannot keep the ids of every source dataset, for they have different "
-            "fits; give the one whose ids you want with --recipe, or leave out --keep-ids"
+            "the edited recipe no longer tells which frame_skip and [actions] it was fitted with; "
+            "to keep its ids, print it again with `demoprep recipe DATASET` and edit that, and "
+            "otherwise pass --refit"
         )
+    return Start(name="the fitted recipe", recipe=original)
+
+
+def with_kept_fit(recipe: Recipe, starts: list[Start], *, keep_ids: bool) -> Recipe:
+    """Give the recipe the starts' fit, unless they have several or the recipe asks for another."""
     for start in starts:
-        _check_same_settings(recipe, start)
-    # A recipe drops a fit that was made from other inputs, so mark this one as made from its own.
-    kept_fit = replace(_widest_fit(starts), actions_from=action_inputs(recipe))
-    return recipe.replace(fitted=kept_fit)
+        if keys := start.changed_keys(recipe, _PRIMITIVE_SECTIONS):
+            if keep_ids:
+                raise UsageError(
+                    f"--keep-ids cannot keep the ids of {start.name}, which were fitted with "
+                    f"another {listing(keys)}; leave that as it was, or leave out --keep-ids"
+                )
+            return recipe.replace(fitted=None)
+    fits = [start.fit for start in starts]
+    # Only the tables count, because a fit takes on the fields of its data.
+    if not fits or any((one.actions, one.macros) != (fits[0].actions, fits[0].macros) for one in fits):
+        return recipe.replace(fitted=None)
+    return with_fit(recipe, max(fits, key=_count_enum_values))
 
 
-def _have_one_fit(starts: list[Start]) -> bool:
-    """Compare the actions and macros only, because a fit takes on the fields of its data."""
-    tables = [(start.fit.actions, start.fit.macros) for start in starts]
-    return all(table == tables[0] for table in tables)
-
-
-def _widest_fit(starts: list[Start]) -> Fit:
+def _count_enum_values(one: Fit) -> int:
     """New enum values are added at the end, so the fit with the most has the others' codes."""
-    return max((start.fit for start in starts), key=_count_enum_values)
-
-
-def _count_enum_values(fit: Fit) -> int:
-    fields = [*fit.schema.actions.values(), *fit.schema.observations.values()]
+    fields = [*one.schema.actions.values(), *one.schema.observations.values()]
     return sum(len(field.names) for field in fields)
 
 
-def _check_same_settings(recipe: Recipe, start: Start) -> None:
-    if start.is_guess:
-        raise UsageError(
-            "--keep-ids cannot tell which frame_skip and [actions] the edited recipe was fitted "
-            "with; print it again with `demoprep recipe DATASET` and edit that, or leave out "
-            "--keep-ids"
-        )
-    keys = _changed_keys(recipe, start, sections=_PRIMITIVE_SECTIONS)
-    if keys:
-        raise UsageError(
-            f"--keep-ids cannot keep the ids of {start.name}, which were fitted with another "
-            f"{listing(keys)}; leave that as it was, or leave out --keep-ids"
-        )
+def check_id_names(recipes: list[Recipe]) -> None:
+    """Refuse data that is numbered already, if one number has several names in these recipes."""
+    namings = dict.fromkeys(recipe.actions.names for recipe in recipes if recipe.actions.names)
+    for first, second in combinations(namings, 2):
+        for number, (name, other_name) in enumerate(zip(first, second, strict=False)):
+            if name != other_name:
+                raise UsageError(
+                    f"the action id {number} is {name!r} in one dataset or recipe and "
+                    f"{other_name!r} in another, and ids with other names are other ids; number "
+                    "them alike with run.replace(actions=...), or keep the datasets apart"
+                )
 
 
-def _changed_keys(recipe: Recipe, start: Start, *, sections: tuple[str, ...]) -> list[str]:
-    """Return the keys in these sections that differ from the start's, and can change an id."""
-    keys = []
-    for key in differing_keys(start.recipe, recipe):
-        section, _, _ = key.partition(".")
-        if section in sections and key != "macros.mode":  # The mode changes rows, and no id.
-            keys.append(key)
-    return keys
+def fitted(
+    context: Context,
+    recipe: Recipe,
+    chosen: list[Surveyed],
+    *,
+    starts: list[Start],
+    base: Manifest | None,
+) -> tuple[Recipe, Extras]:
+    """Return the fitted recipe and the extras of a dataset with these recordings.
 
-
-# Comparing the result with the starts
-
-
-def keeps_ids(recipe: Recipe, starts: list[Start]) -> bool:
-    """Return whether every id of the starts has its old meaning in this fitted recipe."""
-    return not any(changed_ids(start.spec(), DatasetSpec(recipe)) for start in starts)
-
-
-def check_ids(
-    starts: list[Start], spec: DatasetSpec, *, must_keep: bool, refit_cause: str | None
-) -> None:
-    """Warn once if the ids or enum codes of any start have another meaning in the new dataset.
-
-    Args:
-        starts: The fitted recipes that the conversion started from.
-        spec: The new dataset's spec.
-        must_keep: Raise if an id has changed. Enum codes still only get the warning.
-        refit_cause: Why the starts' fit could not label the data, or None if it could.
+    `base` is the dataset that they are appended to. The recipe then has its fit.
     """
-    changes = []
-    for start in starts:
-        changes += _describe_changes(start, spec, must_keep=must_keep)
-    if changes:
-        log.warning(
-            "warning: %s. A model trained on the old ones does not fit the new dataset; %s",
-            listing(changes, _MOST_NAMED_CHANGES),
-            _advice(spec.recipe, starts, must_keep=must_keep, refit_cause=refit_cause),
+    schema, extras = dataset_fields(chosen, recipe, base=base)
+    cause = None
+    if recipe.fitted:
+        cause = why_not_covered(context, recipe, schema, _newcomers(context, recipe.fitted, chosen))
+    if cause:
+        _check_may_fit_anew(context, cause, is_append=base is not None)
+        # A new fit may still give every old id its old meaning, as a higher integer id does.
+        recipe = recipe.replace(fitted=None)
+    result = fit(recipe, schema, chosen, workers=context.workers, progress=context.options.progress)
+    _check_meanings(starts, DatasetSpec(result), cause=cause, keep_ids=context.options.keep_ids)
+    return result, extras
+
+
+def _newcomers(context: Context, kept_fit: Fit, chosen: list[Surveyed]) -> list[Surveyed]:
+    """Leave out the episodes that have these very ids already, and that no new cut can change."""
+    labelled = set()
+    for folder, dataset in context.request.datasets.items():
+        assert dataset.recipe.fitted
+        if dataset.recipe.fitted.actions == kept_fit.actions:
+            labelled.add(folder)
+
+    def is_labelled(surveyed: Surveyed) -> bool:
+        recording = surveyed.recording
+        if not isinstance(recording, ConvertedRecording) or recording.folder not in labelled:
+            return False
+        return surveyed.kept_ticks <= recording.episode.ticks
+
+    return [surveyed for surveyed in chosen if not is_labelled(surveyed)]
+
+
+def _check_may_fit_anew(context: Context, cause: str, *, is_append: bool) -> None:
+    options = context.options
+    if is_append:
+        raise UsageError(
+            f"the dataset's ids cannot label the new data: {cause}; leave that out with --exclude, "
+            "or merge with new ids: demoprep convert OUT SOURCE NEW_OUT --refit"
+        )
+    if options.keep_ids or options.settings.get("fitted"):
+        raise UsageError(
+            f"the fitted ids cannot label this data: {cause}; leave that out with --exclude, or "
+            "pass --refit for new ids"
         )
 
 
-def _describe_changes(start: Start, new: DatasetSpec, *, must_keep: bool) -> list[str]:
-    if start.is_guess and not start.fit.actions:
-        # Without a table of actions, the ids came from the settings alone, and those are lost.
-        return [f"the action ids of {start.name} may have changed their meaning"]
+def _check_meanings(
+    starts: list[Start], new: DatasetSpec, *, cause: str | None, keep_ids: bool
+) -> None:
+    """Refuse a change of meaning that the user has not asked for, and tell of one that they have."""
+    changes = [change for start in starts for change in changes_of_meaning(start, new)]
+    if not changes:
+        return
+    recipe = new.recipe
+    asks_for_primitives = any(start.changed_keys(recipe, _PRIMITIVE_SECTIONS) for start in starts)
+    asks_for_macros = any(start.changed_keys(recipe, ("macros",)) for start in starts)
+    keeps_primitives = all(_keeps_primitives(start.spec(), new) for start in starts)
+    described = listing(changes, _MOST_NAMED_CHANGES)
+    if asks_for_macros and keeps_primitives and keep_ids:
+        raise UsageError(
+            f"--keep-ids cannot keep the macros' ids: {described}. Defined macros come before "
+            "discovered ones, and a change to [macros] has those discovered again; leave [macros] "
+            "as it was, or leave out --keep-ids"
+        )
+    if asks_for_primitives or (asks_for_macros and keeps_primitives):
+        warn_of_changes(changes)
+    elif cause:
+        raise UsageError(
+            f"the ids cannot be kept, because {cause}; leave that out with --exclude, or pass "
+            "--refit for new ids"
+        )
+    else:
+        raise UsageError(
+            f"the source datasets have different fits, so {described}; give the dataset whose ids "
+            "you want with --recipe, or pass --refit for new ids"
+        )
 
+
+def _keeps_primitives(old: DatasetSpec, new: DatasetSpec) -> bool:
+    """Whether only the ids of macros change."""
+    only_macros = all(number >= len(old.primitives.names) for number in changed_ids(old, new))
+    return only_macros and not changed_codes(old.schema, new.schema)
+
+
+def changes_of_meaning(start: Start, new: DatasetSpec) -> list[str]:
+    """Describe the ids and the enum codes of the start that mean something else in `new`."""
     changes = []
     old = start.spec()
-    changed = changed_ids(old, new)
-    if changed:
-        description = _describe_changed_ids(changed, start_name=start.name, old=old, new=new)
-        if must_keep:  # The primitives were kept, so only macros can have changed.
-            raise UsageError(
-                f"--keep-ids cannot keep the macros' ids: {description}. Defined macros come "
-                "before discovered ones, and a change to [macros] has those discovered again; "
-                "leave [macros] as it was, or leave out --keep-ids"
-            )
-        changes.append(description)
+    if changed := changed_ids(old, new):
+        changes.append(
+            f"{len(changed):,} of {len(old.action_names):,} action ids of {start.name} change "
+            f"their meaning ({_example(changed[0], old=old, new=new)})"
+        )
     for name, (count, total) in changed_codes(old.schema, new.schema).items():
         changes.append(
-            f"{count:,} of {total:,} codes of {name} in {start.name} changed their meaning"
+            f"{count:,} of {total:,} codes of {name} in {start.name} change their meaning"
         )
     return changes
 
 
-def _describe_changed_ids(
-    changed: ChangedIds, *, start_name: str, old: DatasetSpec, new: DatasetSpec
-) -> str:
-    kinds = []
-    if changed.reassigned:
-        first_id = changed.reassigned[0]
-        old_name = old.action_names[first_id]
-        new_name = new.action_names[first_id]
-        example = ""
-        if old_name != new_name:
-            example = f", such as id {first_id} from {old_name!r} to {new_name!r}"
-        kinds.append(f"{len(changed.reassigned):,} to another action{example}")
-    if changed.retuned:
-        kinds.append(f"{len(changed.retuned):,} to other values under the same name")
-    if changed.removed:
-        kinds.append(f"{len(changed.removed):,} to none")
-    return (
-        f"{len(changed):,} of {len(old.action_names):,} action ids of {start_name} changed their "
-        f"meaning ({'; '.join(kinds)})"
-    )
+def warn_of_changes(changes: list[str]) -> None:
+    if changes:
+        log.warning(
+            "warning: %s. A model trained on the old ones does not fit the new dataset",
+            listing(changes, _MOST_NAMED_CHANGES),
+        )
 
 
-def _advice(
-    recipe: Recipe, starts: list[Start], *, must_keep: bool, refit_cause: str | None
-) -> str:
-    """Say what would have kept the ids."""
-    if refit_cause:
-        return f"they cannot be kept, for {refit_cause}"
-    if must_keep or not _have_one_fit(starts):
-        return "the fits differ, so to keep one, give its dataset with --recipe and pass --keep-ids"
-    keys = _changed_keys(recipe, starts[0], sections=_ID_SECTIONS)
-    if keys:
-        return f"to keep them, leave {listing(keys)} unchanged and pass --keep-ids"
-    return "to keep them, pass --keep-ids (in Python, keep_ids=True)"
+def _example(number: int, *, old: DatasetSpec, new: DatasetSpec) -> str:
+    old_name = old.action_names[number]
+    if number >= len(new.action_names):
+        return f"id {number}, {old_name!r}, is gone"
+    new_name = new.action_names[number]
+    if new_name == old_name:
+        return f"id {number}, {old_name!r}, plays other values"
+    return f"id {number} from {old_name!r} to {new_name!r}"

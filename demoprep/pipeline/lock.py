@@ -17,7 +17,7 @@ from pathlib import Path
 
 from demoprep.errors import DatasetError, DemoprepError
 from demoprep.pipeline.main_guard import refuse_script_rerun
-from demoprep.store.files import LOCK
+from demoprep.store.files import LOCK, WORK
 
 if sys.platform == "win32":
     import msvcrt
@@ -29,8 +29,9 @@ _WAIT_SECONDS = 1.0
 _RETRY_SECONDS = 0.05
 # Nobody else can read a byte that Windows has locked, so that byte lies well past the token.
 _WINDOWS_LOCKED_BYTE = 1024
-# How a file system says that it has no locks, as some on clusters do.
-_LOCKS_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+# How a system says that another process has the lock. Any other error means that the file system
+# has no locks, as some on clusters do not.
+_WOULD_BLOCK = (errno.EACCES, errno.EDEADLK) if sys.platform == "win32" else (errno.EWOULDBLOCK,)
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,26 @@ class Claim:
     token: str
     sources: tuple[Path, ...]
 
+    @property
+    def work(self) -> Path:
+        """The folder for all that the conversion writes before its commit."""
+        return self.folder / WORK
+
+    @property
+    def is_held(self) -> bool:
+        """Whether no other conversion has taken the folder, as one can where there are no locks."""
+        try:
+            return (self.folder / LOCK).read_text() == self.token
+        except OSError:
+            return False
+
     def check(self) -> None:
         """Raise unless this process sees the sources, and the conversion still holds its folder."""
         for source in self.sources:
             if not source.exists():
                 raise cannot_see(source)
-        if self._token_on_disk() != self.token:
+        if not self.is_held:
             raise cannot_see(self.folder)
-
-    def _token_on_disk(self) -> str | None:
-        try:
-            return (self.folder / LOCK).read_text()
-        except OSError:
-            return None
 
 
 def cannot_see(what: object) -> DemoprepError:
@@ -78,8 +86,8 @@ def claimed(folder: Path, sources: tuple[Path, ...]) -> Iterator[Claim]:
     folder.mkdir(parents=True, exist_ok=True)
     lock_file = folder / LOCK
     descriptor = _acquire(lock_file)
+    claim = Claim(folder=folder, token=uuid.uuid4().hex, sources=sources)
     try:
-        claim = Claim(folder=folder, token=uuid.uuid4().hex, sources=sources)
         os.write(descriptor, claim.token.encode())
         os.fsync(descriptor)
         yield claim
@@ -128,5 +136,5 @@ def _try_lock(descriptor: int) -> bool:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         # Without locks, the new token still stops an older run at its next `Claim.check`.
-        return error.errno in _LOCKS_UNSUPPORTED
+        return error.errno not in _WOULD_BLOCK
     return True

@@ -1,6 +1,6 @@
 """The progress bars, and how workers on any machine tell the bar how far they are.
 
-A worker writes its count of frames into a small file in the output folder, which every worker can
+A worker writes its count of frames into a small file in the work folder, which every worker can
 see anyway. The command adds those counts up several times a second.
 """
 
@@ -50,7 +50,7 @@ class FrameBar:
     """The bar of the writing pass, with the frames written, the rate and the time left.
 
     Args:
-        folder: The output folder, where workers keep their `ProgressFile`.
+        folder: The work folder, where workers keep their `ProgressFile`.
         total: The frames of all planned shards.
         done: The frames of the shards that an earlier run finished.
         shown: Whether to draw anything.
@@ -116,7 +116,7 @@ class ProgressFile:
 
     def __init__(self, claim: Claim, shard: str) -> None:
         self._claim = claim
-        self._path = claim.folder / f"{shard}{_PROGRESS_SUFFIX}"
+        self._path = claim.work / f"{shard}{_PROGRESS_SUFFIX}"
         self._reported_at = 0.0
 
     def report(self, frames: int) -> None:

@@ -1,7 +1,7 @@
 """Writing one shard, which is the job that a worker is given.
 
 The job streams each video through a small block of frames into a temporary file, so its memory does
-not grow with a recording's length. The command then gives the file its final name.
+not grow with a recording's length. The command then stages the file.
 """
 
 import uuid
@@ -9,13 +9,12 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from demoprep.base.arrays import Array
+from demoprep.base.arrays import Array, ceil_div
 from demoprep.data.extras import Extras
-from demoprep.data.trajectory import LoadedTrajectory, Trajectory, head
+from demoprep.data.trajectory import Trajectory, head
 from demoprep.errors import DemoprepError, TrajectoryError
 from demoprep.pipeline.counts import Counts
 from demoprep.pipeline.episode_statistics import episode_record
@@ -28,13 +27,12 @@ from demoprep.shaping.images import shape_image
 from demoprep.shaping.macro_reward.function import MacroReward
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.notices import Effect, Notice
+from demoprep.sources.notices import Effect, Notice, UncheckedError, on_evidence
 from demoprep.sources.recording import Recording, ShortVideoError, Warn
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
 from demoprep.store.files import file_hash
 from demoprep.store.frames import block_frames
 from demoprep.store.hdf import ColumnFile
-from demoprep.store.json_file import FIRST_FORMAT
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
 from demoprep.store.writer import ShardWriter
 
@@ -47,18 +45,18 @@ class PlannedEpisode:
     """One recording that is to become an episode of the shard.
 
     Attributes:
-        name: The episode's name in the dataset.
-        recording: Where its data is read from.
+        surveyed: What the survey read.
+        recording: Where its frames are read from. The job may put a stand-in here.
         signature: The recording's signature when the run began.
-        observations: How many observations the plan expects, which is one more than the steps.
-        surveyed: What the survey read. It is None in a resumed run, which makes no survey.
     """
 
-    name: str
+    surveyed: Surveyed
     recording: Recording
     signature: str
-    observations: int
-    surveyed: Surveyed | None
+
+    @property
+    def name(self) -> str:
+        return self.surveyed.name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,14 +71,32 @@ class ShardJob:
     macro_reward: MacroReward | None
     compression: str
     quality: int | None
-    earlier_id: str
-    """The id of the shard that this one repairs. It is empty for a new shard."""
     extras: Extras
-    format_version: int
+    shard_size: int | None
+    accept_unchecked: bool
+    repaired_id: str = ""
+    """The id of the shard that this one repairs, so that readers' saved positions stay valid."""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """All but the recordings that decides the shard, under the words that messages use."""
+        return {
+            "recipe": self.recipe.fingerprint,
+            "compression": self.compression,
+            "quality": str(self.quality),
+            "set of extras": repr(self.extras),
+            "shard size": str(self.shard_size),
+            "choice of --accept-unchecked": str(self.accept_unchecked),
+            "purpose": self.repaired_id,
+        }
 
     @property
     def observations(self) -> int:
-        return sum(episode.observations for episode in self.episodes)
+        return sum(self.observations_of(episode) for episode in self.episodes)
+
+    def observations_of(self, episode: PlannedEpisode) -> int:
+        """An episode has one observation more than it has steps."""
+        return ceil_div(episode.surveyed.kept_ticks, self.recipe.frame_skip) + 1
 
 
 @dataclass(frozen=True)
@@ -95,14 +111,13 @@ def write_shard(job: ShardJob, report_frames: ReportFrames | None = None) -> Sha
     """Carry out the job. Without `report_frames`, its progress goes into a `ProgressFile`."""
     progress_file = ProgressFile(job.claim, job.file)
     # Each attempt has a name of its own, because a cluster may repeat a job that still runs.
-    path = job.claim.folder / f"{job.file}.{uuid.uuid4().hex[:8]}.tmp"
+    path = job.claim.work / f"{job.file}.{uuid.uuid4().hex[:8]}.tmp"
     shaper = Shaper(job.recipe, job.macro_reward)
     writer = ShardWriter(
         file=ColumnFile(path),
         recipe=job.recipe,
         frame=shaper.frame,
         planned=job.observations,
-        format_version=job.format_version,
         codec=load_codec(job.compression, job.quality),
     )
     builder = _ShardBuilder(
@@ -150,11 +165,11 @@ class _ShardBuilder:
                     episodes.append(self._add_episode(planned, video_digest))
                 except TrajectoryError as error:
                     self._writer.discard_episode()
-                    skipped.append(Skipped(planned.name, str(error)))
-                    if self._job.format_version > FIRST_FORMAT:
-                        identity = planned.recording.identity(planned.signature, video_digest)
-                        skipped_sources[planned.name] = identity
-                self._earlier_frames += planned.observations
+                    is_unchecked = isinstance(error, UncheckedError)
+                    skipped.append(Skipped(planned.name, str(error), unchecked=is_unchecked))
+                    identity = planned.recording.identity(planned.signature, video_digest)
+                    skipped_sources[planned.name] = identity
+                self._earlier_frames += self._job.observations_of(planned)
                 self._report_frames(self._earlier_frames)
 
         if not episodes:
@@ -165,7 +180,7 @@ class _ShardBuilder:
                 video_digests=video_digests,
                 skipped_sources=skipped_sources,
             )
-        shard = self._writer.finish(self._job.earlier_id)
+        shard = self._writer.finish(self._job.repaired_id)
         return ShardRecord(
             file=self._job.file,
             episodes=episodes,
@@ -183,36 +198,28 @@ class _ShardBuilder:
     def _add_episode(self, planned: PlannedEpisode, video_digest: str) -> EpisodeRecord:
         recording = planned.recording
         identity = recording.identity(planned.signature, video_digest)
-        warnings: list[str] = []
-        if planned.surveyed:
-            warnings.extend(planned.surveyed.warnings)
-            trajectory = planned.surveyed.load()
-            recorded_frame = planned.surveyed.schema.frame
-        else:
-            trajectory = recording.load(warnings.append)
-            recorded_frame = recording.frame_shape()
-        trajectory = storable(trajectory, self._job.format_version)
+        warnings = list(planned.surveyed.warnings)
+        warn = on_evidence(warnings.append, accept_unchecked=self._job.accept_unchecked)
+        trajectory = planned.surveyed.load()
 
         try:
-            episode = self._shape_and_write_frames(recording, trajectory, warn=warnings.append)
+            episode = self._shape_and_write_frames(recording, trajectory, warn=warn)
         except ShortVideoError as short_video:
             # Only now is the video's length known. Begin again with the ticks that have frames.
             warnings.append(Notice(str(short_video), Effect.LOST_END))
             self._writer.discard_episode()
             trajectory = head(trajectory, short_video.ticks)
-            episode = self._shape_and_write_frames(recording, trajectory, warn=warnings.append)
+            episode = self._shape_and_write_frames(recording, trajectory, warn=warn)
 
         record = episode_record(
             name=planned.name,
             task=recording.origin.task,
             trajectory=trajectory,
             episode=episode,
-            frame=recorded_frame,
+            frame=planned.surveyed.schema.frame,
             episodes=self._job.recipe.episodes,
             warnings=warnings,
         )
-        if self._job.format_version == FIRST_FORMAT:
-            record = replace(record, places={}, effects={})
         source = recording.frames_source
         was_lossy = isinstance(source, ConvertedRecording) and source.episode.lossy
         is_lossy_codec = self._job.compression in LOSSY_CODECS
@@ -273,14 +280,6 @@ class _ShardBuilder:
                 "another size; set --size, or download it again"
             )
         return shaped
-
-
-def storable(trajectory: Trajectory, format_version: int) -> Trajectory:
-    """Leave out what a format 1 shard has no place for: extras, a group and recorded events."""
-    if format_version > FIRST_FORMAT:
-        return trajectory
-    fields: dict[str, Any] = vars(trajectory) | {"extras": None, "group": None}
-    return LoadedTrajectory(**fields)
 
 
 def _with_shared_videos(job: ShardJob) -> Generator[PlannedEpisode, None, None]:

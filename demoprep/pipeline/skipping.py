@@ -1,14 +1,16 @@
-"""Telling the user of trajectories that are left out, and failing where that is not allowed."""
+"""Telling the user of recordings that are skipped or faulty, and failing where that is not allowed."""
 
 import logging
 from pathlib import Path
 
 from demoprep.base.wording import counted
 from demoprep.errors import DemoprepError, listing
+from demoprep.pipeline.request import Request
 from demoprep.sources.minerl.recording import MineRLRecording, is_blacklisted
+from demoprep.sources.notices import Effect
 from demoprep.sources.recording import Recording
 from demoprep.store.files import MANIFEST
-from demoprep.store.manifest import Skipped, is_ours
+from demoprep.store.manifest import ShardRecord, Skipped, is_ours
 
 log = logging.getLogger("demoprep")
 
@@ -18,17 +20,33 @@ def log_skipped(skipped: list[Skipped]) -> None:
         log.warning("skipped %s: %s", trajectory.name, trajectory.reason)
 
 
-def refuse_skipped(skipped: list[Skipped], recordings: dict[str, Recording]) -> None:
-    """Fail for the first skipped trajectory. This is `--strict`.
+def report_skipped(request: Request, skipped: list[Skipped]) -> None:
+    """Log the skipped recordings. With `strict`, one is an error.
 
     The recording that MineRL blacklists is let off, because it is part of an intact download.
     """
+    log_skipped(skipped)
+    if not request.options.strict:
+        return
     for trajectory in skipped:
-        if not _is_let_off(trajectory.name, recordings.get(trajectory.name)):
+        if not _is_let_off(trajectory.name, request.found.recordings.get(trajectory.name)):
             raise DemoprepError(
                 f"{trajectory.name} cannot be read, and --strict allows no skipping: "
                 f"{trajectory.reason}"
             )
+
+
+def report_shard(request: Request, record: ShardRecord) -> None:
+    """Log what was noticed in a shard's recordings. With `strict`, any loss or guess is an error."""
+    for episode in record.episodes:
+        for warning in episode.warnings:
+            log.warning("warning: %s: %s", episode.name, warning)
+            if request.options.strict and episode.effects.get(warning, Effect.NONE) != Effect.NONE:
+                raise DemoprepError(
+                    f"{episode.name} is shortened or unchecked, and --strict allows neither: "
+                    f"{warning}"
+                )
+    report_skipped(request, record.skipped)
 
 
 def _is_let_off(name: str, recording: Recording | None) -> bool:

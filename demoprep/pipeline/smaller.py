@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import product
 
 from demoprep.base.arrays import ceil_div
@@ -12,13 +11,12 @@ from demoprep.pipeline.context import Context
 from demoprep.pipeline.forecast import (
     Forecast,
     observation_count,
-    planned_shard,
     record_without_frames,
 )
 from demoprep.pipeline.frame_sample import Storage, bytes_per_frame
-from demoprep.pipeline.source_listing import SourceListing
+from demoprep.pipeline.plan import Plan
 from demoprep.recipe import Recipe
-from demoprep.recipe.fitted import action_inputs
+from demoprep.recipe.recipe import with_fit
 from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
@@ -64,10 +62,11 @@ class Change:
 class Shrinker:
     """Lists the changes that a forecast conversion allows, and measures what they give."""
 
-    def __init__(self, context: Context, sources: SourceListing, forecast: Forecast) -> None:
+    def __init__(self, context: Context, plan: Plan, forecast: Forecast) -> None:
         self._context = context
-        self._sources = sources
-        self._plan = forecast.manifest.plan
+        self._jobs = plan.jobs
+        self._recordings = {one.name: one.recording for one in plan.wanted.episodes}
+        self._manifest = forecast.manifest
         self._recipe = forecast.manifest.recipe
         self._episodes = forecast.manifest.episodes
         self._frame = DatasetSpec(self._recipe).frame
@@ -111,7 +110,7 @@ class Shrinker:
         """The codecs are listed from the largest to the smallest."""
         if not self._frame:
             return ()
-        return CODEC_NAMES[CODEC_NAMES.index(self._plan.compression) + 1 :]
+        return CODEC_NAMES[CODEC_NAMES.index(self._manifest.compression) + 1 :]
 
     def _sides(self) -> list[int]:
         if not self._frame:
@@ -123,8 +122,8 @@ class Shrinker:
         return self._frame is not None and self._frame[2] > 1
 
     def _frame_skips(self) -> list[int]:
-        request = self._context.request
-        if request.keep_ids or request.has_given_fit:
+        options = self._context.options
+        if options.keep_ids or options.settings.get("fitted"):
             return []  # Another skip needs another fit.
         return [self._recipe.frame_skip * factor for factor in _SKIP_FACTORS]
 
@@ -135,7 +134,7 @@ class Shrinker:
             self._codec_after(change)
             for episode in self._episodes:
                 ticks = observed_ticks(episode.ticks, self._skip_after(change))
-                self._sources.recordings[episode.name].check_shaping(ticks, images)
+                self._recordings[episode.name].check_shaping(ticks, images)
         except UsageError:
             return False
         return True
@@ -154,8 +153,8 @@ class Shrinker:
 
     def _codec_after(self, change: Change) -> Codec:
         if not change.compression:
-            return self._plan.codec
-        recordings = self._sources.recordings.values()
+            return self._manifest.codec
+        recordings = self._recordings.values()
         chosen = choose_compression(change.compression, quality=None, recordings=recordings)
         return load_codec(chosen.name, chosen.quality)
 
@@ -173,7 +172,7 @@ class Shrinker:
         return bytes_per_frame(
             self._context,
             storages,
-            recordings=self._sources.recordings,
+            recordings=self._recordings,
             episodes=self._episodes,
             frame_skip=skip,
         )
@@ -189,16 +188,13 @@ class Shrinker:
         return self._column_bytes_by_skip[skip]
 
     def _sampled_column_bytes(self, recipe: Recipe) -> int:
-        shard_count = len(self._plan.shards)
-        numbers = range(0, shard_count, ceil_div(shard_count, _SAMPLED_SHARDS))
-        shards = [planned_shard(self._sources, self._plan, number) for number in numbers]
-        count = partial(record_without_frames, recipe, self._context.request.macro_reward)
-        records = self._context.run_all(count, shards, label="counting")
+        sampled = self._jobs[:: ceil_div(len(self._jobs), _SAMPLED_SHARDS)]
+        jobs = [replace(job, recipe=recipe) for job in sampled]
+        records = self._context.run_all(record_without_frames, jobs, label="counting")
         return sum(record.size for record in records)
 
 
 def _with_skip(recipe: Recipe, skip: int) -> Recipe:
     """Return the recipe with another skip and the same fit, which serves for measuring a size."""
     assert recipe.fitted
-    skipping = recipe.replace(frame_skip=skip)
-    return skipping.replace(fitted=replace(recipe.fitted, actions_from=action_inputs(skipping)))
+    return with_fit(recipe.replace(frame_skip=skip), recipe.fitted)

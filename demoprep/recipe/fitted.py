@@ -20,6 +20,7 @@ _TABLE_KEYS = (
     "actions_from",
     "macros_from",
     "made_with",
+    "pressed",
     "macros",
     "frame",
     "controls",
@@ -61,6 +62,11 @@ class Fit:
     """The discovered macros, each as the ids of its primitives."""
     macros_from: str = ""
     """What `macro_inputs` gave when the macros were discovered. It is empty until then."""
+    pressed: tuple[str, ...] | None = field(default=None, compare=False)
+    """The buttons and turns in its data, where a full table of combinations does not show them all.
+
+    They change no row, so they are in no fingerprint.
+    """
     made_with: str = field(default="", compare=False)
     """The settings that it was fitted under, as JSON, which tell what the ids meant before an edit.
 
@@ -73,6 +79,8 @@ class Fit:
         if self.macros_from:
             table["macros_from"] = self.macros_from
             table["macros"] = to_plain(self.macros)
+        if self.pressed is not None:
+            table["pressed"] = list(self.pressed)
         table.update(self.schema.to_table())
         table["actions"] = to_plain(self.actions)
         return table
@@ -90,6 +98,7 @@ class Fit:
             actions_from=checks.word("fitted.actions_from", table.get("actions_from")),
             macros=tuple(macro_steps("a fitted macro", steps) for steps in macros),
             macros_from=str(table.get("macros_from", "")),
+            pressed=checks.words("fitted.pressed", table["pressed"]) if "pressed" in table else None,
             made_with=str(table.get("made_with", "")),
         )
 

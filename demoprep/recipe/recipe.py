@@ -1,14 +1,14 @@
 """The public `Recipe`, which joins a patch, the settings and a fit."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from demoprep.recipe import toml
 from demoprep.recipe.files import read_settings
-from demoprep.recipe.fitted import Fit, parse_fit, valid_part
+from demoprep.recipe.fitted import Fit, action_inputs, parse_fit, valid_part
 from demoprep.recipe.patch import Patch, check_keys, merge
 from demoprep.recipe.settings import (
     Settings,
@@ -85,7 +85,7 @@ class Recipe(Settings):
         """A digest that changes with anything that changes content."""
         content = non_defaults(self)
         if self.fitted:
-            content["fitted"] = self.fitted.to_table()
+            content["fitted"] = replace(self.fitted, pressed=None).to_table()
         return settings_digest(content, macro_order=list(self.macros.define))
 
     def __eq__(self, other: object) -> bool:
@@ -117,6 +117,11 @@ def to_table(recipe: Recipe) -> dict[str, Any]:
     if recipe.fitted:
         table["fitted"] = recipe.fitted.to_table()
     return table
+
+
+def with_fit(recipe: Recipe, fit: Fit) -> Recipe:
+    """Give the recipe a fit that was made for other episodes, which it would drop by itself."""
+    return recipe.replace(fitted=replace(fit, actions_from=action_inputs(recipe)))
 
 
 def given_settings(recipe: Recipe) -> dict[str, Any]:

@@ -1,14 +1,15 @@
-"""What a plan notes of each append, so that the dataset before it can still be told.
+"""What a manifest notes of each append, so that the dataset before it can still be told.
 
-An append adds shards at the end. The only thing that it may change in the recipe is to add values
-at the end of an enum. So a few counts describe the dataset as it was.
+An append adds shards at the end. In the recipe it can only change the filters, and add values at
+the end of an enum. So the old filters and a few counts describe the dataset as it was.
 """
 
 from dataclasses import dataclass, replace
 from typing import Self
 
-from demoprep.data.schema import Fields, Schema
-from demoprep.recipe.recipe import Recipe
+from demoprep.data.schema import Fields
+from demoprep.recipe.recipe import Recipe, with_fit
+from demoprep.recipe.settings import section_non_defaults
 from demoprep.store.json_file import Table, refuse_unknown_keys
 
 
@@ -17,27 +18,34 @@ class Append:
     """One append.
 
     Attributes:
-        first_shard: The number of its first shard, which is how many were planned before it.
+        first_shard: The number of its first shard.
         action_values: For each enum action that it gave new values, how many that had before.
         observation_values: The same for the observations.
+        episodes: If it changed a filter, the keys of `[episodes]` that were set before.
     """
 
     first_shard: int
     action_values: dict[str, int]
     observation_values: dict[str, int]
+    episodes: Table | None
 
     @classmethod
-    def between(cls, before: Schema, after: Schema, *, first_shard: int) -> Self:
-        """Describe the append that turns one schema into the other."""
+    def between(cls, before: Recipe, after: Recipe, *, first_shard: int) -> Self:
+        """Describe the append that turns one fitted recipe into the other."""
+        assert before.fitted and after.fitted
+        old = before.fitted.schema
+        new = after.fitted.schema
+        has_same_filters = before.episodes == after.episodes
         return cls(
             first_shard=first_shard,
-            action_values=_earlier_value_counts(before.actions, after.actions),
-            observation_values=_earlier_value_counts(before.observations, after.observations),
+            action_values=_earlier_value_counts(old.actions, new.actions),
+            observation_values=_earlier_value_counts(old.observations, new.observations),
+            episodes=None if has_same_filters else section_non_defaults(before.episodes),
         )
 
     def recipe_before(self, recipe: Recipe) -> Recipe:
         """Return the recipe as it was before this append, given the one after it."""
-        if not self.action_values and not self.observation_values:
+        if not self.action_values and not self.observation_values and self.episodes is None:
             return recipe
         fit = recipe.fitted
         assert fit
@@ -46,14 +54,19 @@ class Append:
             actions=_with_first_values(fit.schema.actions, self.action_values),
             observations=_with_first_values(fit.schema.observations, self.observation_values),
         )
-        return recipe.replace(fitted=replace(fit, schema=schema))
+        if self.episodes is not None:
+            recipe = recipe.replace(episodes=None).replace(episodes=self.episodes)
+        return with_fit(recipe, replace(fit, schema=schema))
 
     def to_table(self) -> Table:
-        return {
+        table: Table = {
             "first_shard": self.first_shard,
             "controls": self.action_values,
             "observations": self.observation_values,
         }
+        if self.episodes is not None:
+            table["episodes"] = self.episodes
+        return table
 
     @classmethod
     def from_table(cls, table: Table) -> Self:
@@ -62,6 +75,7 @@ class Append:
             first_shard=unread.pop("first_shard"),
             action_values=unread.pop("controls"),
             observation_values=unread.pop("observations"),
+            episodes=unread.pop("episodes", None),
         )
         refuse_unknown_keys(unread)
         return append

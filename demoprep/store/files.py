@@ -8,27 +8,14 @@ import uuid
 from pathlib import Path
 
 from demoprep.base.hashing import content_hash
+from demoprep.errors import UsageError
 
 MANIFEST = "manifest.json"
-UNFINISHED = "unfinished.json"
 LOCK = ".demoprep.lock"
-APPEND_JOURNAL = ".demoprep.append"
-"""The folder for the journal of an append, which must not be taken for that of a conversion."""
 STAMPS = ".demoprep.stamps"
 WORK = ".demoprep.work"
 """The folder in which new shards wait until the manifest names them."""
-SHARD_FILE = re.compile(r"shard-\d{5,}\.(h5|json)")
-"""Matches a shard, and its record in the journal."""
-TEMPORARY = re.compile(
-    r"""
-    (
-        shard-\d{5,} \. [\w.]+                           # shard-00003.h5.1f0c9a7e
-        | (manifest|unfinished) \.json (\.[0-9a-f]{8})?  # manifest.json, manifest.json.1f0c9a7e
-    ) \.tmp
-    """,
-    re.VERBOSE,
-)
-"""Matches the files that a run is still writing, or has set aside to be removed."""
+SHARD_FILE = re.compile(r"shard-(\d{5,})\.h5")
 
 REPAIR = (
     "run the same `demoprep convert` command again to repair it, with --append if the dataset "
@@ -36,6 +23,8 @@ REPAIR = (
 )
 """The advice that ends a message about a damaged file."""
 
+# `Path` makes one slash of the two in `s3://`. A single letter is a drive.
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 # How file systems say that they do not flush folders. Any other error may mean lost data.
 _FLUSH_REFUSALS = (
     errno.EACCES,
@@ -51,6 +40,12 @@ _FLUSH_REFUSALS = (
 
 def shard_name(number: int) -> str:
     return f"shard-{number:05d}.h5"
+
+
+def shard_number(name: str) -> int:
+    match = SHARD_FILE.fullmatch(name)
+    assert match
+    return int(match[1])
 
 
 def staged_path(folder: Path, xxh128: str) -> Path:
@@ -71,11 +66,25 @@ def publish(temporary: Path, final: Path) -> None:
     flush_folder(final.parent)
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write one of the dataset's own files. A crash leaves the old file or the new one."""
-    temporary = path.with_name(f"{path.name}.tmp")
+def write_text(path: Path, text: str, *, scratch: Path) -> None:
+    """Write one of the dataset's own files. A crash leaves the old file or the new one.
+
+    `scratch` is a folder on the same disk, for the file while it is being written.
+    """
+    temporary = scratch / f"{path.name}.tmp"
     temporary.write_text(text, encoding="utf-8")
     publish(temporary, path)
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    """Return a path that the user gave for output, with `~` expanded. Refuse a URL."""
+    text = os.fspath(given)
+    if _URL.match(text):
+        raise UsageError(
+            f"{text} is a URL, and demoprep writes only to a file system; give a local path, and "
+            "upload from there"
+        )
+    return Path(os.path.expanduser(text))  # `Path.expanduser` raises for an unknown `~name`.
 
 
 def replace_file(path: Path, data: bytes) -> None:

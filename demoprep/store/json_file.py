@@ -1,9 +1,9 @@
-"""The JSON files of a dataset's folder: the manifest, and the files of the journal.
+"""The JSON files of a dataset's folder: the manifest, and the records in the work folder.
 
 Every one of them starts with the format's mark and version, and ends with a checksum:
 
     {"format": "demoprep",
-    "format_version": 1,
+    "format_version": 3,
     ...
     "checksum": "..."}
 """
@@ -22,9 +22,7 @@ T = TypeVar("T")
 Table = dict[str, Any]
 """A JSON object."""
 
-FIRST_FORMAT = 1
-"""The first release's version. It is still written where such a dataset is repaired."""
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 """The version of every new dataset and every new shard."""
 
 _MARK = b'"format": "demoprep"'
@@ -35,12 +33,12 @@ class NewerFormatError(DatasetError):
     """A later release wrote the file. It is not damaged, so it must not be repaired."""
 
 
-def write_table(path: Path, table: Table, version: int = FIRST_FORMAT) -> None:
-    """Write a table with the mark and a checksum. A crash leaves the old file or the new one."""
-    marked = {"format": "demoprep", "format_version": version, **table}
+def write_table(path: Path, table: Table, *, scratch: Path) -> None:
+    """Write a table with the mark and a checksum, as `write_text` writes."""
+    marked = {"format": "demoprep", "format_version": NEWEST_FORMAT, **table}
     signed = {**marked, "checksum": digest(marked)}
     entries = [_entry(key, value) for key, value in signed.items()]
-    write_text(path, "{" + ",\n".join(entries) + "}\n")
+    write_text(path, "{" + ",\n".join(entries) + "}\n", scratch=scratch)
 
 
 def _entry(key: str, value: object) -> str:

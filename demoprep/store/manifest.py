@@ -1,27 +1,45 @@
-"""`manifest.json`: the catalogue of a finished dataset's shards and episodes.
+"""`manifest.json`: the catalogue of a dataset's shards and episodes.
 
 It holds everything that can be known without opening a shard. A folder is a dataset exactly when
 it has a manifest. docs/format.md lists the keys.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from demoprep.data.extras import Extra, Extras
 from demoprep.errors import DatasetError
-from demoprep.recipe.recipe import Recipe
-from demoprep.store.files import LOCK, MANIFEST, UNFINISHED
-from demoprep.store.journal import Plan
-from demoprep.store.json_file import Table, has_mark, read_as, write_table
-from demoprep.store.records import EpisodeRecord, ShardRecord, Skipped, skipped_to_tables
+from demoprep.recipe.recipe import Recipe, to_table
+from demoprep.store.appends import Append
+from demoprep.store.codecs import CODEC_NAMES, load_codec
+from demoprep.store.files import LOCK, MANIFEST, WORK, shard_number
+from demoprep.store.json_file import (
+    NEWEST_FORMAT,
+    NewerFormatError,
+    Table,
+    has_mark,
+    read_as,
+    refuse_unknown_keys,
+    write_table,
+)
+from demoprep.store.old_formats import upgraded
+from demoprep.store.records import (
+    EpisodeRecord,
+    ShardRecord,
+    Skipped,
+    skipped_from_tables,
+    skipped_to_tables,
+)
+
+if TYPE_CHECKING:
+    from demoprep.store.codecs.protocol import Codec
 
 # A manifest is made of these records, so its users may take them from here.
 __all__ = [
     "EpisodeRecord",
     "Manifest",
-    "Plan",
     "ShardLabel",
     "ShardRecord",
     "Skipped",
@@ -30,30 +48,50 @@ __all__ = [
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """The shards of a dataset, and the plan that they were written by."""
+    """How a dataset was made, and what is in its shards.
 
-    plan: Plan
-    records: list[ShardRecord]
-    """A record for every planned shard in order, including those that got no episode."""
-    format_version: int
+    Attributes:
+        recipe: The fitted recipe.
+        compression: The name of the codec.
+        quality: The quality of a lossy codec. An exact one has none.
+        extras: The extras that every episode has.
+        shard_size: The bytes that the first conversion was given for a shard, if any.
+        records: A record for every shard in order, including those that got no episode.
+        unreadable: The recordings that were skipped before any video was decoded.
+        excluded: The recordings that a filter left out, of this dataset or of one before it.
+        appends: The appends so far, the oldest first.
+        format_version: The version of the file that it was read from.
+    """
+
+    recipe: Recipe
+    compression: str
+    quality: int | None
+    extras: Extras
+    shard_size: int | None
+    records: list[ShardRecord] = field(default_factory=list)
+    unreadable: list[Skipped] = field(default_factory=list)
+    excluded: list[Skipped] = field(default_factory=list)
+    appends: list[Append] = field(default_factory=list)
+    format_version: int = field(default=NEWEST_FORMAT, compare=False)
 
     @classmethod
-    def new(cls, plan: Plan, records: list[ShardRecord]) -> Self:
-        """A manifest in its plan's version, so that a repaired format 1 dataset stays one."""
-        return cls(plan=plan, records=records, format_version=plan.format_version)
-
-    @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Self:
         """Read a dataset's manifest, or raise a `DatasetError` that says what the folder is."""
         _check_finished(folder)
         path = folder / MANIFEST
-        return read_as(path, lambda version, table: _READERS[version](table, version, path))
+        manifest = read_as(path, cls._from_table)
+        if manifest.compression not in CODEC_NAMES:
+            raise NewerFormatError(
+                f"{path} has the compression {manifest.compression!r}, which this demoprep does "
+                "not know; upgrade to a newer demoprep"
+            )
+        return manifest
 
     @property
-    def recipe(self) -> Recipe:
-        return self.plan.recipe
+    def codec(self) -> "Codec":
+        return load_codec(self.compression, self.quality)
 
     @cached_property
     def shards(self) -> list[ShardRecord]:
@@ -72,78 +110,108 @@ class Manifest:
 
     @property
     def skipped(self) -> list[Skipped]:
-        """The trajectories that the survey could not read, then those that failed later."""
-        skipped = list(self.plan.skipped)
-        for record in self.records:
-            skipped.extend(record.skipped)
-        if not self.plan.appends:
+        """The recordings that could not be loaded, then those whose videos failed."""
+        skipped = self.unreadable + [one for record in self.records for one in record.skipped]
+        if not self.appends:
             return skipped
         # An append tries a recording again once it has changed, and may then have added it.
         episode_names = {episode.name for episode in self.episodes}
         latest = {one.name: one for one in skipped if one.name not in episode_names}
         return list(latest.values())
 
-    def after_appends(self, count: int) -> "Manifest":
+    def after_appends(self, count: int) -> Self:
         """Return the dataset with the shards and the recipe that it had after its first appends."""
-        plan = self.plan.after_appends(count)
-        if plan is self.plan:
+        later_appends = self.appends[count:]
+        if not later_appends:
             return self
-        return Manifest.new(plan, self.records[: len(plan.shards)])
+        recipe = self.recipe
+        for append in reversed(later_appends):
+            recipe = append.recipe_before(recipe)
+        first_later_shard = later_appends[0].first_shard
+        records = [one for one in self.records if shard_number(one.file) < first_later_shard]
+        return replace(self, recipe=recipe, records=records, appends=self.appends[:count])
+
+    def recipe_of(self, shard: ShardRecord) -> Recipe:
+        """Return the recipe as it was when the shard was first written."""
+        number = shard_number(shard.file)
+        earlier_appends = [append for append in self.appends if append.first_shard <= number]
+        return self.after_appends(len(earlier_appends)).recipe
 
     def write(self, folder: Path) -> None:
-        # The recipe and the episodes stand at the top level, where users look for them. A shard
-        # then says only how many of the episodes are its own.
-        plan = self.plan.to_table()
-        recipe = plan.pop("recipe")
+        """Replace the folder's manifest, in one rename."""
+        # The episodes stand at the top level, where users look for them. A shard then says only
+        # how many of the episodes are its own.
         shards = [shard.to_table() | {"episodes": len(shard.episodes)} for shard in self.shards]
         table = {
-            "recipe": recipe,
+            "recipe": to_table(self.recipe),
             "fingerprint": self.recipe.fingerprint,
             "episodes": [episode.to_table() for episode in self.episodes],
             "skipped": skipped_to_tables(self.skipped),
             "shards": shards,
             "empty_shards": [record.to_table() for record in self.records if not record.episodes],
-            "plan": plan,
+            "plan": self._plan_table(),
         }
-        write_table(folder / MANIFEST, table, self.format_version)
+        write_table(folder / MANIFEST, table, scratch=folder / WORK)
+
+    def _plan_table(self) -> Table:
+        table: Table = {
+            "compression": self.compression,
+            "extras": {name: extra.to_table() for name, extra in self.extras.items()},
+            "shard_size": self.shard_size,
+            "skipped": skipped_to_tables(self.unreadable),
+            "excluded": skipped_to_tables(self.excluded),
+        }
+        if self.quality is not None:
+            table["quality"] = self.quality
+        if self.appends:
+            table["appends"] = [append.to_table() for append in self.appends]
+        return table
+
+    @classmethod
+    def _from_table(cls, version: int, table: Table) -> Self:
+        table = upgraded(table, version)
+        plan = dict(table["plan"])
+        manifest = cls(
+            recipe=Recipe(**table["recipe"]),
+            compression=plan.pop("compression"),
+            quality=plan.pop("quality", None),
+            extras={name: Extra.from_table(extra) for name, extra in plan.pop("extras").items()},
+            shard_size=plan.pop("shard_size"),
+            records=_shard_records(table),
+            unreadable=skipped_from_tables(plan.pop("skipped")),
+            excluded=skipped_from_tables(plan.pop("excluded")),
+            appends=[Append.from_table(append) for append in plan.pop("appends", [])],
+            format_version=version,
+        )
+        refuse_unknown_keys(plan)
+        return manifest
 
 
-def _read_first_layout(table: Table, version: int, path: Path) -> Manifest:
-    """The reverse of `Manifest.write`."""
+def _shard_records(table: Table) -> list[ShardRecord]:
+    """Give each shard its episodes back, and put the empty shards in their places."""
     records = [ShardRecord.from_table(shard) for shard in table["empty_shards"]]
     start = 0
     for shard in table["shards"]:
         stop = start + shard["episodes"]
-        episodes = table["episodes"][start:stop]
-        records.append(ShardRecord.from_table(shard | {"episodes": episodes}))
+        records.append(ShardRecord.from_table(shard | {"episodes": table["episodes"][start:stop]}))
         start = stop
-    # The length comes first, so that shard-100000 follows shard-99999.
-    records.sort(key=lambda record: (len(record.file), record.file))
-    plan = Plan.from_table(table["plan"] | {"recipe": table["recipe"]}, path)
-    return Manifest(plan=plan, records=records, format_version=version)
-
-
-# The function that reads each format version, up to `json_file.NEWEST_FORMAT`. None is ever
-# removed. Version 2 only adds keys that may be absent, so one function reads both.
-_READERS: dict[int, Callable[[Table, int, Path], Manifest]] = {
-    1: _read_first_layout,
-    2: _read_first_layout,
-}
+    return sorted(records, key=lambda record: shard_number(record.file))
 
 
 def is_ours(folder: Path) -> bool:
     """Whether demoprep wrote here. The dataset may be finished, unfinished or damaged."""
     if not folder.is_dir():
         return False
-    if has_mark(folder / MANIFEST) or has_mark(folder / UNFINISHED):
+    if has_mark(folder / MANIFEST) or (folder / WORK).is_dir():
         return True
     return any(shard_label(path) for path in folder.glob("shard-*.h5"))
 
 
 @dataclass(frozen=True)
 class ShardLabel:
-    """What a shard says about itself, by which it is recognised when its manifest is lost."""
+    """What a shard says about itself, by which it is recognised when no manifest names it."""
 
+    id: str
     fingerprint: str
     episode_names: set[str]
 
@@ -155,10 +223,11 @@ def shard_label(path: Path) -> ShardLabel | None:
     try:
         with h5py.File(path, "r", locking=False) as hdf:
             return ShardLabel(
+                id=hdf["id"][:].tobytes().hex(),
                 fingerprint=hdf.attrs["fingerprint"],
                 episode_names={name.decode() for name in hdf["episodes/name"][:]},
             )
-    except (OSError, KeyError, RuntimeError):
+    except (OSError, KeyError, RuntimeError, ValueError):
         return None
 
 

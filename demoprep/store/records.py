@@ -1,4 +1,4 @@
-"""What the manifest and the journal say about an episode, a shard and a skipped trajectory.
+"""What the manifest says about an episode, a shard and a skipped trajectory.
 
 The JSON keys and their order are part of the file format, so they are written out here. A field
 can be renamed without changing what is stored.
@@ -16,19 +16,22 @@ class Skipped:
 
     name: str
     reason: str
+    mark: str = field(default="", compare=False, repr=False)
+    """For one that a filter left out, a digest that tells it from another of its name."""
+    unchecked: bool = field(default=False, compare=False, repr=False)
+    """Whether `--accept-unchecked` would take it."""
 
 
 def skipped_to_tables(trajectories: list[Skipped]) -> list[Table]:
-    return [{"name": skipped.name, "reason": skipped.reason} for skipped in trajectories]
+    tables = []
+    for skipped in trajectories:
+        table = {"name": skipped.name, "reason": skipped.reason}
+        tables.append(table | _those_set(mark=skipped.mark, unchecked=skipped.unchecked))
+    return tables
 
 
 def skipped_from_tables(tables: list[Table]) -> list[Skipped]:
-    trajectories = []
-    for table in tables:
-        unread = dict(table)
-        trajectories.append(Skipped(name=unread.pop("name"), reason=unread.pop("reason")))
-        refuse_unknown_keys(unread)
-    return trajectories
+    return [Skipped(**table) for table in tables]
 
 
 @dataclass(frozen=True)
@@ -203,5 +206,5 @@ class ShardRecord:
 
 
 def _those_set(**values: object) -> Table:
-    """Leave out the keys of format 2 that say nothing, so that format 1 records stay the same."""
+    """Leave out the keys that say nothing."""
     return {key: value for key, value in values.items() if value}

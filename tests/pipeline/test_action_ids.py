@@ -1,4 +1,4 @@
-"""A conversion keeps the ids that it starts from, or says how many of them change."""
+"""A conversion keeps the ids that it starts from, unless the user asks for others."""
 
 import re
 
@@ -7,7 +7,7 @@ import pytest
 from helpers import SAMPLE_DATA, cli, flip_bit, hashes
 
 import demoprep
-from demoprep import DatasetError, Recipe, Trajectory, UsageError
+from demoprep import Recipe, Trajectory, UsageError
 from demoprep.interop.gymnasium import RecipeEnv, SyntheticTreechop
 
 WITHOUT_A = {"exclude": ["a"]}
@@ -61,12 +61,29 @@ def arguments(way, base, tmp_path):
 WAYS = ["source", "overwrite", "replace", "file", "first release's file"]
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_changed_ids_are_counted_once(way, base, tmp_path, out, caplog):
-    dataset = demoprep.convert(out=out, **arguments(way, base, tmp_path))
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "overwrite"])
+def test_a_filter_keeps_the_ids_unless_a_refit_is_asked_for(way, base, tmp_path, out, caplog):
+    given = arguments(way, base, tmp_path)
+    assert demoprep.convert(out=out, **given).action_names == base.action_names
+    anew = demoprep.convert(out=tmp_path / "anew", refit=True, **given)
+    assert list(anew.action_names) == ["forward", "attack", "jump"]
+    assert not caplog.messages
+
+
+def test_an_overwrite_from_recordings_counts_the_ids_that_change(base, tmp_path, out, caplog):
+    dataset = demoprep.convert(out=out, **arguments("overwrite", base, tmp_path))
     assert list(dataset.action_names) == ["forward", "attack", "jump"]
     (message,) = caplog.messages
-    assert re.search("2 of 3 action ids.*id 0 from 'attack' to 'forward'.*--keep-ids", message)
+    assert re.search("2 of 3 action ids.*id 0 from 'attack' to 'forward'", message)
+
+
+def test_a_file_that_has_lost_its_settings_needs_a_refit(tmp_path, out):
+    first = demoprep.convert([A, B], tmp_path / "first", Recipe(frame_skip=3))
+    file = edited_file(first, tmp_path, with_note=False)
+    file.write_text(file.read_text().replace("frame_skip = 3", "frame_skip = 2"))
+    with pytest.raises(UsageError, match="no longer tells.*--refit"):
+        demoprep.convert([A, B], out, file)
+    assert demoprep.convert([A, B], out, file, refit=True).recipe.frame_skip == 2
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -84,12 +101,11 @@ def test_kept_ids_label_the_rows_and_resume(way, base, tmp_path, out, caplog):
     assert not caplog.messages
 
 
-def test_the_command_warns_and_keeps_and_the_wrapper_plays_the_kept_ids(tmp_path, out):
+def test_the_command_keeps_the_ids_and_the_wrapper_plays_the_kept_ids(tmp_path, out):
     first = demoprep.convert(SAMPLE_DATA, tmp_path / "first", Recipe(macros={"discover": 2}))
-    command = ["convert", SAMPLE_DATA, tmp_path / "anew", "--recipe", first.path, "--top", 2]
+    command = ["convert", SAMPLE_DATA, tmp_path / "anew", "--recipe", first.path, "--frame-skip", 2]
     assert cli(*command).err.count(f"of {len(first.action_names)} action ids") == 1
-    assert "action ids" not in cli(*command).err
-    result = cli("convert", first.path, out, "--top", 2, "--cut-ticks", 50, "--keep-ids", "-q")
+    result = cli("convert", first.path, out, "--top", 2, "--cut-ticks", 50, "-q")
     assert (result.status, result.err) == (0, "")
     env = RecipeEnv(SyntheticTreechop(), out)
     assert list(env.action_names) == list(first.action_names)
@@ -104,14 +120,17 @@ def test_merging_and_adding_keep_the_fit_unasked(base, tmp_path, caplog):
     assert not caplog.messages
 
 
-def test_different_fits_are_fitted_anew_unless_one_is_chosen(base, tmp_path, out, caplog):
+def test_different_fits_merge_only_with_a_refit_or_a_chosen_one(base, tmp_path, out, caplog):
     both = [base.path, demoprep.convert(C, tmp_path / "other").path]
-    with pytest.raises(UsageError, match="different fits.*--recipe"):
-        demoprep.convert(both, out, keep_ids=True)
-    assert demoprep.convert(both, out, base.path, keep_ids=True).action_names == base.action_names
+    for keep_ids in (False, True):
+        with pytest.raises(UsageError, match="different fits.*--recipe.*--refit"):
+            demoprep.convert(both, out, keep_ids=keep_ids)
+    assert not out.exists()
+    chosen = demoprep.convert(both, out, base.path)
+    assert names_of_rows(chosen) == names_of_rows(base) + ["jump"] * 50
+    assert chosen.action_names == base.action_names
+    assert demoprep.convert(both, tmp_path / "anew", refit=True).action_names[0] == "jump"
     assert not caplog.messages
-    assert demoprep.convert(both, tmp_path / "anew").action_names[0] == "jump"
-    assert "3 of 3 action ids" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -131,15 +150,14 @@ def test_there_must_be_ids_to_keep(out):
     assert not out.exists()
 
 
-def test_centres_that_move_keep_only_their_names(tmp_path, out, caplog):
+def test_a_filter_moves_no_centre(tmp_path, out):
     runs = [
         Trajectory(name, {"vector": np.full((ticks, 2), value)}, np.zeros(ticks))
         for name, ticks, value in (("a", 5, 1.0), ("b", 5, 2.0), ("c", 20, 50.0))
     ]
     first = demoprep.convert(runs, tmp_path / "first", Recipe(actions={"count": 2}))
     second = demoprep.convert(first.path, out, Recipe(episodes=WITHOUT_A))
-    assert second.action_names == first.action_names
-    assert re.search("1 of 2 action ids.*other values", caplog.text)
+    assert second.recipe.fitted.actions == first.recipe.fitted.actions
 
 
 def test_macro_ids_that_shift_are_counted_and_added_ones_are_not(base, tmp_path, out, caplog):
@@ -154,45 +172,86 @@ def test_macro_ids_that_shift_are_counted_and_added_ones_are_not(base, tmp_path,
         demoprep.convert([A, B], out, tmp_path / "shifted.toml", keep_ids=True)
     demoprep.convert([A, B], out, tmp_path / "shifted.toml")
     assert re.search("1 of 4 action ids.*'chop' to 'hop'", caplog.text)
-    with pytest.raises(DatasetError, match="other action ids"):
-        demoprep.convert([A, B], out, tmp_path / "shifted.toml", keep_ids=True)
 
 
-def test_discovered_macros_change_with_the_episodes(tmp_path, out, caplog):
+def test_a_filter_keeps_the_discovered_macros(tmp_path, out):
     runs = [
         Trajectory("a", [0, 1] * 20, np.zeros(40)),
         Trajectory("b", [2, 1] * 5, np.zeros(10)),
     ]
     settings = Recipe(macros={"discover": 1, "max_length": 2})
     first = demoprep.convert(runs, tmp_path / "first", settings)
-    kept = demoprep.convert(first.path, out, Recipe(episodes=WITHOUT_A), keep_ids=True)
+    kept = demoprep.convert(first.path, out, Recipe(episodes=WITHOUT_A))
     assert kept.macros == first.macros == {"0>1": (0, 1)}
-    demoprep.convert(first.path, tmp_path / "anew", Recipe(episodes=WITHOUT_A))
-    assert "1 of 4 action ids" in caplog.text
+    anew = demoprep.convert(first.path, tmp_path / "anew", Recipe(episodes=WITHOUT_A), refit=True)
+    assert anew.macros == {"2>1": (2, 1)}
 
 
-def test_enum_codes_that_change_are_counted(tmp_path, out, caplog):
+def test_enum_codes_are_kept_like_ids(tmp_path, out):
     runs = [
         Trajectory(name, [0], [0], observations={"biome": [biome, biome]})
         for name, biome in (("a", "desert"), ("b", "forest"))
     ]
     first = demoprep.convert(runs, tmp_path / "first")
-    demoprep.convert(first.path, out, Recipe(episodes=WITHOUT_A))
-    assert "1 of 3 codes of biome" in caplog.text
+    assert demoprep.convert(first.path, out, Recipe(episodes=WITHOUT_A)).enums == first.enums
+    apart = [demoprep.convert(run, tmp_path / run.name).path for run in runs]
+    with pytest.raises(UsageError, match="1 of 2 codes of biome.*--refit"):
+        demoprep.convert(apart, tmp_path / "merged")
 
 
-def test_actions_that_the_fit_never_saw_are_named(tmp_path, out, caplog):
-    def crafting(name, items, **buttons):
-        return Trajectory(name, {"attack": [1, 0, 0], "craft": items, **buttons}, [0, 0, 0])
+def doing(name, **given):
+    """Three ticks that attack, walk and stand, and also do what is given."""
+    actions = {"attack": [1, 0, 0], "forward": [0, 1, 0], "jump": [0] * 3}
+    actions |= {"craft": ["none"] * 3, "camera": np.zeros((3, 2))}
+    return Trajectory(name, actions | given, [0, 0, 0])
 
-    first = demoprep.convert(crafting("a", ["none", "planks", "none"], jump=[0] * 3), out)
-    new = crafting("b", ["planks", "stick", "stick"], jump=[1, 0, 0], use=[1, 1, 1], drop=[0] * 3)
-    added = demoprep.convert([first.path, new], tmp_path / "added")
-    assert added.action_names == first.action_names
-    assert "never seen use (3 steps), craft:stick (2 steps), jump (1 step)." in caplog.text
-    (tmp_path / "anew.toml").write_text('fitted = "none"')
-    anew = demoprep.convert([first.path, new], tmp_path / "anew", tmp_path / "anew.toml")
-    assert "craft:stick" in anew.action_names
+
+@pytest.mark.parametrize("count", [None, 2], ids=["a table with room", "a full table"])
+@pytest.mark.parametrize("way", ["append", "merge", "recipe"])
+@pytest.mark.parametrize(
+    ("unseen", "named"),
+    [
+        ({"jump": [1, 1, 0]}, r"jump \(2 steps\)"),
+        ({"craft": ["none", "none", "stick"]}, r"craft:stick \(1 step\)"),
+        ({"camera": [[0, -9], [0, 9], [0, 0]]}, r"turn_left \(1 step\)"),
+    ],
+)
+def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way, unseen, named):
+    turning = doing("a", camera=[[0, 0], [0, 0], [0, 9]])
+    first = demoprep.convert(turning, tmp_path / "first", Recipe(actions={"count": count}))
+    first.recipe.save(tmp_path / "first.toml")
+    before = hashes(first.path)
+
+    def add(run, **options):
+        if way == "append":
+            return demoprep.convert(run, first.path, append=True)
+        if way == "merge":
+            return demoprep.convert([first.path, run], out, overwrite=True, **options)
+        return demoprep.convert(run, out, tmp_path / "first.toml", overwrite=True, **options)
+
+    with pytest.raises(UsageError, match=f"never seen {named}, in b;.*--refit"):
+        add(doing("b", **unseen))
+    assert hashes(first.path) == before
+    assert not out.exists()
+    assert add(turning.replace(name="c")).action_names == first.action_names
+    if way != "append":
+        assert add(doing("b", **unseen), refit=True).episodes[-1].name == "b"
+
+
+@pytest.mark.parametrize("options", [{"append": True}, {"refit": True}, {}])
+def test_ids_with_other_names_are_other_ids(tmp_path, out, options):
+    def named(name, names):
+        recipe = Recipe(actions={"kind": "ids", "names": names})
+        return demoprep.convert(Trajectory(name, [0, 1], [0, 0]), tmp_path / name, recipe).path
+
+    first = named("first", ["left", "fire"])
+    other = named("other", ["fire", "left"])
+    for sources in ([other], [first, other]):
+        target, recipe = (first, None) if "append" in options else (out, first)
+        with pytest.raises(UsageError, match="id 0 is '.*' in one .* and '.*' in another"):
+            demoprep.convert(sources, target, recipe, **options)
+    renamed = demoprep.convert(first, out, Recipe(actions={"names": ["west", "shoot"]}))
+    assert names_of_rows(renamed) == ["west", "shoot"]
 
 
 def test_data_that_the_fit_cannot_label(base, tmp_path, out):
@@ -205,31 +264,12 @@ def test_data_that_the_fit_cannot_label(base, tmp_path, out):
     assert demoprep.convert(sources, out)[:].action.tolist() == [0, 1, 3]
 
 
-@pytest.mark.parametrize("lost", ["shard-00000.h5", "manifest.json"])
-def test_a_merge_by_the_first_release_is_repaired_with_its_own_ids(base, tmp_path, out, lost):
-    both = [base.path, demoprep.convert(C, tmp_path / "other", base.recipe).path]
-    # That release dropped the fit in every merge.
-    demoprep.convert(both, out, Recipe(fitted=None)).close()
-    before = hashes(out)
-    with pytest.raises(DatasetError, match="another recipe"):
-        demoprep.convert(both, out, keep_ids=True)
-    (out / lost).unlink()
-    assert demoprep.convert(both, out).action_names[0] == "jump"
-    assert hashes(out)["shard-00000.h5"] == before["shard-00000.h5"]
 
 
-def test_shards_with_the_first_releases_integers_get_their_lost_manifest_back(out):
-    def counting(dtype):
-        return Trajectory("a", [0], [0], observations={"count": np.array([1, 2], dtype)})
-
-    recipe = demoprep.convert(counting(np.int64), out).recipe
-    (out / "manifest.json").unlink()
-    assert demoprep.convert(counting(np.uint8), out).recipe == recipe
 
 
-def test_ids_that_cannot_be_kept_get_the_cause_instead_of_advice(tmp_path, out, caplog):
+def test_a_higher_id_may_not_take_that_of_a_macro(tmp_path, out):
     recipe = Recipe(macros={"define": {"pair": [0, 1]}})
     base = demoprep.convert(Trajectory("a", [0, 1], [0, 0]), tmp_path / "base", recipe)
-    demoprep.convert([base.path, Trajectory("b", [0, 2], [0, 0])], out)
-    assert "they cannot be kept, for b has the action id 2" in caplog.text
-    assert "--keep-ids" not in caplog.text
+    with pytest.raises(UsageError, match="cannot be kept, because b has the action id 2"):
+        demoprep.convert([base.path, Trajectory("b", [0, 2], [0, 0])], out)

@@ -13,7 +13,6 @@ from helpers import (
     flip_bit,
     hashes,
     id_episodes,
-    in_format_1,
     numbered,
     pack,
     play,
@@ -59,7 +58,7 @@ def no_decoding(monkeypatch):
 @pytest.fixture
 def settled(monkeypatch):
     """Trust the stamps of files that were written a moment ago."""
-    monkeypatch.setattr("demoprep.pipeline.append.stamps._SETTLING_NANOSECONDS", 0)
+    monkeypatch.setattr("demoprep.pipeline.stamps._SETTLING_NANOSECONDS", 0)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
@@ -86,11 +85,13 @@ def test_old_rows_stay_and_new_ones_follow(source, tmp_path, out, compression, o
 
 
 def test_the_summary(out, tmp_path):
-    quiet = {"action$jump": np.zeros(40, np.int64)}
-    write_minerl(tmp_path / "src/a", 40, 0, arrays=quiet)
+    still = {f"action${name}": np.zeros_like(values) for name, values in play(40).items()}
+    ticks = np.arange(40)
+    apart = {"action$jump": (ticks < 10) * 1, "action$attack": (ticks >= 30) * 1}
+    write_minerl(tmp_path / "src/a", 40, 0, arrays=still | apart)
     assert cli("convert", tmp_path / "src", out, "--append").out.startswith("Wrote")
-    jumps = (np.arange(40) < 10).astype(np.int64)
-    write_minerl(tmp_path / "src/b", 40, 0, arrays={"action$jump": jumps})
+    together = dict.fromkeys(apart, (ticks < 10) * 1)
+    write_minerl(tmp_path / "src/b", 40, 0, arrays=still | together)
 
     before = every_file(out)
     forecast = cli("convert", tmp_path / "src", out, "--append", "--dry-run").out
@@ -100,7 +101,6 @@ def test_the_summary(out, tmp_path):
     assert summary.startswith("Added 1 episode")
     for text in (forecast, summary):
         assert "1 episode, 40 steps; 30 of the new steps (75.0%) matched exactly" in text
-        assert "never seen    jump (10 steps)" in text
 
 
 @pytest.mark.parametrize("place", ["same", "moved", "archive", "renamed", "dataset"])
@@ -118,7 +118,7 @@ def test_with_nothing_new_nothing_happens(source, tmp_path, out, no_decoding, pl
     no_decoding()
     result = cli("convert", source, out, "--append")
     assert result.out.startswith(f"There is nothing new to add to {out}; nothing was written")
-    assert ("a-copy (as v3_run-1)" in result.err) == (place == "renamed")
+    assert ("a-copy (as v3_run-1)" in result.out) == (place == "renamed")
     assert every_file(out) == before
 
 
@@ -195,7 +195,8 @@ def test_an_error_in_a_generator_leaves_the_dataset(out):
     [
         (["--frame-skip", "1"], "frame_skip = 2, not 1"),
         (["--gray"], "images.gray = False, not True"),
-        (["--top", "2"], "episodes.top = none, not 2"),
+        (["--cut-ticks", "2"], "episodes.cut_ticks = none, not 2"),
+        (["--refit"], "action ids that --refit would change"),
         (["--compression", "none"], "the compression h264, not none"),
         (["--quality", "9"], "the quality 30, not 9"),
         (["--overwrite"], "--overwrite replaces it"),
@@ -269,13 +270,14 @@ def test_a_mended_trajectory_is_tried_again(tmp_path, out):
     assert names(append([good, late], out)) == ["good", "late"]
 
 
-def test_filters_apply_and_top_counts_the_old_episodes(out):
+def test_filters_that_are_repeated_apply_and_top_counts_the_old_episodes(out):
     returns = [5, 3, 1, 3, 9, 4, 8]
     episodes = [numbered(n, [0, 1], [0, total]) for n, total in enumerate(returns)]
-    append(episodes[:3], out, Recipe(episodes={"top": 2, "exclude": ["run-006"]}))
-    assert names(append(episodes[3], out)) == ["run-000", "run-001"]
-    assert names(append(episodes, out)) == ["run-000", "run-001", "run-004"]
-    excluded = sorted(one.name for one in Manifest.read(out).plan.excluded)
+    filters = Recipe(episodes={"top": 2, "exclude": ["run-006"]})
+    append(episodes[:3], out, filters)
+    assert names(append(episodes[3], out, filters)) == ["run-000", "run-001"]
+    assert names(append(episodes, out, filters)) == ["run-000", "run-001", "run-004"]
+    excluded = sorted(one.name for one in Manifest.read(out).excluded)
     assert excluded == ["run-002", "run-003", "run-005", "run-006"]
     before = every_file(out)
     append(episodes, out)
@@ -420,7 +422,7 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
         np.full((7, *schema.frame), 9, np.uint8),
     )
     grown = append(new, out)
-    assert Manifest.read(out).format_version == 2
+    assert Manifest.read(out).format_version == 3
     assert old_shards.items() < stamps(out).items()
     assert_same(grown[: len(old)], old[:])
     assert (grown[len(old) :].obs["pov"][:, -1] == 9).all()
@@ -429,12 +431,3 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
     assert_same_dataset(demoprep.convert(out, tmp_path / "reshaped"), grown)
 
 
-def test_a_format_1_shard_of_a_grown_dataset_is_repaired(source, out):
-    with in_format_1():
-        demoprep.convert(source, out).close()
-    write_minerl(source / TASK / "v3_run-3", 9, 3)
-    append(source, out).close()
-    before = hashes(out)
-    flip_bit(out / "shard-00001.h5", 9000)
-    append(source, out)
-    assert hashes(out) == before

@@ -13,6 +13,13 @@ from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 
 import pytest
+from crashes import (
+    Crash,
+    finished_shards,
+    staged_shards,
+    stopped_copies,
+    stopping_before_the_manifest,
+)
 from helpers import (
     COMMAND,
     assert_same,
@@ -34,24 +41,8 @@ from demoprep.pipeline.lock import claimed
 EPISODES = id_episodes([9, 6, 7, 8, 5])
 
 
-class Crash(BaseException):
-    pass
 
 
-def fail_at(monkeypatch, step, error):
-    """From this call on, nothing is made, flushed, renamed or removed any more."""
-    calls = itertools.count()
-
-    def fragile(function):
-        def call(*args, **kwargs):
-            if next(calls) >= step:
-                raise error
-            return function(*args, **kwargs)
-
-        return call
-
-    for name in "fsync", "replace", "unlink", "mkdir", "rmdir":
-        monkeypatch.setattr(os, name, fragile(getattr(os, name)))
 
 
 def append(sources, out, **options):
@@ -59,47 +50,33 @@ def append(sources, out, **options):
 
 
 def visible_hashes(folder):
-    assert not (folder / ".demoprep.append").exists()
+    assert not (folder / ".demoprep.work").exists()
     return {name: value for name, value in hashes(folder).items() if not name.startswith(".")}
 
 
-def interrupted_copies(start, sources, monkeypatch, error):
-    """Yield a copy of the folder for each file operation at which an append can be stopped."""
-    monkeypatch.setattr("demoprep.pipeline.lock._try_lock", lambda descriptor: True)
-    for step in itertools.count():
-        out = shutil.copytree(start, start.with_name(f"out{step}"))
-        with monkeypatch.context() as patch:
-            fail_at(patch, step, error)
-            try:
-                append(sources, out).close()
-                break
-            except (Crash, DatasetError):
-                pass
-        yield out
-    assert step > 15
 
 
 @pytest.mark.parametrize(
     ("error", "afterwards"),
     [
-        (Crash(), EPISODES[:3]),
-        (Crash(), EPISODES[:0:-1]),
-        (Crash(), EPISODES[4:]),
+        (Crash, EPISODES[:3]),
+        (Crash, EPISODES[:0:-1]),
+        (Crash, EPISODES[4:]),
         (OSError(errno.ENOSPC, "No space left on device"), EPISODES[:3]),
     ],
     ids=["the same", "more", "others", "a full disk"],
 )
-def test_a_stop_at_every_file_operation(tmp_path, monkeypatch, error, afterwards):
+def test_a_stop_at_every_file_operation(tmp_path, error, afterwards):
     start = append(EPISODES[:1], tmp_path / "start").path
     whole = append(EPISODES[:3], shutil.copytree(start, tmp_path / "whole"))
     whole_hashes = visible_hashes(whole.path)
-    for out in interrupted_copies(start, EPISODES[:3], monkeypatch, error):
+    for out in stopped_copies(start, lambda out: append(EPISODES[:3], out), error):
         with demoprep.open(out) as stopped:
             stopped_names = [episode.name for episode in stopped.episodes]
             assert len(stopped_names) in (1, 3)
             assert_same(stopped[:], whole[: len(stopped)])
         assert cli("verify", out).status == 0
-        finished = stamps(out)
+        finished = staged_shards(out)
 
         grown = append(afterwards, out)
         by_name = {episode.name: episode for episode in EPISODES}
@@ -109,45 +86,41 @@ def test_a_stop_at_every_file_operation(tmp_path, monkeypatch, error, afterwards
         assert grown[:].action.tolist() == list(itertools.chain(*actions))
         assert len(visible_hashes(out)) == len(expected_names) + 1
         if EPISODES[1].name in expected_names:
-            assert finished.items() <= stamps(out).items()
+            assert finished <= finished_shards(out)
         if len(afterwards) == 3:
             assert visible_hashes(out) == whole_hashes
 
 
-def test_a_first_run_that_was_stopped_anywhere_takes_more_sources(tmp_path, monkeypatch):
+def test_a_first_run_that_was_stopped_anywhere_takes_more_sources(tmp_path):
     (tmp_path / "start").mkdir()
     expected = demoprep.convert(EPISODES[:3], tmp_path / "whole")
-    for out in interrupted_copies(tmp_path / "start", EPISODES[:2], monkeypatch, Crash()):
-        finished = stamps(out)
+    for out in stopped_copies(tmp_path / "start", lambda out: append(EPISODES[:2], out)):
+        finished = staged_shards(out)
         assert_same_dataset(append(EPISODES[:3], out), expected)
-        assert finished.items() <= stamps(out).items()
+        assert finished <= finished_shards(out)
         assert len(visible_hashes(out)) == 4
 
 
-def stop_before_the_manifest(monkeypatch, sources, out):
-    def crash(*_):
-        raise Crash
-
-    with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr("demoprep.store.manifest.Manifest.write", crash)
-        append(sources, out)
 
 
-def test_a_finished_shard_of_a_changed_recording_is_not_kept(out, monkeypatch):
+def test_a_finished_shard_of_a_changed_recording_is_not_kept(out):
     append(EPISODES[:1], out)
-    stop_before_the_manifest(monkeypatch, EPISODES[1], out)
+    with stopping_before_the_manifest():
+        append(EPISODES[1], out)
     changed = EPISODES[1].replace(frames=EPISODES[1].frames * 0)
     assert not append(changed, out).subset([1])[:].obs["pov"].any()
 
 
-def test_other_commands_after_an_interrupted_append(tmp_path, out, monkeypatch):
+def test_other_commands_after_an_interrupted_append(out):
     first = hashes(demoprep.convert(EPISODES[:1], out).path)
-    stop_before_the_manifest(monkeypatch, EPISODES[:3], out)
-    finished = stamps(out)
+    with stopping_before_the_manifest():
+        append(EPISODES[:3], out)
+    finished = staged_shards(out)
     assert len(demoprep.convert(EPISODES[:1], out).episodes) == 1
     assert len(append(EPISODES[:1], out).episodes) == 1
     assert cli("inspect", out).status == 0
-    assert stamps(out) == finished
+    assert len(finished) == 2
+    assert staged_shards(out) == finished
     demoprep.convert(EPISODES[:1], out, overwrite=True)
     assert hashes(out) == first
 
@@ -162,12 +135,12 @@ def test_a_real_kill(tmp_path, out):
 
     command = [*COMMAND, "convert", tmp_path / "src", out, "--append", "--jobs", "1", "-q"]
     with subprocess.Popen(command) as process:
-        wait_for((out / "shard-00002.h5").exists)
+        wait_for(lambda: len(list(out.glob(".demoprep.work/*.json"))) >= 2)
         process.kill()
     assert_same_dataset(out, old)
-    finished = stamps(out)
+    finished = staged_shards(out)
     assert "finished shard" in cli("convert", tmp_path / "src", out, "--append").out
-    assert finished.items() <= stamps(out).items()
+    assert finished <= finished_shards(out)
     assert visible_hashes(out) == visible_hashes(unbroken)
 
 
@@ -267,3 +240,14 @@ def test_a_reader_keeps_its_rows_in_a_process_that_starts_later(out):
         resumed = pickle.loads(pickle.dumps(twin)).batches(4, shuffle="transitions")
         resumed.load_state_dict(state)
         assert len(list(resumed)) == 3
+
+
+def test_an_append_after_a_restored_manifest_replaces_no_shard(out):
+    append(EPISODES[0], out).close()
+    older = (out / "manifest.json").read_bytes()
+    second = append(EPISODES[1], out)
+    newer = (out / "manifest.json").read_bytes()
+    (out / "manifest.json").write_bytes(older)
+    assert [episode.name for episode in append(EPISODES[2], out).episodes] == ["run-000", "run-002"]
+    (out / "manifest.json").write_bytes(newer)
+    assert_same_dataset(out, second)

@@ -5,10 +5,10 @@ import shutil
 
 import h5py
 import pytest
-from helpers import assert_same, cli, hashes, inspect, read_paint, stamps, write_minerl
+from crashes import stopping_before_the_manifest
+from helpers import assert_same, cli, hashes, inspect, read_paint, write_minerl
 
 import demoprep
-from demoprep.pipeline.output import Output
 from demoprep.store.codecs.h264 import encoder
 
 H264 = ("--compression", "h264")
@@ -46,12 +46,12 @@ def test_every_summary_says_that_it_is_lossy(source, out, tmp_path):
     assert said in cli("inspect", out).out
     assert cli("inspect", out, "--html", tmp_path / "page.html").status == 0
     assert said in (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert storage(out) == ("h264", 23, True, 2)
+    assert storage(out) == ("h264", 23, True, 3)
 
 
 def test_an_exact_dataset_has_none_of_the_new_keys(source, out):
     assert "lossy" not in convert(source, out, "--compression", "gzip").out
-    assert storage(out) == ("gzip", None, False, 2)
+    assert storage(out) == ("gzip", None, False, 3)
     manifest = json.loads((out / "manifest.json").read_text())
     assert "quality" not in manifest["plan"]
     assert "lossy" not in manifest["episodes"][0]
@@ -111,31 +111,36 @@ def test_a_video_that_fails_late_leaves_no_bytes(source, video, out):
     assert_same(read_paint(rows.obs["pov"][:, -1])[1], rows.step)
 
 
-def test_an_interrupted_conversion_resumes(source, video, out, monkeypatch):
-    commit = Output.commit
-
-    def commit_and_stop(self, record, temporary):
-        commit(self, record, temporary)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Output, "commit", commit_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            demoprep.convert(source, out, compression="h264", quality=25)
-    assert "keeping 1 finished shard" in convert(source, out, *H264, "--quality", 25).out
+def test_an_interrupted_conversion_resumes(source, video, out):
+    with stopping_before_the_manifest():
+        demoprep.convert(source, out, compression="h264", quality=25)
+    assert "keeping 3 finished shards" in convert(source, out, *H264, "--quality", 25).out
     assert hashes(out) == hashes(video)
 
 
-def test_a_repair_by_another_encoder_warns_and_ends_saved_positions(source, video, monkeypatch):
+def test_a_repair_by_another_encoder_keeps_saved_positions(source, video, monkeypatch):
     with demoprep.open(video) as dataset:
-        position = dataset.batches(4).state_dict()
+        batches = dataset.batches(4, shuffle="transitions")
+        next(batches)
+        position = batches.state_dict()
+        expected = [batch.index for batch in batches]
+    before = encoded_bytes(video)
     (video / "shard-00001.h5").unlink()
     monkeypatch.setattr(encoder, "_X264_PARAMETERS", (*encoder._X264_PARAMETERS, "cabac=1"))
-    result = convert(source, video, *H264, "--quality", 25)
-    assert "the repaired shard-00001.h5 differs" in result.err
+    convert(source, video, *H264, "--quality", 25)
+    assert encoded_bytes(video) != before
     assert cli("verify", video).status == 0
-    with pytest.raises(demoprep.UsageError):
-        demoprep.open(video).batches(4).load_state_dict(position)
+    resumed = demoprep.open(video).batches(4, shuffle="transitions")
+    resumed.load_state_dict(position)
+    assert [batch.index.tolist() for batch in resumed] == [index.tolist() for index in expected]
+
+
+def test_exact_frames_are_not_repaired_from_a_lossy_copy(source, out, video):
+    convert(source, out)
+    (out / "shard-00001.h5").unlink()
+    before = hashes(out)
+    assert "cannot be repaired" in cli("convert", video, out, "--append").err
+    assert hashes(out) == before
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ def test_a_repair_by_another_encoder_warns_and_ends_saved_positions(source, vide
 def test_a_reshape_copies_the_runs(video, out, monkeypatch, flags):
     monkeypatch.setattr(encoder, "open_x264", None)
     assert SECOND_LOSS not in convert(video, out, *flags).err
-    assert storage(out) == ("h264", 25, True, 2)
+    assert storage(out) == ("h264", 25, True, 3)
     assert encoded_bytes(out) == encoded_bytes(video)
     assert_same(demoprep.open(out)[:].obs["pov"][:, -1], demoprep.open(video)[:].obs["pov"][:, -1])
 
@@ -160,8 +165,11 @@ def test_a_cut_copies_the_start_of_a_run(video, out, monkeypatch):
 @pytest.mark.parametrize(
     "flags", [["--quality", 10], ["--frame-skip", 2], ["--size", 32], ["--gray"]]
 )
-def test_encoding_again_warns_once(video, out, flags):
-    assert convert(video, out, *flags).err.count(SECOND_LOSS) == 1
+def test_frames_are_encoded_again_only_if_that_is_asked_for(video, out, flags):
+    if "--quality" not in flags:
+        assert SECOND_LOSS in cli("convert", video, out, *flags).err
+        assert not out.exists()
+    convert(video, out, *flags, *H264)
     dataset = demoprep.open(out)
     rows = dataset[:]
     episode, tick = read_paint(rows.obs["pov"][:, -1])
@@ -173,9 +181,10 @@ def test_lossy_pixels_stay_marked_in_an_exact_dataset(source, video, out, tmp_pa
     result = convert(video, out, "--compression", "none")
     assert "lossy from an earlier encoding" in result.out
     assert SECOND_LOSS not in result.err
-    assert storage(out) == ("none", None, True, 2)
+    assert storage(out) == ("none", None, True, 3)
     assert_same(demoprep.open(out)[:], demoprep.open(video)[:])
-    assert SECOND_LOSS in convert(out, tmp_path / "again", *H264).err
+    convert(source / "MineRLTreechop-v0/v3_run-0", tmp_path / "growing", *H264)
+    assert SECOND_LOSS in cli("convert", out, tmp_path / "growing", "--append").err
 
     # Its shards have the size and the recordings of exact ones, and must not pass for them.
     convert(source, tmp_path / "exact")
@@ -190,21 +199,14 @@ def test_a_reshape_keeps_gzip_unless_told_otherwise(source, out, tmp_path):
     demoprep.convert(out, tmp_path / "told", compression="none")
     assert storage(tmp_path / "kept")[0] == "gzip"
     assert storage(tmp_path / "told")[0] == "none"
-
-    # The first release made a plain reshape unasked, and its command must still repair that.
-    whole = hashes(tmp_path / "told")
-    (tmp_path / "told/shard-00001.h5").unlink()
-    kept = stamps(tmp_path / "told")
-    demoprep.convert(out, tmp_path / "told")
-    assert hashes(tmp_path / "told") == whole
-    assert kept.items() <= stamps(tmp_path / "told").items()
+    assert "another compression" in cli("convert", out, tmp_path / "told").err
 
 
 @pytest.mark.parametrize(
     ("first", "second", "outcome"),
     [
-        (["--compression", "gzip"], [], ("none", None, False, 2)),
-        ([*H264, "--quality", 30], [*H264, "--quality", 30], ("h264", 30, True, 2)),
+        (["--compression", "gzip"], [], ("none", None, False, 3)),
+        ([*H264, "--quality", 30], [*H264, "--quality", 30], ("h264", 30, True, 3)),
         (H264, [], "differ in compression (h264, none); choose one with --compression"),
         (H264, [*H264, "--quality", 30], "differ in quality (23, 30); choose one with --quality"),
     ],
@@ -212,7 +214,7 @@ def test_a_reshape_keeps_gzip_unless_told_otherwise(source, out, tmp_path):
 def test_merging(source, tmp_path, out, first, second, outcome):
     convert(source / "MineRLTreechop-v0/v3_run-0", tmp_path / "first", *first)
     convert(source / "MineRLTreechop-v0/v3_run-1", tmp_path / "second", *second)
-    result = cli("convert", tmp_path / "first", tmp_path / "second", out)
+    result = cli("convert", tmp_path / "first", tmp_path / "second", out, "--refit")
     if isinstance(outcome, str):
         assert outcome in result.err
     else:
@@ -222,6 +224,6 @@ def test_merging(source, tmp_path, out, first, second, outcome):
 def test_only_the_lossy_episodes_of_a_merge_are_marked(source, tmp_path, out):
     convert(source / "MineRLTreechop-v0/v3_run-0", tmp_path / "first", *H264)
     sources = [tmp_path / "first", source / "MineRLTreechop-v0/v3_run-1"]
-    demoprep.convert(sources, out, compression="gzip")
+    demoprep.convert(sources, out, compression="gzip", refit=True)
     episodes = json.loads((out / "manifest.json").read_text())["episodes"]
     assert [episode.get("lossy") for episode in episodes] == [True, None]

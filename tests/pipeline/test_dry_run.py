@@ -11,8 +11,9 @@ from helpers import cli, flip_bit, hashes, play, vpt_line, write_vpt
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory
 from demoprep.base.sizes import parse_size
-from demoprep.pipeline.request import make_request, settings_of
+from demoprep.pipeline.request import make_request
 from demoprep.pipeline.run import dry_run
+from demoprep.pipeline.settings import Options, settings_of
 
 
 def shard_bytes(folder):
@@ -20,19 +21,8 @@ def shard_bytes(folder):
 
 
 def forecast_bytes(sources, out, recipe=None, compression="none"):
-    request = make_request(
-        sources=sources,
-        out=out,
-        settings=settings_of(recipe),
-        macro_reward=None,
-        shard_size=None,
-        compression=compression,
-        quality=None,
-        strict=False,
-        overwrite=False,
-        keep_ids=False,
-        progress=False,
-    )
+    options = Options(settings=settings_of(recipe), compression=compression)
+    request = make_request(sources, out, options)
     manifest = dry_run(request, jobs=1, executor=None).outcome.manifest
     return sum(shard.size for shard in manifest.shards)
 

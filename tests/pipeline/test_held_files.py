@@ -54,15 +54,14 @@ def test_a_repair_of_a_held_shard_changes_nothing(out, monkeypatch):
     assert hashes(demoprep.convert(EPISODES, out).path) == expected
 
 
-def test_a_shard_that_can_only_be_renamed_goes_with_the_next_run(tmp_path, out, monkeypatch):
-    recipe = Recipe(frame_stack=2)
-    expected = hashes(demoprep.convert(EPISODES, tmp_path / "fresh", recipe).path)
+def test_an_old_shard_that_cannot_be_removed_fails_nothing(tmp_path, out, monkeypatch):
+    expected = hashes(demoprep.convert(EPISODES[:2], tmp_path / "fresh").path)
     demoprep.convert(EPISODES, out)
     with monkeypatch.context() as patch:
         refuse(patch, ["unlink"], lambda path: "shard-00002.h5" in path)
-        demoprep.convert(EPISODES, out, recipe, overwrite=True)
+        demoprep.convert(EPISODES[:2], out, overwrite=True)
     assert expected.items() < hashes(out).items()
-    assert hashes(demoprep.convert(EPISODES, out, recipe).path) == expected
+    assert hashes(demoprep.convert(EPISODES[:2], out, overwrite=True).path) == expected
 
 
 @pytest.mark.parametrize("call", ["open", "unlink"])

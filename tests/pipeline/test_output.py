@@ -1,21 +1,22 @@
 """The output folder: crashes, full disks, and what an overwrite may remove."""
 
 import errno
-import itertools
 import os
 import resource
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from crashes import finished_shards, staged_shards, stopped_copies
 from helpers import (
     COMMAND,
+    assert_same_dataset,
     cli,
     flip_bit,
     hashes,
     id_episodes,
-    stamps,
     write_minerl,
 )
 
@@ -23,57 +24,36 @@ import demoprep
 from demoprep import DatasetError, Recipe
 
 
-class Crash(BaseException):
-    pass
-
-
-def crash_at(monkeypatch, step):
-    """From this call on, nothing is flushed, renamed or removed any more, as after kill -9."""
-    calls = itertools.count()
-
-    def fragile(function):
-        def call(*args, **kwargs):
-            if next(calls) >= step:
-                raise Crash
-            return function(*args, **kwargs)
-
-        return call
-
-    for name in "fsync", "replace", "unlink":
-        monkeypatch.setattr(os, name, fragile(getattr(os, name)))
-    monkeypatch.setattr("demoprep.pipeline.lock._try_lock", lambda descriptor: True)
-
-
 @pytest.mark.parametrize("before", ["nothing", "another dataset", "a damaged shard"])
-def test_a_crash_at_every_step_of_the_commit_sequence(tmp_path, monkeypatch, before):
-    episodes, overwrite = id_episodes([5, 3]), before == "another dataset"
-    expected = hashes(demoprep.convert(episodes, tmp_path / "unbroken").path)
+def test_a_crash_at_every_file_operation(tmp_path, before):
+    episodes = id_episodes([5, 3])
+    overwrite = before == "another dataset"
+    unbroken = demoprep.convert(episodes, tmp_path / "unbroken")
     start = tmp_path / "start"
     start.mkdir()
     if before != "nothing":
-        demoprep.convert(id_episodes([4, 4, 4], 1) if overwrite else episodes, start)
+        old = demoprep.convert(id_episodes([4, 4, 4], 1) if overwrite else episodes, start)
     if before == "a damaged shard":
         flip_bit(start / "shard-00001.h5", 4100)
-    for step in itertools.count():
-        out = shutil.copytree(start, tmp_path / f"out{step}")
-        with monkeypatch.context() as patch:
-            crash_at(patch, step)
-            try:
-                demoprep.convert(episodes, out, overwrite=overwrite)
-                break
-            except Crash:
-                pass
-        now = hashes(out)
-        if "manifest.json" in now:
-            assert any(whole.items() <= now.items() for whole in (expected, hashes(start)) if whole)
-        else:
-            with pytest.raises(DatasetError, match="same `demoprep convert` command again"):
+
+    def command(out):
+        return demoprep.convert(episodes, out, overwrite=overwrite)
+
+    for out in stopped_copies(start, command):
+        manifest = hashes(out).get("manifest.json")
+        is_committed = manifest == hashes(unbroken.path)["manifest.json"]
+        if manifest is None:
+            assert before == "nothing"
+            with pytest.raises(DatasetError, match="`demoprep convert`"):
                 demoprep.open(out)
-        finished = {k: v for k, v in stamps(out).items() if now[k] == expected.get(k)}
-        demoprep.convert(episodes, out, overwrite=overwrite)
-        assert hashes(out) == expected
-        assert finished.items() <= stamps(out).items() or (overwrite and "manifest.json" in now)
-    assert step > 15
+        elif before != "a damaged shard":
+            assert_same_dataset(out, unbroken if is_committed else old)
+            assert cli("verify", out).status == 0
+        finished = staged_shards(out)
+        command(out).close()
+        assert hashes(out) == hashes(unbroken.path)
+        assert sorted(path.name for path in out.iterdir()) == sorted(hashes(out))
+        assert finished <= finished_shards(out)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
@@ -89,7 +69,7 @@ def test_a_write_that_the_system_refuses(source, tmp_path, out, compression, sha
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert "File too large" in result.stderr and not list(out.glob("*.tmp"))
+    assert "File too large" in result.stderr and not list(out.rglob("*.tmp"))
     assert hashes(demoprep.convert(source, out, compression=compression).path) == hashes(whole)
 
 
@@ -159,3 +139,36 @@ def test_an_overwrite_whose_videos_all_fail_late_leaves_the_old_dataset(source, 
     write_minerl(tmp_path / "new/good", 9, 1)
     fresh = demoprep.convert(tmp_path / "new", tmp_path / "fresh").path
     assert hashes(demoprep.convert(tmp_path / "new", out, overwrite=True).path) == hashes(fresh)
+
+
+def test_an_overwrite_needs_room_for_both_datasets(source, out, monkeypatch):
+    before = hashes(demoprep.convert(source, out).path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    with pytest.raises(DatasetError, match="unless you delete it first"):
+        demoprep.convert(source, out, overwrite=True)
+    assert hashes(out) == before
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EINVAL, errno.ENOSYS, 524])
+def test_a_file_system_without_locks(out, monkeypatch, number):
+    def refuse(*args):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    assert len(demoprep.convert(id_episodes([5, 3]), out)) == 8
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/x", "GS://bucket", Path("hdfs://host/x")])
+def test_a_url_is_no_place_for_output(source, tmp_path, monkeypatch, url):
+    dataset = demoprep.convert(source, tmp_path / "dataset").path
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    for command in (
+        ["convert", source, url],
+        ["sample", url],
+        ["export", dataset, url, "--format", "minari"],
+        ["inspect", dataset, "--html", url],
+    ):
+        result = cli(*command)
+        assert (result.status, "is a URL" in result.err) == (2, True)
+    assert not os.listdir()

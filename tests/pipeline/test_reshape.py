@@ -21,7 +21,9 @@ def test_any_recipe_from_a_full_dataset(trajectories, settings, compression):
     with tempfile.TemporaryDirectory() as folder:
         full = demoprep.convert(trajectories, Path(folder, "full"), compression=compression)
         direct = demoprep.convert(trajectories, Path(folder, "direct"), Recipe(**settings))
-        reshaped = demoprep.convert(full.path, Path(folder, "reshaped"), Recipe(**settings))
+        reshaped = demoprep.convert(
+            full.path, Path(folder, "reshaped"), Recipe(**settings), refit=True
+        )
         assert_same_dataset(reshaped, direct)
         assert reshaped.recipe == direct.recipe
 
@@ -43,7 +45,7 @@ def test_settings_not_given_come_from_the_dataset(source, tmp_path, monkeypatch,
     assert cli("convert", source, tmp_path / "direct", *first, *then).status == 0
     shutil.rmtree(source)
     monkeypatch.delattr("av.open")
-    assert cli("convert", tmp_path / "first", tmp_path / "then", *then).status == 0
+    assert cli("convert", tmp_path / "first", tmp_path / "then", *then, "--refit").status == 0
     reshaped, direct = (demoprep.open(tmp_path / name) for name in ("then", "direct"))
     assert_same_dataset(reshaped, direct)
     assert reshaped.recipe == direct.recipe
@@ -86,10 +88,15 @@ def test_what_the_frames_cannot_give_is_refused(source, tmp_path, out, first, th
     assert not (tmp_path / "new").exists()
 
 
-def test_a_dataset_is_never_its_own_output(source, out):
+def test_a_dataset_is_its_own_output_only_with_overwrite(source, tmp_path, out):
     before = hashes(demoprep.convert(source, out).path)
-    assert cli("convert", out, out, "--overwrite", "--frame-stack", 2).status == 2
+    assert cli("convert", out, out, "--frame-stack", 2).status == 2
     assert hashes(out) == before
+    flags = ["--frame-stack", 2, "--exclude", "*-0"]
+    assert cli("convert", out, tmp_path / "beside", *flags).status == 0
+    assert cli("convert", out, out, "--overwrite", *flags).status == 0
+    assert hashes(out) == hashes(tmp_path / "beside")
+    assert cli("convert", source, source, "--overwrite").status == 2
 
 
 def test_damage_does_not_pass_into_a_new_dataset(source, tmp_path, out):
@@ -104,7 +111,8 @@ def test_two_datasets_become_one(source, tmp_path, out):
         demoprep.convert(runs[:2], tmp_path / "a").path,
         demoprep.convert(runs[2], tmp_path / "b").path,
     ]
-    assert_same_dataset(demoprep.convert(parts, out), demoprep.convert(source, tmp_path / "all"))
+    merged = demoprep.convert(parts, out, refit=True)
+    assert_same_dataset(merged, demoprep.convert(source, tmp_path / "all"))
     demoprep.convert(runs[2], tmp_path / "b", Recipe(gamma=0.5), overwrite=True)
     with pytest.raises(UsageError, match="differ in gamma"):
         demoprep.convert(parts, tmp_path / "mixed")

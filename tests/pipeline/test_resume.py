@@ -3,10 +3,12 @@
 import json
 import os
 import shutil
+from contextlib import nullcontext
 
 import h5py
 import pytest
 import xxhash
+from crashes import stopping_before_the_manifest
 from helpers import (
     cli,
     flip_bit,
@@ -33,12 +35,10 @@ from demoprep.store.json_file import read_table, write_table
     ],
 )
 def test_other_work_is_never_mixed_in(
-    source, tmp_path, out, monkeypatch, change, message, is_whole
+    source, tmp_path, out, change, message, is_whole
 ):
-    with monkeypatch.context() as patch:
-        if not is_whole:
-            patch.setattr("demoprep.pipeline.output.Output.finish", lambda self: None)
-        cli("convert", source, out)
+    with nullcontext() if is_whole else stopping_before_the_manifest():
+        demoprep.convert(source, out).close()
     before = hashes(out)
     options = change(source / "MineRLTreechop-v0/v3_run-0") or {}
     with pytest.raises(DatasetError, match=f"{message}.*--overwrite"):
@@ -79,14 +79,14 @@ def test_verify_checks_indices_behind_a_right_hash(source, out, column):
     data[offset] = 1
     (out / "shard-00001.h5").write_bytes(data)
     manifest["shards"][1]["xxh128"] = xxhash.xxh3_128_hexdigest(data)
-    write_table(out / "manifest.json", manifest)
+    write_table(out / "manifest.json", manifest, scratch=out)
     assert f"shard-00001.h5 is inconsistent: {column}" in cli("verify", out).err
 
 
 def with_an_unknown_key(out):
     _, manifest = read_table(out / "manifest.json")
     manifest["shards"][0]["md5"] = ""
-    write_table(out / "manifest.json", manifest)
+    write_table(out / "manifest.json", manifest, scratch=out)
 
 
 def edit_manifest(out, **changes):
@@ -103,7 +103,7 @@ def edit_manifest(out, **changes):
             lambda out: shutil.copy(out / "shard-00000.h5", out / "shard-00001.h5"),
             "another dataset",
         ),
-        (lambda out: edit_manifest(out, format_version=3), "format version 3.*upgrade"),
+        (lambda out: edit_manifest(out, format_version=4), "format version 4.*upgrade"),
         (lambda out: edit_manifest(out, episodes=[]), "damaged, edited"),
         (lambda out: os.truncate(out / "manifest.json", 10), "damaged, edited"),
         (with_an_unknown_key, "not laid out.*--overwrite"),
@@ -134,7 +134,7 @@ def test_a_video_that_is_downloaded_again_is_noticed(source, out):
     video.write_bytes(whole[:200].ljust(len(whole), b"\0"))
     assert len(demoprep.convert(source, out).skipped) == 1
     video.write_bytes(whole)
-    assert "another video for v3_run-1" in cli("convert", source, out).err
+    assert "changed sources (v3_run-1)" in cli("convert", source, out).err
 
 
 def test_strict_knows_the_blacklisted_recording_whatever_reason_is_stored(source, out, monkeypatch):
@@ -144,3 +144,28 @@ def test_strict_knows_the_blacklisted_recording_whatever_reason_is_stored(source
         demoprep.convert(source, out)
     resumed = demoprep.convert(source, out, strict=True)
     assert [skipped.reason for skipped in resumed.skipped] == ["in other words"]
+
+
+def test_shards_without_a_manifest_are_not_replaced_by_other_content(out):
+    episodes = id_episodes([5, 5])
+    demoprep.convert(episodes, out).close()
+    (out / "manifest.json").unlink()
+    before = hashes(out)
+    darker = [run.replace(frames=run.frames * 0) for run in episodes]
+    for options in ({}, {"append": True}):
+        with pytest.raises(DatasetError, match="another conversion, without their manifest"):
+            demoprep.convert(darker, out, **options)
+        assert hashes(out) == before
+
+
+@pytest.mark.parametrize("first", [{"compression": "none"}, {"refit": True}])
+def test_a_rerun_keeps_only_what_an_empty_folder_would_get(source, tmp_path, out, first):
+    runs = sorted(source.glob("*/*"))
+    one = demoprep.convert(runs[0], tmp_path / "one", Recipe(actions={"count": 4}), compression="gzip")
+    other = demoprep.convert(runs[1:], tmp_path / "other", one.recipe, compression="gzip")
+    parts = [one.path, other.path]
+    before = hashes(demoprep.convert(parts, out, **first).path)
+    assert hashes(demoprep.convert(parts, out, **first).path) == before
+    with pytest.raises(DatasetError, match="another compression|other action ids"):
+        demoprep.convert(parts, out)
+    assert hashes(out) == before

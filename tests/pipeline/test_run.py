@@ -7,12 +7,12 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import psutil
 import pytest
+from crashes import finished_shards, staged_shards
 from helpers import (
     COMMAND,
     assert_same_dataset,
     cli,
     hashes,
-    stamps,
     wait_for,
     write_minerl,
 )
@@ -47,7 +47,7 @@ def start_converting(source, out, *flags):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
-    wait_for(lambda: list(out.glob("shard-*.h5")) or process.poll() is not None)
+    wait_for(lambda: list(out.glob(".demoprep.work/*.json")) or process.poll() is not None)
     return process
 
 
@@ -75,10 +75,10 @@ def test_a_real_process_is_stopped_and_resumed(corpus, out, fault, status, messa
     assert process.returncode == status and message in errors and "Traceback" not in errors
     wait_for(lambda: all(map(is_gone, workers)))
     assert "again to finish it" in cli("inspect", out).err
-    finished = stamps(out)
+    finished = staged_shards(out)
     result = cli("convert", source, out, "--size", "16", "--jobs", "3")
     assert f"keeping {len(finished)} finished shard" in result.out
-    assert hashes(out) == expected and finished.items() <= stamps(out).items()
+    assert hashes(out) == expected and finished <= finished_shards(out)
 
 
 def test_a_second_conversion_is_refused_while_the_first_runs(corpus, out):
@@ -96,7 +96,7 @@ def test_a_source_that_changes_during_the_run(source, out, monkeypatch):
     def change(*args):
         write_minerl(source / "MineRLTreechop-v0/v3_run-1", 9, 3)
 
-    monkeypatch.setattr("demoprep.pipeline.output.Output.remove_temporaries", change)
+    monkeypatch.setattr("demoprep.pipeline.run.check_space", change)
     with pytest.raises(demoprep.DemoprepError, match="v3_run-1 changed during"):
         demoprep.convert(source, out)
 

@@ -1,6 +1,7 @@
 """A generator's trajectories wait inside OUT, and nothing of them stays."""
 
 import errno
+import os
 import subprocess
 import sys
 import traceback
@@ -12,7 +13,6 @@ from helpers import hashes, id_episodes, numbered, stamps
 
 import demoprep
 from demoprep import DatasetError, UsageError
-from demoprep.pipeline.output import Output
 
 LENGTHS = [5, 3, 8, 4]
 KILLED = """
@@ -50,13 +50,14 @@ def test_each_item_is_let_go_before_the_next_is_asked_for(out):
 @pytest.mark.parametrize(("wrap", "expected"), [(iter, [4, 3, 2, 1]), (list, [0, 0, 0, 0])])
 def test_files_go_with_each_shard_and_a_list_needs_none(wrap, expected, out, monkeypatch):
     counts = []
-    commit = Output.commit
+    replace = os.replace
 
-    def counting(self, *arguments):
-        counts.append(len(waiting(out)))
-        commit(self, *arguments)
+    def counting(source, target):
+        if str(source).endswith(".tmp") and str(target).endswith(".h5"):
+            counts.append(len(waiting(out)))
+        replace(source, target)
 
-    monkeypatch.setattr(Output, "commit", counting)
+    monkeypatch.setattr(os, "replace", counting)
     demoprep.convert(wrap(id_episodes(LENGTHS)), out)
     assert counts == expected
 

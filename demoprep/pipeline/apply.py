@@ -1,0 +1,144 @@
+"""Carrying out a plan. This is the only code that changes a dataset's folder.
+
+    stage    Each job writes its shard into the work folder, and a record beside it.
+    commit   One rename replaces the manifest. From here on the folder is the new dataset.
+    settle   The shards move to their names, and the old ones go.
+
+A reader looks for a shard in the work folder first. So a crash between any two steps leaves the
+old dataset or the new one, and the same command goes on from there.
+"""
+
+import os
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+from demoprep.errors import DatasetError
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.lock import Claim
+from demoprep.pipeline.main_guard import refuse_script_rerun
+from demoprep.pipeline.plan import Plan, completed
+from demoprep.pipeline.progress import FrameBar
+from demoprep.pipeline.rerun import check_strays_are_rewritten
+from demoprep.pipeline.shard_job import write_shard
+from demoprep.pipeline.skipping import report_shard
+from demoprep.pipeline.waiting import release
+from demoprep.store import files
+from demoprep.store.files import MANIFEST, STAMPS, staged_path
+from demoprep.store.json_file import write_table
+from demoprep.store.manifest import Manifest, ShardRecord
+
+
+def apply(context: Context, plan: Plan) -> Manifest:
+    """Write what the plan lacks, make it the folder's dataset, and return its manifest."""
+    folder = context.folder
+    work = context.claim.work
+    if folder.manifest or folder.staged:
+        refuse_script_rerun(folder.path)
+    if plan.jobs:
+        _discard(folder.leftovers(kept=plan.staged))
+        work.mkdir(exist_ok=True)
+    written = _stage(context, plan)
+    try:
+        manifest = completed(context, plan, written)
+    except Exception:
+        if plan.jobs:  # The same command would end in the same error.
+            _discard(folder.leftovers(kept=[]))
+        raise
+
+    has_changed = manifest != plan.base
+    if not plan.base and not context.options.overwrite:
+        check_strays_are_rewritten(folder, manifest.shards)
+    moving = [one for one in manifest.shards if staged_path(folder.path, one.xxh128).exists()]
+    context.claim.check()
+    _check_replaceable(folder.path, [*plan.drop, *(shard.file for shard in moving)])
+    if has_changed:
+        _check_replaceable(folder.path, [MANIFEST])
+        work.mkdir(exist_ok=True)
+        manifest.write(folder.path)
+
+    _settle(folder.path, moving, drop=set(plan.drop) - {shard.file for shard in manifest.shards})
+    if context.options.overwrite:
+        _discard([folder.path / STAMPS])
+    elif has_changed:
+        plan.digests.remember(most_others=len(manifest.episodes))
+    if has_changed or moving:
+        _discard(work.glob("*"))
+    return manifest
+
+
+def tidy(claim: Claim, folder: Folder) -> None:
+    """Remove from the work folder what no later run can use, however this one has ended."""
+    if not claim.is_held:
+        return
+    _discard(claim.work.glob("*.tmp"))
+    for staged in folder.staged:
+        record_path, *shard_paths = staged.paths(folder.path)
+        if not all(path.exists() for path in shard_paths):  # It has moved to its name.
+            _discard([record_path])
+    with suppress(OSError):
+        claim.work.rmdir()
+
+
+def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
+    """Run the jobs. Only the holder of the lock stages a result, so a stray worker never can."""
+    folder = context.folder.path
+    work = context.claim.work
+    # The largest go first, so that no core is left alone with a long one at the end.
+    jobs = sorted(plan.jobs, key=lambda job: job.observations, reverse=True)
+    by_file = {job.file: job for job in jobs}
+    done = sum(episode.steps + 1 for one in plan.staged for episode in one.record.episodes)
+    total = done + sum(job.observations for job in jobs)
+    bar = FrameBar(work, total=total, done=done, shown=context.options.progress)
+
+    # A job in this thread moves the bar itself. Any other writes a file, which the bar polls.
+    write = partial(write_shard, report_frames=bar.show if context.workers.is_inline else None)
+    results = context.workers.as_finished(write, jobs, meanwhile=bar.poll)
+    records = []
+    with closing(bar), closing(results):
+        for result in results:
+            record = result.record
+            job = by_file[record.file]
+            if not job.repaired_id:
+                report_shard(context.request, record)
+            if result.temporary:
+                files.publish(result.temporary, staged_path(folder, record.xxh128))
+            staged = Staged(record, job.settings)
+            write_table(staged.record_path(folder), staged.to_table(), scratch=work)
+            records.append(record)
+            release(episode.recording for episode in job.episodes)
+            bar.finish_shard(record.file, job.observations)
+    return records
+
+
+def _check_replaceable(folder: Path, names: list[str]) -> None:
+    """Windows refuses to rename a file that is open or mapped, even to its own name."""
+    for name in names:
+        path = folder / name
+        try:
+            os.replace(path, path)
+        except FileNotFoundError:
+            pass
+        except PermissionError as error:
+            raise DatasetError(
+                f"{path} cannot be replaced ({error.strerror}), so nothing was changed; it is in "
+                "use or protected: close every Dataset and program that has it open, and run the "
+                "same command again"
+            ) from error
+
+
+def _settle(folder: Path, moving: list[ShardRecord], *, drop: set[str]) -> None:
+    for shard in moving:
+        os.replace(staged_path(folder, shard.xxh128), folder / shard.file)
+    _discard(folder / file for file in sorted(drop))
+    if moving:
+        files.flush_folder(folder)
+
+
+def _discard(paths: Iterable[Path]) -> None:
+    """Remove files that nothing depends on. If another program holds one, a later run does."""
+    for path in list(paths):
+        with suppress(OSError):
+            path.unlink()

@@ -1,0 +1,131 @@
+"""Choosing, among the recordings that can be read, those that become episodes.
+
+One that is not chosen is either skipped, because something is wrong with it, or excluded, because a
+filter leaves it out. Each rule below gives its reasons by the recordings' names.
+"""
+
+from collections import Counter
+
+from demoprep.data.minecraft import MINERL_FRAME
+from demoprep.data.schema import FrameShape, Schema
+from demoprep.errors import TrajectoryError, UsageError
+from demoprep.pipeline.fields import damaged_by_fields
+from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead
+from demoprep.pipeline.minari_actions import with_default_actions
+from demoprep.pipeline.survey import Reasons, Survey, Surveyed
+from demoprep.recipe import Recipe
+from demoprep.recipe.sections import Episodes, Images
+from demoprep.shaping.images import image_shape
+from demoprep.shaping.spec import DatasetSpec
+from demoprep.store.manifest import EpisodeRecord, Manifest
+
+
+def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None) -> Recipe:
+    """Narrow the survey down, and return the recipe with the defaults that its sources imply.
+
+    `base` is the dataset that the recordings are to be appended to. Its episodes are judged with
+    them, but always stay.
+    """
+    _check_same_pace(survey.chosen, base)
+    survey.skip(damaged_by_fields(survey.chosen, base))
+    survey.exclude(failing_limits(survey.chosen, filters))
+    if base is None:
+        recipe = _with_default_size(recipe, survey.chosen)
+        recipe = with_default_actions(recipe, _minari_schemas(survey.chosen))
+    survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
+    if filters.top:
+        old_episodes = base.episodes if base else []
+        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes))
+        survey.exclude(below_top(survey.chosen, filters.top, old_episodes))
+    return recipe
+
+
+def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
+    """Refuse to mix a dataset's steps with the game's ticks, or with steps of another length."""
+    first_with_pace = {base.source_frame_skip: "the dataset"} if base else {}
+    for surveyed in chosen:
+        if pace := surveyed.recording.source_frame_skip:
+            first_with_pace.setdefault(pace, surveyed.name)
+    if len(first_with_pace) > 1:
+        longest = max(first_with_pace)
+        shortest = min(first_with_pace)
+        raise UsageError(
+            f"{first_with_pace[longest]} is made of a dataset's steps of {longest} ticks, and "
+            f"{first_with_pace[shortest]} has another pace; convert the recordings instead"
+        )
+
+
+def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord]) -> Reasons:
+    """Check the best trajectories' videos now, until `top` good ones are found.
+
+    A broken video that showed only in the write stage would have taken a good one's place.
+    """
+    reasons = {}
+    good_count = 0
+    for surveyed in best_first(chosen):
+        if good_count + old_ahead(surveyed, old_episodes) >= top:
+            break
+        try:
+            surveyed.recording.check_alignment(surveyed.ticks)
+        except TrajectoryError as error:
+            reasons[surveyed.name] = str(error)
+        else:
+            good_count += 1
+    return reasons
+
+
+def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
+    """Give a recipe that has no image size the default size of its sources, if they have one."""
+    default_sizes = {surveyed.recording.default_size for surveyed in chosen}
+    if recipe.images.size or default_sizes <= {None}:
+        return recipe
+    if len(default_sizes) > 1:
+        raise UsageError(
+            "the sources have different default image sizes (VPT's is 128x128, MineRL's is as "
+            "recorded); give one with --size, or convert them separately"
+        )
+    return recipe.replace(images={"size": default_sizes.pop()})
+
+
+def _minari_schemas(chosen: list[Surveyed]) -> list[Schema]:
+    return [surveyed.schema for surveyed in chosen if surveyed.recording.may_default_to_raw]
+
+
+def _unusual_frames(chosen: list[Surveyed], images: Images, base: Manifest | None) -> Reasons:
+    """A dataset has one frame shape. A new one takes the most common, or in a tie MineRL's."""
+    shapes: dict[str, FrameShape | None] = {}
+    for surveyed in chosen:
+        recorded = surveyed.schema.frame
+        shapes[surveyed.name] = image_shape(recorded, images) if recorded else None
+    counts = Counter(shapes.values())
+    usual = max(counts, key=lambda shape: (counts[shape], shape == MINERL_FRAME), default=None)
+    if base:
+        usual = DatasetSpec(base.recipe).frame
+
+    reasons = {}
+    for name, shape in shapes.items():
+        if shape != usual:
+            fix = "convert it separately" if base else _how_to_make_alike(shape, usual)
+            reasons[name] = (
+                f"its frame size is {_describe_shape(shape)}, and that of the rest "
+                f"{_describe_shape(usual)}; {fix}"
+            )
+    return reasons
+
+
+def _describe_shape(shape: FrameShape | None) -> str:
+    if shape is None:
+        return "none (no images)"
+    height, width, channels = shape
+    if channels == 1:
+        return f"{height}x{width} gray"
+    return f"{height}x{width}"
+
+
+def _how_to_make_alike(shape: FrameShape | None, usual: FrameShape | None) -> str:
+    if shape is None or usual is None:
+        return "convert it separately"
+    *_, channels = shape
+    *_, usual_channels = usual
+    flag = "--size" if channels == usual_channels else "--gray"
+    return f"set {flag} to make them alike"

@@ -1,0 +1,189 @@
+"""The settings of a conversion: what the user gives, over what its datasets have.
+
+A conversion takes every setting that is not given from its source datasets. An append takes them
+from the dataset that it adds to, and refuses a given one that disagrees, unless that is a filter.
+"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+from demoprep.base.sizes import parse_size
+from demoprep.errors import UsageError, listing
+from demoprep.pipeline.compression import choose_compression
+from demoprep.recipe.files import read_settings
+from demoprep.recipe.fitted import Fit
+from demoprep.recipe.patch import merge
+from demoprep.recipe.recipe import Recipe, given_settings, to_table, with_fit
+from demoprep.recipe.sections import Episodes
+from demoprep.recipe.settings import Table, differing_keys, settings_table
+from demoprep.shaping.macro_reward.function import MacroReward, RecordedFunction
+from demoprep.shaping.rewards import RowRewards
+from demoprep.sources.vpt.recording import VPT_MODEL_SIZE
+from demoprep.store.manifest import Manifest, is_ours
+
+RecipeLike = Recipe | str | os.PathLike[str] | None
+
+FILTER_KEYS = ("include", "exclude", "success", "min_return", "max_ticks", "top")
+"""The keys of `[episodes]` that choose recordings. They change no row of those that are chosen."""
+_FILTER_PATHS = tuple(f"episodes.{key}" for key in FILTER_KEYS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `demoprep.convert` that decide what is written. Make them with `checked`.
+
+    Attributes:
+        settings: The keys of the recipe that the user gave, nested as in its TOML file.
+        shard_size: A number of bytes, or None for the default.
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    macro_reward: MacroReward | None = None
+    shard_size: int | None = None
+    compression: str | None = None
+    quality: int | None = None
+    strict: bool = False
+    accept_unchecked: bool = False
+    overwrite: bool = False
+    append: bool = False
+    keep_ids: bool = False
+    refit: bool = False
+    resplit: bool = False
+    progress: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        *,
+        settings: dict[str, Any],
+        macro_reward: MacroReward | None,
+        shard_size: int | str | None,
+        refit: bool,
+        **others: Any,
+    ) -> "Options":
+        """Return the options for these arguments, or refuse those that cannot go together."""
+        function = None
+        if macro_reward is not None:
+            function = RecordedFunction(macro_reward)
+            settings = merge(settings, {"reward": {"macro_function": function.record}})
+        has_unset_fit = settings.get("fitted", True) in (None, "none")
+        options = cls(
+            settings=settings,
+            macro_reward=function,
+            shard_size=None if shard_size is None else parse_size(shard_size),
+            refit=refit or has_unset_fit,
+            **others,
+        )
+        if options.append and options.overwrite:
+            raise UsageError("--append keeps what is in OUT, and --overwrite replaces it; give one")
+        if options.refit and options.keep_ids:
+            raise UsageError("--keep-ids keeps the action ids, and --refit makes new ones; give one")
+        if options.compression is not None:
+            choose_compression(options.compression, options.quality, recordings=[])
+        return options
+
+    def is_given(self, episodes_key: str) -> bool:
+        """Whether the user gave this key of `[episodes]`, be it only to unset it."""
+        if "episodes" not in self.settings:
+            return False
+        section = self.settings["episodes"]
+        return not isinstance(section, dict) or episodes_key in section
+
+
+def settings_of(recipe: RecipeLike) -> dict[str, Any]:
+    """Return the keys that a `Recipe`, a TOML file, a preset or a dataset gives."""
+    if recipe is None:
+        return {}
+    if isinstance(recipe, Recipe):
+        return given_settings(recipe)
+    if not isinstance(recipe, str | os.PathLike):
+        raise UsageError(f"recipe must be a Recipe, a TOML file or a preset, not {recipe!r:.60}")
+    if is_ours(Path(recipe)):
+        return given_settings(Manifest.read(Path(recipe)).recipe)
+    return read_settings(recipe)
+
+
+def laid_over(settings: Table, source_recipes: list[Recipe]) -> Recipe:
+    """Lay the settings over those of the source datasets, which must then agree.
+
+    A filter in which they differ is unset. Their fits are left out, because `ids` chooses one.
+    """
+    recipe, *others = [_over(source, settings) for source in source_recipes or [Recipe()]]
+    differing = dict.fromkeys(key for other in others for key in differing_keys(recipe, other))
+    if keys := [key for key in differing if key not in _FILTER_PATHS]:
+        raise UsageError(f"the source datasets differ in {', '.join(keys)}; set that in a recipe")
+    defaults = Episodes()
+    unset = {key: getattr(defaults, key) for key in FILTER_KEYS if f"episodes.{key}" in differing}
+    return recipe.replace(episodes=unset) if unset else recipe
+
+
+def _over(recipe: Recipe, settings: Table) -> Recipe:
+    inherited = to_table(recipe)
+    inherited.pop("fitted", None)
+    return Recipe(**merge(inherited, settings))
+
+
+def other_settings(own: Recipe, asked: Recipe) -> list[str]:
+    """Return the keys, such as `macros.mode`, in which a dataset's recipe is not the one asked."""
+    # The function itself is checked, because its record depends on the release that made it.
+    return [key for key in differing_keys(own, asked) if key != "reward.macro_function"]
+
+
+def appending_recipe(base: Manifest, options: Options) -> Recipe:
+    """Return the dataset's fitted recipe, with the filters that the append was given."""
+    own = base.recipe
+    assert own.fitted
+    episodes = _over(own, options.settings).episodes
+    return own if episodes == own.episodes else with_fit(own.replace(episodes=episodes), own.fitted)
+
+
+def check_agreement(base: Manifest, options: Options, *, folder: Path) -> None:
+    """Refuse any option of an append that disagrees with the dataset in `folder`."""
+    _check_recipe(base.recipe, options, folder=folder)
+    if options.compression not in (None, base.compression):
+        _refuse(folder, f"the compression {base.compression}, not {options.compression}")
+    if options.quality not in (None, base.quality):
+        if base.quality is None:
+            _refuse(folder, f"the compression {base.compression}, which has no quality")
+        _refuse(folder, f"the quality {base.quality}, not {options.quality}")
+    RowRewards(base.recipe, options.macro_reward)  # This raises unless it is the recipe's function.
+
+
+def _check_recipe(own: Recipe, options: Options, *, folder: Path) -> None:
+    asked = _over(own, options.settings)
+    # A conversion writes VPT's default size into a recipe that has none.
+    if asked.images.size is None and own.images.size == VPT_MODEL_SIZE:
+        asked = asked.replace(images={"size": own.images.size})
+
+    if keys := [key for key in other_settings(own, asked) if key not in _FILTER_PATHS]:
+        differences = [f"{key} = {_value(own, key)}, not {_value(asked, key)}" for key in keys]
+        _refuse(folder, listing(differences))
+    assert own.fitted
+    if options.refit:
+        _refuse(folder, "action ids that --refit would change")
+    given_fit = given_settings(asked).get("fitted")
+    if given_fit and not _gives_same_ids(given_fit, own.fitted):
+        _refuse(folder, "other action ids than the fitted recipe that is given")
+
+
+def _gives_same_ids(given: Fit, own: Fit) -> bool:
+    """A fit whose macros are not discovered yet says nothing of the macros' ids."""
+    has_same_macros = given.macros_from != own.macros_from or given.macros == own.macros
+    return given.actions == own.actions and has_same_macros
+
+
+def _value(recipe: Recipe, path: str) -> str:
+    """Spell the value of a setting, such as `gamma` or `macros.mode`, for a message."""
+    section, _, key = path.rpartition(".")
+    table = settings_table(recipe)
+    value = table[section].get(key) if section else table[key]
+    return "none" if value is None else f"{value!r:.60}"
+
+
+def _refuse(folder: Path, difference: str) -> NoReturn:
+    raise UsageError(
+        f"--append keeps the settings of {folder}, which has {difference}; leave that out, or "
+        "reshape the dataset into another folder first"
+    )

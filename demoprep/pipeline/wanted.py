@@ -1,0 +1,190 @@
+"""What a command wants: the recordings that become episodes, and the settings that shape them."""
+
+from dataclasses import dataclass, replace
+
+from demoprep.pipeline import ids
+from demoprep.pipeline.choosing import choose
+from demoprep.pipeline.compression import choose_compression
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.digests import Digests, check_source_shards
+from demoprep.pipeline.filters import (
+    LeftOut,
+    check_earlier_cuts,
+    check_earlier_filters,
+    check_globs_match,
+    failing_globs,
+    given_filters,
+)
+from demoprep.pipeline.known import Catalogue, Sorted
+from demoprep.pipeline.settings import appending_recipe, check_agreement, laid_over
+from demoprep.pipeline.skipping import log_skipped, nothing_usable
+from demoprep.pipeline.survey import Survey, Surveyed, survey
+from demoprep.recipe import Recipe
+from demoprep.shaping.rewards import RowRewards
+from demoprep.shaping.spec import DatasetSpec
+from demoprep.sources.recording import Recording
+from demoprep.store.manifest import Manifest, Skipped
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """What the sources and the options come to, whatever shards are on disk.
+
+    Attributes:
+        manifest: The dataset without its shards. Its lists name only what this command leaves out,
+            and what its source datasets have left out.
+        episodes: The recordings to convert. For an append they are only the new ones.
+        sorted: What the dataset that is appended to knows of the recordings.
+        still_out: How many recordings stay out because an earlier filter left them out.
+    """
+
+    manifest: Manifest
+    episodes: list[Surveyed]
+    sorted: Sorted
+    still_out: int
+
+
+def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wanted:
+    """Settle the recipe, choose the recordings, and fit. `base` is the dataset to append to."""
+    request = context.request
+    options = context.options
+    recipe, starts = _recipe_and_starts(context, base)
+    earlier = request.datasets | ({request.folder: base} if base else {})
+    left_out = LeftOut(earlier.values(), digests)
+    filters = given_filters(recipe, options)
+    if not options.append:  # An append may be given only a few recordings, which globs may miss.
+        earlier_recipes = request.found.recipes + [start.recipe for start in starts]
+        gone = [entry.name for entry in left_out.entries]
+        check_globs_match(request.found.recordings, filters, earlier=earlier_recipes, gone=gone)
+
+    recordings = dict(request.found.recordings)
+    unmatched = failing_globs(recordings, filters)
+    digests.take_signatures(one for name, one in recordings.items() if name not in unmatched)
+    episode_names = {episode.name for one in earlier.values() for episode in one.episodes}
+    still_out = [
+        name
+        for name, recording in recordings.items()
+        if name not in episode_names and left_out.has(name, recording)
+    ]
+    for name in still_out:
+        del recordings[name]
+    excluded = [
+        left_out.marked(Skipped(name, reason), recordings.pop(name), is_read=False)
+        for name, reason in unmatched.items()
+        if name in recordings
+    ]
+
+    sorted_recordings = _sorted(context, digests, recordings, base)
+    new = sorted_recordings.new
+    surveyed = survey_recordings(context, new, recipe, accept_unchecked=options.accept_unchecked)
+    recipe = choose(surveyed, recipe, filters, base)
+    excluded += [left_out.marked(one, new[one.name], is_read=True) for one in surveyed.excluded]
+    unreadable = request.found.skipped + surveyed.skipped
+    chosen = surveyed.chosen
+    if not chosen and not base:
+        log_skipped(unreadable)
+        raise nothing_usable(request.found.paths, unreadable, excluded or left_out.entries)
+    _check_inherited(context, chosen, base)
+    check_shaping(chosen, recipe)
+
+    return Wanted(
+        manifest=replace(
+            _settled(context, recipe, chosen, starts=starts, base=base),
+            unreadable=unreadable,
+            excluded=left_out.entries + excluded,
+        ),
+        episodes=chosen,
+        sorted=sorted_recordings,
+        still_out=len(still_out),
+    )
+
+
+def survey_recordings(
+    context: Context, recordings: dict[str, Recording], recipe: Recipe, *, accept_unchecked: bool
+) -> Survey:
+    check_source_shards(context, recordings.values())
+    return survey(
+        recordings,
+        recipe.episodes,
+        workers=context.workers,
+        progress=context.options.progress,
+        accept_unchecked=accept_unchecked,
+    )
+
+
+def check_shaping(episodes: list[Surveyed], recipe: Recipe) -> None:
+    """Refuse an episode of a dataset that no longer has the frames which the recipe needs."""
+    for episode in episodes:
+        episode.recording.check_shaping(episode.observed_ticks(recipe.frame_skip), recipe.images)
+
+
+def _recipe_and_starts(context: Context, base: Manifest | None) -> tuple[Recipe, list[ids.Start]]:
+    """Return the whole recipe with the fit that it keeps, and the fits that must hold in it."""
+    options = context.options
+    source_recipes = context.request.found.recipes
+    if base:
+        check_agreement(base, options, folder=context.folder.path)
+        ids.check_id_names([base.recipe, *source_recipes])
+        return appending_recipe(base, options), []
+
+    ids.check_id_names(source_recipes)
+    recipe = laid_over(options.settings, source_recipes)
+    starts = ids.starts_of(context, recipe)
+    ids.check_id_names([start.recipe for start in starts] + source_recipes)
+    RowRewards(recipe, options.macro_reward)  # This raises unless the two go together.
+    return ids.with_kept_fit(recipe, starts, keep_ids=options.keep_ids), starts
+
+
+def _sorted(
+    context: Context, digests: Digests, recordings: dict[str, Recording], base: Manifest | None
+) -> Sorted:
+    if context.options.append:  # Even the first run does this, so that the next has its stamps.
+        digests.take_videos(recordings.values())
+    if base is None:
+        return Sorted(new=recordings)
+    catalogue = Catalogue(base, digests, accept_unchecked=context.options.accept_unchecked)
+    return catalogue.sort(recordings, folder=context.folder.path)
+
+
+def _check_inherited(context: Context, chosen: list[Surveyed], base: Manifest | None) -> None:
+    """A dataset's own settings may not cost a recording beside it anything unasked."""
+    request = context.request
+    if base:
+        check_earlier_filters(base, request.folder, chosen, context.options)
+        return
+    for folder, dataset in request.datasets.items():
+        if folder in request.found.paths:
+            check_earlier_filters(dataset, folder, chosen, context.options)
+            check_earlier_cuts(dataset, folder, chosen, context.options)
+
+
+def _settled(
+    context: Context,
+    recipe: Recipe,
+    chosen: list[Surveyed],
+    *,
+    starts: list[ids.Start],
+    base: Manifest | None,
+) -> Manifest:
+    """Return a manifest with nothing but the fitted recipe and the way to store the frames."""
+    options = context.options
+    if base and not chosen:
+        return base
+    if base:
+        recipe, extras = ids.fitted(context, recipe, chosen, starts=starts, base=base)
+        return replace(base, recipe=recipe, extras=extras)
+
+    recordings = [surveyed.recording for surveyed in chosen]
+    compression = choose_compression(options.compression, options.quality, recordings)
+    recipe, extras = ids.fitted(context, recipe, chosen, starts=starts, base=None)
+    replaced = context.folder.manifest
+    if options.overwrite and replaced and not starts:
+        start = ids.Start(name=f"the dataset in {context.folder.path}", recipe=replaced.recipe)
+        ids.warn_of_changes(ids.changes_of_meaning(start, DatasetSpec(recipe)))
+    return Manifest(
+        recipe=recipe,
+        compression=compression.name,
+        quality=compression.quality,
+        extras=extras,
+        shard_size=options.shard_size,
+    )

@@ -1,0 +1,37 @@
+"""Turns the manifest of an earlier format into today's. Nothing is ever written in those."""
+
+from demoprep.shaping.actions.combinations import TURN_NAMES
+from demoprep.store.json_file import NEWEST_FORMAT, Table
+
+_KEPT_PLAN_KEYS = ("compression", "quality", "extras", "skipped", "excluded", "appends")
+
+
+def upgraded(table: Table, version: int) -> Table:
+    """Return a manifest's table as the newest format has it. Format 1 is a subset of format 2."""
+    if version == NEWEST_FORMAT:
+        return table
+    recipe = table["recipe"]
+    return table | {
+        "recipe": recipe | {"fitted": _upgraded_fit(recipe["fitted"], table["shards"])},
+        "plan": _upgraded_plan(table["plan"]),
+    }
+
+
+def _upgraded_fit(old: Table, shards: list[Table]) -> Table:
+    """A table of combinations did not note which buttons occur. The shards' tallies tell."""
+    if not any("when" in action for action in old["actions"]):
+        return old
+    buttons = [name for name, field in old["controls"].items() if field["kind"] == "button"]
+    ranges = [shard["tally"]["ranges"] for shard in shards]
+    pressed = [name for name in buttons if any(one[f"controls/{name}"][1] for one in ranges)]
+    turns = [name for axis in TURN_NAMES.values() for name in axis.values()]
+    return old | {"pressed": pressed + turns}
+
+
+def _upgraded_plan(old: Table) -> Table:
+    """Leave out how the first conversion was planned. The records say what came of it."""
+    plan = {key: old[key] for key in _KEPT_PLAN_KEYS if key in old}
+    plan.setdefault("extras", {})
+    shard_size = old["request"].get("another shard size", "")
+    plan["shard_size"] = int(shard_size) if shard_size.isdigit() else None
+    return plan

@@ -1,0 +1,79 @@
+"""Stopping a conversion at one of its file operations, as `kill -9` or a full disk would."""
+
+import contextlib
+import itertools
+import os
+import shutil
+from unittest import mock
+
+from demoprep import DatasetError
+
+
+class Crash(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def failing_from(step, error=Crash):
+    """From this operation on, nothing is made, flushed, renamed or removed any more.
+
+    The lock is let off, because the system would release that of a killed process.
+    """
+    calls = itertools.count()
+
+    def fragile(function):
+        def call(target, *args, **kwargs):
+            if not str(target).endswith(".lock") and next(calls) >= step:
+                raise error
+            return function(target, *args, **kwargs)
+
+        return call
+
+    names = ("fsync", "replace", "unlink", "mkdir", "rmdir")
+    with mock.patch.multiple(os, **{name: fragile(getattr(os, name)) for name in names}):
+        yield
+
+
+def stopped_copies(start, command, error=Crash):
+    """Yield a copy of the folder for each file operation at which `command(copy)` can stop."""
+    for step in itertools.count():
+        out = shutil.copytree(start, start.with_name(f"{start.name}-{step}"))
+        try:
+            with failing_from(step, error):
+                command(out).close()
+        except (Crash, DatasetError):
+            yield out
+        else:
+            assert step > 8
+            return
+
+
+@contextlib.contextmanager
+def stopping_before_the_manifest():
+    """Every shard is finished, and the folder is still what it was."""
+    replace = os.replace
+
+    def crash_at_manifest(source, target):
+        if os.path.basename(target) == "manifest.json" and source != target:
+            raise Crash
+        replace(source, target)
+
+    with mock.patch("os.replace", crash_at_manifest):
+        try:
+            yield
+        except Crash:
+            return
+    raise AssertionError("no manifest was written")
+
+
+def finished_shards(folder):
+    """What tells each finished shard from one that is written again, wherever it lies."""
+    files = [path.stat() for path in folder.rglob("*.h5")]
+    return {(status.st_ino, status.st_mtime_ns) for status in files}
+
+
+def staged_shards(folder):
+    """The same for those that an interrupted run has finished and noted."""
+    noted = "".join(path.read_text() for path in folder.glob(".demoprep.work/*.json"))
+    paths = [path for path in folder.glob(".demoprep.work/*.h5") if path.stem in noted]
+    return {(path.stat().st_ino, path.stat().st_mtime_ns) for path in paths}
