@@ -11,6 +11,9 @@ from public_api import MODULES, describe_commands, describe_module, describe_rec
 import demoprep
 from demoprep.replay import Replay, SequenceReplay, Uniform, lanes
 
+# By name and argument. None means what leaving the argument out has always meant.
+CHANGED_DEFAULTS = {("convert", "compression"): "None"}
+
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("data/api-*.json")), ids=lambda p: p.stem)
 def released(request):
@@ -31,9 +34,11 @@ def broken_arguments(name, old, new):
         if argument not in new:
             yield f"{name} has lost {argument}"
             continue
-        for aspect in "place", "default":
-            if was[aspect] not in (None, new[argument][aspect]):
-                yield f"{name} has another {aspect} for {argument}"
+        if was["place"] not in (None, new[argument]["place"]):
+            yield f"{name} has another place for {argument}"
+        allowed = (was["default"], CHANGED_DEFAULTS.get((name, argument), was["default"]))
+        if was["default"] is not None and new[argument]["default"] not in allowed:
+            yield f"{name} has another default for {argument}"
     for argument in new.keys() - old.keys():
         if new[argument]["default"] is None:
             yield f"{name} now requires {argument}"
