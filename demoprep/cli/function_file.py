@@ -2,7 +2,7 @@
 
 import runpy
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from demoprep.errors import UsageError, suggest
 
@@ -32,18 +32,12 @@ class FunctionFile:
         if name not in functions:
             raise UsageError(f"{file} has no function {name!r}; {suggest(name, functions)}")
 
-        # `inspect.unwrap` follows this name, so that a recipe records the function itself.
+        # `inspect.unwrap` follows this name, to the function's own name and arguments.
         self.__wrapped__ = file_globals[name]
         self._reference = f"{path}:{name}"
 
     def __call__(self, total: float, length: int) -> Any:
         return self.__wrapped__(total, length)
-
-    def __copy__(self) -> Self:
-        """Without this, `copy.copy` would use `__reduce__`, and run the file again."""
-        duplicate = object.__new__(type(self))
-        vars(duplicate).update(vars(self))
-        return duplicate
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FunctionFile, (self._reference,)

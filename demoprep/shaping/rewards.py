@@ -18,7 +18,6 @@ With `steps = ["clip:2"]`, `macro_bonus = 0.5` and `gamma = 0.5`:
 With `macro_sum = "discounted"`, step i of the macro weighs gamma^i, and R would be 2.5.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,7 +26,7 @@ from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import reward_step
-from demoprep.shaping.macro_reward.function import MacroReward, is_recorded, name_of
+from demoprep.shaping.macro_reward import MacroReward, is_recorded, recorded
 from demoprep.shaping.window_sums import window_sums
 
 # Rewards are stored as float32.
@@ -61,10 +60,9 @@ class RowRewards:
     """
 
     def __init__(self, recipe: Recipe, function: MacroReward | None) -> None:
-        _check_function(recipe, function)
-        self._function = function
-        self._bonus = recipe.reward.macro_bonus
-        self._gamma = recipe.gamma if recipe.reward.macro_sum == "discounted" else 1.0
+        self._recipe = recipe
+        self._function = None if function is None else recorded(function)
+        _check_function(recipe, self._function)
 
     def __call__(self, shaped: Array, starts: Array, lengths: Array, is_macro: Array) -> Array:
         """Return the (N,) float64 rewards of N rows.
@@ -75,18 +73,21 @@ class RowRewards:
             lengths: (N,) the steps in each row.
             is_macro: (N,) booleans.
         """
-        rewards = window_sums(shaped, starts=starts, lengths=lengths, gamma=self._gamma)
+        rewards = row_totals(self._recipe, shaped, starts=starts, lengths=lengths)
         if is_macro.any():
             rewards[is_macro] = self._macro_rewards(rewards[is_macro], lengths[is_macro])
         return rewards
 
     def _macro_rewards(self, sums: Array, lengths: Array) -> Array:
         if self._function is None:
-            return _with_bonus(sums, lengths, self._bonus)
-        rewards = []
-        for total, length in zip(sums.tolist(), lengths.tolist(), strict=True):
-            rewards.append(_call_function(self._function, total, length))
-        return np.array(rewards)
+            return _with_bonus(sums, lengths, self._recipe.reward.macro_bonus)
+        return self._function.rewards(sums, lengths)
+
+
+def row_totals(recipe: Recipe, shaped: Array, *, starts: Array, lengths: Array) -> Array:
+    """Return the (N,) float64 R of N rows, from the (S,) shaped rewards of the steps."""
+    gamma = recipe.gamma if recipe.reward.macro_sum == "discounted" else 1.0
+    return window_sums(shaped, starts=starts, lengths=lengths, gamma=gamma)
 
 
 def discounts(gamma: float, duration: Array, terminated: Array) -> Array:
@@ -113,18 +114,18 @@ def n_step_returns(reward: Array, duration: Array, further: Array, gamma: float)
 
 def _check_function(recipe: Recipe, function: MacroReward | None) -> None:
     """Refuse a function, or the lack of one, that disagrees with the recipe's record of it."""
-    recorded = recipe.reward.macro_function
+    record = recipe.reward.macro_function
     if function is None:
-        if recorded:
+        if record:
             raise UsageError(
-                f"this recipe's macro rewards come from the function {recorded['name']}, which is "
+                f"this recipe's macro rewards come from the function {record['name']}, which is "
                 "never stored; hand it over again, with macro_reward= or --macro-reward"
             )
-    elif not recorded or not is_recorded(function, recorded):
-        recorded_name = recorded["name"] if recorded else "none"
+    elif not record or not is_recorded(function, record):
+        recorded_name = record["name"] if record else "none"
         raise UsageError(
             f"macro_reward is not the function that this recipe was made with ({recorded_name}); "
-            "hand over that one, unchanged, or convert again with the new one"
+            "hand over one that gives the same rewards, or convert again with the new one"
         )
 
 
@@ -134,20 +135,6 @@ def _with_bonus(sums: Array, lengths: Array, macro_bonus: float) -> Array:
     rewards: Array = sums + macro_bonus * np.sqrt(lengths - 1) * base
     _check_storable(rewards, setting="reward.macro_bonus")
     return rewards
-
-
-def _call_function(function: MacroReward, total: float, length: int) -> float:
-    """Call the user's f. Whatever goes wrong becomes an error that shows the call."""
-    try:
-        reward = float(function(total, length))
-        if not math.isfinite(reward) or abs(reward) > _LARGEST_REWARD:
-            raise ValueError(f"it returned {reward}")
-    except Exception as error:
-        raise UsageError(
-            f"the macro reward function {name_of(function)}({total}, {length}) failed "
-            f"({type(error).__name__}: {error}); it must return a finite number"
-        ) from error
-    return reward
 
 
 def _check_storable(rewards: Array, setting: str) -> None:

@@ -1,4 +1,4 @@
-"""A macro reward function is known by its code and by its values."""
+"""A macro reward is a pure function, and is known by its values."""
 
 import functools
 import math
@@ -8,21 +8,55 @@ import warnings
 
 import numpy as np
 import pytest
-from helpers import flip_bit, hashes
+from helpers import cli, flip_bit, hashes
+from released import FOLDER, STORED, assert_gives, bonus, contents, runs
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
-from demoprep.cli.function_file import FunctionFile
+from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.replay import Replay
-from demoprep.shaping.macro_reward.first_hash import first_hash
-from demoprep.shaping.macro_reward.function import describe
+from demoprep.shaping.macro_reward import RecordedFunction
+from demoprep.store.manifest import Manifest
 
-RUNS = [Trajectory(name, [0, 1, 0], [1, 2, 4]) for name in ("a", "b")]
-RECIPE = Recipe(macros={"define": {"pair": [0, 1]}})
+RUNS = [Trajectory(name, [0, 1, 0], [1, 2, last]) for name, last in [("a", 4), ("b", 5)]]
+RECIPE = Recipe(actions={"count": 2}, macros={"define": {"pair": [0, 1]}})
+WITH_FUNCTION = ["format-1-reward", "format-2", "grown"]
 
 
 def halved(total, length):
     return total / 2
+
+
+def rewritten(reward, steps):
+    # This is `halved` under another name.
+    return 0.5 * reward
+
+
+def with_totals(totals):
+    """A run for each total, with one macro row."""
+    return [Trajectory(f"run-{n}", [0, 1], [0, total]) for n, total in enumerate(totals)]
+
+
+def macro_rewards(dataset):
+    rows = dataset[:]
+    return rows.reward[rows.duration > 1].tolist()
+
+
+def check(function, folder):
+    check_stored_rewards(function, folder, Manifest.read(folder))
+
+
+# Known by its values
+
+
+def test_name_code_and_comments_do_not_count(out, tmp_path):
+    first = demoprep.convert(RUNS[0], out, RECIPE, macro_reward=halved)
+    other = demoprep.convert(RUNS[0], tmp_path / "other", RECIPE, macro_reward=rewritten)
+    assert other.recipe.fingerprint == first.recipe.fingerprint
+    assert len(Replay(first, capacity=9, macro_reward=rewritten)) == 4
+    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=rewritten)
+    grown = demoprep.convert(RUNS, out, macro_reward=rewritten, append=True)
+    assert macro_rewards(grown) == [1.5, 1.5]
 
 
 @pytest.mark.parametrize(
@@ -52,13 +86,33 @@ def test_a_constant_in_another_module_counts(out, applies):
 
 def test_a_function_need_only_work_for_the_data(out):
     def reward(total, length):
+        if total != 3:
+            warnings.warn("an odd total", RuntimeWarning, stacklevel=1)
         return np.log(total) + math.sqrt(total) + {2: 10}[length]
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        rows = demoprep.convert(RUNS[0], out, RECIPE, macro_reward=reward)[:]
-    assert rows.reward[rows.duration == 2] == pytest.approx([math.log(3) + math.sqrt(3) + 10])
+        dataset = demoprep.convert(RUNS[0], out, RECIPE, macro_reward=reward)
+    assert macro_rewards(dataset) == pytest.approx([math.log(3) + math.sqrt(3) + 10])
     assert not [one for one in caught if one.category is RuntimeWarning]
+
+
+def test_the_last_bits_do_not_count():
+    def values(error):
+        return RecordedFunction(lambda total, length: (total + error) - 3).record["values"]
+
+    assert values(0) == values(1e-15) != values(1e-3)
+
+
+def test_a_lambda_has_one_record_on_every_python():
+    weights = (0.5, 2)
+    function = RecordedFunction(
+        lambda r, n: r + sum([weights[i % 2] * 300 for i in range(n)][1:4]) - 1
+    )
+    assert function.record["values"][:16] == "bfc2467676d1f9d5"
+
+
+# Pure
 
 
 class Counting:
@@ -77,95 +131,32 @@ def test_a_function_that_counts_its_calls_stays_itself(out, jobs):
     function = Counting()
     for _ in range(2):
         dataset = demoprep.convert(RUNS, out, RECIPE, macro_reward=function, jobs=jobs)
-    assert dataset[:].reward.tolist() == [1, 2, 3, 4] * 2
+    assert dataset[:].reward.tolist() == [1, 2, 3, 4, 1, 2, 3, 5]
     assert len(Replay(dataset, capacity=9, macro_reward=function)) == 8
 
 
-def test_a_random_function_stays_itself_and_its_generator_is_left_alone():
-    def noisy(total, length):
-        return total + random.random()
-
-    first = describe(noisy)
-    random.random()
-    state = random.getstate()
-    assert describe(noisy) == first
-    assert random.getstate() == state
-
-
-def test_the_last_bits_do_not_count():
-    def values(error):
-        return describe(lambda total, length: (total + error) - 3)["values"]
-
-    assert values(0) == values(1e-15) != values(1e-3)
-
-
-def test_a_lambda_has_one_record_on_every_python():
-    weights = (0.5, 2)
-    record = describe(lambda r, n: r + sum([weights[i % 2] * 300 for i in range(n)][1:4]) - 1)
-    assert record["sha256"][:16] == "2c499a98c40594b4"
-    assert record["values"][:16] == "bfc2467676d1f9d5"
-
-
-def test_a_number_off_the_grid_counts_too():
-    assert describe(lambda r, n: r + (r == 37.25)) != describe(lambda r, n: r + (r == 37.75))
-
-
-def test_a_dataset_of_the_first_release_takes_its_function(out, tmp_path, monkeypatch):
-    record = {
-        "name": "halved",
-        "sha256": "c3c9debc491bfbe041ddacd4e16344d4e5939cbb4c44f36dfafbc2ba0d63b6da",
-    }
-    with monkeypatch.context() as patch:
-        patch.setattr("demoprep.shaping.macro_reward.function.describe", lambda function: record)
-        demoprep.convert(RUNS, out, RECIPE, macro_reward=halved).close()
-    before = hashes(out)
-    flip_bit(out / "shard-00000.h5", 900)
-    dataset = demoprep.convert(RUNS, out, RECIPE, macro_reward=halved, jobs=2)
-    assert hashes(out) == before
-    assert len(Replay(dataset, capacity=9, macro_reward=halved)) == 8
-    reshaped = demoprep.convert(out, tmp_path / "reshaped", macro_reward=halved)
-    assert reshaped.recipe.reward.macro_function == describe(halved)
-    with pytest.raises(DatasetError, match="another recipe"):
-        demoprep.convert(RUNS, out, RECIPE, macro_reward=max)
-
-
-def test_other_processes_repair_a_first_release_dataset_with_a_counting_function(out, monkeypatch):
-    record = {"name": "Counting", "sha256": first_hash(Counting())}
-    with monkeypatch.context() as patch:
-        patch.setattr("demoprep.shaping.macro_reward.function.describe", lambda function: record)
-        demoprep.convert(RUNS, out, RECIPE, macro_reward=Counting()).close()
-    before = hashes(out)
-    flip_bit(out / "shard-00000.h5", 900)
-    demoprep.convert(RUNS, out, RECIPE, macro_reward=Counting(), jobs=2)
-    assert hashes(out) == before
+def test_a_cache_does_no_harm(out):
+    dataset = demoprep.convert(RUNS, out, RECIPE, macro_reward=functools.cache(halved))
+    assert macro_rewards(dataset) == [1.5, 1.5]
 
 
 class Normalizing:
-    def __init__(self):
-        self.largest = 1.0
+    def __init__(self, largest=1.0):
+        self.largest = largest
 
     def __call__(self, total, length):
         self.largest = max(self.largest, total)
         return total / self.largest
 
 
-def normalizing_closure():
-    largest = 1.0
+def running_mean():
+    totals = []
 
     def reward(total, length):
-        nonlocal largest
-        largest = max(largest, total)
-        return total / largest
+        totals.append(total)
+        return total - sum(totals) / len(totals)
 
     return reward
-
-
-def normalizing_partial():
-    def reward(seen, total, length):
-        seen["totals"].append(total)
-        return total / max(seen["totals"])
-
-    return functools.partial(reward, {"totals": [1.0]})
 
 
 def seeded_noise():
@@ -173,44 +164,198 @@ def seeded_noise():
     return lambda total, length: total + generator.random()
 
 
+def global_noise():
+    return lambda total, length: total + random.random()
+
+
+@pytest.mark.parametrize("make", [Normalizing, running_mean, seeded_noise, global_noise])
+def test_a_function_with_state_is_refused_every_time(out, make):
+    function = make()
+    for _ in range(3):
+        with pytest.raises(UsageError, match="gave .* and then .* two arguments alone"):
+            demoprep.convert(RUNS, out, RECIPE, macro_reward=function)
+    assert not out.exists()
+    with pytest.raises(UsageError, match="two arguments alone"):
+        Replay(capacity=9, recipe=RECIPE, macro_reward=function)
+
+
+class Novelty:
+    """Pays for the first sight of one total, which is not on the grid."""
+
+    def __init__(self):
+        self.is_new = True
+
+    def __call__(self, total, length):
+        if total == 37.25 and self.is_new:
+            self.is_new = False
+            return total + 1
+        return total
+
+
+class NormalizingOffTheGrid(Normalizing):
+    def __call__(self, total, length):
+        return super().__call__(total, length) if 33 < total < 50 else total
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
 @pytest.mark.parametrize(
-    "make",
+    ("make", "totals"),
     [
-        Normalizing,
-        lambda: Normalizing().__call__,
-        normalizing_closure,
-        normalizing_partial,
-        seeded_noise,
+        (lambda: Normalizing(largest=1e7), [2e7, 3, 4]),
+        (lambda: Normalizing(largest=1e7), [3, 4, 2e7]),
+        (Novelty, [1, 37.25, 2]),
     ],
 )
-def test_judging_a_function_leaves_its_state_alone(out, make):
-    function = make()
-    for _ in range(2):
-        rows = demoprep.convert(RUNS[0], out, RECIPE, macro_reward=function)[:]
-    assert rows.reward[rows.duration == 2] == pytest.approx([make()(3.0, 2)])
+def test_state_that_shows_only_on_the_data_is_refused(out, make, totals, jobs):
+    sources = with_totals(totals)
+    with pytest.raises(UsageError, match="two arguments alone"):
+        demoprep.convert(sources, out, RECIPE, macro_reward=make(), shard_size=1, jobs=jobs)
+    with pytest.raises(DatasetError):
+        demoprep.open(out)
 
 
-def test_a_file_with_a_global_state_is_run_once_and_left_alone(tmp_path, capsys):
+def test_a_later_episode_that_changes_an_earlier_reward_is_noticed(out):
+    sources = with_totals([36, 1, 2, 48])
+    with pytest.raises(UsageError, match="two arguments alone"):
+        demoprep.convert(sources, out, RECIPE, macro_reward=NormalizingOffTheGrid())
+
+
+def test_workers_that_each_seem_pure_are_held_against_each_other(out):
+    """Each shard gets a fresh copy of the function, and sees one total."""
+    function = NormalizingOffTheGrid()
+    with pytest.raises(UsageError, match="two arguments alone"):
+        demoprep.convert(
+            with_totals([48, 36]), out, RECIPE, macro_reward=function, shard_size=1, jobs=2
+        )
+
+
+def test_a_buffer_refuses_state_that_shows_only_in_play():
+    replay = Replay(capacity=9, recipe=RECIPE, macro_reward=Novelty())
+    replay.add({"x": 0}, 0, 0.0, {"x": 1})
+    with pytest.raises(UsageError, match=r"Novelty\(37.25, 2\) gave 38.25 and then 37.25"):
+        replay.add({"x": 1}, 1, 37.25, {"x": 2}, terminated=True)
+
+
+def test_the_command_refuses_a_file_with_state(out, tmp_path):
     (tmp_path / "count.py").write_text(
-        "print('loaded')\n"
-        "calls = 0\n"
-        "def reward(total, length):\n"
-        "    global calls\n"
-        "    calls += 1\n"
-        "    return calls\n"
+        "seen = []\ndef reward(total, length):\n    seen.append(total)\n    return len(seen)\n"
     )
-    function = FunctionFile(f"{tmp_path / 'count.py'}:reward")
-    describe(function)
-    assert function(0.0, 2) == 1
-    assert capsys.readouterr().out == "loaded\n"
+    source = demoprep.convert(RUNS, tmp_path / "source", RECIPE).path
+    result = cli("convert", source, out, "--macro-reward", f"{tmp_path / 'count.py'}:reward")
+    assert result.status != 0
+    assert "two arguments alone" in result.err
 
 
-def test_a_repair_that_gives_other_rewards_says_so(out, caplog):
-    function = seeded_noise()
-    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=function).close()
+# Held against the stored rewards
+
+
+def paying_from(threshold):
+    """No total of the grid lies between 32 and 50."""
+    return lambda total, length: total + (total > threshold)
+
+
+def test_a_function_that_differs_only_off_the_grid_is_refused(out):
+    sources = with_totals([1, 40, 2])
+    dataset = demoprep.convert(sources[:2], out, RECIPE, macro_reward=paying_from(35), shard_size=1)
+    other = paying_from(45)
+    message = r"<lambda>\(40.0, 2\) gives 40.0, but 41.0 is stored"
+    with pytest.raises(UsageError, match=message):
+        Replay(dataset, capacity=9, macro_reward=other)
+
     (out / "shard-00000.h5").unlink()
-    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=seeded_noise()).close()
-    assert "repaired" not in caplog.text
-    (out / "shard-00000.h5").unlink()
-    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=function)
-    assert "the repaired shard-00000.h5 differs from the old one" in caplog.text
+    before = hashes(out)
+    with pytest.raises(UsageError, match=message):
+        demoprep.convert(sources, out, macro_reward=other, append=True)
+    with pytest.raises(UsageError, match=message):
+        demoprep.convert(sources[:2], out, RECIPE, macro_reward=other, shard_size=1)
+    assert hashes(out) == before
+
+
+@pytest.mark.parametrize("macro_sum", ["plain", "discounted"])
+@pytest.mark.parametrize("mode", ["augment", "segment"])
+def test_rewards_that_float32_rounds_raise_no_false_alarm(out, macro_sum, mode):
+    def last_digits(total, length):
+        return total * 1e9 % 1
+
+    rewards = np.arange(1, 24) / 7
+    sources = [Trajectory(str(n), [0, 0, 1, 1] * 5 + [0] * 3, rewards + n) for n in range(3)]
+    recipe = RECIPE.replace(
+        frame_skip=2,
+        episodes={"cut_ticks": 17},
+        macros={"mode": mode},
+        reward={"steps": ["scale:0.3"], "macro_sum": macro_sum},
+    )
+    assert macro_rewards(demoprep.convert(sources, out, recipe, macro_reward=last_digits))
+    check(last_digits, out)
+    with pytest.raises(UsageError, match="is stored"):
+        check(halved, out)
+
+
+def test_the_check_is_cheap(out, monkeypatch):
+    sources = [Trajectory("long", [0, 1] * 500, [0.1, 0.2] * 500)]
+    demoprep.convert(sources, out, RECIPE, macro_reward=Counting())
+    monkeypatch.setattr("demoprep.pipeline.stored_rewards.check_bytes", None)
+    function = Counting()
+    check(function, out)
+    assert function.calls == 1
+
+
+@pytest.mark.parametrize(
+    "column", ["transitions/step", "transitions/duration", "transitions/reward", "steps/raw_reward"]
+)
+def test_a_damaged_shard_is_passed_over(out, column):
+    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=halved).close()
+    shard = Manifest.read(out).shards[0]
+    for byte in range(12):
+        flip_bit(out / shard.file, shard.offsets[column] + byte)
+        check(halved, out)
+        flip_bit(out / shard.file, shard.offsets[column] + byte)
+
+
+# What the releases stored
+
+
+@pytest.mark.parametrize("name", WITH_FUNCTION)
+def test_a_released_dataset_takes_its_function(name, out):
+    stored = STORED[name]
+    stored.copy_to(out)
+    flip_bit(out / "shard-00000.h5", 900)
+    if len(stored.parts) == 1:
+        stored.convert(out, jobs=2)
+    else:
+        stored.append(out)
+    assert_gives(contents(out), stored.expected())
+
+    record = demoprep.open(out).recipe.reward.macro_function
+    new = runs([20], extras=stored.extras)
+    grown = demoprep.convert(new, out, macro_reward=bonus, append=True)
+    assert grown.episodes[-1].name == "run-20"
+    assert grown.recipe.reward.macro_function == record
+
+
+@pytest.mark.parametrize("name", WITH_FUNCTION)
+def test_a_released_dataset_refuses_another_function_of_the_same_name(name, out):
+    def bonus(total, length):
+        return total + 0.501 * length
+
+    stored = STORED[name]
+    before = hashes(stored.copy_to(out))
+    with pytest.raises(UsageError, match="not the function"):
+        demoprep.convert(runs([20], extras=stored.extras), out, macro_reward=bonus, append=True)
+    with pytest.raises(UsageError, match="not the function"):
+        Replay(demoprep.open(out), capacity=9, macro_reward=bonus)
+    assert hashes(out) == before
+
+
+def test_a_recipe_of_format_2_keeps_its_fingerprint(out, tmp_path):
+    recipe = Recipe.load(FOLDER / "recipe.toml")
+    converted = demoprep.convert(runs([0], extras=True), out, recipe, macro_reward=bonus)
+    assert converted.recipe.fingerprint == recipe.fingerprint
+    source = STORED["format-2"].path
+    reshaped = demoprep.convert(source, tmp_path / "reshaped", macro_reward=bonus)
+    assert reshaped.recipe == demoprep.open(source).recipe
+
+
+def test_a_reshape_of_format_1_records_the_values(out):
+    reshaped = demoprep.convert(STORED["format-1-reward"].path, out, macro_reward=bonus)
+    assert reshaped.recipe.reward.macro_function == RecordedFunction(bonus).record
