@@ -9,6 +9,7 @@ from typing import IO, Any
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition, Stream
 
 from demoprep.data.inputs import check_frame_size
 from demoprep.errors import TrajectoryError
@@ -28,7 +29,7 @@ _VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,nut,ivf,h264,hevc,yuv
 
 @dataclass(frozen=True)
 class Demuxer:
-    """An open video file, and the first video stream in it."""
+    """An open video file, and the first video stream in it that is no cover picture."""
 
     name: str
     container: InputContainer
@@ -83,6 +84,11 @@ def open_video(video: Blob, *, for_decoding: bool) -> Iterator[Demuxer]:
             ) from None
 
 
+def is_cover(stream: Stream) -> bool:
+    """Whether this is a picture that is attached to the file, which FFmpeg lists as a video."""
+    return Disposition.attached_pic in stream.disposition
+
+
 def _ffmpeg_options(
     video: Blob, container_format: str | None, *, for_decoding: bool
 ) -> dict[str, str]:
@@ -99,7 +105,7 @@ def _ffmpeg_options(
 
 
 def _first_video_stream(video: Blob, container: InputContainer) -> av.VideoStream:
-    streams = container.streams.video
+    streams = [stream for stream in container.streams.video if not is_cover(stream)]
     if not streams or not streams[0].codec_context:
         raise TrajectoryError(f"{video.name} holds no video that decodes; {DOWNLOAD_AGAIN}")
     return streams[0]

@@ -23,6 +23,7 @@ from demoprep.base.arrays import Array
 from demoprep.media import containers, h264
 from demoprep.media.breaks import Spacing, measure_spacing
 from demoprep.media.damage import StreamTimes, damaged_frames
+from demoprep.media.demux import is_cover
 from demoprep.media.timeline import Timeline
 
 # An AVI's stamps follow the order of decoding, so a break may be this many frames from where they
@@ -46,7 +47,7 @@ class Stamps:
         # In other containers, such as an MPEG stream, the clock may start anywhere.
         self._clock_starts_at_0 = any(name in formats for name in containers.KNOWN)
         self._has_b_frames = bool(stream.codec_context.has_b_frames)
-        self._has_other_streams = len(stream.container.streams) > 1
+        self._has_other_streams = _has_other_streams(stream)
         self._seconds_per_unit = float(stream.time_base or 0)
         self._announced_seconds = _announced_seconds(stream, formats)
         self._passed_over = passed_over
@@ -207,6 +208,11 @@ def _whole_frames(frames: float) -> int:
     return max(int(frames + _JITTER), 0)
 
 
+def _has_other_streams(stream: av.VideoStream) -> bool:
+    """Whether anything else in the file, such as sound, has a say in its start and duration."""
+    return sum(not is_cover(other) for other in stream.container.streams) > 1
+
+
 def _announced_seconds(stream: av.VideoStream, formats: list[str]) -> float | None:
     """How long the header says that the video lasts, or None if that is unknown or not needed.
 
@@ -216,6 +222,6 @@ def _announced_seconds(stream: av.VideoStream, formats: list[str]) -> float | No
     if containers.AVI in formats and 0 < stream.frames < _AVI_UNKNOWN_LENGTH:
         return float(stream.frames * (stream.time_base or 0))
     # Matroska's duration is that of its longest stream, which may be the sound.
-    if containers.MATROSKA in formats and len(container.streams) == 1 and container.duration:
+    if containers.MATROSKA in formats and not _has_other_streams(stream) and container.duration:
         return float(container.duration / av.time_base)
     return None

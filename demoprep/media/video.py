@@ -14,6 +14,7 @@ from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError
 from demoprep.media import h264
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.colours import rgb_frame
 from demoprep.media.demux import open_video
 from demoprep.media.orientation import Orientation
 from demoprep.media.stamps import Stamps
@@ -116,8 +117,7 @@ class Decoder:
         _keep_freed_frames(frame.height * frame.width * _RGB_CHANNELS)
 
     def _to_rgb(self, frame: av.VideoFrame) -> Array:
-        rgb_frame = self._reformatter.reformat(frame, format="rgb24", threads=1)
-        plane = rgb_frame.planes[0]
+        plane = rgb_frame(frame, self._reformatter, self._video.name).planes[0]
         # This is a view of FFmpeg's buffer, whose rows are padded to `line_size` bytes.
         image: Array = np.ndarray(
             shape=(plane.height, plane.width, _RGB_CHANNELS),
