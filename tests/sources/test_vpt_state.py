@@ -75,13 +75,47 @@ def test_state_of_another_form_costs_one_warning(odd):
     assert events == [(0, MINED, 1)]
     assert len(warnings) == 1
     assert "tick 2 of a.jsonl" in warnings[0]
+    assert warnings[0].effect == "none"
 
 
 def test_the_events_are_bounded(monkeypatch):
     monkeypatch.setattr(game_state, "_MOST_EVENTS", 3)
-    events, warnings = follow(counting(*range(9)))
-    assert len(events) == 3
-    assert warnings == ["tick 4 of a.jsonl passes 3 events, so later ones are lost"]
+    assert len(follow(counting(*range(4)))[0]) == 3
+    with pytest.raises(demoprep.TrajectoryError, match="tick 4 of a.jsonl passes the limit of 3"):
+        follow(counting(*range(9)))
+
+
+def holding(counts, gui, crafted=None):
+    """Lines with so many planks in the inventory. `gui` has a # for each line with an open GUI."""
+    lines = []
+    for count, mark, made in zip(counts, gui, crafted or [0] * len(gui), strict=True):
+        inventory = [{"type": "oak_planks", "quantity": count}] if count else []
+        stats = {"minecraft.craft_item:minecraft.oak_planks": made}
+        lines.append(vpt_line(gui=mark == "#") | {"inventory": inventory, "stats": stats})
+    return lines
+
+
+GUI_VISITS = {
+    "moved": (holding([5, 5, 0, 0, 5, 5], ".####."), []),
+    "put down one by one, twice": (holding([3, 0, 1, 2, 3, 0, 3], "#######"), []),
+    "back on closing": (holding([5, 0, 5], "##."), []),
+    "more come back": (holding([5, 0, 7, 0, 7], "#####"), [(1, 2)]),
+    "from a chest, then moved": (holding([0, 4, 0, 4], "####"), [(0, 4)]),
+    "stored, and others found": (holding([5, 0, 0, 2], "##.."), [(2, 2)]),
+    "stored, and fetched later": (holding([5, 0, 0, 0, 5], "##.##"), [(3, 5)]),
+    "used before the GUI opens": (holding([5, 0, 0, 5], "..##"), [(2, 5)]),
+    "used up, and crafted anew": (holding([4, 0, 0, 4], "####", [0, 0, 4, 4]), [(2, 4)]),
+    "crafted while some are away": (holding([4, 0, 4, 8], "####", [0, 0, 4, 4]), [(1, 4)]),
+    "counted late, then moved": (holding([0, 4, 4, 0, 4], "#####", [0, 0, 4, 4, 4]), [(0, 4)]),
+}
+
+
+@pytest.mark.parametrize("visit", GUI_VISITS)
+def test_what_comes_back_within_one_gui_is_no_gain(tmp_path, out, visit):
+    lines, expected = GUI_VISITS[visit]
+    events = demoprep.convert(write_vpt(tmp_path / "run", lines), out).events()
+    is_gain = events.name == "gain:oak_planks"
+    assert list(zip(events.step[is_gain], events.amount[is_gain], strict=True)) == expected
 
 
 def write_play(stem, mined=(3, 4, 20), ticks=24, has_pose=True, frames=None):

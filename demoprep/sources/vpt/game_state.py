@@ -17,17 +17,21 @@ the line before the one that first shows it, and what the last action did is not
 
 import math
 from array import array
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.data.events import GAIN_PREFIX, TickEvents, merged
-from demoprep.sources.recording import Warn
+from demoprep.errors import TrajectoryError
+from demoprep.sources.notices import Effect, Notice, Warn
 
 _NAMESPACE = "minecraft."
 _CUSTOM_COUNTERS = "minecraft.custom:"  # These are mostly clocks and distances.
 _PLAY_CLOCK = "minecraft.custom:minecraft.play_one_minute"  # It counts the ticks in one world.
+_NEW_ITEM_EVENTS = ("craft_item", "pickup")
 _POSE_KEYS = ("xpos", "ypos", "zpos", "pitch", "yaw")
 _UNKNOWN_POSE = array("d", [math.nan] * len(_POSE_KEYS))
 
@@ -37,8 +41,8 @@ _LONGEST_NAME = 100
 
 _FORM_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
 
-Rises = dict[str, float]
-"""How far each count went up, by the name of its event."""
+Amounts = dict[str, float]
+"""A number for each count, such as how far it went up, by the name of its event."""
 
 
 class GameState:
@@ -52,10 +56,9 @@ class GameState:
         self._file_name = file_name
         self._warn = warn
         self._warned: set[str] = set()
-        self._followers: dict[str, _Counters | _Inventory] = {
-            "stats": _Counters(),
-            "inventory": _Inventory(),
-        }
+        self._counters = _Counters()
+        self._inventory = _Inventory()
+        self._gui_visit = _GuiVisit()
         self._line_count = 0
         self._poses = array("d")
         self._event_ticks = array("q")
@@ -67,14 +70,12 @@ class GameState:
         """Add one line."""
         if "xpos" in record:
             self._add_pose(record)
-        for key, follower in self._followers.items():
-            value = record.get(key)
-            if value is None:
-                continue
-            try:
-                self._add_events(follower.rises(value))
-            except _FORM_ERRORS:
-                self._warn_once(key, f"has {key!r} in another form than VPT's, so events are lost")
+        rises = self._follow(record, "stats", self._counters.rises)
+        changes = self._follow(record, "inventory", self._inventory.changes)
+        if rises or changes:
+            self._add_events(rises | self._gui_visit.gains(changes, rises))
+        if not record.get("isGuiOpen"):
+            self._gui_visit.end()
         self._line_count += 1
 
     def events(self) -> TickEvents:
@@ -107,21 +108,46 @@ class GameState:
         if lacking:
             self._poses.extend(_UNKNOWN_POSE * lacking)
 
-    def _add_events(self, rises: Rises) -> None:
+    def _follow(
+        self, record: dict[str, Any], key: str, compare: Callable[[Any], Amounts]
+    ) -> Amounts:
+        """Return what `compare` makes of one part of a line, or nothing if it has another form."""
+        value = record.get(key)
+        if value is None:
+            return {}
+        try:
+            return _checked(compare(value))
+        except _FORM_ERRORS:
+            self._warn_of_form(key)
+            return {}
+
+    def _warn_of_form(self, key: str) -> None:
+        if key in self._warned:
+            return
+        self._warned.add(key)
+        text = (
+            f"tick {self._line_count} of {self._file_name} has {key!r} in another form than "
+            "VPT's, which gives no events"
+        )
+        self._warn(Notice(text, Effect.NONE))
+
+    def _add_events(self, rises: Amounts) -> None:
+        if len(self._event_names) + len(rises) > _MOST_EVENTS:
+            raise TrajectoryError(
+                f"tick {self._line_count} of {self._file_name} passes the limit of "
+                f"{_MOST_EVENTS:,} events; split the recording"
+            )
         for name, amount in rises.items():
-            if len(name) > _LONGEST_NAME or not name.isprintable() or not math.isfinite(amount):
-                raise ValueError(name)
-            if len(self._event_names) == _MOST_EVENTS:
-                self._warn_once("limit", f"passes {_MOST_EVENTS:,} events, so later ones are lost")
-                return
             self._event_amounts.append(amount)
             self._event_ticks.append(self._line_count - 1)
             self._event_names.append(self._shared_names.setdefault(name, name))
 
-    def _warn_once(self, topic: str, fault: str) -> None:
-        if topic not in self._warned:
-            self._warned.add(topic)
-            self._warn(f"tick {self._line_count} of {self._file_name} {fault}")
+
+def _checked(amounts: Amounts) -> Amounts:
+    for name, amount in amounts.items():
+        if len(name) > _LONGEST_NAME or not name.isprintable() or not math.isfinite(amount):
+            raise ValueError(name)
+    return amounts
 
 
 class _Counters:
@@ -135,7 +161,7 @@ class _Counters:
         self._last: dict[str, Any] = {}
         self._vanished: dict[str, Any] = {}  # The last values of counters that a line left out.
 
-    def rises(self, stats: dict[str, Any]) -> Rises:
+    def rises(self, stats: dict[str, Any]) -> Amounts:
         """Compare a line's `stats` with the last. Empty ones say nothing, and are passed over."""
         last = self._last
         changed = [key for key, count in stats.items() if last.get(key) != count]
@@ -173,29 +199,66 @@ class _Counters:
 
 
 class _Inventory:
-    """Finds the gains in `inventory`. The first line that has one is the baseline."""
+    """Finds the changes in `inventory`. The first line that has one is the baseline."""
 
     def __init__(self) -> None:
         self._stacks: list[dict[str, Any]] | None = None
-        self._totals: dict[str, float] = {}
+        self._totals: Amounts = {}
 
-    def rises(self, stacks: list[dict[str, Any]]) -> Rises:
-        """Compare a line's `inventory` with the last. An item's stacks count together."""
+    def changes(self, stacks: list[dict[str, Any]]) -> Amounts:
+        """Return by how much each item's stacks together have risen or fallen, by `gain:ITEM`."""
         if stacks == self._stacks:
             return {}
-        totals: dict[str, float] = {}
+        totals: Amounts = {}
         for stack in stacks:
-            item = stack["type"]
-            totals[item] = totals.get(item, 0) + stack["quantity"]
+            name = GAIN_PREFIX + stack["type"]
+            totals[name] = totals.get(name, 0) + stack["quantity"]
 
         before = totals if self._stacks is None else self._totals
         self._stacks = stacks
         self._totals = totals
-        return {
-            GAIN_PREFIX + item: total - before.get(item, 0)
-            for item, total in totals.items()
-            if total > before.get(item, 0)
-        }
+        return {name: totals.get(name, 0) - before.get(name, 0) for name in totals | before}
+
+
+class _GuiVisit:
+    """Tells gains from what comes back while one GUI stays open.
+
+    A stack on the cursor or in the crafting grid is in no slot, so moving it is a fall and a rise.
+    What the counters show to be crafted or picked up is new, even if as many have left before.
+    """
+
+    def __init__(self) -> None:
+        self._away: defaultdict[str, float] = defaultdict(float)
+        # What is known to be new, less the gains so far. It is below 0 while the counters lag.
+        self._expected: defaultdict[str, float] = defaultdict(float)
+
+    def gains(self, changes: Amounts, rises: Amounts) -> Amounts:
+        """Return the gains among a line's `changes` of the inventory, given its counters' rises."""
+        for event, amount in rises.items():
+            kind, _, item = event.partition(":")
+            if kind in _NEW_ITEM_EVENTS:
+                self._expected[GAIN_PREFIX + item] += amount
+
+        gains = {}
+        for name, change in changes.items():
+            if change < 0:
+                self._away[name] -= change
+            elif gain := change - self._take_back(name, change):
+                self._expected[name] -= gain
+                gains[name] = gain
+        return gains
+
+    def end(self) -> None:
+        """Forget what has left. It was used, dropped or stored."""
+        self._away.clear()
+        self._expected.clear()
+
+    def _take_back(self, name: str, rise: float) -> float:
+        """Return how much of a rise had left before, and count that as back."""
+        known_new = min(max(self._expected[name], 0), rise)
+        returned = min(self._away[name], rise - known_new)
+        self._away[name] -= returned
+        return returned
 
 
 def _event_name(counter: str) -> str:
