@@ -52,13 +52,8 @@ class Alignment:
 
     @property
     def suspects(self) -> list[EpisodeLag]:
-        """The episodes whose lag is not the usual one, or is more than a step."""
-        usual_lag = self.usual_lag
-        return [
-            episode
-            for episode in self.episodes
-            if episode.lag is not None and (episode.lag != usual_lag or abs(episode.lag) > 1)
-        ]
+        """The episodes whose lag is known, and is not 0."""
+        return [episode for episode in self.episodes if episode.lag not in (None, 0)]
 
 
 def obstacle_in(reader: Reader) -> str:

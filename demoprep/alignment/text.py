@@ -1,5 +1,6 @@
 """The alignment check's result, as text and as JSON."""
 
+from collections import Counter
 from typing import Any
 
 from demoprep.alignment.check import Alignment, EpisodeLag
@@ -9,6 +10,8 @@ from demoprep.report.remedies import Remedies
 
 _MOST_LISTED = 30
 """With more episodes than this, only the suspect ones get a line."""
+_MOST_SHIFTS = 5
+"""This many different lags get a line that shifts the frames."""
 
 
 def as_json(alignment: Alignment) -> dict[str, Any]:
@@ -77,16 +80,13 @@ def _episodes(items: list[Any]) -> str:
 
 def _remedy(alignment: Alignment, dataset: Contents) -> str:
     suspects = alignment.suspects
-    frame_skip = dataset.spec.recipe.frame_skip
-    ticks = "k" if frame_skip == 1 else f"about {frame_skip} k"
     lines = [
         f"Frames and actions do not belong together in {_episodes(suspects)}. With a lag of k, a "
         "turn shows k steps after its action, or before it if k is negative.",
-        f"- If you paired them yourself, start the frames {ticks} ticks later (for a Trajectory "
-        "with a video, add that to first_frame), and convert again.",
-        "- If they are downloaded recordings, download them again, and convert again.",
+        *_how_to_shift(suspects, dataset.spec.recipe.frame_skip),
+        "- If they are downloaded recordings, a new download may mend them.",
     ]
-    if abs(alignment.usual_lag or 0) <= 1:
+    if any(episode.lag == 0 for episode in alignment.episodes):
         names = [episode.name for episode in suspects]
         remedy = Remedies(dataset).exclusion(names, advice="Or leave them out.", label="suspects")
         lines.append(f"- {remedy.text}")
@@ -95,11 +95,22 @@ def _remedy(alignment: Alignment, dataset: Contents) -> str:
     return "\n".join(lines)
 
 
-def one_step_warning(usual_lag: int) -> str:
-    """No published recording has been measured yet, so a single step may be the recorder's own."""
-    direction = "after" if usual_lag > 0 else "before"
-    return (
-        f"warning: a turn usually shows one step {direction} its action. The recorder may work "
-        "that way; if you paired frames and actions yourself, check that frame t is what the "
-        "player saw before action t"
-    )
+def _how_to_shift(suspects: list[EpisodeLag], frame_skip: int) -> list[str]:
+    """Return the advice, with a line of Python for each of the most frequent lags."""
+    lines = [
+        "- Shift the frames, and convert again. `run` is the Trajectory that you converted, or one "
+        "of demoprep.trajectories(RECORDINGS):"
+    ]
+    counts = Counter(episode.lag for episode in suspects if episode.lag)
+    for lag, _ in counts.most_common(_MOST_SHIFTS):
+        lines.append(f"    {_shifted_run(lag * frame_skip)}  # for a lag of {lag}")
+    if frame_skip > 1:
+        lines.append(f"  A step is {frame_skip} ticks, so check with --frame-skip 1 to be exact.")
+    return lines
+
+
+def _shifted_run(ticks: int) -> str:
+    """Return Python that gives action t the frame t + `ticks`, and drops what has no partner."""
+    if ticks > 0:
+        return f"run[:-{ticks}].replace(frames=run[{ticks}:].frames)"
+    return f"run[{-ticks}:].replace(frames=run[:{ticks}].frames)"

@@ -1,7 +1,6 @@
 """`demoprep verify`."""
 
 import json
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,7 +75,4 @@ def _check_alignment(dataset: Path, wants_json: bool) -> int:
         say(json.dumps(text.as_json(alignment), indent=2))
     else:
         say(text.as_text(alignment, dataset_contents(dataset, reader.manifest)))
-    usual_lag = alignment.usual_lag
-    if usual_lag is not None and abs(usual_lag) == 1:
-        logging.getLogger("demoprep").warning("%s", text.one_step_warning(usual_lag))
     return FAILED if alignment.suspects else 0

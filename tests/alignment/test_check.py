@@ -5,10 +5,11 @@ import shlex
 import cv2
 import numpy as np
 import pytest
-from helpers import SAMPLE_DATA, cli, pyav_frames
+from helpers import SAMPLE_DATA, cli, pyav_frames, vpt_line, write_vpt
 
 import demoprep
 from demoprep import Recipe, Trajectory
+from demoprep.synthetic.record import write_video
 
 
 def panning(name, lag=0, ticks=240, size=(32, 64), seed=0):
@@ -70,13 +71,47 @@ def test_the_text_names_the_suspect_and_its_remedies_work(out, tmp_path):
     assert checked(demoprep.convert(later, tmp_path / "later").path)[2] == [0]
 
 
-@pytest.mark.parametrize(("lag", "status"), [(1, 0), (-1, 0), (2, 1), (-30, 1)])
-def test_a_usual_lag_of_one_step_only_warns(out, lag, status):
+@pytest.mark.parametrize("lag", [1, -1, 2, -30])
+def test_any_usual_lag_fails(out, lag):
     demoprep.convert([panning("a", lag), panning("b", lag, seed=1)], out)
     result, usual_lag, _ = checked(out)
-    assert (result.status, usual_lag) == (status, lag)
-    assert ("warning: a turn usually shows one step" in result.err) == (status == 0)
-    assert ("start the frames k ticks later" in cli("verify", out, "--alignment").out) == status
+    assert (result.status, usual_lag) == (1, lag)
+    assert "leave them out" not in cli("verify", out, "--alignment").out
+
+
+def as_arrays(run, folder):
+    return run
+
+
+def as_own_video(run, folder):
+    write_video(folder / "own.mp4", [run.frames[0]] * 3 + [*run.frames])
+    return run.replace(frames=folder / "own.mp4", first_frame=3)
+
+
+def as_minerl(run, folder):
+    write_video(folder / "recording.mp4", run.frames)
+    np.savez(folder / "rendered.npz", reward=run.rewards, action_camera=run.actions["camera"])
+    return next(iter(demoprep.trajectories(folder)))
+
+
+def as_vpt(run, folder):
+    write_vpt(folder / "run", [vpt_line(dx=float(yaw) / 0.15) for _, yaw in run.actions["camera"]])
+    write_video(folder / "run.mp4", run.frames)
+    return next(iter(demoprep.trajectories(folder)))
+
+
+@pytest.mark.parametrize("saved", [as_arrays, as_own_video, as_minerl, as_vpt])
+@pytest.mark.parametrize(("ticks", "frame_skip"), [(1, 1), (-3, 1), (4, 2)])
+def test_the_shift_that_the_text_gives_removes_the_lag(tmp_path, out, saved, ticks, frame_skip):
+    run = saved(panning("a", ticks), tmp_path)
+    recipe = Recipe(frame_skip=frame_skip, images={"size": [32, 64]})
+    demoprep.convert(run, out, recipe)
+    text = cli("verify", out, "--alignment").out
+    (advice,) = [line for line in text.splitlines() if "# for a lag of" in line]
+
+    shifted = demoprep.convert(eval(advice, {"run": run}), tmp_path / "shifted", recipe)
+    result, usual_lag, _ = checked(shifted.path)
+    assert (result.status, usual_lag) == (0, 0)
 
 
 def test_the_mouse_in_an_open_inventory_is_no_turn(out):
