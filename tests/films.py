@@ -4,7 +4,10 @@ import json
 from fractions import Fraction
 
 import av
+import pytest
 from helpers import painted, read_paint, vpt_line, write_minerl
+
+import demoprep
 
 B_FRAMES = {"x264-params": "keyint=8:scenecut=0:bframes=3:b-adapt=0"}
 CODECS = {"webm": ("libvpx-vp9", {"deadline": "realtime"})}
@@ -54,6 +57,16 @@ def shown(dataset):
     before = read_paint(batch.obs["pov"][:, -1])[1]
     after = read_paint(batch.next_obs["pov"][:, -1])[1]
     return [*before.tolist(), int(after[-1])]
+
+
+def accepted(source, out, reason):
+    """Convert a recording whose pairing is a guess, which only `accept_unchecked` allows."""
+    with pytest.raises(demoprep.DemoprepError, match=f"{reason}.*--accept-unchecked"):
+        demoprep.convert(source, out)
+    assert not out.exists()
+    with pytest.raises(demoprep.DemoprepError, match="strict"):
+        demoprep.convert(source, out.with_name("strict"), accept_unchecked=True, strict=True)
+    return demoprep.convert(source, out, accept_unchecked=True)
 
 
 def without(frames, *lost):

@@ -49,13 +49,18 @@ class UncheckedError(TrajectoryError):
     """Pairing the recording's frames with its actions would be a guess."""
 
 
-def on_evidence(warn: Warn, *, accept_unchecked: bool) -> Warn:
-    """Return a `Warn` that raises `UncheckedError` for a guessed pairing, unless it is accepted."""
+def on_evidence(
+    warn: Warn, *, accept_unchecked: bool, way_out: str = "pass --accept-unchecked"
+) -> Warn:
+    """Return a `Warn` that raises `UncheckedError` for a guessed pairing, unless it is accepted.
+
+    `way_out` ends the error's message, and says how to accept the recording.
+    """
 
     def checked_warn(warning: str) -> None:
         if isinstance(warning, Notice) and warning.effect is Effect.MAY_SHIFT:
             if not (accept_unchecked or warning.is_accepted):
-                raise UncheckedError(f"{warning}; to take it anyway, pass --accept-unchecked")
+                raise UncheckedError(f"{warning}; to take it anyway, {way_out}")
             warning = Notice(warning, warning.effect, is_accepted=True)
         warn(warning)
 

@@ -1,9 +1,9 @@
-"""A resampled video is refused or warned of, and one that is only labelled so converts."""
+"""A resampled video is skipped, and one that is only labelled so converts."""
 
 import shutil
 
 import pytest
-from films import film, minerl_video, shown, vpt_video
+from films import accepted, film, minerl_video, shown, vpt_video
 
 import demoprep
 from demoprep import DemoprepError, Trajectory
@@ -32,15 +32,17 @@ def test_resampled_minerl_is_refused_where_the_counts_show_it(tmp_path, out, rat
 
 
 @pytest.mark.parametrize("rate", [15, 25, 60])
-def test_minerl_without_a_count_is_warned_of(tmp_path, out, caplog, rate):
+def test_minerl_without_a_count_is_a_guess(tmp_path, out, caplog, rate):
     resampled(minerl_video(tmp_path / "src", 30), 51, rate)
-    assert len(demoprep.convert(tmp_path / "src", out)) == 30
+    assert len(accepted(tmp_path / "src", out, f"{rate} fps")) == 30
     assert f"{rate} fps" in caplog.text
 
 
-def test_vpt_that_fits_neither_reading_is_warned_of_once(tmp_path, out, caplog):
+def test_vpt_that_fits_neither_reading_is_a_guess(tmp_path, out, caplog):
     film(vpt_video(tmp_path / "src", 60), range(30), rate=30)
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(30), 29]
+    assert shown(accepted(tmp_path / "src", out, "30 fps")) == [*range(30), 29]
+    caplog.clear()
+    demoprep.convert(tmp_path / "src", tmp_path / "again", accept_unchecked=True)
     assert caplog.text.count("30 fps") == 1
 
 

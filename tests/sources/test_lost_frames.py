@@ -5,7 +5,7 @@ import shutil
 import av
 import numpy as np
 import pytest
-from films import film, minerl_video, shown, vpt_video, without
+from films import accepted, film, minerl_video, shown, vpt_video, without
 from helpers import read_paint
 
 import demoprep
@@ -91,10 +91,15 @@ def test_vpt_refuses_a_start_that_does_not_decode(tmp_path, out):
 
 
 @pytest.mark.parametrize(("late", "frames"), [(1, 41), (2, 45)])
-def test_a_late_start_that_the_counts_do_not_explain_warns(tmp_path, out, caplog, late, frames):
+def test_a_late_start_that_no_count_explains_is_a_guess(tmp_path, out, caplog, late, frames):
     film(vpt_video(tmp_path / "src", 40), range(frames), range(late, late + frames))
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(41)]
+    assert shown(accepted(tmp_path / "src", out, f"start {late} frame")) == [*range(41)]
     assert f"start {late} frame" in caplog.text
+
+
+def test_a_short_video_with_a_late_clock_is_a_guess(tmp_path, out):
+    film(vpt_video(tmp_path / "src", 40), range(30), range(900, 930))
+    assert shown(accepted(tmp_path / "src", out, "start 900 frames late")) == [*range(30), 29]
 
 
 def stamped_in_decoding_order(packets):
@@ -160,7 +165,12 @@ def test_minerl_converts_with_a_gap_in_the_lead_in(tmp_path, out, caplog, lost, 
 @pytest.mark.parametrize("count", [None, 51])
 def test_minerl_converts_with_a_blank_packet_outside_the_episode(tmp_path, out, number, count):
     film(minerl_video(tmp_path / "src", 20, count), range(51), **blank(number))
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(30, 50), 49]
+    assert shown(demoprep.convert(tmp_path / "src", out, strict=True)) == [*range(30, 50), 49]
+
+
+def test_a_blank_last_packet_that_the_metadata_does_not_count_is_a_guess(tmp_path, out):
+    film(minerl_video(tmp_path / "src", 20, 50), range(51), **blank(50))
+    assert shown(accepted(tmp_path / "src", out, "off by one tick")) == [*range(29, 49), 48]
 
 
 def losing(tick, is_blanked):
@@ -217,7 +227,8 @@ def test_an_own_video_with_a_gap(tmp_path, out):
     assert ["1 lost before frame 25" in one.reason for one in dataset.skipped] == [True, True]
 
 
-def test_an_own_video_with_a_frame_for_each_tick_may_pause(tmp_path, out, caplog):
+def test_an_own_video_that_may_only_pause_is_a_guess(tmp_path, out, caplog):
     video = film(tmp_path / "own.mp4", range(21), without(22, 10))
-    assert shown(demoprep.convert(Trajectory("t", [0] * 20, [0] * 20, video), out)) == [*range(21)]
+    run = Trajectory("t", [0] * 20, [0] * 20, video)
+    assert shown(accepted(run, out, "lost before frame 10")) == [*range(21)]
     assert "lost before frame 10" in caplog.text

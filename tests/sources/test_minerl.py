@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from films import accepted
 from helpers import (
     assert_same,
     assert_same_dataset,
@@ -68,7 +69,8 @@ def test_a_root_a_task_a_trajectory_or_its_file(source, tmp_path):
 )
 def test_alignment_at_the_end(tmp_path, out, caplog, lead, claimed, first_tick, message):
     folder = write_minerl(tmp_path / "run", 100, lead=lead, true_video_frame_count=claimed)
-    assert read_paint(demoprep.convert(folder, out)[0].obs["pov"][0, -1])[1] == first_tick
+    dataset = accepted(folder, out, message) if message else demoprep.convert(folder, out)
+    assert read_paint(dataset[0].obs["pov"][0, -1])[1] == first_tick
     assert message in caplog.text if message else not caplog.text
 
 

@@ -65,7 +65,20 @@ def test_the_stuck_attack_button(convert, first, expected):
 
 def test_scrolling_presses_the_hotbar_but_the_first_slot_does_not(convert):
     lines = [vpt_line(hotbar=slot) for slot in (3, 3, 4, None, 4, 0)]
-    assert pressed(convert(lines)) == [[], [], ["hotbar.5"], [], [], ["hotbar.1"]]
+    assert pressed(convert(lines)) == [[], ["hotbar.5"], [], [], ["hotbar.1"], []]
+
+
+def test_a_number_key_presses_the_hotbar_once(convert):
+    lines = [vpt_line("5"), vpt_line("2", hotbar=4), vpt_line(hotbar=1), vpt_line("9", hotbar=1)]
+    assert pressed(convert(lines)) == [["hotbar.5"], ["hotbar.2"], [], ["hotbar.9"]]
+
+
+def test_the_real_log_presses_the_hotbar_where_the_wheel_turns(real, tmp_path):
+    lines = [json.loads(line) for line in (real / "vpt/animalpen.jsonl").read_text().splitlines()]
+    (run,) = demoprep.trajectories(write_vpt(tmp_path / "run", lines, size=(16, 16)))
+    presses = sum(run.actions[f"hotbar.{slot}"] for slot in range(1, 10))
+    assert presses.tolist() == [abs(line["mouse"]["dwheel"]) for line in lines]
+    assert presses.sum() == 5 and run.actions["camera"].dtype == np.float32
 
 
 @pytest.mark.parametrize(("recorder", "scale"), [("5.8", 0.5), ("6.7", 2), ("6.10", 1), ("7.6", 1)])
@@ -119,7 +132,6 @@ def test_alignment_at_the_start(convert, caplog, frames, ticks, last, skip):
         lambda text: text.replace('"chars": ""', '"chars": "\u2028\x85\t"').encode(),
         lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
         lambda text: text.rstrip().encode(),
-        lambda text: (text + text[:50]).encode(),
     ],
 )
 def test_logs_as_people_have_them(tmp_path, save):
@@ -136,6 +148,13 @@ def test_a_cut_last_line_warns(tmp_path, out, caplog):
     log.write_bytes(log.read_bytes()[:-20])
     assert len(demoprep.convert(log, out)) == 4
     assert "last line of run.jsonl (5) is cut short" in caplog.text
+    with pytest.raises(DemoprepError, match="is cut short"):
+        demoprep.convert(log, tmp_path / "strict", strict=True)
+
+
+def test_a_short_video_fails_strict(tmp_path, out):
+    with pytest.raises(DemoprepError, match="only the first 7 ticks"):
+        demoprep.convert(write_vpt(tmp_path / "run", [vpt_line()] * 10, 7), out, strict=True)
 
 
 @pytest.mark.parametrize(
@@ -146,10 +165,11 @@ def test_a_cut_last_line_warns(tmp_path, out, caplog):
         (json.dumps(vpt_line(["w"])).replace("key.", "\0" * 9), "line 2 .* not valid JSON"),
         ("[1]", "line 2 .* no VPT tick"),
         (json.dumps(vpt_line(dx=float("nan"))), "NaN or infinite at tick 1"),
+        (json.dumps(vpt_line(dx=1e300)), "at tick 1"),
         (json.dumps(vpt_line(hotbar=9)), "no slot 9"),
         ("x" * 2**21, "line past the limit"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_broken_line_is_never_stepped_over(tmp_path, out, line, message):
     log = write_vpt(tmp_path / "run", [vpt_line()] * 3)
@@ -178,7 +198,9 @@ def test_with_minerl_it_needs_one_size(source, out):
 def test_the_real_log_and_video(real, tmp_path, out):
     shutil.copyfile(real / "vpt/animalpen.jsonl", tmp_path / "run.jsonl")
     shutil.copyfile(real / "video360/episode_1.mp4", tmp_path / "run.mp4")
-    batch = demoprep.convert(tmp_path / "run.mp4", out, Recipe(frame_stack=1))[:]
+    # The two files are unrelated, and differ in length and rate.
+    recipe = Recipe(frame_stack=1)
+    batch = demoprep.convert(tmp_path / "run.mp4", out, recipe, accept_unchecked=True)[:]
     lines = [json.loads(line) for line in (tmp_path / "run.jsonl").read_text().splitlines()][:600]
     moves = np.array([[line["mouse"]["dy"], line["mouse"]["dx"]] for line in lines])
     assert batch.controls["camera"] == pytest.approx(0.15 * moves)

@@ -12,7 +12,8 @@ last observation repeats the frame before it.
 
 Every row therefore depends on the number of frames, and a number that is off by one shifts them
 all. That number is the *aligning count*. It comes from the metadata and from decoding, and most of
-this module decides what to do when the two disagree.
+this module decides what to do when the two disagree. Where the time stamps do not settle it, the
+count is a guess, and comes with a notice that says so.
 """
 
 from contextlib import closing
@@ -26,7 +27,7 @@ from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 from demoprep.media.timeline import Timeline
 from demoprep.sources.notices import Effect, Notice
-from demoprep.sources.recording import Frames, Warn, ignore
+from demoprep.sources.recording import Frames, Warn
 
 _UNKNOWN_ALIGNMENT = f"its alignment is unknown, {DOWNLOAD_AGAIN}"
 
@@ -82,15 +83,15 @@ class EndAlignedVideo:
         numbers = self._frame_numbers(ticks[yielded:], count)
         yield from video.Decoder(self.file).frames(numbers, count)
 
-    def check(self) -> None:
-        """Raise if the video cannot be aligned, without decoding it where that can be avoided."""
+    def check(self, warn: Warn) -> None:
+        """Raise and warn as `frames` would, without decoding where that can be avoided."""
         if self.claimed_count is not None:
             # Packets that disagree prove nothing, because some real videos have more packets than
             # frames. But evenly spaced ones that agree with the metadata are enough.
             packets = video.scan_packets(self.file)
             if packets.count == self.claimed_count and not packets.breaks:
                 return
-        self._aligning_count(video.scan_frames(self.file), ignore)
+        self._aligning_count(video.scan_frames(self.file), warn)
 
     def _first_frame(self, count: int) -> int:
         """Return the number of the episode's first frame in a video of `count` frames."""
@@ -121,21 +122,26 @@ class EndAlignedVideo:
             )
 
         if self.claimed_count is None or self.claimed_count == timeline.count:
-            count = self._undisputed_count(timeline, warn)
+            count, notice = self._undisputed_count(timeline)
         else:
-            count = self._disputed_count(
-                timeline, claimed_count=self.claimed_count, cause=resampling, warn=warn
-            )
+            count, notice = self._disputed_count(timeline, self.claimed_count, cause=resampling)
+        # This comes before any notice, because accepting a guess would not mend it.
         check_enough_frames(
-            count=timeline.count, length=self.length, subject=self.file.name, cause=resampling
+            count=min(count, timeline.count + timeline.lost_at_end),
+            length=self.length,
+            subject=self.file.name,
+            cause=resampling,
         )
+        if notice:
+            warn(notice)
 
         # Resampling keeps the duration, so a video shorter than its episode is only mislabelled.
         lasts_the_episode = timeline.duration_ticks >= self.length - 1
         if resampling and self.claimed_count is None and lasts_the_episode:
             text = (
-                f"{self.file.name} is paired frame by frame, but {timeline.describe_rate()}; if it "
-                "was resampled, its rows are wrong, so use the original video"
+                f"no metadata.json counts the frames of {self.file.name}; "
+                f"{timeline.describe_rate()}; if it was resampled, its frames belong to other "
+                "ticks, so use the original video"
             )
             warn(Notice(text, Effect.MAY_SHIFT))
         return count
@@ -156,24 +162,26 @@ class EndAlignedVideo:
                     f"predicted, so they are damaged; {DOWNLOAD_AGAIN}"
                 )
 
-    def _undisputed_count(self, timeline: Timeline, warn: Warn) -> int:
+    def _undisputed_count(self, timeline: Timeline) -> tuple[int, Notice | None]:
         """Count a video that the metadata does not contradict. It may still have lost its end."""
         if not timeline.lost_at_end:
-            return timeline.count
+            return timeline.count, None
         if timeline.lost_at_end > 1:
             raise TrajectoryError(
                 f"the last {timeline.lost_at_end} frames of {self.file.name} do not decode, "
                 f"which shifts the rest; {DOWNLOAD_AGAIN}"
             )
-        # The very last frame is never used, so it only has to be counted.
-        count = self.claimed_count or timeline.count + 1
         fault = f"the last frame of {self.file.name} does not decode"
-        warn(Notice(f"{fault}; it is aligned as {count} frames", Effect.NONE))
-        return count
+        if self.claimed_count is not None:
+            doubt = "metadata.json does not count it, so every frame may be off by one tick"
+            text = f"{fault}, and {doubt}; {DOWNLOAD_AGAIN}"
+            return self.claimed_count, Notice(text, Effect.MAY_SHIFT)
+        # The very last frame is never used, so it only has to be counted.
+        return timeline.count + 1, Notice(f"{fault}; no row needs it", Effect.NONE)
 
     def _disputed_count(
-        self, timeline: Timeline, *, claimed_count: int, cause: str | None, warn: Warn
-    ) -> int:
+        self, timeline: Timeline, claimed_count: int, *, cause: str | None
+    ) -> tuple[int, Notice]:
         """Count a video that decodes to another number of frames than the metadata claims.
 
         `cause` is the likely reason and its fix, if the frame rate suggests one.
@@ -181,8 +189,7 @@ class EndAlignedVideo:
         mismatch = self._describe_mismatch(timeline.count)
         if _stamps_explain(claimed_count, timeline):
             reason = "its time stamps put the difference before the episode, so no row shifts"
-            warn(Notice(f"{mismatch}; {reason}", Effect.NONE))
-            return timeline.count
+            return timeline.count, Notice(f"{mismatch}; {reason}", Effect.NONE)
 
         if abs(timeline.count - claimed_count) > 1:
             if cause:
@@ -195,9 +202,13 @@ class EndAlignedVideo:
             raise TrajectoryError(
                 f"{mismatch}; one is lost before the end, which shifts the rest; {DOWNLOAD_AGAIN}"
             )
-        choice = "it is aligned by the latter, as decoders can differ on the last frame"
-        warn(Notice(f"{mismatch}; {choice}", Effect.MAY_SHIFT))
-        return claimed_count
+        if timeline.lost_at_end == 1 and claimed_count == timeline.count + 1:
+            reason = "the last frame does not decode, and no row needs it"
+            return claimed_count, Notice(f"{mismatch}; {reason}", Effect.NONE)
+
+        # The guess is that of MineRL's own loader. It is right if the difference is at the end.
+        doubt = "nothing shows at which end they differ, so every frame may be off by one tick"
+        return claimed_count, Notice(f"{mismatch}; {doubt}; {DOWNLOAD_AGAIN}", Effect.MAY_SHIFT)
 
     def _describe_mismatch(self, count: int) -> str:
         return f"{self.file.name} has {count} frames but metadata.json says {self.claimed_count}"

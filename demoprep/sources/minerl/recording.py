@@ -10,11 +10,12 @@ from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import TrajectoryError
 from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.text_digest import earlier_digests, text_digest
 from demoprep.sources.minerl.alignment import EndAlignedVideo, check_enough_frames
 from demoprep.sources.minerl.fields import action_fields, observation_fields
 from demoprep.sources.minerl.metadata import claimed_frame_count, read_metadata, success_of
 from demoprep.sources.minerl.npz import read_npz
-from demoprep.sources.recording import Frames, Origin, Recording, Warn
+from demoprep.sources.recording import Frames, Origin, Recording, Warn, ignore
 
 _BLACKLISTED_NAME = "tempting_capers_shapeshifter-14"
 """Part of the name of the one published recording that must not be used."""
@@ -83,8 +84,8 @@ class MineRLRecording(Recording):
     def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
         yield from self._aligned_video(length).frames(ticks, warn)
 
-    def check_alignment(self, length: int) -> None:
-        self._aligned_video(length).check()
+    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
+        self._aligned_video(length).check(warn)
 
     def _aligned_video(self, length: int) -> EndAlignedVideo:
         claimed_count = claimed_frame_count(self.read_metadata(), self.metadata.name)
@@ -97,7 +98,13 @@ class MineRLRecording(Recording):
         return self.video.size() + self.arrays.size() + self.metadata.size()
 
     def signature(self) -> str:
-        return digest([self.arrays.digest(), self.metadata.digest(), self.video.size()])
+        return self._signature(text_digest(self.metadata))
+
+    def earlier_signatures(self) -> list[str]:
+        return [self._signature(earlier) for earlier in earlier_digests(self.metadata)]
+
+    def _signature(self, metadata_digest: str) -> str:
+        return digest([self.arrays.digest(), metadata_digest, self.video.size()])
 
     def image_digest(self) -> str:
         return self.video.digest()

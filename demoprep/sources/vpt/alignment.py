@@ -8,7 +8,8 @@ log has lines, which is the last observation. If that frame is missing, the one 
     observation    0  1  2  3  4
 
 A fault that shifts every row, such as a lost start, makes the recording unusable. A fault further
-on only shortens it.
+on only shortens it. Where it is not sure that there is a fault, a notice says that the frames may
+be shifted.
 """
 
 from dataclasses import dataclass
@@ -19,8 +20,10 @@ from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.media.timeline import Timeline
 from demoprep.sources.notices import Effect, Notice
 from demoprep.sources.recording import ShortVideoError, Warn
+from demoprep.sources.vpt.line_numbers import LineNumbers
 
 _USUAL_SURPLUS = 20  # A video may run on for this many frames after its log without a warning.
+_EXACT_SURPLUSES = (0, 1)  # These leave a frame for each line, and at most the closing one more.
 _RESAMPLING_ERROR = 2  # Resampling can change a duration by this many ticks.
 
 
@@ -30,6 +33,7 @@ class StartAlignment:
 
     timeline: Timeline
     line_count: int
+    line_numbers: LineNumbers
     video_name: str
     log_name: str
 
@@ -39,14 +43,11 @@ class StartAlignment:
         The error is a `ShortVideoError` if fewer ticks can be kept. Breaks in the time stamps that
         come after the frame numbered `last_needed_frame` do no harm.
         """
-        rate_warning = self._check_rate()
-        start_warning = self._check_start()
+        doubts = [self._check_rate(), self._check_start(), self._check_first_line()]
         self._check_length(length, last_needed_frame)
         # The warnings wait until here, or the second reading of a short video would repeat them.
-        if rate_warning:
-            warn(Notice(rate_warning, Effect.MAY_SHIFT))
-        if start_warning:
-            warn(Notice(start_warning, Effect.MAY_SHIFT))
+        for doubt in filter(None, doubts):
+            warn(Notice(doubt, Effect.MAY_SHIFT))
         if self.timeline.count > self.line_count + _USUAL_SURPLUS:
             text = f"{self._describe_counts(self.line_count)}; the later frames are ignored"
             warn(Notice(text, Effect.NONE))
@@ -56,6 +57,11 @@ class StartAlignment:
         """The number of frames that the video had before any were lost or added within it."""
         return self.timeline.count + self.timeline.lost_within
 
+    @property
+    def _surplus(self) -> int:
+        """How many more frames the video had than the log has lines."""
+        return self._count_with_gaps - self.line_count
+
     def _check_rate(self) -> str | None:
         """Raise if the video is resampled. Return a warning if the counts cannot tell.
 
@@ -64,7 +70,7 @@ class StartAlignment:
         """
         lines = self.line_count
         count = self._count_with_gaps
-        if not self.timeline.has_other_rate or count in (lines, lines + 1):
+        if not self.timeline.has_other_rate or self._surplus in _EXACT_SURPLUSES:
             return None
 
         has_a_frame_per_line = lines <= count <= lines + _USUAL_SURPLUS
@@ -78,7 +84,10 @@ class StartAlignment:
         ends_with_the_log = extra_ticks <= 1 + _RESAMPLING_ERROR
         if lasts_as_long and (ends_with_the_log or not has_a_frame_per_line):
             raise TrajectoryError(f"{facts}; it was resampled, so use the original video")
-        return f"{facts}; if it was resampled, its rows are wrong, so use the original video"
+        return (
+            f"{facts}; if it was resampled, its frames belong to other ticks, so use the original "
+            "video"
+        )
 
     def _check_start(self) -> str | None:
         """Raise if the first frames are lost. Return a warning if the counts cannot tell.
@@ -95,18 +104,19 @@ class StartAlignment:
 
         lines = self.line_count
         count = self._count_with_gaps
-        if count + delay > lines + _USUAL_SURPLUS:
-            return None  # So many frames cannot be lost, so it is the clock.
+        may_be_clock = count + delay > lines + _USUAL_SURPLUS
+        if may_be_clock and count >= lines:
+            return None  # No line lacks a frame, and so many cannot be lost besides.
         if timeline.may_start_late and count == lines + 1:
             return None  # No frame is missing, so it is the B-frames.
 
         has_every_frame = count > lines
         delay_explains_shortfall = count < lines <= count + delay
         may_be_b_frames = timeline.may_start_late and not delay_explains_shortfall
-        if has_every_frame or may_be_b_frames:
+        if has_every_frame or may_be_b_frames or may_be_clock:
             return (
                 f"the time stamps of {self.video_name} start {counted(delay, 'frame')} late; "
-                f"if its start is lost, its rows are shifted, so {DOWNLOAD_AGAIN}"
+                f"if its start is lost, its frames belong to other ticks, so {DOWNLOAD_AGAIN}"
             )
         raise self._lost_start()
 
@@ -117,22 +127,51 @@ class StartAlignment:
             f"start, which shifts the rest; {DOWNLOAD_AGAIN}"
         )
 
+    def _check_first_line(self) -> str | None:
+        """Return a warning if the log starts late, and the video has frames for the lost lines."""
+        lost = self.line_numbers.lost_at_start
+        if not lost or self._surplus in _EXACT_SURPLUSES or self._surplus < lost:
+            return None
+        return (
+            f"{self._describe_counts(self.line_count)}, which start at tick {lost}; if the first "
+            f"ones are lost, the frames belong to other ticks, so {DOWNLOAD_AGAIN}"
+        )
+
     def _check_length(self, length: int, last_needed_frame: int) -> None:
-        """Raise unless there are `length` frames, and no break up to the last needed one."""
+        """Raise unless `length` ticks have their frames. Of several faults, the first is named."""
+        faults = [
+            self._video_fault(length, last_needed_frame),
+            self._log_fault(last_needed_frame),
+        ]
+        if not any(faults):
+            return
+        kept, fault = min(filter(None, faults))
+        if kept < 1:
+            raise TrajectoryError(f"{fault}; {DOWNLOAD_AGAIN}")
+        raise ShortVideoError(f"{fault}, so only the first {kept} ticks are kept", ticks=kept)
+
+    def _video_fault(self, length: int, last_needed_frame: int) -> tuple[int, str] | None:
+        """Return the ticks to keep and the cause, if the video breaks or ends too early."""
         timeline = self.timeline
         has_too_few_frames = timeline.count < length
         if timeline.breaks and (has_too_few_frames or timeline.intact_until <= last_needed_frame):
             fault = f"{self.video_name} is out of step with {self.log_name}: {timeline.breaks[0]}"
-            kept = timeline.intact_until - 1  # The last tick needs the frame after it too.
-            if kept < 1:
-                raise TrajectoryError(f"{fault}; {DOWNLOAD_AGAIN}")
-            raise ShortVideoError(f"{fault}, so only the first {kept} ticks are kept", ticks=kept)
+            return timeline.intact_until - 1, fault  # The last tick needs the frame after it too.
         if has_too_few_frames:
-            kept = timeline.count
-            raise ShortVideoError(
-                f"{self._describe_counts(length)}, so only the first {kept} ticks are kept",
-                ticks=kept,
-            )
+            return timeline.count, self._describe_counts(length)
+        return None
+
+    def _log_fault(self, last_needed_line: int) -> tuple[int, str] | None:
+        """Return the ticks to keep and the cause, if the log has lost or gained a line."""
+        intact_until = self.line_numbers.intact_until
+        if intact_until is None or intact_until > last_needed_line:
+            return None
+        fits_the_lines = self._surplus in _EXACT_SURPLUSES
+        fits_the_numbers = self._surplus - self.line_numbers.lost_within in _EXACT_SURPLUSES
+        if fits_the_lines and not fits_the_numbers:
+            return None  # The video skips with the log, as after a pause.
+        cause = f"its tick numbers jump after {counted(intact_until, 'line')}"
+        return intact_until - 1, f"{self.log_name} is out of step with {self.video_name}: {cause}"
 
     def _describe_counts(self, lines: int) -> str:
         frames = self.timeline.count

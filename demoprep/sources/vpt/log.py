@@ -4,7 +4,14 @@ A log has one line for each tick, with the state of the keyboard and the mouse. 
 of a line that are read:
 
     {"mouse": {"x": 640.0, "y": 360.0, "dx": 3.0, "dy": -1.0, "buttons": [0], "newButtons": []},
-     "keyboard": {"keys": ["key.keyboard.w"]}, "hotbar": 0, "isGuiOpen": false}
+     "keyboard": {"keys": ["key.keyboard.w"]}, "hotbar": 0, "tick": 0, "isGuiOpen": false}
+
+The scroll wheel leaves no key press, so a change of `hotbar` counts as one. That field is the slot
+before the line's action, so the press belongs to the line before the one that shows it:
+
+    line       0     1     2
+    hotbar     0     0     1
+    pressed       hotbar.2
 """
 
 from dataclasses import dataclass
@@ -19,6 +26,7 @@ from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob
 from demoprep.sources.recording import Warn
 from demoprep.sources.vpt.game_state import GameState
+from demoprep.sources.vpt.line_numbers import LineNumbers
 from demoprep.sources.vpt.log_text import SCHEMA_ADVICE, json_lines
 
 DEGREES_PER_MOUSE_UNIT = 360 / 2400
@@ -63,11 +71,12 @@ class Log:
     """What a log of T lines says about each tick."""
 
     actions: Columns
-    """A (T,) int8 array for each button, and the camera as (T, 2) pitch and yaw in degrees."""
+    """A (T,) int8 array for each button, and (T, 2) float32 pitch and yaw in degrees."""
     is_gui_open: Array
     """(T,) bool."""
     cursor: Array
     """(T, 2) x and y, in the pixels of a window 720 high."""
+    line_numbers: LineNumbers
 
     @property
     def line_count(self) -> int:
@@ -102,10 +111,18 @@ def read_log(file: Blob, *, recorder: str, warn: Warn, state: GameState | None =
         actions[button] = is_pressed.astype(np.int8)
     gui_scale = np.where(is_gui_open, GUI_SCALES.get(recorder, 1.0), 1.0)
     degrees_per_unit = gui_scale * DEGREES_PER_MOUSE_UNIT
-    actions[CAMERA] = mouse[:, _MOVEMENT] * degrees_per_unit[:, np.newaxis]
+    # A turn too large for float32 becomes infinite, and the trajectory then refuses it by name.
+    with np.errstate(over="ignore"):
+        degrees = mouse[:, _MOVEMENT] * degrees_per_unit[:, np.newaxis]
+        actions[CAMERA] = degrees.astype(np.float32)
 
     cursor = np.nan_to_num(mouse[:, _POSITION]).clip(-_FARTHEST_CURSOR, _FARTHEST_CURSOR)
-    return Log(actions=actions, is_gui_open=is_gui_open, cursor=cursor)
+    return Log(
+        actions=actions,
+        is_gui_open=is_gui_open,
+        cursor=cursor,
+        line_numbers=LineNumbers.of(parser.ticks),
+    )
 
 
 def _not_a_tick(file_name: str, *, number: int, record: Any, error: Exception) -> TrajectoryError:
@@ -123,12 +140,13 @@ def _not_a_tick(file_name: str, *, number: int, record: Any, error: Exception) -
 
 
 class _TickParser:
-    """Takes a log's lines in order, and collects one entry for each in its three lists."""
+    """Takes a log's lines in order, and collects one entry for each in its lists."""
 
     def __init__(self) -> None:
         self.pressed: list[int] = []
         self.mouse: list[tuple[float, ...]] = []
         self.is_gui_open: list[bool] = []
+        self.ticks: list[int | None] = []
         self._is_attack_stuck = False
         self._hotbar_slot: int | None = None
 
@@ -138,7 +156,10 @@ class _TickParser:
         mouse = record["mouse"]
         keyboard = record["keyboard"]
 
-        pressed = self._hotbar_bits(record.get("hotbar"))
+        if chosen_slot := self._hotbar_bits(record.get("hotbar")):
+            self.pressed[-1] |= chosen_slot
+
+        pressed = 0
         if keyboard:
             for key in _as_list(keyboard["keys"]):
                 pressed |= _KEY_BITS.get(key, 0)
@@ -158,6 +179,9 @@ class _TickParser:
         if is_gui_open not in (True, False, None):
             raise ValueError(f"isGuiOpen is {is_gui_open!r}")
         self.is_gui_open.append(bool(is_gui_open))
+
+        tick = record.get("tick")
+        self.ticks.append(tick if isinstance(tick, int) else None)
 
     def _mouse_bits(self, mouse: dict[str, Any]) -> int:
         """Return the bits of the mouse buttons that are down.
@@ -180,7 +204,7 @@ class _TickParser:
         return bits
 
     def _hotbar_bits(self, logged_slot: Any) -> int:
-        """Return the bit of a newly chosen slot. The scroll wheel leaves no key press to go by."""
+        """Return the bit of the slot if an earlier line had another, and otherwise 0."""
         if logged_slot is None:
             return 0
         slot = int(logged_slot)

@@ -14,6 +14,7 @@ from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.media import video
 from demoprep.media.blobs import Blob
+from demoprep.media.text_digest import earlier_digests, text_digest
 from demoprep.sources.recording import Frames, Origin, Recording, Warn, ignore
 from demoprep.sources.vpt.alignment import StartAlignment
 from demoprep.sources.vpt.cursor import with_cursor
@@ -79,6 +80,7 @@ class VptRecording(Recording):
         alignment = StartAlignment(
             timeline=timeline,
             line_count=log.line_count,
+            line_numbers=log.line_numbers,
             video_name=self.video.name,
             log_name=self.log.name,
         )
@@ -98,7 +100,13 @@ class VptRecording(Recording):
         return self.video.size() + self.log.size()
 
     def signature(self) -> str:
-        return digest([self.log.digest(), self.video.size(), GUI_SCALES.get(self._recorder)])
+        return self._signature(text_digest(self.log))
+
+    def earlier_signatures(self) -> list[str]:
+        return [self._signature(earlier) for earlier in earlier_digests(self.log)]
+
+    def _signature(self, log_digest: str) -> str:
+        return digest([log_digest, self.video.size(), GUI_SCALES.get(self._recorder)])
 
     def image_digest(self) -> str:
         return self.video.digest()
