@@ -11,6 +11,7 @@ old dataset or the new one, and the same command goes on from there.
 import os
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from demoprep.pipeline.progress import FrameBar
 from demoprep.pipeline.rerun import check_strays_are_rewritten
 from demoprep.pipeline.shard_job import write_shard
 from demoprep.pipeline.skipping import report_shard
+from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.pipeline.waiting import release
 from demoprep.store import files
 from demoprep.store.files import MANIFEST, STAMPS, staged_path
@@ -43,6 +45,7 @@ def apply(context: Context, plan: Plan) -> Manifest:
     written = _stage(context, plan)
     try:
         manifest = completed(context, plan, written)
+        _check_new_rewards(context, plan, manifest)
     except Exception:
         if plan.jobs:  # The same command would end in the same error.
             _discard(folder.leftovers(kept=[]))
@@ -67,6 +70,14 @@ def apply(context: Context, plan: Plan) -> Manifest:
     if has_changed or moving:
         _discard(work.glob("*"))
     return manifest
+
+
+def _check_new_rewards(context: Context, plan: Plan, manifest: Manifest) -> None:
+    """A function with state may have seemed pure in each worker, or in an interrupted run."""
+    files_written = {job.file for job in plan.jobs} | {one.record.file for one in plan.staged}
+    new_shards = [shard for shard in manifest.shards if shard.file in files_written]
+    new_part = replace(manifest, records=new_shards)
+    check_stored_rewards(context.options.macro_reward, context.folder.path, new_part)
 
 
 def tidy(claim: Claim, folder: Folder) -> None:

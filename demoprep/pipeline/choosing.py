@@ -17,10 +17,12 @@ from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.spec import DatasetSpec
+from demoprep.sources.notices import Warn, on_evidence
+from demoprep.sources.recording import ignore
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 
-def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None) -> Recipe:
+def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None, *, accept_unchecked: bool = False) -> Recipe:
     """Narrow the survey down, and return the recipe with the defaults that its sources imply.
 
     `base` is the dataset that the recordings are to be appended to. Its episodes are judged with
@@ -35,7 +37,8 @@ def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | N
     survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
     if filters.top:
         old_episodes = base.episodes if base else []
-        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes))
+        warn = on_evidence(ignore, accept_unchecked=accept_unchecked)
+        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes, warn))
         survey.exclude(below_top(survey.chosen, filters.top, old_episodes))
     return recipe
 
@@ -55,7 +58,7 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
         )
 
 
-def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord]) -> Reasons:
+def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], warn: Warn) -> Reasons:
     """Check the best trajectories' videos now, until `top` good ones are found.
 
     A broken video that showed only in the write stage would have taken a good one's place.
@@ -66,7 +69,7 @@ def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeR
         if good_count + old_ahead(surveyed, old_episodes) >= top:
             break
         try:
-            surveyed.recording.check_alignment(surveyed.ticks)
+            surveyed.recording.check_alignment(surveyed.ticks, warn)
         except TrajectoryError as error:
             reasons[surveyed.name] = str(error)
         else:

@@ -10,7 +10,7 @@ from demoprep.pipeline.run import run
 from demoprep.pipeline.settings import Options, RecipeLike, settings_of
 from demoprep.pipeline.waiting import WaitingRoom
 from demoprep.reader.dataset import Dataset, open
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 from demoprep.sources.find import Sources
 
 

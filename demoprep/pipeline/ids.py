@@ -15,6 +15,7 @@ from demoprep.pipeline.context import Context
 from demoprep.pipeline.coverage import why_not_covered
 from demoprep.pipeline.fields import dataset_fields
 from demoprep.pipeline.fitting import fit
+from demoprep.pipeline.settings import Options
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe, earlier
 from demoprep.recipe.fitted import Fit
@@ -121,10 +122,17 @@ def _count_enum_values(one: Fit) -> int:
     return sum(len(field.names) for field in fields)
 
 
-def check_id_names(recipes: list[Recipe]) -> None:
-    """Refuse data that is numbered already, if one number has several names in these recipes."""
-    namings = dict.fromkeys(recipe.actions.names for recipe in recipes if recipe.actions.names)
-    for first, second in combinations(namings, 2):
+def check_id_names(recipes: list[Recipe], options: Options) -> None:
+    """Refuse data that is numbered already, if one number has several names among these recipes.
+
+    The names in a fitted recipe that the user gave count too. Other given names rename the ids.
+    """
+    namings = [recipe.actions.names for recipe in recipes if recipe.actions.names]
+    if options.settings.get("fitted") not in (None, "none"):
+        given = Recipe(**options.settings)
+        if given.fitted and given.actions.names:
+            namings.append(given.actions.names)
+    for first, second in combinations(dict.fromkeys(namings), 2):
         for number, (name, other_name) in enumerate(zip(first, second, strict=False)):
             if name != other_name:
                 raise UsageError(

@@ -61,13 +61,12 @@ class Catalogue:
 
     def difference(self, name: str, recording: Recording) -> str | None:
         """Say why the dataset is not what this recording gave under this very name, if it is not."""
-        if self._videos.get(name, self._digests.video(recording)) != self._digests.video(recording):
-            return f"another video for {name}"
-        if self._is_made_from(self._episodes.get(name), recording):
-            return None
-        if self._unchanged_skip(name, recording):
-            return None
-        return f"other or changed sources ({name})"
+        is_known = self._is_made_from(self._episodes.get(name), recording)
+        is_known = is_known or self._unchanged_skip(name, recording) is not None
+        video = self._videos[name]
+        if video == self._digests.video(recording):
+            return None if is_known else f"other or changed sources ({name})"
+        return f"other or changed sources (another video for {name})"
 
     def sort(self, recordings: dict[str, Recording], *, folder: Path) -> Sorted:
         """Sort the recordings, and refuse any that has an episode's name and other content."""

@@ -19,10 +19,11 @@ from demoprep.pipeline.compression import refuse_second_loss
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Staged, is_intact
-from demoprep.pipeline.rerun import check_is_wanted, check_strays, check_unfinished
+from demoprep.pipeline.rerun import changed_source, check_is_wanted, check_strays, check_unfinished
 from demoprep.pipeline.shard_job import PlannedEpisode, ShardJob
 from demoprep.pipeline.sharding import Sharding
 from demoprep.pipeline.skipping import nothing_usable, report_shard, report_skipped
+from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.wanted import Wanted, check_shaping, find_wanted, survey_recordings
 from demoprep.shaping.spec import DatasetSpec
@@ -75,13 +76,16 @@ def make_plan(context: Context) -> Plan:
         known = wanted.sorted.known
         new = wanted.episodes
 
-    jobs = _repair_jobs(context, digests, base, known, hash_all=not new) if base else []
+    jobs = []
+    if base:
+        check_stored_rewards(options.macro_reward, folder.path, base)
+        jobs = _repair_jobs(context, digests, base, known, hash_all=not new)
     usable = _usable_staged(context, digests, manifest, new, repairs=jobs)
     jobs += _new_jobs(context, digests, manifest, new, first=_first_number(context, base), usable=usable)
     _check_may_write(context, manifest, jobs, base=base)
     staged, jobs = _less_staged(jobs, usable)
     if not base and not options.overwrite:
-        check_unfinished(context, kept=staged, settings=_job(context, manifest).settings)
+        check_unfinished(context, digests, kept=staged, job=_job(context, manifest), new=new)
 
     # A run that takes up earlier work says what an unbroken run would have said.
     if base and not options.append:
@@ -159,7 +163,8 @@ def _grown(context: Context, base: Manifest, wanted: Wanted) -> Manifest:
         return base
 
     # What is said of a recording now replaces what was said of it before.
-    judged_names = {one.name for one in [*wanted.episodes, *unreadable, *excluded]}
+    judged_names = {episode.name for episode in wanted.episodes}
+    judged_names |= {one.name for one in unreadable + excluded}
     recipe = wanted.manifest.recipe
     append = Append.between(base.recipe, recipe, first_shard=_first_number(context, base))
     return replace(
@@ -255,20 +260,12 @@ def _usable_staged(
         if staged.settings in all_settings and all(name in recordings for name in staged.names)
     ]
     digests.take_videos(recordings[name] for staged in candidates for name in staged.names)
-    unchanged = [one for one in candidates if _is_made_from(one.record, recordings, digests)]
+    unchanged = [one for one in candidates if not changed_source(one.record, recordings, digests)]
     check = partial(is_intact, context.folder.path)
     verdicts = context.run_all(check, [one.record for one in unchanged], label="checking shards")
     return [staged for staged, is_whole in zip(unchanged, verdicts, strict=True) if is_whole]
 
 
-def _is_made_from(record: ShardRecord, recordings: dict[str, Recording], digests: Digests) -> bool:
-    identities = {episode.name: episode.source for episode in record.episodes}
-    identities |= record.skipped_sources
-    return all(
-        digests.video(recordings[name]) == video
-        and digests.identity(recordings[name]) == identities[name]
-        for name, video in record.video_digests.items()
-    )
 
 
 def _less_staged(jobs: list[ShardJob], usable: list[Staged]) -> tuple[list[Staged], list[ShardJob]]:

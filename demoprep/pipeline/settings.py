@@ -18,7 +18,7 @@ from demoprep.recipe.patch import merge
 from demoprep.recipe.recipe import Recipe, given_settings, to_table, with_fit
 from demoprep.recipe.sections import Episodes
 from demoprep.recipe.settings import Table, differing_keys, settings_table
-from demoprep.shaping.macro_reward.function import MacroReward, RecordedFunction
+from demoprep.shaping.macro_reward import MacroReward, RecordedFunction
 from demoprep.shaping.rewards import RowRewards
 from demoprep.sources.vpt.recording import VPT_MODEL_SIZE
 from demoprep.store.manifest import Manifest, is_ours
@@ -40,7 +40,7 @@ class Options:
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
-    macro_reward: MacroReward | None = None
+    macro_reward: RecordedFunction | None = None
     shard_size: int | None = None
     compression: str | None = None
     quality: int | None = None
@@ -64,14 +64,10 @@ class Options:
         **others: Any,
     ) -> "Options":
         """Return the options for these arguments, or refuse those that cannot go together."""
-        function = None
-        if macro_reward is not None:
-            function = RecordedFunction(macro_reward)
-            settings = merge(settings, {"reward": {"macro_function": function.record}})
         has_unset_fit = settings.get("fitted", True) in (None, "none")
         options = cls(
             settings=settings,
-            macro_reward=function,
+            macro_reward=None if macro_reward is None else RecordedFunction(macro_reward),
             shard_size=None if shard_size is None else parse_size(shard_size),
             refit=refit or has_unset_fit,
             **others,
@@ -80,9 +76,20 @@ class Options:
             raise UsageError("--append keeps what is in OUT, and --overwrite replaces it; give one")
         if options.refit and options.keep_ids:
             raise UsageError("--keep-ids keeps the action ids, and --refit makes new ones; give one")
+        options.settings_over([])  # This tries the function.
         if options.compression is not None:
             choose_compression(options.compression, options.quality, recordings=[])
         return options
+
+    def settings_over(self, recipes: list[Recipe]) -> Table:
+        """Return the settings with the function's record, as one of these recipes has it if any."""
+        if self.macro_reward is None:
+            return self.settings
+        given = Recipe(reward=self.settings.get("reward"))
+        record = self.macro_reward.record_among(
+            recipe.reward.macro_function for recipe in [given, *recipes]
+        )
+        return merge(self.settings, {"reward": {"macro_function": record}})
 
     def is_given(self, episodes_key: str) -> bool:
         """Whether the user gave this key of `[episodes]`, be it only to unset it."""
@@ -105,11 +112,12 @@ def settings_of(recipe: RecipeLike) -> dict[str, Any]:
     return read_settings(recipe)
 
 
-def laid_over(settings: Table, source_recipes: list[Recipe]) -> Recipe:
+def laid_over(options: Options, source_recipes: list[Recipe]) -> Recipe:
     """Lay the settings over those of the source datasets, which must then agree.
 
     A filter in which they differ is unset. Their fits are left out, because `ids` chooses one.
     """
+    settings = options.settings_over(source_recipes)
     recipe, *others = [_over(source, settings) for source in source_recipes or [Recipe()]]
     differing = dict.fromkeys(key for other in others for key in differing_keys(recipe, other))
     if keys := [key for key in differing if key not in _FILTER_PATHS]:

@@ -24,7 +24,7 @@ from demoprep.pipeline.shared_videos import decoded_once, grouped_by_video
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.shaping.images import shape_image
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.notices import Effect, Notice, UncheckedError, on_evidence

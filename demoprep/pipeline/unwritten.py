@@ -23,7 +23,7 @@ from demoprep.store.writer import ShardWriter
 
 
 def bytes_without_frames(
-    recipe: Recipe, episodes: dict[str, ShapedEpisode], format_version: int
+    recipe: Recipe, episodes: dict[str, ShapedEpisode], format_version: int = 3
 ) -> int:
     """Return the size of a shard with these episodes, by name, apart from its frames."""
     file = _MemoryFile()

@@ -77,7 +77,7 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
     sorted_recordings = _sorted(context, digests, recordings, base)
     new = sorted_recordings.new
     surveyed = survey_recordings(context, new, recipe, accept_unchecked=options.accept_unchecked)
-    recipe = choose(surveyed, recipe, filters, base)
+    recipe = choose(surveyed, recipe, filters, base, accept_unchecked=options.accept_unchecked)
     excluded += [left_out.marked(one, new[one.name], is_read=True) for one in surveyed.excluded]
     unreadable = request.found.skipped + surveyed.skipped
     chosen = surveyed.chosen
@@ -124,13 +124,12 @@ def _recipe_and_starts(context: Context, base: Manifest | None) -> tuple[Recipe,
     source_recipes = context.request.found.recipes
     if base:
         check_agreement(base, options, folder=context.folder.path)
-        ids.check_id_names([base.recipe, *source_recipes])
+        ids.check_id_names([base.recipe, *source_recipes], options)
         return appending_recipe(base, options), []
 
-    ids.check_id_names(source_recipes)
-    recipe = laid_over(options.settings, source_recipes)
+    ids.check_id_names(source_recipes, options)
+    recipe = laid_over(options, source_recipes)
     starts = ids.starts_of(context, recipe)
-    ids.check_id_names([start.recipe for start in starts] + source_recipes)
     RowRewards(recipe, options.macro_reward)  # This raises unless the two go together.
     return ids.with_kept_fit(recipe, starts, keep_ids=options.keep_ids), starts
 

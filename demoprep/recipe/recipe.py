@@ -84,6 +84,9 @@ class Recipe(Settings):
     def fingerprint(self) -> str:
         """A digest that changes with anything that changes content."""
         content = non_defaults(self)
+        record = self.reward.macro_function
+        if record and "sha256" not in record:  # Stored fingerprints cover an older record whole.
+            content["reward"]["macro_function"] = record["values"]
         if self.fitted:
             content["fitted"] = replace(self.fitted, pressed=None).to_table()
         return settings_digest(content, macro_order=list(self.macros.define))

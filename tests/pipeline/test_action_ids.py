@@ -250,7 +250,7 @@ def test_ids_with_other_names_are_other_ids(tmp_path, out, options):
         target, recipe = (first, None) if "append" in options else (out, first)
         with pytest.raises(UsageError, match="id 0 is '.*' in one .* and '.*' in another"):
             demoprep.convert(sources, target, recipe, **options)
-    renamed = demoprep.convert(first, out, Recipe(actions={"names": ["west", "shoot"]}))
+    renamed = demoprep.convert(first, out, Recipe(actions={"kind": "ids", "names": ["west", "shoot"]}))
     assert names_of_rows(renamed) == ["west", "shoot"]
 
 

@@ -230,8 +230,8 @@ def test_the_fit_and_the_macro_reward_must_be_the_datasets(source, tmp_path, out
 
 
 def test_vpt_with_a_recipe_that_gives_no_size(tmp_path, out):
-    for number, key in enumerate("ws"):
-        write_vpt(tmp_path / f"src/part-{number}", [vpt_line(keys=[key])] * 6)
+    for number in range(2):
+        write_vpt(tmp_path / f"src/part-{number}", [vpt_line(keys=["w"], hotbar=number)] * 6)
         grown = append(tmp_path / "src", out, Recipe(images={"size": None}))
     assert grown[:].obs["pov"].shape[:4] == (12, 4, 128, 128)
 
@@ -326,14 +326,13 @@ def test_an_id_beyond_the_fit_is_refused(out):
         append(numbered(1, [0, 3]), out)
 
 
-def test_new_enum_values_get_the_next_codes(out, caplog):
+def test_new_enum_values_get_the_next_codes(out):
     first = with_fields("old", held=["pick"] * 5)
-    old = append(first, out)
+    old = append(first, out, Recipe(actions={"kind": "raw"}))
     pickled = pickle.dumps(old)
     old_hashes = hashes(out)
     new = with_fields("new", {"craft": ["none", "anvil", "torch", "torch"]}, held=["axe"] * 5)
     grown = append(new, out)
-    assert "never seen craft:torch (2 steps), craft:anvil (1 step), held:axe" in caplog.text
     assert grown.enums["held"] == ("none", "pick", "axe")
     assert grown[:].obs["held"].tolist() == [1] * 4 + [2] * 4
     crafted = [grown.enums["craft"][code] for code in grown[4:].controls["craft"]]

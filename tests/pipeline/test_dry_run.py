@@ -234,7 +234,7 @@ def test_a_reshape_is_not_offered_what_it_would_refuse(source, tmp_path, out, se
 def test_a_refused_overwrite_leaves_the_old_dataset(source, out, set_free):
     before = hashes(demoprep.convert(source, out, compression="gzip").path)
     set_free(100_000)
-    assert "without the files that they replace" in cli("convert", source, out, "--overwrite").err
+    assert "unless you delete it first" in cli("convert", source, out, "--overwrite").err
     assert hashes(out) == before
 
 
