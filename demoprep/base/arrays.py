@@ -8,12 +8,14 @@ strings of NumPy 2.
 import mmap
 from collections import deque
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import chain
-from numbers import Number
+from numbers import Integral, Number
+from operator import getitem
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Columns = dict[str, Array]
@@ -22,6 +24,7 @@ Columns = dict[str, Array]
 _SCALAR_TYPES = (str, bytes, Number, np.generic)
 # Arrays of these kinds are read again from their Python values, which gives them a plain type.
 _OBJECT_KINDS = "OT"
+_EXACT_INTEGERS = 2**53  # A float64 holds every integer below this size.
 _Count = TypeVar("_Count", int, Array)
 
 
@@ -42,6 +45,19 @@ def ceil_div(dividend: _Count, divisor: int) -> _Count:
 def is_text(array: Array) -> bool:
     """Return whether the array holds Unicode strings, as the values of an enum do."""
     return array.dtype.kind == "U"
+
+
+def survives_cast(values: Array, dtype: DTypeLike) -> Array:
+    """Return whether each number is exactly the same in `dtype`. A NaN is, in any float."""
+    if values.dtype == dtype:
+        return np.broadcast_to(True, values.shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(dtype)
+        # NumPy compares an int64 with a float as float64, so only the way back shows a rounding.
+        is_same: Array = (cast == values) & (cast.astype(values.dtype) == values)
+    if cast.dtype.kind == values.dtype.kind == "f":
+        return is_same | np.isnan(values)
+    return is_same
 
 
 def distinct_strings(values: Array) -> set[str]:
@@ -141,7 +157,29 @@ def _from_rows(rows: Sequence[Any]) -> Array:
     array = np.asarray(rows)
     if array.dtype.kind in "OUS":
         _check_none_missing(rows)
+    _check_values_kept(rows, array)
     return array
+
+
+def _check_values_kept(rows: Sequence[Any], array: Array) -> None:
+    """Refuse mixed rows that NumPy has changed: rounded integers, or numbers made into text."""
+    if array.dtype.kind in "US" and array.ndim == 1:
+        is_text_row = {np.asarray(row).dtype.kind in "US" for row in _one_of_each_type(rows)}
+        if len(is_text_row) > 1:
+            raise NotAnArray("has both text and numbers; use one of them in every row")
+    if array.dtype != np.float64:
+        return
+    for index in np.argwhere(np.abs(array) >= _EXACT_INTEGERS):
+        given = reduce(getitem, index, rows)
+        if isinstance(given, Integral) and int(given) != int(array[tuple(index)]):
+            raise NotAnArray(
+                f"has {given} in row {index[0]}, and no dtype holds both that and its other "
+                "numbers exactly; give an array of the dtype that you mean"
+            )
+
+
+def _one_of_each_type(rows: Sequence[Any]) -> list[Any]:
+    return list({type(row): row for row in rows}.values())
 
 
 def _common_row_shape(rows: Sequence[Any]) -> tuple[int, ...]:

@@ -8,11 +8,12 @@ constructor or a conversion puts the trajectory's name in front.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns, NotAnArray, as_array, is_text
@@ -20,9 +21,10 @@ from demoprep.data.frames import LazyFrames
 from demoprep.data.minecraft import ACTION_ID, BUTTONS, CAMERA, POV, VECTOR
 from demoprep.errors import TrajectoryError
 
-# A dataset stores floats as float32, and a batch gives integers as int64.
-_LARGEST_FLOAT = np.finfo(np.float32).max
-_LARGEST_INTEGER = 2**63 - 1
+_LARGEST_INTEGER = 2**63 - 1  # A batch gives integers as int64.
+_WIDEST_FLOAT_BYTES = 8
+# HDF5 names are UTF-8. Python makes a lone surrogate of each byte in a file name that is not.
+_NOT_IN_FIELD_NAMES = re.compile(r"[/\0\ud800-\udfff]")
 
 
 def check_name(name: object) -> None:
@@ -81,7 +83,7 @@ def checked_rewards(given: ArrayLike) -> Array:
         )
     check_length(len(rewards))
     rewards = rewards.astype(np.float64, copy=False)
-    _check_finite("reward", rewards)
+    _check_finite("reward", rewards, np.float32)
     return rewards
 
 
@@ -191,6 +193,7 @@ def _checked_camera(camera: Array, ticks: int) -> Array:
         raise TrajectoryError(
             f"camera must be (pitch, yaw) per tick, not {camera.dtype} of shape {camera.shape}"
         )
+    _check_finite(CAMERA, camera, np.float32)
     return camera.astype(np.float32, copy=False)
 
 
@@ -210,7 +213,7 @@ def _checked_columns(role: str, given: Mapping[str, ArrayLike], rows: int, ticks
 def _checked_column(label: str, name: str, values: ArrayLike, *, rows: int, ticks: int) -> Array:
     """Return one field as an array of `rows` rows. Messages call it by its `label`."""
     if not _is_field_name(name):
-        raise TrajectoryError(f"{label} needs another name: text without a slash")
+        raise TrajectoryError(f"{label} needs another name: valid Unicode without a slash")
     if isinstance(values, Mapping):
         raise TrajectoryError(f"{label} is a dict; give each array a flat name, like {name}.x")
 
@@ -228,32 +231,40 @@ def _is_field_name(name: object) -> bool:
     if not isinstance(name, str):
         return False
     is_only_dots = not name.strip(".")
-    return not is_only_dots and "/" not in name and "\0" not in name
+    return not is_only_dots and not _NOT_IN_FIELD_NAMES.search(name)
 
 
 def _with_normal_type(label: str, column: Array) -> Array:
-    """Return floats as float32, strings and bytes as Unicode, and integers as they are."""
+    """Return strings and bytes as Unicode, and numbers in the dtype that they have."""
     kind = column.dtype.kind
-    if kind == "f":
-        _check_finite(label, column)
-        return column.astype(np.float32, copy=False)
+    if kind == "f" and column.itemsize <= _WIDEST_FLOAT_BYTES:
+        _check_finite(label, column, column.dtype)
+        return column.astype(column.dtype.newbyteorder("="), copy=False)
     if kind == "U" and column.ndim == 1:
         return column
     if kind == "S" and column.ndim == 1:
-        return np.char.decode(column, errors="replace")
-    if kind in "bi" or (kind == "u" and int(column.max()) <= _LARGEST_INTEGER):
+        # Bytes that are not UTF-8 stay apart, and encoding them in the same way gives them back.
+        return np.char.decode(column, "utf-8", "surrogateescape")
+    if kind == "u" and int(column.max()) > _LARGEST_INTEGER:
+        raise TrajectoryError(
+            f"{label} holds {column.max()}, and a batch gives integers as int64; "
+            "give it as an extra, which keeps its dtype"
+        )
+    if kind in "biu":
         return column
     raise TrajectoryError(
-        f"{label} holds {column.dtype} of shape {column.shape}; use numbers, or one string per tick"
+        f"{label} holds {column.dtype} of shape {column.shape}; use numbers of up to 64 bits, or "
+        "one string per tick"
     )
 
 
-def _check_finite(label: str, values: Array) -> None:
-    """Refuse (T, ...) values that are NaN, or that would be infinite as float32."""
+def _check_finite(label: str, values: Array, dtype: DTypeLike) -> None:
+    """Refuse (T, ...) values that are NaN, or that would be infinite in the float type `dtype`."""
+    largest = np.finfo(dtype).max
     # A NaN makes both the minimum and the maximum NaN, which fails every comparison.
-    if values.min() >= -_LARGEST_FLOAT and values.max() <= _LARGEST_FLOAT:
+    if values.min() >= -largest and values.max() <= largest:
         return
-    is_finite = np.abs(values) <= _LARGEST_FLOAT
+    is_finite = np.abs(values) <= largest
     wrong_ticks = np.nonzero(~is_finite)[0]
     raise TrajectoryError(f"{label} is NaN or infinite at tick {wrong_ticks[0]}; mend or remove it")
 

@@ -25,6 +25,8 @@ HELD_ITEM = "equipped_items.mainhand.type"
 INVENTORY_PREFIX = "inventory."
 """Put before an item's name, it gives the observation that counts that item."""
 
+_EQUIPMENT_PREFIX = "equipped_items."
+
 # Actions
 
 CAMERA = "camera"
@@ -60,7 +62,7 @@ ENUM_NONE = "none"
 """The value of an enum that stands for no action or no item. Its code is always 0."""
 
 ENUM_OTHER = "other"
-"""The value that stands for every unlisted item, in the enums that have it."""
+"""The value that stands for every unlisted item in the hand."""
 
 _TOOLS = ("wooden_axe", "wooden_pickaxe", "stone_axe", "stone_pickaxe", "iron_axe", "iron_pickaxe")
 
@@ -77,6 +79,16 @@ MINERL_ENUMS = {
 Listing them gives every dataset the same codes, and lets an agent hold an item that no
 demonstration held.
 """
+
+
+def is_game_action(name: str) -> bool:
+    """Whether this is one of the actions that MineRL's tasks and VPT choose theirs from."""
+    return name in BUTTONS or name == CAMERA or name in MINERL_ENUMS
+
+
+def is_game_observation(name: str) -> bool:
+    """Whether this is one of the observations that some of MineRL's tasks have, and some lack."""
+    return name == COMPASS or name.startswith((INVENTORY_PREFIX, _EQUIPMENT_PREFIX))
 
 
 def canonical_name(key: str) -> str:

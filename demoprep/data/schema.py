@@ -1,42 +1,52 @@
 """What a dataset's fields are, and how values become the numbers that it stores.
 
-A field is one action or one observation, and is of one of four kinds:
+A field is one action, one observation or one extra, and is of one of four kinds:
 
     kind      holds                 on disk               in a batch
     button    0 or 1                int8                  int64
     integer   counts and ids        int64, or compact     int64
-    real      floats                float32               float32
+    real      floats                the data's dtype      the data's dtype
     enum      one of some strings   int16, as its code    int64, as its code
+
+An extra has the data's dtype in both places, whatever its kind.
 
 A "table" is the form that a field or a schema has in a recipe: plain dicts and lists.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from demoprep.base import checks, limits
-from demoprep.base.arrays import Array, Columns, distinct_strings, is_text
+from demoprep.base.arrays import Array, Columns, distinct_strings, is_text, survives_cast
 from demoprep.data.inputs import is_binary
-from demoprep.data.minecraft import ACTION_ID, BUTTONS, ENUM_NONE, ENUM_OTHER, MINERL_ENUMS
+from demoprep.data.minecraft import (
+    ACTION_ID,
+    BUTTONS,
+    ENUM_NONE,
+    ENUM_OTHER,
+    HELD_ITEM,
+    MINERL_ENUMS,
+)
 from demoprep.data.trajectory import Trajectory
-from demoprep.errors import DemoprepError, TrajectoryError, UsageError
+from demoprep.errors import TrajectoryError, UsageError, listing
 
 FrameShape = tuple[int, int, int]
 """The height, width and channels of a frame."""
 
 _STORED_TYPES = {"button": "<i1", "integer": "<i8", "real": "<f4", "enum": "<i2"}
-# Among the kinds of numbers, a later one can stand for an earlier one.
 _KINDS = tuple(_STORED_TYPES)
 # The smallest comes first.
 _COMPACT_TYPES = ("uint8", "int8", "uint16", "int16")
+_FLOAT_TYPES = ("float16", "float32", "float64")
 
 
 @dataclass(frozen=True)
 class Field:
-    """The description of one action or observation.
+    """The type of one action, observation or extra.
 
     Attributes:
         kind: "button", "integer", "real" or "enum".
@@ -44,30 +54,43 @@ class Field:
         names: An enum's values. A value's code is its position here, and code 0 is `none`.
         compact: The type on disk of an integer observation that needs less than int64, or "".
             It sets no limit to the field's values: wider data widens it.
+        own_type: NumPy's name for its dtype on disk and in batches. It is "" for float32 and int64,
+            which recipes leave unsaid.
     """
 
     kind: str
     shape: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
     compact: str = ""
+    own_type: str = ""
+
+    @classmethod
+    def of_type(cls, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Self:
+        """Return the field of numbers or booleans that has this dtype on disk and in batches."""
+        dtype = np.dtype(dtype)
+        usual = cls("real" if dtype.kind == "f" else "integer", shape)
+        return usual if dtype.name == usual.dtype.name else replace(usual, own_type=dtype.name)
+
+    def __str__(self) -> str:
+        contents = "text" if self.kind == "enum" else self.dtype.name
+        return f"{contents} of shape {self.shape}"
 
     @property
     def stored(self) -> np.dtype[Any]:
         """The type on disk."""
-        if self.compact:
-            return np.dtype(self.compact).newbyteorder("<")
-        return np.dtype(_STORED_TYPES[self.kind])
+        name = self.compact or self.own_type or _STORED_TYPES[self.kind]
+        return np.dtype(name).newbyteorder("<")
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type in a batch."""
-        return np.dtype(np.float32 if self.kind == "real" else np.int64)
+        return np.dtype(self.own_type or ("float32" if self.kind == "real" else "int64"))
 
     def encode(self, name: str, values: Array) -> Array:
         """Return (N, ...) values in the stored type, with an enum's strings as their codes.
 
-        Values that could wrap around in a compact type come back as int64 instead. The field's
-        `name` is only for the message about an unknown string.
+        Values that could wrap around in a compact type come back as int64 instead. `name` is the
+        field's own.
         """
         if self.compact and not np.can_cast(values.dtype, self.stored):
             return values.astype(self.dtype, copy=False)
@@ -80,9 +103,18 @@ class Field:
         return codes
 
     def can_hold(self, values: Array) -> bool:
-        """Whether every one of these numbers keeps its value in the stored type."""
-        with np.errstate(invalid="ignore"):  # NaN and huge floats are cast to anything.
-            return np.array_equal(values.astype(self.stored), values)
+        """Whether every one of these (N, ...) numbers keeps its value in this field."""
+        if self.kind == "button":
+            return is_binary(values)
+        return bool(survives_cast(values, self.stored).all())
+
+    def surely_holds(self, other: "Field") -> bool:
+        """Whether the types alone show that this field holds the values of one that it joined."""
+        if "button" in (self.kind, other.kind):
+            return other.kind == "button"
+        # NumPy calls the cast from int64 to float64 safe, but that rounds from 2**53 on.
+        may_round = self.kind == "real" and other.kind != "real" and other.stored.itemsize == 8
+        return np.can_cast(other.stored, self.stored) and not may_round
 
     def decode(self, codes: Array) -> Array:
         """Return an enum's codes as its strings, and any other values as they are."""
@@ -100,12 +132,14 @@ class Field:
             table["names"] = list(self.names)
         if self.compact:
             table["compact"] = self.compact
+        if self.own_type:
+            table["dtype"] = self.own_type
         return table
 
     @classmethod
     def from_table(cls, name: str, value: object) -> Self:
         """Check and read a field's table. Messages call the table by its `name`."""
-        table = checks.table(name, value, known=("kind", "shape", "names", "compact"))
+        table = checks.table(name, value, known=("kind", "shape", "names", "compact", "dtype"))
         kind = checks.choice(f"{name}.kind", table.get("kind"), among=_KINDS)
 
         compact = ""
@@ -116,19 +150,35 @@ class Field:
 
         sides = checks.items(f"{name}.shape", table.get("shape", ()))
         shape = tuple(checks.integer(f"{name}.shape", side) for side in sides)
+        if "dtype" in table:
+            dtype = checks.choice(f"{name}.dtype", table["dtype"], among=_FLOAT_TYPES)
+            if kind != "real":
+                raise UsageError(f"{name}.dtype is only for a field of floats; remove it")
+            return cls.of_type(dtype, shape)
+
         names = checks.items(f"{name}.names", table.get("names", ()))
         return cls(kind=kind, shape=shape, names=tuple(map(str, names)), compact=compact)
 
     def _code_of(self, name: str, value: str) -> int:
         if value in self.names:
             return self.names.index(value)
-        if ENUM_OTHER in self.names:
+        if name == HELD_ITEM and ENUM_OTHER in self.names:  # MineRL's word for any unlisted item
             return self.names.index(ENUM_OTHER)
-        raise UsageError(f"{name} is {value!r}, which is not among {list(self.names)}")
+        raise UsageError(f"{name} is {value!r}, which is not among {listing(self.names, 30)}")
 
 
 Fields = dict[str, Field]
 """Fields by their names."""
+
+
+class FieldClash(UsageError):
+    """Two fields of one name have other shapes, or only one of them is text."""
+
+    def __init__(self, name: str, first: Field, second: Field) -> None:
+        super().__init__(f"the field {name!r} cannot be both {first} and {second}")
+        self.name = name
+        self.first = first
+        self.second = second
 
 
 @dataclass(frozen=True)
@@ -149,11 +199,11 @@ class Schema:
         }
         return cls(actions=actions, observations=observations, frame=frame)
 
-    def union(self, other: "Schema") -> "Schema":
-        """Return the schema that holds the fields and values of both, with this one's frame."""
+    def join(self, other: "Schema", *, frozen: bool) -> "Schema":
+        """Return the schema for the data of both, as `join_fields` says, with this one's frame."""
         return Schema(
-            actions=_union(self.actions, other.actions),
-            observations=_union(self.observations, other.observations),
+            actions=join_fields(self.actions, other.actions, frozen=frozen),
+            observations=join_fields(self.observations, other.observations, frozen=frozen),
             frame=self.frame,
         )
 
@@ -179,6 +229,33 @@ class Schema:
         )
 
 
+def join_fields(first: Fields, second: Fields, *, frozen: bool) -> Fields:
+    """Return the fields for the data of both, or raise `FieldClash`.
+
+    An enum keeps the codes of `first`, and its new values follow. If `first` is `frozen`, as the
+    columns of a dataset are in an append, that is the only change. Otherwise fields are added, and
+    types are widened. Integers beside floats get the floats' type.
+
+    Whether the numbers fit may depend on their values. So wherever `Field.surely_holds` says no,
+    the caller has to ask `Field.can_hold`.
+    """
+    fields = dict(first) if frozen else dict(sorted((second | first).items()))
+    for name, field in first.items():
+        if name in second:
+            fields[name] = _joined(name, field, second[name], frozen=frozen)
+    return fields
+
+
+def with_sorted_values(fields: Fields, *, kept: Fields) -> Fields:
+    """Give enums codes that do not depend on the order of joining. Those of `kept` stay."""
+    ordered = dict(fields)
+    for name, field in fields.items():
+        if field.kind == "enum":
+            first = kept[name].names if name in kept else _listed_values(name)
+            ordered[name] = replace(field, names=(*first, *sorted({*field.names} - {*first})))
+    return ordered
+
+
 def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns:
     """Return a (length, ...) column for every field, in the field's stored type.
 
@@ -189,25 +266,26 @@ def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns
         if name not in columns:
             encoded[name] = np.zeros((length, *field.shape), field.stored)
             continue
-        encoded[name] = field.encode(name, columns[name])
-        if encoded[name].dtype == field.stored:
-            continue
-        # Appended data may have a wider dtype than the field, and yet only values that it holds.
-        if not field.can_hold(encoded[name]):
+        values = columns[name]
+        fits = field.kind == "enum" if is_text(values) else field.can_hold(values)
+        if not fits or values.shape[1:] != field.shape:
             raise TrajectoryError(
-                f"{name} is {columns[name].dtype} now, and was planned as {field.stored}; "
-                "convert again with --overwrite"
+                f"{name} is {values.dtype} of shape {values.shape[1:]} now, and was planned as "
+                f"{field}; convert again with --overwrite"
             )
-        encoded[name] = encoded[name].astype(field.stored)
+        encoded[name] = field.encode(name, values).astype(field.stored, copy=False)
     return encoded
 
 
 def field_of(name: str, values: Array) -> Field:
     """Infer an enum, a real or an integer field from its (N, ...) values."""
     if is_text(values):
-        return Field("enum", names=_enum_names(name, distinct_strings(values)))
-    kind = "real" if values.dtype.kind == "f" else "integer"
-    return Field(kind, shape=values.shape[1:])
+        listed = _listed_values(name)
+        seen = sorted(distinct_strings(values).difference(listed))
+        return _with_values(name, Field("enum", names=listed), seen)
+    if values.dtype.kind == "f":
+        return Field.of_type(values.dtype, values.shape[1:])
+    return Field("integer", shape=values.shape[1:])
 
 
 def _observation_field(name: str, values: Array) -> Field:
@@ -232,42 +310,42 @@ def _compact_type(dtype: np.dtype[Any]) -> str:
     return ""
 
 
-def _enum_names(name: str, seen: set[str]) -> tuple[str, ...]:
-    """Return an enum's values in the order of their codes: MineRL's, then the rest, sorted."""
-    if len(seen) > limits.ENUM_NAMES:
+def _listed_values(name: str) -> tuple[str, ...]:
+    """Return the values that an enum has whether they occur or not: MineRL's, or only `none`."""
+    return MINERL_ENUMS.get(name, (ENUM_NONE,))
+
+
+def _with_values(name: str, enum: Field, values: Iterable[str]) -> Field:
+    """Return the enum with the next codes for those of the values that it lacks."""
+    names = tuple(dict.fromkeys([*enum.names, *values]))
+    has_grown = len(names) > len(enum.names)
+    if has_grown and len(names) - len(_listed_values(name)) > limits.ENUM_NAMES:
         raise TrajectoryError(
             f"{name} has more than the limit of {limits.ENUM_NAMES:,} different values; "
             "leave the field out"
         )
-    known = MINERL_ENUMS.get(name, (ENUM_NONE,))
-    return (*known, *sorted(seen.difference(known)))
+    return replace(enum, names=names)
 
 
-def _union(first: Fields, second: Fields) -> Fields:
-    fields = first | second
-    for name in first:
-        if name in second:
-            fields[name] = _widened(name, first[name], second[name])
-    return dict(sorted(fields.items()))
-
-
-def _widened(name: str, first: Field, second: Field) -> Field:
-    """Return the field that holds the values of two trajectories' fields of one name."""
+def _joined(name: str, first: Field, second: Field, *, frozen: bool) -> Field:
+    if first == second:
+        return first
     is_only_one_an_enum = (first.kind == "enum") != (second.kind == "enum")
     if first.shape != second.shape or is_only_one_an_enum:
-        raise DemoprepError(
-            f"the field {name!r} is {first.kind} of shape {first.shape} in one trajectory and "
-            f"{second.kind} of shape {second.shape} in another; convert them separately"
-        )
+        raise FieldClash(name, first, second)
+    if first.kind == "enum":
+        return _with_values(name, first, second.names)
+    return first if frozen else _widened(first, second)
 
-    names: tuple[str, ...] = ()
-    if first.names:
-        names = _enum_names(name, {*first.names, *second.names})
+
+def _widened(first: Field, second: Field) -> Field:
+    """Return the field for two different fields of numbers."""
+    floats = [field.dtype for field in (first, second) if field.kind == "real"]
+    dtype = np.result_type(*floats) if floats else np.promote_types(first.dtype, second.dtype)
     compact = ""
     if first.compact and second.compact:
         compact = _compact_type(np.promote_types(first.stored, second.stored))
-    kind = max(first.kind, second.kind, key=_KINDS.index)
-    return Field(kind=kind, shape=first.shape, names=names, compact=compact)
+    return replace(Field.of_type(dtype, first.shape), compact=compact)
 
 
 def _fields_to_table(fields: Fields) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from demoprep.shaping.spec import DatasetSpec
 
 # A dataset does not know the range of a field, so its Box is as wide as its type allows. The
 # integer bound leaves room for Gymnasium's arithmetic on the bounds when it samples.
-_LARGEST_REAL = float(np.finfo(np.float32).max)
 _LARGEST_INTEGER = 2**62
 
 
@@ -64,5 +63,7 @@ def _field_space(field: Field) -> spaces.Space[Any]:
     if field.names:
         return spaces.Discrete(len(field.names))
     if field.kind == "real":
-        return spaces.Box(-_LARGEST_REAL, _LARGEST_REAL, shape=field.shape, dtype=np.float32)
+        # Sampling takes the difference of finite bounds in float64, which must not overflow.
+        bound = np.inf if field.dtype == np.float64 else float(np.finfo(field.dtype).max)
+        return spaces.Box(-bound, bound, shape=field.shape, dtype=field.dtype.type)
     return spaces.Box(-_LARGEST_INTEGER, _LARGEST_INTEGER, shape=field.shape, dtype=np.int64)

@@ -32,7 +32,8 @@ class Batch:
 
     Attributes:
         obs, next_obs: `"pov"` is (B, K, H, W, C) uint8, oldest frame first. Other fields hold their
-            newest value, as int64 or float32. `next_obs` is empty if the reader leaves it out.
+            newest value, as int64 or in its own float type. `next_obs` is empty if the reader
+            leaves it out.
         action: (B,) int64, a position in `action_names`.
         reward, raw_reward: (B,) float32, shaped and unshaped.
         discount: (B,) float32; 0 if terminated, else gamma ** duration.

@@ -22,7 +22,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.extras import Extra, Extras
 from demoprep.data.schema import Field, Fields
 from demoprep.reader.locations import LocationTable
 from demoprep.store import layout
@@ -36,7 +35,7 @@ class ColumnGroup:
     """The columns under `controls/`, `extras/` or `obs/`, which have one number of rows."""
 
     name: str
-    fields: Fields | Extras
+    fields: Fields
     row_counts: Array
     """How many rows each episode of the dataset has, chosen or not."""
 
@@ -97,7 +96,7 @@ class _Scalars:
         slot: int,
         pack: list[str],
         names: list[str],
-        field: Field | Extra,
+        field: Field,
     ) -> None:
         """`pack` names all members and `names` those to read. `field` is any one of the latter."""
         self.names = names

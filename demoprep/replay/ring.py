@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
-from demoprep.base.arrays import Array, Columns
+from demoprep.base.arrays import Array, Columns, survives_cast
 from demoprep.errors import UsageError, listing
 from demoprep.reader.iterator import check_state
 from demoprep.replay.arguments import as_columns, row_count
@@ -139,8 +139,13 @@ def _can_join(stored: Array, new: Array) -> bool:
     """Say whether new rows may go into a stored column, which may be widened for them."""
     if new.shape[1:] != stored.shape[1:] or _is_text(new) != _is_text(stored):
         return False
+    if _keeps_values(stored, new):
+        return True
     # Bytes are an image's, and widening them would multiply the buffer's memory.
-    return stored.dtype != np.uint8 or _keeps_values(stored, new)
+    if stored.dtype == np.uint8:
+        return False
+    wider = np.promote_types(stored.dtype, new.dtype)
+    return bool(survives_cast(stored, wider).all() and survives_cast(new, wider).all())
 
 
 def _is_text(array: Array) -> bool:
@@ -148,11 +153,5 @@ def _is_text(array: Array) -> bool:
 
 
 def _keeps_values(column: Array, new: Array) -> bool:
-    """Say whether the column's type can hold these values. A float may be rounded."""
-    if column.dtype == new.dtype:
-        return True
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = new.astype(column.dtype)
-    if column.dtype.kind == "f":
-        return np.array_equal(np.isfinite(cast), np.isfinite(new))
-    return np.array_equal(cast, new)
+    """Say whether the column's type holds these values exactly."""
+    return column.dtype == new.dtype or bool(survives_cast(new, column.dtype).all())

@@ -172,9 +172,7 @@ def _field_layouts(spec: DatasetSpec, extras: Extras) -> list[dict[str, Any]]:
     for name, field in spec.controls.items():
         layouts.append(_field_layout(f"controls/{name}", field))
     for name, extra in extras.items():
-        layouts.append(
-            {"name": f"extras/{name}", "shape": list(extra.shape), "dtype": extra.type_name}
-        )
+        layouts.append(_field_layout(f"extras/{name}", extra))
     layouts.append({"name": "reward", "shape": [], "dtype": "float32"})
     return layouts
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base import checks
-from demoprep.base.arrays import Array, Columns, is_text
+from demoprep.base.arrays import Array, Columns, is_text, survives_cast
 from demoprep.data.bare import STATE, bare_observation_name, with_channel_axis
 from demoprep.data.minecraft import POV, canonical_name
 from demoprep.data.schema import Field, Fields, Schema
@@ -135,10 +135,13 @@ def _checked_values(field: Field, label: str, given: Any, count: int) -> Array:
 
 def _check_nothing_lost(field: Field, label: str, values: Array, stored: Array) -> None:
     """Refuse numbers that the stored type does not hold, and codes that an enum does not have."""
-    # A real value may be rounded to float32. Any other must stay exactly as it was.
-    is_valid = np.isfinite(stored) if field.kind == "real" else stored == values
+    # Floats take the precision that the demonstrations have. Any other value must stay as it was.
+    if field.kind == "real" and values.dtype.kind == "f":
+        is_valid = np.isfinite(stored)
+    else:
+        is_valid = survives_cast(values, stored.dtype)
     if field.names:
-        is_valid &= (stored >= 0) & (stored < len(field.names))
+        is_valid = is_valid & (stored >= 0) & (stored < len(field.names))
     if not is_valid.all():
         wrong = values[~is_valid][0]
         raise UsageError(f"{label} is {wrong}, which is no value of this {field.kind} field")

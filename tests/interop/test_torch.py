@@ -105,6 +105,7 @@ def test_tensors_have_channels_first(dataset):
         expected = {
             k: np.moveaxis(v, -1, -3) if k.endswith("pov") else v for k, v in flatten(batch).items()
         }
+        expected |= {k: v.astype(np.float32) for k, v in expected.items() if k.endswith("place")}
         tensors = to_tensors(batch, "cpu")
         assert_same(tensors, expected)
         assert tensors.obs["pov"].is_contiguous() and type(tensors) is type(batch)
@@ -185,3 +186,22 @@ def test_every_buffer_takes_bfloat16():
     ring = RingBuffer(["x"], 2)
     ring.append([halves(1.5, 2)])
     assert ring.get_batch(0)["x"].tolist() == [[1.5, 2]]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_observations_and_controls_become_float32(dtype, out):
+    values = np.arange(4, dtype=dtype)
+    run = demoprep.Trajectory(
+        "run", {"move": values[1:]}, [0, 0, 1], None, {"x": values}, extras={"z": values[1:]}
+    )
+    demoprep.convert(run, out, "raw")
+    dataset = demoprep.open(out, n_step=2)
+    rows = dataset[:]
+    batch = to_tensors(rows)
+    clips = to_tensors(dataset.clips(2)[:])
+    observations = [batch.obs, batch.next_obs, batch.n_step.next_obs, clips.obs]
+    observations += [to_tensors(rows.obs), to_tensors(rows.sarsd())[3]]
+    assert {obs["x"].dtype for obs in observations} == {torch.float32}
+    assert batch.controls["move"].dtype == clips.controls["move"].dtype == torch.float32
+    assert batch.extras["z"].dtype == getattr(torch, dtype)
+    assert rows.obs["x"].dtype == dtype

@@ -103,7 +103,6 @@ def test_they_are_no_part_of_the_recipe(dataset, runs, tmp_path):
     [
         ({}, "'z' of run-000 is missing in 1 trajectory .run-001."),
         ({"z": [1, 2], "y": [1, 2]}, "'y' of run-001 is missing in 1 trajectory .run-000."),
-        ({"z": [1.0, 2.0]}, r"'z' is float64 of shape \(\) in run-001, and int64 .* in run-000"),
         ({"z": [[1], [2]]}, r"'z' is int64 of shape \(1,\) in run-001"),
     ],
 )

@@ -13,6 +13,7 @@ from demoprep.reader.clips import ClipBatch
 BatchLike = TypeVar("BatchLike", bound=Batch | ClipBatch | NStep | dict[str, Any] | tuple[Any, ...])
 
 _CHANNEL_COUNTS = (1, 3)  # gray and RGB
+_INPUTS = ("obs", "next_obs", "controls")
 
 
 def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
@@ -20,6 +21,7 @@ def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
 
     Images become (..., K, C, H, W) and stay uint8. `pov.flatten(-4, -3)` then gives the K*C
     channels that a convolution takes. In a batch of clips, the L steps stand in the place of K.
+    Observations and controls that are floats become float32.
     """
     if not isinstance(batch, Batch | ClipBatch | NStep | dict | tuple):
         raise UsageError(
@@ -32,9 +34,27 @@ def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
         by_position = to_tensors(members, device)
         return cast(BatchLike, tuple(by_position.values()))
 
-    tensors = map_arrays(lambda array: torch.as_tensor(array, device=device), batch)
+    # Floats are narrowed before they move, because Apple's GPUs have no float64.
+    tensors = map_arrays(torch.as_tensor, batch)
+    _narrow_inputs(tensors)
+    tensors = map_arrays(lambda tensor: torch.as_tensor(tensor, device=device), tensors)
     _move_channels_first(tensors)
     return tensors
+
+
+def _narrow_inputs(tree: Any) -> None:
+    """Make the floats of observations and controls float32. A flat dict is an observation."""
+    members = vars(tree) if is_dataclass(tree) else tree
+    is_batch = is_dataclass(tree) or any(isinstance(members.get(name), dict) for name in _INPUTS)
+    for name, member in members.items():
+        if name in _INPUTS or not is_batch:
+            members[name] = map_arrays(_narrowed, member)
+        elif name == "n_step" and member is not None:
+            _narrow_inputs(member)
+
+
+def _narrowed(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
 
 
 def _move_channels_first(tree: Any) -> None:

@@ -54,7 +54,7 @@ def _actions(steps: Experience, numbers: Array, shaper: Shaper) -> Columns:
     for name, values in steps.fields("controls/", numbers).items():
         field = shaper.controls[name]
         # A button that was summed or averaged over ticks has become another kind of field.
-        if field == shaper.schema.actions.get(name, field):
+        if field.kind == shaper.schema.actions.get(name, field).kind:
             actions[name] = field.decode(values)
     if not shaper.has_raw_actions:
         actions[ACTION_ID] = steps.column("action", numbers)

@@ -133,7 +133,7 @@ def _fitted(recipe: Recipe, names: Sequence[str], schema: Schema) -> Recipe:
     # Only the id is stored, so the fields that `aggregate` speaks of do not exist here.
     aggregate = {name: how for name, how in recipe.actions.aggregate.items() if name == ACTION_ID}
     actions = {"kind": "ids", "count": None, "names": names, "aggregate": aggregate}
-    recipe = recipe.replace(actions=actions)
+    recipe = recipe.replace(actions={"aggregate": {}}).replace(actions=actions)
     return recipe.replace(
         fitted=Fit(schema, tuple(map(FittedAction, names)), action_inputs(recipe))
     )
