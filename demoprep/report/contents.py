@@ -11,10 +11,9 @@ from pathlib import Path
 
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError
-from demoprep.pipeline.common_extras import common_extras
-from demoprep.pipeline.common_schema import action_family
 from demoprep.pipeline.counts import Counts
 from demoprep.pipeline.episode_statistics import episode_record
+from demoprep.pipeline.fields import action_family, dataset_fields
 from demoprep.pipeline.fitting import fit
 from demoprep.pipeline.plan import default_dataset_bytes, disk_needed
 from demoprep.pipeline.progress import with_progress_bar
@@ -130,7 +129,7 @@ def _source_contents(path: Path, progress: bool) -> Contents:
             raise nothing_usable(paths=[path], skipped=skipped, excluded=[])
 
         spec = DatasetSpec(fit(surveyed.recipe, chosen, workers=workers, progress=progress))
-        extras = common_extras(chosen)
+        _, extras = dataset_fields(chosen, spec.recipe, base=None)
         contents = Contents(
             path=path,
             spec=spec,

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from demoprep.base.wording import counted
+from demoprep.data.extras import POSE
 from demoprep.report.summary import Summary
 
 
@@ -51,7 +52,7 @@ def field_row(field: dict[str, Any]) -> FieldRow:
     elif "min" in field:
         values = f"{format_number(field['min'])} to {format_number(field['max'])}"
     if field["filled_episodes"]:
-        filler = "NaN" if field["name"].startswith("extras/") else "0"
+        filler = "NaN" if field["name"] == f"extras/{POSE}" else "0"
         values += f" (filled with {filler} in {counted(field['filled_episodes'], 'episode')})"
     return FieldRow(
         name=field["name"],
