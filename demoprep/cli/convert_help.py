@@ -14,7 +14,7 @@ _FLAGS_BY_HEADING = {
         "--cut",
         "--cut-ticks",
     ),
-    "Frames": ("--frame-skip", "--frame-stack", "--size", "--gray"),
+    "Frames": ("--frame-skip", "--aggregate", "--frame-stack", "--size", "--gray"),
     "Rewards and macros": (
         "--reward",
         "--gamma",

@@ -72,6 +72,20 @@ def _parse_macros(texts: tuple[str, ...]) -> dict[str, list[str]]:
     return macros
 
 
+def _parse_methods(texts: tuple[str, ...]) -> dict[str, str]:
+    """Read each `FIELD=METHOD` as an action's name and the method that joins its ticks."""
+    methods = {}
+    for text in texts:
+        name, _, method = text.rpartition("=")
+        name = name.strip()
+        if not name:
+            raise UsageError(f"--aggregate cannot be {text!r}; write it like target=last")
+        if name in methods:
+            raise UsageError(f"--aggregate {name} is given twice; choose one method")
+        methods[name] = method.strip()
+    return methods
+
+
 _FLAGS = (
     _Flag(
         name="frame-stack",
@@ -86,6 +100,17 @@ _FLAGS = (
         metavar="N",
         help="Join N ticks into one step. A tick is 1/20 of a second. [default: 1]",
         value_type=int,
+    ),
+    _Flag(
+        name="aggregate",
+        setting="actions.aggregate",
+        metavar="FIELD=METHOD",
+        help=(
+            "Join an action's ticks into a step by first, last, mean or sum, or a button's by "
+            "any or half. Repeatable."
+        ),
+        is_repeatable=True,
+        parse=_parse_methods,
     ),
     _Flag(
         name="gamma",

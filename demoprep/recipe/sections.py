@@ -19,7 +19,7 @@ Check = Callable[[str, Any], Any]
 Section = TypeVar("Section")
 
 _ACTION_KINDS = ("auto", "rules", "kmeans", "vpt", "ids", "raw")
-_AGGREGATES = ("half", "any", "first", "mean", "sum")
+_AGGREGATES = ("half", "any", "first", "last", "mean", "sum")
 _STEPS_WITHOUT_NUMBER = ("sign", "log")
 _LARGEST_STEP_NUMBER = 1e30
 """The bound on the number in a reward step. Rewards are float32, which ends at 3.4e38."""

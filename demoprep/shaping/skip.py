@@ -13,26 +13,28 @@ its first tick, the sum of its rewards, and one aggregated value of each action.
     camera (yaw)    3  0  6 | 0  0  0 | 2  4 |   mean    3  0  3
     craft (code)    0  2  1 | 0  0  0 | 3  0 |   first   2  0  3
 
-"half" means down in at least half of the ticks. An enum's "first" passes over `none`, which is
-code 0. The aggregated actions of a step are called its controls.
+"half" means down in at least half of the ticks. An enum's "first" and "last" pass over `none`,
+which is code 0. The aggregated actions of a step are called its controls.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.minecraft import HELD_BUTTONS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, suggest
 
-# The first method of a kind is its default, except for the held buttons.
+# The first method of a kind is its default, except for the held buttons. A new fit takes the
+# default for floats only where their meaning is known, but a stored fit relies on it for all.
 _METHODS_BY_KIND = {
-    "button": ("any", "half", "first", "mean", "sum"),
-    "integer": ("first", "mean", "sum"),
-    "real": ("mean", "first", "sum"),
-    "enum": ("first",),
+    "button": ("any", "half", "first", "last", "mean", "sum"),
+    "integer": ("first", "last", "mean", "sum"),
+    "real": ("mean", "first", "last", "sum"),
+    "enum": ("first", "last"),
 }
 
 
@@ -42,9 +44,9 @@ def observed_ticks(ticks: int, skip: int) -> Array:
     return np.append(first_ticks, ticks)
 
 
-def step_sums(values: Array, skip: int) -> Array:
-    """Sum (T, ...) values over each step's ticks, in tick order, to (S, ...) float64."""
-    sums = values[::skip].astype(np.float64)
+def step_sums(values: Array, skip: int, dtype: DTypeLike = np.float64) -> Array:
+    """Sum (T, ...) values over each step's ticks, in tick order, to (S, ...) in `dtype`."""
+    sums = values[::skip].astype(dtype)
     for offset in range(1, min(skip, len(values))):
         # These are one tick of every step, but a short last step may not have this tick.
         addends = values[offset::skip]
@@ -63,7 +65,7 @@ class Aggregation:
     Attributes:
         tick_fields: The action fields of a tick, as given.
         fields: The same fields after aggregation, which can change their kind.
-        how: The method for every field: "any", "half", "first", "mean" or "sum".
+        how: The method for every field: "any", "half", "first", "last", "mean" or "sum".
     """
 
     def __init__(self, fields: Fields, chosen: Mapping[str, str], skip: int) -> None:
@@ -89,8 +91,8 @@ class Aggregation:
         """Return whether playing sends this field on every tick of a step, or on the first only."""
         kind = self.tick_fields[name].kind
         if kind == "button":
-            # With "half" or "mean", a press on one tick would not aggregate back to a press.
-            return name in HELD_BUTTONS or self.how[name] in ("half", "mean")
+            # With these methods, a press on the first tick would not aggregate back to a press.
+            return name in HELD_BUTTONS or self.how[name] in ("half", "last", "mean")
         return kind != "enum"
 
     def per_tick(self, name: str, value: Array) -> Array:
@@ -103,15 +105,19 @@ class Aggregation:
         """Aggregate one field's (T, ...) values to (S, ...)."""
         if self.skip == 1:
             return values
-        if self.fields[name].kind == "enum":
-            return _first_other_than_none(values, self.skip)
         method = self.how[name]
+        field = self.fields[name]
+        if field.kind == "enum":
+            return _other_than_none(values, self.skip, method)
         if method == "first":
             return values[:: self.skip]
+        if method == "last":
+            step_ends = observed_ticks(len(values), self.skip)[1:]
+            return values.take(step_ends - 1, axis=0)
+        if method == "sum":
+            return step_sums(values, self.skip, np.float64 if field.kind == "real" else np.int64)
 
         sums = step_sums(values, self.skip)
-        if method == "sum":
-            return sums
         if method == "any":
             return sums > 0
 
@@ -146,6 +152,8 @@ def _aggregated_field(field: Field, method: str) -> Field:
         return replace(field, kind="real")
     if method == "sum" and field.kind == "button":
         return replace(field, kind="integer")
+    if method == "sum" and field.dtype == np.float16:  # which ends at 65,504
+        return Field.of_type(np.float32, field.shape)
     return field
 
 
@@ -156,10 +164,12 @@ def _step_lengths(values: Array, skip: int) -> Array:
     return lengths.reshape(-1, *value_axes)
 
 
-def _first_other_than_none(codes: Array, skip: int) -> Array:
-    """Return the (S,) first code other than 0 in each step of (T,) codes, or 0 if it has none."""
+def _other_than_none(codes: Array, skip: int, method: str) -> Array:
+    """Return the (S,) "first" or "last" code other than 0 in each step of (T,) codes, or else 0."""
     step_codes = codes[::skip].copy()
     acting_ticks = np.flatnonzero(codes)
+    if method == "last":
+        acting_ticks = acting_ticks[::-1]
     # `np.unique` gives the position at which each step occurs first.
     acting_steps, earliest = np.unique(acting_ticks // skip, return_index=True)
     step_codes[acting_steps] = codes[acting_ticks[earliest]]

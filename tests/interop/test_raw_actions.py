@@ -15,6 +15,7 @@ from demoprep.interop.gymnasium import RecipeEnv
 from demoprep.replay import Replay, SequenceReplay
 
 RAW = Recipe.load("raw")
+AVERAGING = RAW.replace(actions={"aggregate": {"arm.torque": "mean"}})
 
 
 def random_play(name, seed=0):
@@ -82,17 +83,21 @@ def test_inspect_says_where_the_actions_are(out):
 
 def test_a_skip_aggregates_recorded_ticks(out):
     run = arm_run()
-    controls = demoprep.convert(run, out, RAW.replace(frame_skip=2))[:].controls
+    controls = demoprep.convert(run, out, AVERAGING.replace(frame_skip=2))[:].controls
     torque = run.actions["arm.torque"]
     assert np.allclose(controls["arm.torque"], (torque[::2] + torque[1::2]) / 2)
     assert controls["arm.gear"].tolist() == [0, 1]
     assert controls["craft"].tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("aggregate", [{"arm.torque": "sum"}, {"arm.gear": "mean"}])
-def test_an_aggregation_that_cannot_be_played_is_refused(out, aggregate):
+def test_an_aggregation_that_cannot_be_played_is_refused(out):
     with pytest.raises(UsageError, match="no action that can be played"):
-        demoprep.convert(arm_run(), out, RAW.replace(actions={"aggregate": aggregate}))
+        demoprep.convert(arm_run(), out, RAW.replace(actions={"aggregate": {"arm.gear": "mean"}}))
+
+    summing = RAW.replace(frame_skip=2, actions={"aggregate": {"arm.torque": "sum"}})
+    dataset = demoprep.convert(arm_run(), out, summing)
+    with pytest.raises(UsageError, match="no action that can be played"):
+        RecipeEnv(Arm(), dataset)
 
 
 @pytest.mark.parametrize("macros", [{"discover": 1}, {"define": {"twice": [0, 0]}}])
@@ -125,7 +130,7 @@ def test_a_real_environment_played_back_gives_the_dataset(out, name, field):
 
 
 def test_the_wrapper_repeats_an_action_but_crafts_once(out):
-    dataset = demoprep.convert(arm_run(), out, RAW.replace(frame_skip=3))
+    dataset = demoprep.convert(arm_run(), out, AVERAGING.replace(frame_skip=3))
     game = Arm()
     replay = Replay(dataset, capacity=10)
     env = RecipeEnv(game, dataset, replay=replay)

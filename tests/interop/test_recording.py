@@ -129,7 +129,7 @@ def test_converting_gives_what_the_wrapper_returned(tmp_path, recipe):
 @pytest.mark.parametrize("skip", [1, 3])
 def test_so_it_does_with_raw_actions(tmp_path, skip):
     swing = Trajectory("swing", [[0.5]], [0], observations={"state": np.zeros((2, 3))})
-    recipe = Recipe(frame_skip=skip, actions={"kind": "raw"})
+    recipe = Recipe(frame_skip=skip, actions={"kind": "raw", "aggregate": {"vector": "mean"}})
     source = demoprep.convert(swing, tmp_path / "demo", recipe)
     assert_recording_equals_play(gymnasium.make("Pendulum-v1"), source, tmp_path / "played")
 

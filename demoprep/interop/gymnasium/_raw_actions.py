@@ -34,6 +34,7 @@ class RawAgentActions:
                 "raw actions are those of the environment's action_space, and this one has none; "
                 "give it one"
             )
+        _check_repeatable(spec)
         self._spec = spec
         self._game_spaces = flat_names(game_actions.spaces)
         self._game_fields = {
@@ -61,3 +62,14 @@ class RawAgentActions:
         game_actions = [deepcopy(action)]
         game_actions += [deepcopy(later_action) for _ in range(skip - 1)]
         return [PlannedStep(RAW_ID, tick_actions=tick_actions, game_actions=game_actions)]
+
+
+def _check_repeatable(spec: DatasetSpec) -> None:
+    """Refuse a step's sum as an action. Sent on every tick, it would go too far."""
+    summed = [name for name, method in spec.aggregation.how.items() if method == "sum"]
+    if summed and spec.recipe.frame_skip > 1:
+        raise UsageError(
+            f"the data's action {summed[0]!r} is the sum of {spec.recipe.frame_skip} ticks, which "
+            "is no action that can be played on each of them; convert with "
+            f"--aggregate {summed[0]}=mean, which adds up to the same"
+        )

@@ -1,7 +1,7 @@
 """`kind = "raw"`: every step has the id 0, and its action is in its controls.
 
-With a frame skip, an agent's action is repeated for the ticks of its step. Every aggregation that
-is allowed here turns such ticks back into the same action.
+With a frame skip, a step's action has the kind of a tick's, so a mean of integers or a sum of
+presses is refused.
 """
 
 from collections.abc import Mapping
@@ -28,11 +28,11 @@ class RawActions:
 
     def __init__(self, aggregation: Aggregation) -> None:
         for name, method in aggregation.how.items():
-            changes_kind = aggregation.fields[name] != aggregation.tick_fields[name]
-            if method == "sum" or changes_kind:
+            if aggregation.fields[name].kind != aggregation.tick_fields[name].kind:
                 raise UsageError(
                     f'actions.aggregate.{name} cannot be {method!r} with kind = "raw", because '
-                    'the result may be no action that can be played; remove it, or choose "first"'
+                    'the result may be no action that can be played; remove it, or choose "first" '
+                    'or "last"'
                 )
 
     def label(self, controls: Columns) -> Labels:
