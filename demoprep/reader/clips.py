@@ -30,6 +30,8 @@ from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.schedule import OrderedSchedule, Schedule, iterate, order_settings
 from demoprep.reader.share import Share
+from demoprep.shaping.actions.vpt import NULL_CLASS, VptHeads
+from demoprep.shaping.macros import UNLABELLED
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +41,8 @@ class ClipBatch:
     Attributes:
         obs: What the player saw before each action. `"pov"` is (B, L, H, W, C) uint8, and the
             other fields are (B, L, ...).
-        action: (B, L) int64 primitive ids. An unlabelled step has -1.
+        action: (B, L) int64 primitive ids. An unlabelled step has -1, but VPT's null action
+            has its class.
         controls: The aggregated original actions, each field (B, L, ...).
         extras: The values that came with the trajectories, each (B, L, ...).
         reward, raw_reward: (B, L) float32, shaped and unshaped.
@@ -148,7 +151,7 @@ class ClipReader:
         obs = {name: values[0] for name, values in observations.items()}
         batch = ClipBatch(
             obs=_fold(obs, steps.shape),
-            action=rows.action.reshape(steps.shape),
+            action=self._labels(rows.action).reshape(steps.shape),
             controls=_fold(stored.controls(rows.location, rows.step), steps.shape),
             extras=_fold(stored.extras(rows.location, rows.step), steps.shape),
             reward=rows.reward.reshape(steps.shape),
@@ -164,6 +167,12 @@ class ClipReader:
             partial(self._add_frames, _slice_clips(batch, own), location[:, own], steps[own])
             for own in batches
         ]
+
+    def _labels(self, actions: Array) -> Array:
+        """VPT leaves only null actions unlabelled, to give them no row. A clip has every step."""
+        if isinstance(self.reader.spec.primitives, VptHeads):
+            return np.where(actions == UNLABELLED, NULL_CLASS, actions)
+        return actions
 
     def _add_frames(self, batch: ClipBatch, location: Array, steps: Array) -> ClipBatch:
         """Read the frames of the (B, L) steps into the batch, and return it."""

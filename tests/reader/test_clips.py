@@ -134,3 +134,11 @@ def test_bad_arguments(out, call, message):
     dataset = demoprep.convert(id_episodes([5, 3]), out)
     with pytest.raises(UsageError, match=message):
         call(dataset)
+
+
+def test_a_null_step_of_the_vpt_preset_has_its_class(tmp_path):
+    run = numbered(0, {"forward": [0, 1, 0, 0], "camera": np.zeros((4, 2))})
+    dataset = demoprep.convert(run, tmp_path / "vpt", "vpt")
+    (labels,) = dataset.clips(4)[:].action
+    assert [dataset.action_names[label] for label in labels] == ["noop", "forward", "noop", "noop"]
+    assert len(dataset) == 1

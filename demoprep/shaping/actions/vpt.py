@@ -47,7 +47,8 @@ _BUTTON_GROUPS = (
     ("attack",),
     ("jump",),
 )
-_NULL_CLASS = 0
+NULL_CLASS = 0
+"""The button class of a step in which the player does nothing."""
 _INVENTORY_CLASS = 8640
 
 
@@ -99,7 +100,7 @@ class VptHeads:
         actions[opens_inventory] = _INVENTORY_CLASS
         camera_classes[opens_inventory] = STILL
         if self._drop_null:
-            actions[actions == _NULL_CLASS] = UNLABELLED
+            actions[actions == NULL_CLASS] = UNLABELLED
         return Labels(actions, controls={CAMERA_CLASS: camera_classes})
 
     def play(self, action: int, camera_class: int = STILL) -> Columns:
