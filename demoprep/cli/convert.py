@@ -4,7 +4,6 @@ The pipeline is imported inside the functions, so that `--help` does not load Nu
 """
 
 import os
-import shlex
 import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -12,17 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from demoprep.base.sizes import format_size
-from demoprep.base.wording import counted, printable
+from demoprep.base.wording import printable
 from demoprep.cli.console import say
 from demoprep.cli.convert_help import ConvertCommand
 from demoprep.cli.recipe_flags import flag_settings, note_replaced_macros, recipe_flags
-from demoprep.errors import UsageError, listing
+from demoprep.errors import UsageError
 from demoprep.store.codecs import CODEC_NAMES, DEFAULT_QUALITY
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
 
 
 @click.command(
@@ -90,7 +87,9 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Fail rather than change an action id. With --overwrite, keep the ids that OUT has.",
 )
-@click.option("--refit", is_flag=True, help="Fit the action ids anew. A dataset's are kept otherwise.")
+@click.option(
+    "--refit", is_flag=True, help="Fit the action ids anew. A dataset's are kept otherwise."
+)
 @click.option("--resplit", is_flag=True, help="Draw the episodes' sides of a split anew.")
 @click.option(
     "--dry-run", is_flag=True, help="Write nothing. Show what the dataset would hold, and its size."
@@ -160,7 +159,9 @@ def command(
     )
     request = make_request(sources or None, out, options)
     if flags["macro"]:
-        note_replaced_macros(recipe_settings, request.found.recipes, options.settings["macros"]["define"])
+        note_replaced_macros(
+            recipe_settings, request.found.recipes, options.settings["macros"]["define"]
+        )
 
     if dry_run:
         with _executor(scheduler) as executor:

@@ -4,7 +4,7 @@ import click
 
 # A flag shows only if it is listed here, by its long name.
 _FLAGS_BY_HEADING = {
-    "Settings": ("--recipe", "--keep-ids"),
+    "Settings": ("--recipe", "--keep-ids", "--refit", "--resplit"),
     "Episodes": (
         "--include",
         "--exclude",
@@ -25,7 +25,15 @@ _FLAGS_BY_HEADING = {
         "--macro-reward",
     ),
     "Output": ("--compression", "--quality", "--shard-size", "--append", "--overwrite"),
-    "Running": ("--dry-run", "--strict", "--jobs", "--scheduler", "--quiet", "--help"),
+    "Running": (
+        "--dry-run",
+        "--strict",
+        "--accept-unchecked",
+        "--jobs",
+        "--scheduler",
+        "--quiet",
+        "--help",
+    ),
 }
 
 _EXAMPLES = {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from demoprep.base.paths import output_path
 from demoprep.cli.console import say
 from demoprep.errors import UsageError
 from demoprep.pipeline.stderr import STDERR
@@ -38,6 +39,7 @@ def command(
     path: Path, as_json: bool, html_path: Path | None, globs: tuple[str, ...], from_step: int
 ) -> None:
     """Describe the dataset or the recordings in PATH, with warnings about doubtful episodes."""
+    html_path = html_path and output_path(html_path)
     if globs and not html_path:
         raise UsageError("--episode chooses the episodes that the page plays; add --html FILE")
     if from_step and not globs:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("demoprep")
 Command = Callable[..., None]
+_NONE = "none"
 
 _SIZE = re.compile(r"(?P<height>\d{1,9})(?:[x,](?P<width>\d{1,9}))?")
 
@@ -35,17 +36,30 @@ class _Flag:
     parse: Callable[[Any], Any] | None = None
     """It turns the value from Click into the setting's, where the two are written differently."""
 
+    @property
+    def can_be_unset(self) -> bool:
+        """Whether it takes `none`, for a filter or a cut that a dataset or a recipe has."""
+        return self.setting.startswith("episodes.")
+
     def add_to(self, command: Command) -> Command:
+        value_type = self.value_type
         option = click.option(
             f"--{self.name}",
             metavar=self.metavar,
             help=self.help,
-            type=self.value_type,
+            type=_or_none(value_type) if value_type and self.can_be_unset else value_type,
             # With False, click would let the value be left out, and take -0.1 for an option.
             is_flag=True if self.is_switch else None,
             multiple=self.is_repeatable,
         )
         return option(command)
+
+
+def _or_none(value_type: type) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        return _NONE if text == _NONE else click.types.convert_type(value_type)(text)
+
+    return parse
 
 
 def _parse_size(text: str) -> list[int]:
@@ -245,43 +259,48 @@ def flag_settings(values: dict[str, Any]) -> dict[str, Any]:
 
     `values` are the command's arguments from Click. A wrong value is reported under its flag.
     """
-    # Imported here so that `--help` loads no NumPy.
-    from demoprep.recipe.settings import check_alone
-
     settings: dict[str, Any] = {}
     for flag in _FLAGS:
         value = values[flag.name.replace("-", "_")]
         is_absent = value is None or value is False or value == ()  # A 0 counts as given.
         if is_absent:
             continue
-        if flag.parse:
-            value = flag.parse(value)
-        elif flag.is_repeatable and not all(text.strip() for text in value):
-            raise UsageError(f"--{flag.name} is empty; give it a value, or leave it out")
-        check_alone(flag.setting, value, name=f"--{flag.name}")
-
         section, _, key = flag.setting.rpartition(".")
         table = settings.setdefault(section, {}) if section else settings
-        table[key] = value
+        table[key] = _setting_of(flag, value)
     return settings
 
 
+def _setting_of(flag: _Flag, value: Any) -> Any:
+    # Imported here so that `--help` loads no NumPy.
+    from demoprep.recipe.settings import check_alone
+
+    if flag.can_be_unset and value in (_NONE, (_NONE,)):
+        return None
+    if flag.parse:
+        value = flag.parse(value)
+    elif flag.is_repeatable and not all(text.strip() for text in value):
+        raise UsageError(f"--{flag.name} is empty; give it a value, or leave it out")
+    check_alone(flag.setting, value, name=f"--{flag.name}")
+    return value
+
+
 def note_replaced_macros(
-    written: dict[str, Any], of_sources: "list[Recipe]", resolved: "Recipe"
+    written: dict[str, Any], of_sources: "list[Recipe]", defined: Collection[str]
 ) -> None:
     """Warn if `--macro` has dropped a macro. It overrides like every flag, but seems to add.
 
     Args:
         written: The settings that `--recipe` gave.
         of_sources: The recipes of the source datasets. Their macros count if `written` has none.
-        resolved: The recipe of the conversion, with the flags applied.
+        defined: The names of the macros that the flags give.
     """
     earlier_macros = written.get("macros", {}).get("define")
     if earlier_macros is None:
         earlier_macros = {}
         for recipe in of_sources:
             earlier_macros.update(recipe.macros.define)
-    dropped = [name for name in earlier_macros if name not in resolved.macros.define]
+    dropped = [name for name in earlier_macros if name not in defined]
     if dropped:
         log.warning(
             "warning: --macro replaces the recipe's macros; to keep %s, give each with --macro too",

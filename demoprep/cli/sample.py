@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from demoprep.base.paths import output_path
 from demoprep.base.wording import counted
 from demoprep.cli.console import say
 
@@ -33,5 +34,5 @@ def command(out: Path, episodes: int, seed: int) -> None:
     """
     from demoprep.synthetic.record import write_sample
 
-    ticks = write_sample(out, episodes, seed)
+    ticks = write_sample(output_path(out), episodes, seed)
     say(f"Wrote {counted(episodes, 'synthetic trajectory')} ({ticks:,} ticks) to {out}")

@@ -52,7 +52,7 @@ def _damage(dataset: Path, manifest: "Manifest") -> list[str]:
     faults = []
     for shard in with_progress_bar(manifest.shards, len(manifest.shards), "verifying", shown=True):
         try:
-            check_shard(dataset, shard, spec=spec, plan=manifest.plan)
+            check_shard(dataset, shard, spec=spec, manifest=manifest)
         except DatasetError as error:
             faults.append(str(error))
     return faults

@@ -16,7 +16,6 @@ A field is called here by its path in `filled`, such as `actions/jump`, `obs/com
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from demoprep.base.wording import counted
 from demoprep.data.extras import GUI_OPEN, POSE, VPT_EXTRAS, Extras
@@ -31,13 +30,11 @@ from demoprep.data.minecraft import (
 )
 from demoprep.data.schema import Field, Schema
 from demoprep.errors import UsageError, listing
+from demoprep.pipeline.survey import Surveyed
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.minerl.recording import MineRLRecording
 from demoprep.sources.vpt.recording import VptRecording
 from demoprep.store.manifest import Manifest
-
-if TYPE_CHECKING:
-    from demoprep.pipeline.survey import Surveyed
 
 Paths = frozenset[str]
 
@@ -51,7 +48,7 @@ _FITTED_RECIPE = "the fitted recipe"
 _VPT_ONLY = frozenset(f"actions/{name}" for name in HOTBAR)
 
 
-def damaged_by_fields(chosen: "list[Surveyed]", base: Manifest | None) -> dict[str, str]:
+def damaged_by_fields(chosen: list[Surveyed], base: Manifest | None) -> dict[str, str]:
     """By name, the reason to skip each recording that lacks an array of its own MineRL task.
 
     `base` is the dataset that they are appended to, whose episodes are judged with them.
@@ -76,7 +73,7 @@ def damaged_by_fields(chosen: "list[Surveyed]", base: Manifest | None) -> dict[s
     return reasons
 
 
-def still_needed(kept: Schema, chosen: "list[Surveyed]") -> Schema:
+def still_needed(kept: Schema, chosen: list[Surveyed]) -> Schema:
     """Return a kept fit's fields, less the observations that no trajectory has or can do without.
 
     No id depends on an observation, so the new dataset need not have them.
@@ -91,7 +88,7 @@ def still_needed(kept: Schema, chosen: "list[Surveyed]") -> Schema:
 
 
 def check_none_lacking(
-    chosen: "list[Surveyed]", schema: Schema, extras: Extras, *, base: Manifest | None
+    chosen: list[Surveyed], schema: Schema, extras: Extras, *, base: Manifest | None
 ) -> None:
     """Refuse a field of the dataset that a trajectory lacks, unless that has a meaning."""
     fields_by_task: defaultdict[tuple[str, bool], set[str]] = defaultdict(set)
@@ -115,7 +112,7 @@ def check_none_lacking(
         raise UsageError(_lacking_message(path, owner, lacking[path], extras))
 
 
-def is_from_minecraft(surveyed: "Surveyed") -> bool:
+def is_from_minecraft(surveyed: Surveyed) -> bool:
     """Whether it was read from MineRL's or VPT's files, be it by way of a dataset or a piece."""
     recording = surveyed.recording
     if isinstance(recording.frames_source, MineRLRecording | VptRecording):
@@ -128,7 +125,7 @@ def is_from_minecraft(surveyed: "Surveyed") -> bool:
     return is_minerl_task(task) or (bool(task) and has_camera and not is_from_minari)
 
 
-def has_minerl_vector(surveyed: "Surveyed") -> bool:
+def has_minerl_vector(surveyed: Surveyed) -> bool:
     """Whether its action `vector` is that of a VectorObf task."""
     recording = surveyed.recording
     is_minerl = isinstance(recording.frames_source, MineRLRecording)
@@ -143,7 +140,7 @@ def how_to_add_extra(name: str, extra: Field) -> str:
     return f"run.replace(extras=run.extras | {{{name!r}: {values}}})"
 
 
-def _may_lack(surveyed: "Surveyed", path: str) -> bool:
+def _may_lack(surveyed: Surveyed, path: str) -> bool:
     """Whether the trajectory's format says what it means that this field is not there."""
     if path in _filled(surveyed) or path == f"extras/{POSE}":
         return True
@@ -158,7 +155,7 @@ def _may_lack(surveyed: "Surveyed", path: str) -> bool:
     return name == GUI_OPEN and not _is_like_vpt(surveyed)
 
 
-def _lacking_message(path: str, owner: str, lacking: "list[Surveyed]", extras: Extras) -> str:
+def _lacking_message(path: str, owner: str, lacking: list[Surveyed], extras: Extras) -> str:
     name = _name_in(path)
     names = [surveyed.name for surveyed in lacking]
     where = f"{counted(len(names), 'trajectory')} ({listing(names, 3)})"
@@ -180,7 +177,7 @@ def _lacking_message(path: str, owner: str, lacking: "list[Surveyed]", extras: E
     return f"the field {name!r} of {owner} is missing in {where}; {fix}"
 
 
-def _check_changed_fields(chosen: "list[Surveyed]", base: Manifest | None) -> None:
+def _check_changed_fields(chosen: list[Surveyed], base: Manifest | None) -> None:
     """Refuse a field that the user's code has added or removed, unless all have it or none has.
 
     The others would be taken for another task, or skipped as damaged.
@@ -204,9 +201,7 @@ def _has_field(schema: Schema, name: str) -> bool:
     return name in schema.actions or name in schema.observations
 
 
-def _recorded_fields(
-    chosen: "list[Surveyed]", base: Manifest | None
-) -> Iterator[tuple[str, Paths]]:
+def _recorded_fields(chosen: list[Surveyed], base: Manifest | None) -> Iterator[tuple[str, Paths]]:
     """Yield the task of each new and old episode, with the actions and observations that it has."""
     for surveyed in chosen:
         yield surveyed.recording.origin.task, _paths(surveyed.schema)
@@ -216,11 +211,11 @@ def _recorded_fields(
             yield episode.task, stored.difference(episode.filled)
 
 
-def _is_like_vpt(surveyed: "Surveyed") -> bool:
+def _is_like_vpt(surveyed: Surveyed) -> bool:
     return surveyed.schema.actions.keys() >= set(HOTBAR)
 
 
-def _filled(surveyed: "Surveyed") -> Paths:
+def _filled(surveyed: Surveyed) -> Paths:
     """Return the fields that the dataset which it comes from has filled in for it."""
     source = surveyed.recording.frames_source
     return frozenset(source.episode.filled if isinstance(source, ConvertedRecording) else ())
@@ -232,7 +227,7 @@ def _paths(schema: Schema) -> Paths:
     return frozenset([*actions, *observations])
 
 
-def _all_paths(surveyed: "Surveyed") -> Paths:
+def _all_paths(surveyed: Surveyed) -> Paths:
     return _paths(surveyed.schema) | {f"extras/{name}" for name in surveyed.extras}
 
 

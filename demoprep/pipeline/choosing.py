@@ -9,7 +9,7 @@ from collections import Counter
 from demoprep.data.minecraft import MINERL_FRAME
 from demoprep.data.schema import FrameShape, Schema
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.fields import damaged_by_fields
+from demoprep.pipeline.absence import damaged_by_fields
 from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead
 from demoprep.pipeline.minari_actions import with_default_actions
 from demoprep.pipeline.survey import Reasons, Survey, Surveyed
@@ -22,7 +22,14 @@ from demoprep.sources.recording import ignore
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 
-def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None, *, accept_unchecked: bool = False) -> Recipe:
+def choose(
+    survey: Survey,
+    recipe: Recipe,
+    filters: Episodes,
+    base: Manifest | None,
+    *,
+    accept_unchecked: bool = False,
+) -> Recipe:
     """Narrow the survey down, and return the recipe with the defaults that its sources imply.
 
     `base` is the dataset that the recordings are to be appended to. Its episodes are judged with
@@ -58,7 +65,9 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
         )
 
 
-def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], warn: Warn) -> Reasons:
+def _broken_in_top(
+    chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], warn: Warn
+) -> Reasons:
     """Check the best trajectories' videos now, until `top` good ones are found.
 
     A broken video that showed only in the write stage would have taken a good one's place.

@@ -20,7 +20,6 @@ from demoprep.store.codecs import (
 )
 
 
-
 @dataclass(frozen=True)
 class Compression:
     """How frames are to be stored.

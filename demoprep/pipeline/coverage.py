@@ -27,7 +27,9 @@ def why_not_covered(
     A k-means centre stands for whatever is nearest to it.
     """
     assert recipe.fitted
-    primitives = DatasetSpec(recipe.replace(fitted=replace(recipe.fitted, schema=schema))).primitives
+    primitives = DatasetSpec(
+        recipe.replace(fitted=replace(recipe.fitted, schema=schema))
+    ).primitives
     if not newcomers or not isinstance(primitives, GivenIds | Combinations):
         return None
     all_controls = read_controls(

@@ -7,7 +7,7 @@ trajectories lack.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -18,14 +18,11 @@ from demoprep.data.schema import Field, FieldClash, Fields, Schema, join_fields,
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import DemoprepError, UsageError, listing
 from demoprep.pipeline import absence
-from demoprep.pipeline.absence import damaged_by_fields as damaged_by_fields
+from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.shaping.actions.raw import without_guessed_buttons
 from demoprep.shaping.spec import aggregation_of
 from demoprep.store.manifest import Manifest
-
-if TYPE_CHECKING:
-    from demoprep.pipeline.survey import Surveyed
 
 HOW_TO_MERGE = "to have it all, merge into another folder: demoprep convert OUT SOURCE NEW_OUT"
 
@@ -33,7 +30,7 @@ _MOST_NAMED_ACTIONS = 9  # This is all of Treechop's.
 
 
 def dataset_fields(
-    chosen: "list[Surveyed]", recipe: Recipe, *, base: Manifest | None
+    chosen: list[Surveyed], recipe: Recipe, *, base: Manifest | None
 ) -> tuple[Schema, Extras]:
     """Return the fields and the extras of a dataset of these trajectories, or refuse them.
 
@@ -59,7 +56,7 @@ def dataset_fields(
     return schema, extras
 
 
-def check_aggregation(chosen: "list[Surveyed]", recipe: Recipe, schema: Schema) -> None:
+def check_aggregation(chosen: list[Surveyed], recipe: Recipe, schema: Schema) -> None:
     """Refuse a new fit whose frame skip would join floats without knowing what they mean."""
     if recipe.frame_skip == 1:
         return
@@ -91,7 +88,7 @@ def action_names_text(schema: Schema) -> str:
 # A new dataset
 
 
-def _check_action_families(chosen: "list[Surveyed]", kept: Schema | None) -> None:
+def _check_action_families(chosen: list[Surveyed], kept: Schema | None) -> None:
     """Refuse data of another game. A list of the fields that it lacks would hide that cause."""
     first = chosen[0].schema
     for surveyed in chosen:
@@ -115,7 +112,7 @@ def _have_like_actions(one: Schema, other: Schema) -> bool:
 
 
 def _widened_for_values(
-    schema: Schema, extras: Extras, chosen: "list[Surveyed]"
+    schema: Schema, extras: Extras, chosen: list[Surveyed]
 ) -> tuple[Schema, Extras]:
     """Give float64 to each field of floats whose type would round some trajectory's integers."""
     actions = dict(schema.actions)
@@ -136,7 +133,7 @@ def _widened_for_values(
 
 
 def _check_methods_stay(
-    chosen: "list[Surveyed]", recipe: Recipe, *, kept: Schema, schema: Schema
+    chosen: list[Surveyed], recipe: Recipe, *, kept: Schema, schema: Schema
 ) -> None:
     """A field's default method follows from its kind, and a kept fit keeps its methods."""
     if recipe.frame_skip == 1:
@@ -156,7 +153,7 @@ def _check_methods_stay(
 # An append
 
 
-def _appended_fields(chosen: "list[Surveyed]", base: Manifest) -> tuple[Schema, Extras]:
+def _appended_fields(chosen: list[Surveyed], base: Manifest) -> tuple[Schema, Extras]:
     """Return the dataset's own fields, with the trajectories' new enum values."""
     assert base.recipe.fitted
     stored = base.recipe.fitted.schema
@@ -167,7 +164,7 @@ def _appended_fields(chosen: "list[Surveyed]", base: Manifest) -> tuple[Schema, 
                 f"dataset has {action_names_text(stored)}, which cannot be combined; convert it "
                 "separately"
             )
-    schema, extras = _joined(stored, base.plan.extras, chosen, frozen=True)
+    schema, extras = _joined(stored, base.extras, chosen, frozen=True)
     absence.check_none_lacking(chosen, schema, extras, base=base)
     groups = (schema.actions, schema.observations, extras)
     for surveyed in chosen:
@@ -177,7 +174,7 @@ def _appended_fields(chosen: "list[Surveyed]", base: Manifest) -> tuple[Schema, 
     return schema, extras
 
 
-def _check_has_columns(surveyed: "Surveyed", schema: Schema, extras: Extras) -> None:
+def _check_has_columns(surveyed: Surveyed, schema: Schema, extras: Extras) -> None:
     """Refuse a trajectory that has a field more than the dataset."""
     fix = HOW_TO_MERGE
     if not absence.is_from_minecraft(surveyed):
@@ -203,7 +200,7 @@ def _check_has_columns(surveyed: "Surveyed", schema: Schema, extras: Extras) -> 
         )
 
 
-def _refuse_values(surveyed: "Surveyed", name: str, values: Array, field: Field) -> NoReturn:
+def _refuse_values(surveyed: Surveyed, name: str, values: Array, field: Field) -> NoReturn:
     stored = "0 or 1" if field.kind == "button" else field.stored.name
     cause = (
         f"its field {name!r} has {values.dtype.name} values from {np.nanmin(values)} to "
@@ -216,7 +213,7 @@ def _refuse_values(surveyed: "Surveyed", name: str, values: Array, field: Field)
     _refuse_append(surveyed, cause, fix)
 
 
-def _refuse_append(surveyed: "Surveyed", cause: str, fix: str) -> NoReturn:
+def _refuse_append(surveyed: Surveyed, cause: str, fix: str) -> NoReturn:
     raise UsageError(
         f"{surveyed.name} cannot be appended: {cause}. The old shards cannot change, so leave it "
         f"out of the sources; {fix}"
@@ -227,7 +224,7 @@ def _refuse_append(surveyed: "Surveyed", cause: str, fix: str) -> NoReturn:
 
 
 def _joined(
-    start: Schema, extras: Extras, chosen: "list[Surveyed]", *, frozen: bool
+    start: Schema, extras: Extras, chosen: list[Surveyed], *, frozen: bool
 ) -> tuple[Schema, Extras]:
     """Join the trajectories' types to those of `start`, whose enum codes stay."""
     # The survey gives equal schemas one object, so each needs joining only once.
@@ -244,7 +241,7 @@ def _joined(
     return replace(schema, actions=actions, observations=observations), extras
 
 
-def _clash_message(clash: FieldClash, surveyed: "Surveyed", *, frozen: bool) -> str:
+def _clash_message(clash: FieldClash, surveyed: Surveyed, *, frozen: bool) -> str:
     if not frozen:
         return (
             f"the field {clash.name!r} is {clash.second} in {surveyed.name}, and {clash.first} in "
@@ -259,7 +256,7 @@ def _clash_message(clash: FieldClash, surveyed: "Surveyed", *, frozen: bool) -> 
 
 
 def _values_not_held(
-    groups: tuple[Fields, Fields, Fields], surveyed: "Surveyed"
+    groups: tuple[Fields, Fields, Fields], surveyed: Surveyed
 ) -> Iterator[tuple[Fields, str, Array]]:
     """Yield the group, the name and the values of each column that would change in its field.
 

@@ -1,9 +1,9 @@
 """What is in the output folder. Nothing here changes it.
 
-    manifest.json, shard-N.h5     the dataset
-    shard-N.h5                    a *stray*, if no manifest names it
-    .demoprep.work/HASH.h5        a *staged* shard, which a run has finished and not committed
-    .demoprep.work/DIGEST.json    its record
+manifest.json, shard-N.h5     the dataset
+shard-N.h5                    a *stray*, if no manifest names it
+.demoprep.work/HASH.h5        a *staged* shard, which a run has finished and not committed
+.demoprep.work/DIGEST.json    its record
 """
 
 import errno

@@ -44,7 +44,9 @@ def forecast(context: Context, plan: Plan) -> Forecast:
     without_frames = context.run_all(record_without_frames, plan.jobs, label="counting")
     frame_bytes = _frame_bytes(context, plan.manifest, recordings, records=without_frames)
     new_records = [
-        _with_frames(record, frame_bytes, compression=plan.manifest.compression, recordings=recordings)
+        _with_frames(
+            record, frame_bytes, compression=plan.manifest.compression, recordings=recordings
+        )
         for record in without_frames
     ]
     # A repair gives what the old record says, and only decoding would show a short video.
@@ -103,7 +105,11 @@ def observation_count(record: ShardRecord) -> int:
 
 
 def _frame_bytes(
-    context: Context, manifest: Manifest, recordings: dict[str, Recording], *, records: list[ShardRecord]
+    context: Context,
+    manifest: Manifest,
+    recordings: dict[str, Recording],
+    *,
+    records: list[ShardRecord],
 ) -> float:
     """Return the mean size of a stored frame in these shards, or 0 if they have none."""
     frame = DatasetSpec(manifest.recipe).frame

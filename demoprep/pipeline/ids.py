@@ -111,7 +111,9 @@ def with_kept_fit(recipe: Recipe, starts: list[Start], *, keep_ids: bool) -> Rec
             return recipe.replace(fitted=None)
     fits = [start.fit for start in starts]
     # Only the tables count, because a fit takes on the fields of its data.
-    if not fits or any((one.actions, one.macros) != (fits[0].actions, fits[0].macros) for one in fits):
+    if not fits or any(
+        (one.actions, one.macros) != (fits[0].actions, fits[0].macros) for one in fits
+    ):
         return recipe.replace(fitted=None)
     return with_fit(recipe, max(fits, key=_count_enum_values))
 

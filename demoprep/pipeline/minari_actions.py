@@ -15,11 +15,12 @@ log = logging.getLogger("demoprep")
 def with_default_actions(recipe: Recipe, schemas: Collection[Schema]) -> Recipe:
     """Make the actions raw if no ids can be fitted to them, and tell the user what a batch holds.
 
-    The `schemas` are those of the Minari episodes. A recipe that says anything of the actions, or
+    The `schemas` are those of the Minari episodes. A recipe that says anything of the ids, or
     asks for macros, stays as it is.
     """
     asks_for_macros = recipe.macros.define or recipe.macros.discover
-    if recipe.fitted or recipe.actions != Actions() or asks_for_macros:
+    chooses_ids = recipe.actions != Actions(aggregate=recipe.actions.aggregate)
+    if recipe.fitted or chooses_ids or asks_for_macros:
         return recipe
 
     if not all(can_fit_automatically(schema.actions) for schema in schemas):

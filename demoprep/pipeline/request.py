@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from demoprep.base.paths import output_path
 from demoprep.errors import DatasetError, UsageError
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.processes import PICKLING_ERRORS
@@ -17,7 +18,6 @@ from demoprep.pipeline.settings import Options, check_agreement
 from demoprep.pipeline.waiting import WaitingRoom
 from demoprep.sources.find import FoundSources, Sources, find
 from demoprep.sources.trajectories import OwnRecording
-from demoprep.store.files import local_path
 from demoprep.store.manifest import Manifest, is_ours
 
 
@@ -81,7 +81,7 @@ def make_request(
 def _output_folder(out: str | os.PathLike[str]) -> Path:
     if not os.fspath(out):
         raise UsageError("OUT is empty; name the folder for the dataset")
-    folder = local_path(out).absolute()
+    folder = output_path(out).absolute()
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file; OUT must be a folder, so choose another name")
     return folder

@@ -7,17 +7,15 @@ from demoprep.data.schema import Fields
 from demoprep.errors import DatasetError, UsageError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.known import Catalogue
 from demoprep.pipeline.settings import other_settings
 from demoprep.pipeline.shard_job import ShardJob
-from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.wanted import Wanted
 from demoprep.recipe import Recipe
 from demoprep.shaping.rewards import RowRewards
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.notices import Effect
-from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Manifest, ShardRecord
 
 
@@ -109,44 +107,6 @@ def _types(recipe: Recipe) -> object:
     assert recipe.fitted
     schema = recipe.fitted.schema
     return in_batch(schema.actions), in_batch(schema.observations)
-
-
-def changed_source(
-    record: ShardRecord, recordings: dict[str, Recording], digests: Digests
-) -> str | None:
-    """Name the first recording of a staged shard that is gone, or is no longer the same."""
-    identities = {episode.name: episode.source for episode in record.episodes}
-    identities |= record.skipped_sources
-    for name, video in record.video_digests.items():
-        if name in recordings and digests.video(recordings[name]) != video:
-            return f"another video for {name}"
-        if name not in recordings or digests.identity(recordings[name]) != identities[name]:
-            return name
-    return None
-
-
-def check_unfinished(
-    context: Context, digests: Digests, *, kept: list[Staged], job: ShardJob, new: list[Surveyed]
-) -> None:
-    """Refuse to throw away what an interrupted first conversion has finished.
-
-    An append may, if it has those recordings: more of them have arrived, which gives another fit.
-    `job` has the settings of the new conversion.
-    """
-    folder = context.folder
-    kept_names = [staged.names for staged in kept]
-    recordings = {episode.name: episode.recording for episode in new}
-    for staged in folder.staged:
-        if staged.names in kept_names:
-            continue
-        differences = []
-        if not context.options.append:
-            keys = [key for key, value in job.settings.items() if value != staged.settings[key]]
-            differences = [f"another {key}" for key in keys]
-        if changed := changed_source(staged.record, recordings, digests):
-            differences.append(f"other or changed sources ({changed})")
-        if differences:
-            folder.refuse(f"already holds an unfinished conversion with {' and '.join(differences)}")
 
 
 def check_strays(folder: Folder, jobs: list[ShardJob]) -> None:

@@ -75,7 +75,9 @@ class Options:
         if options.append and options.overwrite:
             raise UsageError("--append keeps what is in OUT, and --overwrite replaces it; give one")
         if options.refit and options.keep_ids:
-            raise UsageError("--keep-ids keeps the action ids, and --refit makes new ones; give one")
+            raise UsageError(
+                "--keep-ids keeps the action ids, and --refit makes new ones; give one"
+            )
         options.settings_over([])  # This tries the function.
         if options.compression is not None:
             choose_compression(options.compression, options.quality, recordings=[])

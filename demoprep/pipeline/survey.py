@@ -160,7 +160,9 @@ def _joined(
         )
 
 
-def _read(recording: Recording, *, cuts: Episodes, accept_unchecked: bool, cache_bytes: int) -> _Reading | str:
+def _read(
+    recording: Recording, *, cuts: Episodes, accept_unchecked: bool, cache_bytes: int
+) -> _Reading | str:
     """Read one recording, or return the reason why it cannot be read."""
     warnings: list[str] = []
     try:

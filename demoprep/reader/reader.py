@@ -118,7 +118,7 @@ class Reader:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A mapping cannot be pickled, so the copy opens the files again."""
-        appends = len(self.manifest.plan.appends)
+        appends = len(self.manifest.appends)
         return reopen, (self.folder, self.view, self.chosen, self.identity, appends)
 
     def _parts(self) -> _OpenParts:

@@ -25,7 +25,7 @@ class Shards:
         if appends is not None:
             self.manifest = self.manifest.after_appends(appends)
         self.spec = DatasetSpec(self.manifest.recipe)
-        self.codec = self.manifest.plan.codec
+        self.codec = self.manifest.codec
         alignment = self.codec.alignment(self.spec.frame) if self.spec.frame else 1
         self.data = map_shards(folder, self.manifest.shards, alignment)
         self._worked_out_events: dict[int, EventTable] = {}

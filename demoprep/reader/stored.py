@@ -61,7 +61,7 @@ class StoredEpisodes:
         records = shards.manifest.episodes
         spec = shards.spec
         data = shards.data
-        self.extra_types = shards.manifest.plan.extras
+        self.extra_types = shards.manifest.extras
 
         # These cover the episodes that are not chosen too, since those take room in the shards.
         all_steps = np.array([record.steps for record in records])

@@ -30,7 +30,7 @@ def transition_schedule(
     share = Share(reader.row_count, batch_size=batch_size, rank=rank, world_size=world_size)
     if shuffle == "blocks":
         return BlockSchedule(reader, share, seed)
-    is_compressed = reader.manifest.plan.compression != DEFAULT_CODEC
+    is_compressed = reader.manifest.compression != DEFAULT_CODEC
     if shuffle == "transitions" and is_compressed and reader.spec.frame:
         _recommend_blocks(reader.folder)
     order = Order(reader.row_counts, share, shuffle=shuffle, seed=seed)

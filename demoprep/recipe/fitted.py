@@ -98,7 +98,9 @@ class Fit:
             actions_from=checks.word("fitted.actions_from", table.get("actions_from")),
             macros=tuple(macro_steps("a fitted macro", steps) for steps in macros),
             macros_from=str(table.get("macros_from", "")),
-            pressed=checks.words("fitted.pressed", table["pressed"]) if "pressed" in table else None,
+            pressed=checks.words("fitted.pressed", table["pressed"])
+            if "pressed" in table
+            else None,
             made_with=str(table.get("made_with", "")),
         )
 

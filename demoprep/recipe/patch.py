@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
+from demoprep.recipe.action_table import flatten
 from demoprep.recipe.fitted import Fit
 from demoprep.recipe.sections import checks_of_section
 from demoprep.recipe.settings import (
@@ -74,6 +75,8 @@ def merge(base: Table, changes: Table) -> dict[str, Any]:
         if _is_section_table(key, value) and _is_section_table(key, base.get(key)):
             kept = _keys_that_still_apply(key, old=base[key], new=value)
             merged[key] = kept | dict(value)
+            if key == "actions":
+                merged[key] |= _joined_methods(old=kept, new=value)
         else:
             merged[key] = value
     return merged
@@ -91,6 +94,14 @@ def check_keys(table: Table) -> dict[str, Any]:
     if isinstance(actions, Mapping) and actions.get("rules") and "kind" not in actions:
         checked["actions"] = {"kind": "rules", **actions}
     return checked
+
+
+def _joined_methods(*, old: Table, new: Table) -> Table:
+    """A method for one field must not put the other fields back to their defaults."""
+    if not (old.get("aggregate") and new.get("aggregate")):
+        return {}
+    name = "actions.aggregate"
+    return {"aggregate": flatten(name, old["aggregate"]) | flatten(name, new["aggregate"])}
 
 
 def _refuse_misplaced_keys(table: Table) -> None:

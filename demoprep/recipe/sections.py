@@ -241,9 +241,9 @@ def _check_reward_steps(name: str, value: object) -> tuple[str, ...]:
 
 def _check_function_record(name: str, value: object) -> dict[str, str]:
     table = checks.table(name, value, ("name", "sha256", "values"))
-    keys = ["name", "sha256"]
-    if "values" in table:  # The first release recorded none.
-        keys.append("values")
+    # Format 1 recorded only a hash of the code, and format 2 both hashes.
+    hashes = [key for key in ("sha256", "values") if key in table] or ["values"]
+    keys = ["name", *hashes]
     return {key: checks.word(f"{name}.{key}", table.get(key)) for key in keys}
 
 
@@ -255,7 +255,7 @@ class Reward:
     macro_sum: str = _setting("plain", checks.choice, among=("plain", "discounted"))
     macro_bonus: float = _setting(0.0, checks.number)
     macro_function: dict[str, str] | None = _setting(None, _check_function_record)  # noqa: RUF009
-    """The name and the hashes of the user's function. A recipe never holds the function itself."""
+    """The record of the user's function. A recipe never holds the function itself."""
 
     def __post_init__(self) -> None:
         if self.macro_function and self.macro_bonus:

@@ -29,7 +29,7 @@ from demoprep.replay.sampling.drawer import STATE_KEYS, DemoFraction, Drawer
 from demoprep.replay.sampling.draws import AGENT, DEMOS, Slots
 from demoprep.replay.sampling.samplers import Sampler, check_sampler
 from demoprep.replay.units import Unit
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 
 B = TypeVar("B", bound=Batch)
 
@@ -72,6 +72,8 @@ class Buffer(Guarded, Generic[B]):
             extras=extras or {},
             demo_extras=unit.demos.extra_types,
         )
+        if capacity and unit.has_macros and view.macros:
+            unit.demos.check_macro_reward(macro_reward)
         self._contents = BufferContents(unit, self._agent, view)
         slots = Slots(
             demos=unit.demo_count,

@@ -8,10 +8,12 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError
+from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.stored import StoredEpisodes
 from demoprep.reader.view import View
 from demoprep.recipe import Recipe
+from demoprep.shaping.macro_reward import MacroReward
 
 
 class Demonstrations:
@@ -43,6 +45,12 @@ class Demonstrations:
     def identity(self) -> Any:
         """What tells the dataset from others in a saved state."""
         return None if self._dataset is None else reader_of(self._dataset).identity
+
+    def check_macro_reward(self, function: MacroReward | None) -> None:
+        """Refuse a function that would pay the agent otherwise than the demonstrations."""
+        if self._dataset is not None:
+            reader = reader_of(self._dataset)
+            check_stored_rewards(function, reader.folder, reader.manifest)
 
     def recipe_and_view(self, recipe: Recipe | None, n_step: int | None) -> tuple[Recipe, View]:
         """Return the settings that hold for both halves of a buffer, given the user's arguments."""

@@ -19,7 +19,7 @@ from demoprep.replay.demonstrations import Demonstrations
 from demoprep.replay.sampling.drawer import DemoFraction
 from demoprep.replay.sampling.samplers import Sampler, needs_actions
 from demoprep.replay.units import RowUnit, WindowUnit
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 
 
 class Replay(Buffer[Batch]):

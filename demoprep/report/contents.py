@@ -11,20 +11,23 @@ from pathlib import Path
 
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError
+from demoprep.pipeline.choosing import choose
 from demoprep.pipeline.counts import Counts
 from demoprep.pipeline.episode_statistics import episode_record
 from demoprep.pipeline.fields import action_family, dataset_fields
 from demoprep.pipeline.fitting import fit
-from demoprep.pipeline.plan import default_dataset_bytes, disk_needed
 from demoprep.pipeline.progress import with_progress_bar
+from demoprep.pipeline.sharding import Sharding
 from demoprep.pipeline.skipping import nothing_usable
 from demoprep.pipeline.survey import Surveyed, survey
 from demoprep.pipeline.workers import start_workers, usable_cores
 from demoprep.recipe import Recipe
+from demoprep.recipe.sections import Episodes
 from demoprep.shaping.shaper import Shaper
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.find import find
 from demoprep.sources.recording import Recording
+from demoprep.store.codecs import DEFAULT_CODEC, load_codec
 from demoprep.store.event_table import event_table, has_event_table
 from demoprep.store.files import LOCK
 from demoprep.store.manifest import EpisodeRecord, Manifest, Skipped, is_ours
@@ -83,15 +86,17 @@ def dataset_contents(path: Path, manifest: Manifest) -> Contents:
         # The shard is opened only to raise an error if it is missing, cut short or replaced.
         with open_shard(path, shard):
             counts.merge(shard.counts)
-    every_shard = range(len(manifest.plan.shards))
+    spec = DatasetSpec(manifest.recipe)
+    observations = sum(episode.steps + 1 for episode in manifest.episodes)
+    sharding = Sharding(spec, manifest.extras, manifest.codec)
     return Contents(
         path=path,
-        spec=DatasetSpec(manifest.recipe),
-        extras=manifest.plan.extras,
+        spec=spec,
+        extras=manifest.extras,
         size=sum(shard.size for shard in manifest.shards),
-        estimated_size=disk_needed(manifest.plan, every_shard),
+        estimated_size=sharding.estimate(observations=observations, shards=len(manifest.shards)),
         skipped=manifest.skipped,
-        excluded=manifest.plan.excluded,
+        excluded=manifest.excluded,
         episodes=manifest.episodes,
         counts=counts,
         manifest=manifest,
@@ -116,11 +121,12 @@ def _source_contents(path: Path, progress: bool) -> Contents:
     with start_workers(worker_count, executor=None, threads=False) as workers:
         surveyed = survey(
             recordings,
-            recipe=Recipe(),
+            cuts=Episodes(),
             workers=workers,
             progress=progress,
             memory=_SURVEY_MEMORY_BYTES,
         )
+        recipe = choose(surveyed, Recipe(), filters=Episodes(), base=None)
         minority_reasons = _minority_reasons(surveyed.chosen)
         surveyed.skip(minority_reasons)
         chosen = surveyed.chosen
@@ -128,14 +134,14 @@ def _source_contents(path: Path, progress: bool) -> Contents:
         if not chosen:
             raise nothing_usable(paths=[path], skipped=skipped, excluded=[])
 
-        spec = DatasetSpec(fit(surveyed.recipe, chosen, workers=workers, progress=progress))
-        _, extras = dataset_fields(chosen, spec.recipe, base=None)
+        schema, extras = dataset_fields(chosen, recipe, base=None)
+        spec = DatasetSpec(fit(recipe, schema, chosen, workers=workers, progress=progress))
         contents = Contents(
             path=path,
             spec=spec,
             extras=extras,
             size=sum(recording.size() for recording in recordings.values()),
-            estimated_size=default_dataset_bytes(chosen, spec, extras),
+            estimated_size=_uncompressed_bytes(chosen, spec, extras),
             skipped=skipped,
             recordings=recordings,
             other_family=list(minority_reasons),
@@ -150,6 +156,12 @@ def _source_contents(path: Path, progress: bool) -> Contents:
             contents.counts.merge(counts.to_table())
             contents.events.update(events)
     return contents
+
+
+def _uncompressed_bytes(chosen: list[Surveyed], spec: DatasetSpec, extras: Extras) -> int:
+    sharding = Sharding(spec, extras, load_codec(DEFAULT_CODEC))
+    shards = sharding.divide(chosen, shard_size=None, finished=[])
+    return sharding.estimate(observations=sharding.observations(chosen), shards=len(shards))
 
 
 def _minority_reasons(chosen: list[Surveyed]) -> dict[str, str]:

@@ -15,8 +15,6 @@ from demoprep.pipeline.goal import goal_return_of_task
 from demoprep.report.contents import Contents
 from demoprep.store.manifest import EpisodeRecord
 
-# Every command repeats the dataset's own exclusions, so a great many would swell the report.
-_MOST_REPEATED_GLOBS = 20
 # A file's name has at most 255 bytes, and a character at most 4.
 _MOST_NAME_CHARACTERS = 55
 
@@ -51,10 +49,6 @@ class Remedies:
         globs = [self._globs.of(name) for name in names]
         if not all(globs):
             return Remedy(f"{advice} Rename it first, as no --exclude tells it from another.", "")
-        # `--exclude` replaces the recipe's list, which a later `--append` still goes by.
-        earlier_globs = self._recipe.episodes.exclude
-        if len(earlier_globs) <= _MOST_REPEATED_GLOBS:
-            globs = [*earlier_globs, *globs]
         flags = [f"--exclude={glob}" for glob in globs]
         return self._remedy(advice, flags=flags, label=f"without-{label}")
 
@@ -86,8 +80,6 @@ class Remedies:
         return episode.profile.get("reached_goal") or not is_cut
 
     def _remedy(self, advice: str, *, flags: list[str], label: str) -> Remedy:
-        if self._contents.manifest:
-            flags = ["--keep-ids", *flags]
         flags = [*flags, *(f"--exclude={glob}" for glob in self._other_family_globs)]
         function = self._recipe.reward.macro_function
         if function:

@@ -14,21 +14,6 @@ from demoprep.shaping.spec import DatasetSpec
 
 
 @dataclass(frozen=True)
-class ChangedIds:
-    """The old ids that changed, by what became of them. Ids that are only added change nothing."""
-
-    reassigned: list[int]
-    """These stand for another action now."""
-    retuned: list[int]
-    """These keep their names and play other values, as a k-means centre that has moved does."""
-    removed: list[int]
-    """These stand for nothing now."""
-
-    def __len__(self) -> int:
-        return len(self.reassigned) + len(self.retuned) + len(self.removed)
-
-
-@dataclass(frozen=True)
 class _Meaning:
     """The primitives that an id stands for: one, or those of a macro."""
 
@@ -37,20 +22,13 @@ class _Meaning:
     """What each of them sends on a tick."""
 
 
-def changed_ids(old: DatasetSpec, new: DatasetSpec) -> ChangedIds:
-    """Return the ids of `old` that mean something else in `new`."""
-    changed = ChangedIds(reassigned=[], retuned=[], removed=[])
+def changed_ids(old: DatasetSpec, new: DatasetSpec) -> list[int]:
+    """Return the ids of `old` that stand for another action in `new`, or for none."""
     if _have_same_definitions(old, new):  # This spares spelling out VPT's 8,641 ids.
-        return changed
-    new_meanings = _meanings(new)
-    for action_id, old_meaning in enumerate(_meanings(old)):
-        if action_id >= len(new_meanings):
-            changed.removed.append(action_id)
-        elif old_meaning.names != new_meanings[action_id].names:
-            changed.reassigned.append(action_id)
-        elif old_meaning.plays != new_meanings[action_id].plays:
-            changed.retuned.append(action_id)
-    return changed
+        return []
+    new_meanings = dict(enumerate(_meanings(new)))
+    old_meanings = enumerate(_meanings(old))
+    return [number for number, meaning in old_meanings if meaning != new_meanings.get(number)]
 
 
 def changed_codes(old: Schema, new: Schema) -> dict[str, tuple[int, int]]:

@@ -15,7 +15,7 @@ from demoprep.data.trajectory import Trajectory, recorded_events
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.ends import find_end
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.rewards import RowRewards, shape_rewards
 from demoprep.shaping.skip import observed_ticks, step_sums

@@ -79,7 +79,7 @@ class ConvertedRecording(Recording):
     def load(self, warn: Warn) -> Trajectory:
         for warning in self.episode.warnings:
             effect = self.episode.effects.get(warning)
-            warn(Notice(warning, Effect(effect)) if effect else warning)
+            warn(Notice(warning, Effect(effect), is_accepted=True) if effect else warning)
         length = self.episode.recorded_ticks
         tick_rows = slice(self.first_tick, self.first_tick + length)
         obs_rows = slice(self.first_tick_observation, self.first_tick_observation + length + 1)
@@ -230,11 +230,11 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
                 first_recorded_event=first_recorded_event,
                 first_frame=first_frame,
                 schema=recipe.fitted.schema,
-                extras=manifest.plan.extras,
+                extras=manifest.extras,
                 frame_skip=recipe.frame_skip,
                 images=recipe.images,
-                compression=manifest.plan.compression,
-                quality=manifest.plan.quality,
+                compression=manifest.compression,
+                quality=manifest.quality,
                 source_frame_skip=source_frame_skip,
             )
             first_tick += episode.recorded_ticks
@@ -246,7 +246,7 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
 def _slim_record(shard: ShardRecord, manifest: Manifest) -> ShardRecord:
     """Keep only what identifies the file and finds its frames, since each recording is pickled."""
     frame_counts = [episode.steps + 1 for episode in shard.episodes]
-    needed = {layout.IDENTITY, *manifest.plan.codec.column_lengths(frame_counts)}
+    needed = {layout.IDENTITY, *manifest.codec.column_lengths(frame_counts)}
     return ShardRecord(
         file=shard.file,
         episodes=[],

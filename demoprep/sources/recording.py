@@ -136,7 +136,7 @@ class Recording(ABC):
         return []
 
     def earlier_signatures(self) -> list[str]:
-        """Return what `signature` gave for these files in earlier releases, where that differs."""
+        """Return the other signatures under which a dataset may know these same contents."""
         return []
 
     def identity(self, signature: str, image_digest: str) -> str:
@@ -153,6 +153,6 @@ class Recording(ABC):
         """
         return
 
-    def check_alignment(self, length: int) -> None:
-        """Raise now, if that is cheap, the error that `frames` would raise only at its end."""
+    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
+        """Raise and warn now, if that is cheap, as `frames` would only at its end."""
         return

@@ -18,7 +18,7 @@ from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
 from demoprep.sources.contents import InFile, InMemory
 from demoprep.sources.provenance import Provenance, Steps, set_provenance
-from demoprep.sources.recording import Frames, Origin, Recording, ShortVideoError, Warn
+from demoprep.sources.recording import Frames, Origin, Recording, ShortVideoError, Warn, ignore
 from demoprep.sources.videos import RecordingVideo, Video, video_of
 
 
@@ -127,9 +127,9 @@ class OwnRecording(Recording):
         if isinstance(self.video, RecordingVideo):
             self.video.recording.check_shaping(self.video_ticks()[ticks], images)
 
-    def check_alignment(self, length: int) -> None:
+    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
         if isinstance(self.video, RecordingVideo):
-            self.video.recording.check_alignment(self.video.length)
+            self.video.recording.check_alignment(self.video.length, warn)
 
 
 def content_signature(trajectory: Trajectory) -> str:

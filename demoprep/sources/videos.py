@@ -158,7 +158,10 @@ class VideoFile(Video):
                 "start, set first_frame"
             )
         if stamp_break := decoder.timeline().break_after(self.first_frame):
-            text = f"{name} has a frame for each tick and is paired so, but {stamp_break}"
+            text = (
+                f"{name} has as many frames as its ticks need, but {stamp_break}; unless the "
+                "recording only paused there, the later frames belong to other ticks"
+            )
             warn(Notice(text, Effect.MAY_SHIFT))
 
     def signature(self) -> str:

@@ -8,7 +8,6 @@ import uuid
 from pathlib import Path
 
 from demoprep.base.hashing import content_hash
-from demoprep.errors import UsageError
 
 MANIFEST = "manifest.json"
 LOCK = ".demoprep.lock"
@@ -23,8 +22,6 @@ REPAIR = (
 )
 """The advice that ends a message about a damaged file."""
 
-# `Path` makes one slash of the two in `s3://`. A single letter is a drive.
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 # How file systems say that they do not flush folders. Any other error may mean lost data.
 _FLUSH_REFUSALS = (
     errno.EACCES,
@@ -74,17 +71,6 @@ def write_text(path: Path, text: str, *, scratch: Path) -> None:
     temporary = scratch / f"{path.name}.tmp"
     temporary.write_text(text, encoding="utf-8")
     publish(temporary, path)
-
-
-def local_path(given: str | os.PathLike[str]) -> Path:
-    """Return a path that the user gave for output, with `~` expanded. Refuse a URL."""
-    text = os.fspath(given)
-    if _URL.match(text):
-        raise UsageError(
-            f"{text} is a URL, and demoprep writes only to a file system; give a local path, and "
-            "upload from there"
-        )
-    return Path(os.path.expanduser(text))  # `Path.expanduser` raises for an unknown `~name`.
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from demoprep.data.extras import Extra, Extras
+from demoprep.data.extras import Extras, extras_from_table, extras_to_table
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.appends import Append
@@ -156,7 +156,7 @@ class Manifest:
     def _plan_table(self) -> Table:
         table: Table = {
             "compression": self.compression,
-            "extras": {name: extra.to_table() for name, extra in self.extras.items()},
+            "extras": extras_to_table(self.extras),
             "shard_size": self.shard_size,
             "skipped": skipped_to_tables(self.unreadable),
             "excluded": skipped_to_tables(self.excluded),
@@ -175,7 +175,7 @@ class Manifest:
             recipe=Recipe(**table["recipe"]),
             compression=plan.pop("compression"),
             quality=plan.pop("quality", None),
-            extras={name: Extra.from_table(extra) for name, extra in plan.pop("extras").items()},
+            extras=extras_from_table(plan.pop("extras")),
             shard_size=plan.pop("shard_size"),
             records=_shard_records(table),
             unreadable=skipped_from_tables(plan.pop("skipped")),

@@ -18,7 +18,7 @@ from demoprep.store import layout
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.event_table import EVENT_NAMES, as_utf8, has_event_table
 from demoprep.store.files import REPAIR, file_hash
-from demoprep.store.journal import Plan
+from demoprep.store.manifest import Manifest
 from demoprep.store.records import ShardRecord
 from demoprep.store.shard_file import open_shard
 from demoprep.store.tick_events import events_from_ticks
@@ -32,16 +32,16 @@ def check_bytes(folder: Path, shard: ShardRecord) -> None:
             raise DatasetError(f"{path} is damaged: its hash is not the manifest's; {REPAIR}")
 
 
-def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, plan: Plan) -> None:
+def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: Manifest) -> None:
     """Check the bytes, and that the columns agree with the manifest and the recipe."""
     check_bytes(folder, shard)
     path = folder / shard.file
     with h5py.File(path, "r", locking=False) as hdf:
         column = (
-            _misplaced_column(hdf, shard, plan.codec)
+            _misplaced_column(hdf, shard, manifest.codec)
             or _wrong_column(hdf, shard, spec)
-            or _wrong_extra(hdf, shard, plan)
-            or _wrong_events(hdf, shard, plan)
+            or _wrong_extra(hdf, shard, manifest)
+            or _wrong_events(hdf, shard, manifest)
             or _wrong_groups(hdf, shard)
         )
     if column:
@@ -102,9 +102,9 @@ def _wrong_column(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> str | None
     return None
 
 
-def _wrong_extra(hdf: Any, shard: ShardRecord, plan: Plan) -> str | None:
+def _wrong_extra(hdf: Any, shard: ShardRecord, manifest: Manifest) -> str | None:
     """The path of the first extra that has another type, or other values than its ticks."""
-    for name, extra in plan.extras.items():
+    for name, extra in manifest.extras.items():
         path = f"extras/{name}"
         if path not in shard.offsets or f"ticks/{path}" not in hdf:
             return path
@@ -118,18 +118,18 @@ def _wrong_extra(hdf: Any, shard: ShardRecord, plan: Plan) -> str | None:
             stored = steps[first_step : first_step + episode.steps]
             kept = ticks[first_tick : first_tick + episode.ticks]
             # The bytes are compared, because a NaN does not equal itself.
-            if stored.tobytes() != kept[:: plan.recipe.frame_skip].tobytes():
+            if stored.tobytes() != kept[:: manifest.recipe.frame_skip].tobytes():
                 return path
             first_step += episode.steps
             first_tick += episode.recorded_ticks
     return None
 
 
-def _wrong_events(hdf: Any, shard: ShardRecord, plan: Plan) -> str | None:
+def _wrong_events(hdf: Any, shard: ShardRecord, manifest: Manifest) -> str | None:
     """The path of the first column of events that differs from what the ticks imply."""
     if not has_event_table(shard):
         return None
-    table = events_from_ticks(hdf, shard, plan.recipe)
+    table = events_from_ticks(hdf, shard, manifest.recipe)
     if table.counts() != shard.events:
         return "events/name"
     expected = {f"events/{name}": values for name, values in table.columns.items()}

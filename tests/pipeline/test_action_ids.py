@@ -250,7 +250,9 @@ def test_ids_with_other_names_are_other_ids(tmp_path, out, options):
         target, recipe = (first, None) if "append" in options else (out, first)
         with pytest.raises(UsageError, match="id 0 is '.*' in one .* and '.*' in another"):
             demoprep.convert(sources, target, recipe, **options)
-    renamed = demoprep.convert(first, out, Recipe(actions={"kind": "ids", "names": ["west", "shoot"]}))
+    renamed = demoprep.convert(
+        first, out, Recipe(actions={"kind": "ids", "names": ["west", "shoot"]})
+    )
     assert names_of_rows(renamed) == ["west", "shoot"]
 
 
@@ -259,13 +261,9 @@ def test_data_that_the_fit_cannot_label(base, tmp_path, out):
     sources = [first.path, Trajectory("b", [3], [0])]
     with pytest.raises(UsageError, match="b has the action id 3"):
         demoprep.convert(sources, out, keep_ids=True)
-    with pytest.raises(UsageError, match="cannot label this data"):
+    with pytest.raises(UsageError, match="cannot be combined"):
         demoprep.convert(sources[1], out, base.recipe, keep_ids=True)
     assert demoprep.convert(sources, out)[:].action.tolist() == [0, 1, 3]
-
-
-
-
 
 
 def test_a_higher_id_may_not_take_that_of_a_macro(tmp_path, out):

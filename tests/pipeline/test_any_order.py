@@ -296,7 +296,9 @@ class AnyOrder(RuleBasedStateMachine):
         def command(out):
             return demoprep.convert(sources, out, filtering(min_return), append=True)
 
-        shards = {name: value for name, value in hashes(self.root / folder).items() if "shard" in name}
+        shards = {
+            name: value for name, value in hashes(self.root / folder).items() if "shard" in name
+        }
         is_settled = not (self.root / folder / ".demoprep.work").exists()
         has_two_sides = bool(source and source.families & old.families)
         grown = self.carry_out(
@@ -322,7 +324,9 @@ class AnyOrder(RuleBasedStateMachine):
             recipe = filtering(NOT_GIVEN, exclude=[gone])
             return demoprep.convert(self.root / folder, out, recipe, overwrite=True)
 
-        if made := self.carry_out("exclude", target_folder, command, new, kill=kill, resumes=resumes):
+        if made := self.carry_out(
+            "exclude", target_folder, command, new, kill=kill, resumes=resumes
+        ):
             check_inherited(made, old)
             self.backups.pop(target_folder, None)
 
@@ -373,7 +377,9 @@ class AnyOrder(RuleBasedStateMachine):
         episodes = {name: episode for name, episode in offered.items() if name not in dropped}
 
         inherited = olds[0].min_return if olds[0].min_return == olds[-1].min_return else None
-        new = Model(episodes, inherited if min_return == NOT_GIVEN else min_return, left_out | dropped)
+        new = Model(
+            episodes, inherited if min_return == NOT_GIVEN else min_return, left_out | dropped
+        )
         is_unasked_filter = any(old.min_return and poor - old.episodes.keys() for old in olds)
         if not episodes or (is_unasked_filter and min_return == NOT_GIVEN):
             new = None
@@ -386,9 +392,13 @@ class AnyOrder(RuleBasedStateMachine):
             sources = [self.root / folder for folder in folders]
             sources += [episode.run for episode in beside.values()]
             recipe = filtering(min_return)
-            return demoprep.convert(sources, out, recipe, overwrite=True, refit=refit, resplit=resplit)
+            return demoprep.convert(
+                sources, out, recipe, overwrite=True, refit=refit, resplit=resplit
+            )
 
-        if made := self.carry_out("merge", target_folder, command, new, kill=kill, may_refuse=may_refuse):
+        if made := self.carry_out(
+            "merge", target_folder, command, new, kill=kill, may_refuse=may_refuse
+        ):
             for old in olds:
                 check_inherited(made, old, ids=not refit, sides=not resplit)
             self.backups.pop(target_folder, None)

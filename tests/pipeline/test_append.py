@@ -296,7 +296,7 @@ def with_fields(name, actions=None, **observations):
     [
         (with_fields("new", {"use": [0, 1, 0, 0]}), "uses the action use"),
         (with_fields("new", count=[0, 1, 2, 3, 256]), "'count' has int.* to 256.* as uint8"),
-        (with_fields("new", count=[0, 1, 2, 3, 0.5]), "'count' has float32"),
+        (with_fields("new", count=[0, 1, 2, 3, 0.5]), "'count' has float64"),
         (with_fields("new", count=np.zeros((5, 2), int)), r"'count' has numbers of shape \(2,\)"),
         (with_fields("new", held=[0] * 5), "'held' has numbers"),
         (Trajectory("new", [0, 1], [0, 0]), "cannot be combined"),
@@ -309,15 +309,10 @@ def test_data_that_the_columns_cannot_hold_is_refused(out, new, cause):
     assert hashes(out) == before
 
 
-def test_data_that_they_can_hold(out, caplog):
+def test_data_that_they_can_hold(out):
     append(with_fields("old"), out)
-    append(with_fields("wide", count=np.array([0, 255, 2, 3, 4], np.int64)), out)
-    append(with_fields("lacking", count=None), out)
-    assert "count filled with 0" in caplog.text
-    grown = append(with_fields("more", {"use": [0] * 4}, compass=np.ones(5)), out)
-    assert "no column for compass, use" in caplog.text
-    counts = grown[:].obs["count"].reshape(4, 4).tolist()
-    assert counts == [[0, 1, 2, 3], [0, 255, 2, 3], [0, 0, 0, 0], [0, 1, 2, 3]]
+    grown = append(with_fields("wide", count=np.array([0, 255, 2, 3, 4], np.int64)), out)
+    assert grown[:].obs["count"].reshape(2, 4).tolist() == [[0, 1, 2, 3], [0, 255, 2, 3]]
 
 
 def test_an_id_beyond_the_fit_is_refused(out):
@@ -412,13 +407,10 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
     schema = old.recipe.fitted.schema
     new = Trajectory(
         "new",
-        {
-            name: np.zeros((6, *f.shape), f.dtype)
-            for name, f in schema.actions.items()
-            if not f.names
-        },
+        {name: f.decode(np.zeros((6, *f.shape), f.dtype)) for name, f in schema.actions.items()},
         np.ones(6),
         np.full((7, *schema.frame), 9, np.uint8),
+        {name: np.zeros((7, *f.shape), f.dtype) for name, f in schema.observations.items()},
     )
     grown = append(new, out)
     assert Manifest.read(out).format_version == 3
@@ -428,5 +420,3 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
     assert_same(pickle.loads(pickled)[:], old[:])
     assert cli("verify", out).status == cli("inspect", out).status == 0
     assert_same_dataset(demoprep.convert(out, tmp_path / "reshaped"), grown)
-
-

@@ -41,10 +41,6 @@ from demoprep.pipeline.lock import claimed
 EPISODES = id_episodes([9, 6, 7, 8, 5])
 
 
-
-
-
-
 def append(sources, out, **options):
     return demoprep.convert(sources, out, append=True, **options)
 
@@ -52,8 +48,6 @@ def append(sources, out, **options):
 def visible_hashes(folder):
     assert not (folder / ".demoprep.work").exists()
     return {name: value for name, value in hashes(folder).items() if not name.startswith(".")}
-
-
 
 
 @pytest.mark.parametrize(
@@ -99,8 +93,6 @@ def test_a_first_run_that_was_stopped_anywhere_takes_more_sources(tmp_path):
         assert_same_dataset(append(EPISODES[:3], out), expected)
         assert finished <= finished_shards(out)
         assert len(visible_hashes(out)) == 4
-
-
 
 
 def test_a_finished_shard_of_a_changed_recording_is_not_kept(out):

@@ -57,9 +57,13 @@ def test_both_ways_that_the_refusal_offers_work(source, tmp_path, flags):
     old_names = names(demoprep.open(tmp_path / "a"))
     write_minerl(source / "MineRLTreechop-v0/v3_run-3", 30, 0, arrays={"reward": np.zeros(30)})
     refusal = cli("convert", source, tmp_path / "a", "--append").err
-    repeated, _, lifted = refusal.partition("that, give ")[2].partition(" again, and otherwise give ")
+    repeated, _, lifted = refusal.partition("that, give ")[2].partition(
+        " again, and otherwise give "
+    )
     for name, offered, added in (("a", repeated, []), ("b", lifted, ["v3_run-3"])):
-        assert cli("convert", source, tmp_path / name, "--append", *shlex.split(offered)).status == 0
+        assert (
+            cli("convert", source, tmp_path / name, "--append", *shlex.split(offered)).status == 0
+        )
         assert names(demoprep.open(tmp_path / name)) == old_names + added
 
 
@@ -84,7 +88,9 @@ def test_what_was_left_out_stays_out(source, tmp_path, flags):
     first, second, merged = (tmp_path / name for name in ("first", "second", "merged"))
     cli("convert", source, first, "--recipe", "raw", *flags)
     cli("convert", first, second, "--exclude", "*-1", "--min-return", "none")
-    assert "2 recordings that an earlier filter left out" in cli("convert", second, source, merged).out
+    assert (
+        "2 recordings that an earlier filter left out" in cli("convert", second, source, merged).out
+    )
     assert cli("convert", source, second, "--append").status == 0
     assert names(demoprep.open(merged)) == names(demoprep.open(second)) == ["v3_run-2"]
 

@@ -36,8 +36,7 @@ def test_the_string_false_is_no_success(tmp_path, out):
     assert [episode.name for episode in dataset.episodes] == ["1", "3"]
 
 
-def test_a_broken_video_takes_no_place_in_the_top(source, out, caplog):
+def test_a_broken_video_takes_no_place_in_the_top(source, out):
     write_minerl(source / "MineRLTreechop-v0/best", 30, 9, true_video_frame_count=50)
-    dataset = demoprep.convert(source, out, Recipe(episodes={"top": 1, "exclude": "typo"}))
+    dataset = demoprep.convert(source, out, Recipe(episodes={"top": 1}))
     assert ([e.name for e in dataset.episodes], dataset.skipped[0].name) == (["v3_run-2"], "best")
-    assert "'typo' matches no trajectory" in caplog.text

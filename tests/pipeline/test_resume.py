@@ -34,9 +34,7 @@ from demoprep.store.json_file import read_table, write_table
         (lambda run: flip_bit(run / "recording.mp4", 200), "another video for v3_run-0"),
     ],
 )
-def test_other_work_is_never_mixed_in(
-    source, tmp_path, out, change, message, is_whole
-):
+def test_other_work_is_never_mixed_in(source, tmp_path, out, change, message, is_whole):
     with nullcontext() if is_whole else stopping_before_the_manifest():
         demoprep.convert(source, out).close()
     before = hashes(out)
@@ -161,7 +159,9 @@ def test_shards_without_a_manifest_are_not_replaced_by_other_content(out):
 @pytest.mark.parametrize("first", [{"compression": "none"}, {"refit": True}])
 def test_a_rerun_keeps_only_what_an_empty_folder_would_get(source, tmp_path, out, first):
     runs = sorted(source.glob("*/*"))
-    one = demoprep.convert(runs[0], tmp_path / "one", Recipe(actions={"count": 4}), compression="gzip")
+    one = demoprep.convert(
+        runs[0], tmp_path / "one", Recipe(actions={"count": 4}), compression="gzip"
+    )
     other = demoprep.convert(runs[1:], tmp_path / "other", one.recipe, compression="gzip")
     parts = [one.path, other.path]
     before = hashes(demoprep.convert(parts, out, **first).path)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
 from demoprep.shaping.discover import discover_macros
-from demoprep.shaping.macro_reward.function import describe
+from demoprep.shaping.macro_reward import RecordedFunction
 
 WORKED = Trajectory("worked", [0, 5, 2], [10, 5, -4])
 WORKED_MACROS = {"define": {"short": [0, 5], "long": [0, 5, 2]}}
@@ -188,6 +188,9 @@ def test_a_function_of_one_argument_is_refused_at_once(out):
 
 
 def test_the_hash_covers_tables_and_helpers_but_no_log():
+    def describe(function):
+        return RecordedFunction(function).record
+
     def make(table, factor):
         calls = []
 

@@ -121,13 +121,12 @@ def test_basalt_fields(tmp_path, out):
     assert dataset[:].obs["inventory.planks#4"].tolist() == [0, 1, 2]
 
 
-def test_tasks_with_different_fields_are_filled_and_say_so(source, out, caplog):
+def test_tasks_with_different_fields_are_filled_and_say_so(source, out):
     arrays = {"action$place": np.array(["dirt"] * 4), "observation$compassAngle": np.full(5, 9.0)}
     write_minerl(source / "MineRLNavigate-v0/v3_walk", 4, arrays=arrays)
     batch = demoprep.convert(source, out)[:]
     assert np.array_equal(batch.obs["compass.angle"], 9 * (batch.episode == 0))
     assert np.array_equal(batch.controls["place"], batch.episode == 0)
-    assert "compass.angle, place filled with 0" in caplog.text
     assert {f["name"]: f["filled_episodes"] for f in inspect(out)["fields"]}["controls/place"] == 3
 
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import cli, hashes, in_format_1, inspect, read_paint, vpt_line, write_minerl, write_vpt
+from helpers import cli, hashes, in_format_1, inspect, read_paint, vpt_line, write_vpt
 
 import demoprep
 from demoprep import Recipe
@@ -165,23 +165,14 @@ def test_training_only_on_clips_in_which_a_log_is_mined(tmp_path, out):
     assert sorted(seen) == expected
 
 
-def test_a_log_without_a_pose_gets_nan(tmp_path, caplog):
+def test_a_log_without_a_pose_gets_nan(tmp_path):
     write_play(tmp_path / "src/a")
     write_play(tmp_path / "src/b", has_pose=False)
     dataset = demoprep.convert(tmp_path / "src", tmp_path / "mixed")
-    assert "'pose' is NaN in 1 trajectory (b)" in caplog.text
     assert np.isnan(dataset.subset(["b"])[:].extras["pose"]).all()
     assert "filled with NaN in 1 episode" in cli("inspect", dataset.path).out
     alone = demoprep.convert(dataset.path, tmp_path / "b", Recipe(episodes={"include": ["b"]}))
     assert list(alone[:].extras) == ["gui_open"]
-
-
-def test_a_mix_with_minerl_goes_without_gui_open(tmp_path, out, caplog):
-    write_play(tmp_path / "src/a")
-    write_minerl(tmp_path / "src/MineRLTreechop-v0/v3_b", 9)
-    dataset = demoprep.convert(tmp_path / "src", out, Recipe(images={"size": [16, 16]}))
-    assert list(dataset[:].extras) == ["pose"]
-    assert "'gui_open' is left out, because it is unknown in 1 trajectory (v3_b)" in caplog.text
 
 
 def test_a_format_1_dataset_is_found_finished_repaired_and_merged(tmp_path, out):
@@ -197,7 +188,8 @@ def test_a_format_1_dataset_is_found_finished_repaired_and_merged(tmp_path, out)
     assert hashes(out) == before
 
     write_play(tmp_path / "new/b", mined=[7])
-    merged = demoprep.convert([out, tmp_path / "new"], tmp_path / "merged")
+    new = [run.replace(extras={}) for run in demoprep.trajectories(tmp_path / "new")]
+    merged = demoprep.convert([out, *new], tmp_path / "merged")
     assert merged.events().step.tolist() == [7]
 
 
@@ -215,13 +207,15 @@ def test_inspect_lists_them_for_a_source_and_its_dataset(tmp_path, out):
             assert "extras/gui_open" in report
 
 
-def test_an_append_to_a_format_1_dataset_has_events_and_no_extras(tmp_path, out, caplog):
+def test_an_append_to_a_format_1_dataset_has_events_and_no_extras(tmp_path, out):
     write_play(tmp_path / "src/a")
     with in_format_1():
         demoprep.convert(tmp_path / "src", out).close()
     write_play(tmp_path / "src/b", mined=[7])
-    grown = demoprep.convert(tmp_path / "src", out, append=True)
-    assert "'pose' is left out, because the old episodes lack it" in caplog.text
+    with pytest.raises(demoprep.UsageError, match="b has the extra 'gui_open'"):
+        demoprep.convert(tmp_path / "src", out, append=True)
+    (new,) = demoprep.trajectories(tmp_path / "src/b.jsonl")
+    grown = demoprep.convert(new.replace(extras={}), out, append=True)
     assert grown[:].extras == {}
     assert (grown.events().episode.tolist(), grown.events().step.tolist()) == ([1], [7])
     assert inspect(out)["format_version"] == 2

@@ -23,7 +23,7 @@ from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.view import View
 from demoprep.recipe import Recipe
 from demoprep.replay.buffer import Buffer, check_accepts
-from demoprep.shaping.macro_reward.function import MacroReward
+from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.rewards import discounts
 from demoprep.shaping.shaper import Shaper
 from demoprep.store.manifest import Manifest

@@ -12,7 +12,7 @@ import numpy as np
 from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.interop.minerl._names import match_ignoring_case
-from demoprep.interop.minerl._steps import Step, file_arrays, read_steps
+from demoprep.interop.minerl._steps import Step, file_arrays, read_steps, refusing_guesses
 from demoprep.sources.find import find
 from demoprep.sources.minerl.recording import BLACKLISTED, MineRLRecording, is_blacklisted
 from demoprep.sources.recording import ignore
@@ -128,7 +128,7 @@ class TaskRecordings:
 def checked_length(recording: MineRLRecording) -> int:
     """Count a recording's steps, and check that its video can be paired with them."""
     length = len(recording.load(ignore))
-    recording.check_alignment(length)
+    recording.check_alignment(length, refusing_guesses(ignore))
     return length
 
 

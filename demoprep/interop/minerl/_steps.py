@@ -12,6 +12,7 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.errors import TrajectoryError
 from demoprep.sources.minerl.recording import MineRLRecording
+from demoprep.sources.notices import Warn, on_evidence
 from demoprep.sources.recording import ignore
 
 log = logging.getLogger("demoprep")
@@ -66,6 +67,11 @@ def _widened(values: Array) -> Array:
     return values.astype(np.int64) if values.dtype == np.int8 else values
 
 
+def refusing_guesses(warn: Warn) -> Warn:
+    """Make a guessed pairing an error. MineRL's interface has no option that could accept it."""
+    return on_evidence(warn, accept_unchecked=False, way_out="convert it with --accept-unchecked")
+
+
 def read_steps(
     recording: MineRLRecording, *, start: int = 0, stop: int | None = None
 ) -> Iterator[Step]:
@@ -85,7 +91,7 @@ def _decoded_steps(recording: MineRLRecording, start: int, stop: int | None) -> 
     if stop is None:
         stop = length
     observed_ticks = np.arange(start, stop + 1)  # the last step also needs the frame after it
-    warn = partial(log.warning, "warning: %s: %s", recording.origin.name)
+    warn = refusing_guesses(partial(log.warning, "warning: %s: %s", recording.origin.name))
 
     with closing(recording.frames(length, observed_ticks, warn)) as decoded:
         # A copy lets go of the decoder's larger buffer.

@@ -24,7 +24,7 @@ from demoprep.replay.agent.shared_extras import in_type_of_demonstrations
 from demoprep.replay.agent.unfitted import has_open_ids, with_fields, with_room_for, without_data
 from demoprep.replay.sampling.drawer import Drawer
 from demoprep.shaping.ends import is_terminal, raw_return
-from demoprep.shaping.macro_reward.function import MacroReward, describe
+from demoprep.shaping.macro_reward import MacroReward, recorded
 from demoprep.shaping.shaper import Shaper
 
 
@@ -89,7 +89,7 @@ class Agent:
         self._has_open_ids = has_open_ids(recipe)
         if recipe.fitted is None:
             if macro_reward and not recipe.reward.macro_function:
-                recipe = recipe.replace(reward={"macro_function": describe(macro_reward)})
+                recipe = recipe.replace(reward={"macro_function": recorded(macro_reward).record})
             recipe = without_data(recipe)
         if not (capacity and has_macros):
             # No macro's reward is ever computed, so the user need not bring the function.

@@ -21,17 +21,17 @@ from demoprep.shaping.skip import Aggregation
 
 def fit_actions(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
-) -> tuple[FittedAction, ...]:
-    """Learn the primitives from each episode's (S, ...) controls, which are read at most once."""
+) -> tuple[tuple[FittedAction, ...], tuple[str, ...] | None]:
+    """Learn a fit's `actions` and `pressed` from each episode's (S, ...) controls, read once."""
     match _resolved_kind(settings, aggregation.tick_fields):
         case "combinations":
             return combinations.fit(settings, aggregation, episodes)
         case "kmeans":
-            return kmeans.fit(settings, aggregation, episodes)
+            return kmeans.fit(settings, aggregation, episodes), None
         case "ids":
-            return ids.fit(settings, aggregation, episodes)
+            return ids.fit(settings, aggregation, episodes), None
         case _:  # The ids of "rules", "vpt" and "raw" follow from the settings alone.
-            return ()
+            return (), None
 
 
 def action_set(

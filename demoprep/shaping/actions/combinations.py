@@ -10,6 +10,7 @@ An *item action* is a value other than `none` of an enum, such as `craft:planks`
 but decisive, so each one that occurs gets an id. In the fitted table they follow the combinations.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +21,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.minecraft import BUTTONS, CAMERA, CAMERA_PARTS, MINERL_ENUMS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError
-from demoprep.recipe.fitted import FittedAction
+from demoprep.recipe.fitted import Fit, FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
     Labels,
@@ -38,7 +39,7 @@ _MOST_COUNTED = 50_000
 """Once twice as many combinations are counted, only this many are kept, to bound the memory."""
 _NONE_CODE = 0
 """The code of `none` in every enum."""
-_TURN_NAMES = {
+TURN_NAMES = {
     "pitch": {-1: "look_up", 1: "look_down"},
     "yaw": {-1: "turn_left", 1: "turn_right"},
 }
@@ -72,6 +73,21 @@ class _Discretizer:
         turns[camera < -self._threshold] = -1
         pressed = [controls[name] > 0 for name in self.buttons]
         return _unique_rows(np.column_stack([*pressed, turns]))
+
+    def words(self, combination: Iterable[int]) -> list[str]:
+        """Name the buttons and the turns of a combination."""
+        return [
+            TURN_NAMES[column][value] if column in TURN_NAMES else column
+            for column, value in zip(self.columns, combination, strict=True)
+            if value
+        ]
+
+    def has_no_item(self, controls: Columns) -> Array:
+        """Return (S,) booleans for the steps that no item action labels."""
+        has_no_item = np.ones(step_count(controls), bool)
+        for name in self.enums:
+            has_no_item &= controls[name] == _NONE_CODE
+        return has_no_item
 
 
 def _unique_rows(rows: Array) -> tuple[Array, Array]:
@@ -130,8 +146,11 @@ class _Usage:
 
 def fit(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
-) -> tuple[FittedAction, ...]:
-    """Return the most frequent combinations, the commonest first, and then every item action."""
+) -> tuple[tuple[FittedAction, ...], tuple[str, ...] | None]:
+    """Return the most frequent combinations, the commonest first, and then every item action.
+
+    The second result is `Fit.pressed`.
+    """
     discretizer = _Discretizer(settings, aggregation)
     usages: dict[_Combination, _Usage] = {}
     seen_codes: dict[str, set[int]] = {name: set() for name in discretizer.enums}
@@ -152,7 +171,11 @@ def fit(
         for code in sorted(codes - {_NONE_CODE}):
             value = aggregation.fields[name].names[code]
             actions.append(FittedAction(f"{name}:{value}", when={name: value}, play={name: value}))
-    return _with_distinct_names(actions)
+    pressed = None
+    if len(kept) == (settings.count or DEFAULT_COUNT):
+        words = {word for combination in usages for word in discretizer.words(combination)}
+        pressed = tuple(sorted(words))
+    return _with_distinct_names(actions), pressed
 
 
 def _count_episode(
@@ -160,10 +183,7 @@ def _count_episode(
 ) -> None:
     """Add an episode's steps to `usages`, except those that an item action will label."""
     distinct, row_of_step = discretizer.distinct(controls)
-    has_no_item = np.ones(len(row_of_step), bool)
-    for name in discretizer.enums:
-        has_no_item &= controls[name] == _NONE_CODE
-
+    has_no_item = discretizer.has_no_item(controls)
     rows = row_of_step[has_no_item]
     pitch, yaw = discretizer.camera(controls)[has_no_item].T
     step_counts = np.bincount(rows).tolist()
@@ -194,15 +214,13 @@ def _combination_action(
     for column, value in zip(discretizer.columns, combination, strict=True):
         if value:
             when[column] = value
-    words = []
-    for column, value in when.items():
-        words.append(_TURN_NAMES[column][value] if column in _TURN_NAMES else column)
+    for column in when:
         if column in discretizer.buttons:
             play[column] = 1
     if usage.pitch_sum or usage.yaw_sum:
         mean_turn = np.array([usage.pitch_sum, usage.yaw_sum]) / usage.steps
         play[CAMERA] = short_floats(mean_turn)
-    return FittedAction("+".join(words) or "noop", when=when, play=play)
+    return FittedAction("+".join(discretizer.words(combination)) or "noop", when=when, play=play)
 
 
 def _with_distinct_names(actions: list[FittedAction]) -> tuple[FittedAction, ...]:
@@ -237,6 +255,8 @@ class Combinations:
         self, settings: Actions, aggregation: Aggregation, fitted: tuple[FittedAction, ...]
     ) -> None:
         self._discretizer = _Discretizer(settings, aggregation)
+        self._fields = aggregation.fields
+        self._count = settings.count or DEFAULT_COUNT
         self.names = [action.name for action in fitted]
         self._plays = encode_fitted_plays(fitted, aggregation.tick_fields)
 
@@ -276,6 +296,34 @@ class Combinations:
 
     def play(self, action: int) -> Columns:
         return self._plays[action]
+
+    def unseen(self, controls: Columns, fit: Fit) -> Counter[str]:
+        """Count the steps of each button, turn and item action that the fit's data never had."""
+        steps: Counter[str] = Counter()
+        distinct, row_of_step = self._discretizer.distinct(controls)
+        row_counts = np.bincount(row_of_step[self._discretizer.has_no_item(controls)])
+        seen = self._seen_words(fit)
+        for row in np.flatnonzero(row_counts):
+            for word in self._discretizer.words(distinct[row].tolist()):
+                if word not in seen:
+                    steps[word] += int(row_counts[row])
+
+        seen_items = {(item.enum, int(item.code)) for item in self._item_actions}
+        for name in self._discretizer.enums:
+            for code, count in enumerate(np.bincount(controls[name]).tolist()):
+                if count and code != _NONE_CODE and (name, code) not in seen_items:
+                    steps[f"{name}:{self._fields[name].names[code]}"] = count
+        return steps
+
+    def _seen_words(self, fit: Fit) -> set[str]:
+        combinations = self._fitted_columns.T.tolist()
+        if len(combinations) < self._count:  # The table had room for every combination.
+            return {word for one in combinations for word in self._discretizer.words(one)}
+        if fit.pressed is not None:
+            return set(fit.pressed)
+        # The recipe file of an earlier release does not say which of its buttons were pressed.
+        turns = [word for axis in TURN_NAMES.values() for word in axis.values()]
+        return {*fit.schema.actions, *turns}
 
     def _distances(self, combinations: Array) -> Array:
         """Return the (D, C) Manhattan distances from (D, K) combinations to the fitted ones."""

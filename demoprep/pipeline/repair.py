@@ -1,0 +1,116 @@
+"""Finding the damaged shards of a dataset, and writing them again with the rows that they had.
+
+A repaired shard is in the newest format. It keeps its id, so that saved positions stay valid.
+"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from demoprep.base.wording import counted
+from demoprep.errors import DatasetError, listing
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.digests import Digests
+from demoprep.pipeline.folder import is_intact
+from demoprep.pipeline.jobs import blank_job, planned_episodes
+from demoprep.pipeline.shard_job import ShardJob
+from demoprep.pipeline.wanted import check_shaping, survey_recordings
+from demoprep.sources.recording import Recording
+from demoprep.store.files import MANIFEST
+from demoprep.store.manifest import Manifest, ShardRecord
+from demoprep.store.shard_file import open_shard
+
+
+def repair_jobs(
+    context: Context,
+    digests: Digests,
+    base: Manifest,
+    known: dict[str, Recording],
+    *,
+    hash_all: bool,
+) -> list[ShardJob]:
+    """Return a job for each damaged shard, or refuse if the sources lack its recordings."""
+    jobs = []
+    damaged = _damaged_shards(context, base.shards, hash_all=hash_all)
+    lacking = [one.name for shard in damaged for one in shard.episodes if one.name not in known]
+    if lacking:
+        folder = context.folder.path
+        raise DatasetError(
+            f"{folder} has {counted(len(damaged), 'damaged shard')} "
+            f"({listing(shard.file for shard in damaged)}); to repair that, run `demoprep convert "
+            f"SOURCE... {folder} --append` with sources that hold {listing(lacking)}"
+        )
+    for shard in damaged:
+        recipe = base.recipe_of(shard)
+        recordings = {episode.name: known[episode.name] for episode in shard.episodes}
+        # The dataset has these episodes, so any guess in them has been accepted.
+        surveyed = survey_recordings(context, recordings, recipe, accept_unchecked=True)
+        if surveyed.skipped:
+            raise _cannot_repair(shard, surveyed.skipped[0].name, "can no longer be read")
+        check_shaping(surveyed.chosen, recipe)
+        job = replace(
+            blank_job(context, base),
+            file=shard.file,
+            episodes=planned_episodes(surveyed.chosen, digests),
+            recipe=recipe,
+            accept_unchecked=True,
+            repaired_id=shard.id,
+        )
+        jobs.append(job)
+    return jobs
+
+
+def _damaged_shards(
+    context: Context, shards: list[ShardRecord], *, hash_all: bool
+) -> list[ShardRecord]:
+    """Return the shards that are not as the manifest says.
+
+    Hashing a large dataset takes far longer than adding to it. So without `hash_all`, a shard is
+    hashed only if it does not open, or has been written to since the manifest was.
+    """
+    folder = context.folder.path
+    suspects = shards
+    if not hash_all:
+        manifest_time = (folder / MANIFEST).stat().st_mtime_ns
+        suspects = [shard for shard in shards if not _is_untouched(folder, shard, manifest_time)]
+    verdicts = context.run_all(partial(is_intact, folder), suspects, label="checking shards")
+    return [shard for shard, is_whole in zip(suspects, verdicts, strict=True) if not is_whole]
+
+
+def _is_untouched(folder: Path, shard: ShardRecord, since_nanoseconds: int) -> bool:
+    try:
+        with open_shard(folder, shard) as file:
+            return Path(str(file.name)).stat().st_mtime_ns < since_nanoseconds
+    except DatasetError:
+        return False
+
+
+def as_repair(record: ShardRecord, old: ShardRecord) -> ShardRecord:
+    """Return a repaired shard's record, or refuse it unless it holds what the old one held."""
+    new_episodes = {episode.name: episode for episode in record.episodes}
+    episodes = []
+    for before in old.episodes:
+        now = new_episodes.get(before.name)
+        if not now or (now.steps, now.transitions) != (before.steps, before.transitions):
+            raise _cannot_repair(old, before.name, "gives other rows now")
+        if now.lossy != before.lossy:
+            raise _cannot_repair(
+                old, before.name, "has other frames in these sources, lossy or not"
+            )
+        episodes.append(replace(now, append=before.append))
+    if record.counts != old.counts:
+        raise _cannot_repair(old, "its recordings", "give other rows now")
+    return replace(
+        record,
+        episodes=episodes,
+        skipped=old.skipped,
+        skipped_sources=old.skipped_sources,
+        video_digests=old.video_digests,
+    )
+
+
+def _cannot_repair(shard: ShardRecord, name: str, cause: str) -> DatasetError:
+    return DatasetError(
+        f"{shard.file} cannot be repaired, because {name} {cause}; restore the shard, give the "
+        "recordings that it was made from, or convert everything again with --overwrite"
+    )
