@@ -60,7 +60,7 @@ def merged(tables: Iterable[TickEvents]) -> TickEvents:
 
 
 def where(events: TickEvents, is_kept: Array) -> TickEvents:
-    """Return the events that an (N,) mask keeps."""
+    """Return the events that an (N,) mask, or a list of positions, keeps."""
     return TickEvents(
         tick=events.tick[is_kept], name=events.name[is_kept], amount=events.amount[is_kept]
     )
@@ -83,13 +83,27 @@ class RecordedEvents:
         """Return the events of some rising ticks, with those ticks numbered from 0."""
         if not len(self.events):
             return self
-        kept = where(self.events, np.isin(self.events.tick, ticks))
+        # The events are in order, so a piece need look only at those between its ends.
+        start, stop = self.events.tick.searchsorted([ticks[0], ticks[-1] + 1])
+        near = np.arange(start, stop)
+        kept = where(self.events, near[np.isin(self.events.tick[near], ticks)])
         renumbered = TickEvents(
             tick=np.searchsorted(ticks, kept.tick).astype(np.int64),
             name=kept.name,
             amount=kept.amount,
         )
         return type(self)(renumbered, includes_gains=self.includes_gains)
+
+    def at_with_gains(self, ticks: Array, observations: Columns) -> Self:
+        """Return `at(ticks)` with those ticks' gains in the whole's (T+1, ...) observations."""
+        kept = self.at(ticks)
+        if self.includes_gains:
+            return kept
+        series = [
+            _rises(name, before=counts[ticks], after=counts[ticks + 1])
+            for name, counts in inventory(observations).items()
+        ]
+        return type(self)(merged([kept.events, _joined(series).decoded()]), includes_gains=True)
 
     def with_gains(self, observations: Columns) -> Self:
         """Return these events with the gains in (T+1, ...) observations, if they lack those."""
@@ -163,10 +177,14 @@ def _gain_series(observations: Columns) -> list[_Series]:
     for name, counts in inventory(observations).items():
         # Most items never rise in a short piece, and an empty series costs more than this look.
         if np.count_nonzero(counts[1:] > counts[:-1]):
-            # Unsigned counts would wrap around where they fall.
-            changes = np.diff(counts.astype(np.float64))
-            series.append(_nonzero_series(gain_name(name), np.maximum(changes, 0)))
+            series.append(_rises(name, before=counts[:-1], after=counts[1:]))
     return series
+
+
+def _rises(observation: str, *, before: Array, after: Array) -> _Series:
+    """Return the gains of an item, given its (N,) counts before and after each tick."""
+    changes = after.astype(np.float64) - before  # Unsigned counts would wrap around.
+    return _nonzero_series(gain_name(observation), np.maximum(changes, 0))
 
 
 def _nonzero_series(name: str, amounts: Array) -> _Series:

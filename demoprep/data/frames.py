@@ -23,10 +23,20 @@ class FrameReader(Protocol):
 
     @property
     def frame(self) -> tuple[int, int, int]:
-        """The height, width and channels of the frames that `frames` yields."""
+        """The height, width and channels of the frames that `images` yields."""
 
-    def frames(self, ticks: Array, warn: Callable[[str], None]) -> Generator[Array, None, None]:
-        """Yield the frame that the player saw before each of the recording's (N,) rising ticks."""
+    @property
+    def digest(self) -> str:
+        """A digest of the whole video, which is read for this only once."""
+
+    def signature(self) -> str:
+        """Return a digest of what decides the frames, apart from the video."""
+
+    def images(self, ticks: Array, warn: Callable[[str], None]) -> Generator[Array, None, None]:
+        """Yield the frame that the player saw before each of the recording's (N,) rising ticks.
+
+        A pairing that is only a guess raises `TrajectoryError`, unless it has been accepted.
+        """
 
     def check_unchanged(self) -> None:
         """Raise `UsageError` if the files no longer hold what the trajectory was made of."""
@@ -60,7 +70,7 @@ class LazyFrames:
     def __iter__(self) -> Iterator[Array]:
         self.video.check_unchanged()
         try:
-            with closing(self.video.frames(self.ticks, self._warn)) as frames:
+            with closing(self.video.images(self.ticks, self._warn)) as frames:
                 for frame in frames:
                     yield frame.copy()  # The decoder's own buffer is padded, and may be used again.
         except TrajectoryError as error:

@@ -45,12 +45,21 @@ class History:
         place: Set for a piece, until it is renamed.
         is_spliced: Whether ticks have been dropped between the ones that are left.
         provenance: What the source wants back when the trajectory is converted, or None.
+        ties: Those of the user's own trajectory that it was made from. They are None until the
+            first piece or copy needs them, and empty if the provenance knows the recording.
+        is_group_implied: Whether its group is only a name that nobody has stated as a group.
+        loaded_ticks: (T,) which ticks of the loaded trajectory it has, if that is known.
+        is_accepted: Whether its own video is taken even if pairing it is a guess.
     """
 
     recorded: RecordedEvents = NOTHING_RECORDED
     place: Place | None = None
     is_spliced: bool = False
     provenance: object = None
+    ties: tuple[str, ...] | None = None
+    is_group_implied: bool = False
+    loaded_ticks: Array | None = None
+    is_accepted: bool = False
 
     def of_piece(self, ticks: Array, *, name: str, observations: Columns) -> "History":
         """Return the history of some rising ticks. The other arguments describe all ticks."""
@@ -60,14 +69,16 @@ class History:
         else:
             place = Place(self.place.whole_name, self.place.observations[kept])
 
-        recorded = self.recorded
         if has_gaps(ticks):
-            recorded = recorded.with_gains(observations)
-        return History(
-            recorded=recorded.at(ticks),
+            recorded = self.recorded.at_with_gains(ticks, observations)
+        else:
+            recorded = self.recorded.at(ticks)
+        return replace(
+            self,
+            recorded=recorded,
             place=place,
             is_spliced=self.is_spliced or has_gaps(ticks),
-            provenance=self.provenance,
+            loaded_ticks=None if self.loaded_ticks is None else self.loaded_ticks[ticks],
         )
 
     def with_other_length(self, old_length: int, new_length: int) -> "History":
@@ -78,7 +89,9 @@ class History:
                 "events would be at the wrong ticks; choose the ticks with [ticks] before you "
                 "replace, or make a new Trajectory"
             )
-        return History(provenance=self.provenance)
+        return replace(
+            self, recorded=NOTHING_RECORDED, place=None, is_spliced=False, loaded_ticks=None
+        )
 
     def with_other_observations(self, old: Columns, new: Columns) -> "History":
         """Return a history whose gains agree with a new inventory, or refuse that inventory."""

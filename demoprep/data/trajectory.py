@@ -22,11 +22,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base.arrays import Array, Columns, first_rows
+from demoprep.base.hashing import arrays_hash
 from demoprep.data import inputs, on_disk
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, all_events
-from demoprep.data.frames import LazyFrames
+from demoprep.data.frames import FrameReader, LazyFrames
 from demoprep.data.history import History
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
+from demoprep.data.signature import identity_of, signature_of
+from demoprep.data.ties import recording_ties
 from demoprep.errors import TrajectoryError, UsageError, suggest
 
 _FILE_STATES = "_file_states"
@@ -60,7 +63,7 @@ class Trajectory:
         success: What the recording says of itself, for the `success` filter.
         extras: Arrays of length T by name, such as a latent or an expert's label. They ride along
             and keep their dtype. A row's `batch.extras` has the value at its first tick.
-        group: Names what belongs together in a split.
+        group: Names what belongs together in a split. Pieces and copies stay together anyway.
     """
 
     # The history and the states of the files on disk have slots of their own. That keeps them out
@@ -144,7 +147,9 @@ class Trajectory:
             return self.replace()
 
         observed = kept_observations(ticks)
-        history = history_of(self).of_piece(ticks, name=self.name, observations=self.observations)
+        history = _passed_on(self).of_piece(ticks, name=self.name, observations=self.observations)
+        if not self.group:
+            history = dataclasses.replace(history, is_group_implied=True)
         assert history.place
         piece = Trajectory(
             name=history.place.piece_name,
@@ -183,14 +188,17 @@ class Trajectory:
             object.__setattr__(copy, _FILE_STATES, _video_states(self))
         Trajectory.__init__(copy, **arguments)
         with _errors_named(self.name):
-            set_history(copy, _history_after_replacing(self, copy))
+            history = _history_after_replacing(self, copy)
+        if "group" in fields:
+            history = dataclasses.replace(history, is_group_implied=False)
+        set_history(copy, history)
         return copy
 
     def images(self) -> Iterator[Array]:
         """Yield the T + 1 frames one at a time, as (H, W, C) uint8.
 
-        Some faults of a video show only at its end, and then raise `TrajectoryError`. So run the
-        iterator out before trusting its frames.
+        Some faults of a video show only at its end, and then raise `TrajectoryError`. So does a
+        pairing that is only a guess. Run the iterator out before trusting its frames.
         """
         frames = lazy_frames(self) if isinstance(self.frames, Path) else self.frames
         if frames is None:
@@ -297,17 +305,31 @@ def lazy_frames(trajectory: Trajectory) -> LazyFrames | None:
         return frames
     if not isinstance(frames, Path):
         return None
-    # This is the one import against the order of the packages. A reader must not load PyAV.
-    from demoprep.sources.videos import VideoFile
+    return LazyFrames(_own_video(trajectory, frames), np.arange(len(trajectory) + 1))
 
-    video = VideoFile(
-        name=trajectory.name,
-        length=len(trajectory),
-        path=frames,
-        first_frame=trajectory.first_frame,
-        state=_file_states(trajectory).get(_video_label(frames)),
-    )
-    return LazyFrames(video, np.arange(len(trajectory) + 1))
+
+def content_signature(trajectory: Trajectory) -> str:
+    """Return a digest of all but the trajectory's name and its pixels."""
+    return signature_of(trajectory, recorded_events(trajectory), trajectory.group)
+
+
+def stated_group(trajectory: Trajectory) -> str | None:
+    """Return the group, unless it is only the name of what the trajectory was made from."""
+    return None if history_of(trajectory).is_group_implied else trajectory.group
+
+
+def own_ties(trajectory: Trajectory, frames_digest: str | None = None) -> tuple[str, ...]:
+    """Return the ties of the user's own trajectory that this one is, or was made from.
+
+    A caller that has the digest of its frames gives it, which spares hashing them again.
+    """
+    inherited = history_of(trajectory).ties
+    if inherited is not None:
+        return inherited
+    if frames_digest is None:
+        frames_digest = _frames_digest(trajectory)
+    signature = signature_of(trajectory, recorded_events(trajectory), group=None)
+    return recording_ties(identity_of(signature, frames_digest), trajectory.name)
 
 
 def check_mapped_files_unchanged(trajectory: Trajectory) -> None:
@@ -328,6 +350,42 @@ def _errors_named(name: str) -> Iterator[None]:
         raise TrajectoryError(f"{name}: {error}") from None
 
 
+def _passed_on(trajectory: Trajectory) -> History:
+    """Return the history for a piece or a copy. Only the first of them has the whole hashed."""
+    history = history_of(trajectory)
+    if history.ties is None:
+        history = dataclasses.replace(history, ties=own_ties(trajectory))
+        set_history(trajectory, history)
+    return history
+
+
+def _frames_digest(trajectory: Trajectory) -> str:
+    """Return the digest of the frames, or of their whole video. Files were hashed on arrival."""
+    frames = trajectory.frames
+    if frames is None:
+        return ""
+    if isinstance(frames, LazyFrames):
+        return frames.video.digest
+    label = _video_label(frames) if isinstance(frames, Path) else _mapped_label("frames")
+    if state := _file_states(trajectory).get(label):
+        return state.digest
+    return "" if isinstance(frames, Path) else arrays_hash([frames])
+
+
+def _own_video(trajectory: Trajectory, path: Path) -> FrameReader:
+    # This is the one import against the order of the packages. A reader must not load PyAV.
+    from demoprep.sources.videos import VideoFile
+
+    return VideoFile(
+        name=trajectory.name,
+        length=len(trajectory),
+        is_accepted=history_of(trajectory).is_accepted,
+        path=path,
+        first_frame=trajectory.first_frame,
+        state=_file_states(trajectory).get(_video_label(path)),
+    )
+
+
 def _rows(columns: Columns, numbers: Array) -> Columns:
     index = _as_index(numbers)
     return {name: values[index] for name, values in columns.items()}
@@ -337,10 +395,11 @@ def _frames_at(trajectory: Trajectory, numbers: Array) -> Array | LazyFrames | N
     frames = trajectory.frames
     if isinstance(frames, np.ndarray):
         return frames[_as_index(numbers)]
-    lazy = lazy_frames(trajectory)
-    if lazy is None:
+    if isinstance(frames, Path):
+        return LazyFrames(_own_video(trajectory, frames), numbers)
+    if frames is None:
         return None
-    return LazyFrames(lazy.video, lazy.ticks[numbers])
+    return LazyFrames(frames.video, frames.ticks[numbers])
 
 
 def _as_index(numbers: Array) -> slice | Array:
@@ -351,7 +410,7 @@ def _as_index(numbers: Array) -> slice | Array:
 
 
 def _history_after_replacing(original: Trajectory, copy: Trajectory) -> History:
-    history = history_of(original)
+    history = _passed_on(original)
     if len(copy) != len(original):
         return history.with_other_length(len(original), len(copy))
     if copy.name != original.name:
@@ -367,6 +426,10 @@ def _video_states(trajectory: Trajectory) -> dict[str, on_disk.FileState | None]
 
 def _video_label(path: Path) -> str:
     return f"its video {path}"
+
+
+def _mapped_label(array_label: str) -> str:
+    return f"the memory-mapped file of its {array_label}"
 
 
 def _copied_columns(columns: Columns) -> Columns:
@@ -397,7 +460,7 @@ def _parts_on_disk(trajectory: Trajectory) -> dict[str, on_disk.Part]:
     parts: dict[str, on_disk.Part] = {}
     for label, values in arrays.items():
         if on_disk.is_mapped(values):
-            parts[f"the memory-mapped file of its {label}"] = values
+            parts[_mapped_label(label)] = values
     if isinstance(trajectory.frames, Path):
         parts[_video_label(trajectory.frames)] = trajectory.frames
     return parts

@@ -1,6 +1,7 @@
 """Slices, masks and `replace`, against plain loops."""
 
 import pickle
+import tracemalloc
 from collections.abc import Iterable
 
 import numpy as np
@@ -183,3 +184,17 @@ def test_a_trajectory_is_one_object_and_no_sequence(run):
     assert np.asarray(run).item() is run
     assert np.array([run, run]).tolist() == [run, run]
     assert np.random.default_rng(0).choice([run, run[1:]]).name.startswith(run.name)
+
+
+def test_a_piece_needs_no_memory_for_the_rest_of_its_trajectory():
+    ticks = 200_000
+    inventory = {"inventory.log": np.arange(ticks + 1) // 2}
+    whole = Trajectory("run", np.zeros(ticks, int), np.zeros(ticks), None, inventory)
+    for run in (whole, whole[np.arange(ticks) != 5000]):
+        run[:2]
+        tracemalloc.start()
+        piece = run[101:110:2]
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert piece.events.tick.tolist() == [0, 1, 2, 3, 4]
+        assert peak < ticks / 2

@@ -1,0 +1,96 @@
+"""Ties: the texts that say which episodes belong on one side of a split. Datasets store them.
+
+    content:DIGEST   the recording that the episode was made from
+    group:GROUP      a group that the user stated
+    vpt:SESSION      a play session of VPT
+    minerl:NAME      a play session of MineRL
+    name:NAME        what it is called, or was. It joins only those that state this as their group.
+
+Episodes that share a tie are one session.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from demoprep.data.minecraft import is_minerl_task
+
+_GROUP = "group:"
+_NAME = "name:"
+
+# ALIAS-SESSION-DATE-TIME, as in cheeky-cornflower-setter-02e496ce4abb-20220421-092639. The alias
+# belongs to the key, because the same session id is published under many aliases. Clips that were
+# cut from such a file carry a suffix, such as ".chunk_000".
+_VPT_NAME = re.compile(r"(?P<session>.+-[0-9a-f]{6,})-\d{8}-\d{6}(\D.*)?")
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """What decides an episode's side of a split.
+
+    Attributes:
+        ties: Sorted, and each once.
+        seat: Its place in the history of a split, or "" if it has had no side yet.
+    """
+
+    ties: tuple[str, ...]
+    seat: str = ""
+
+
+def recording_ties(identity: str, name: str, task: str = "") -> tuple[str, ...]:
+    """Return the ties that a whole recording passes on to all that is made from it."""
+    ties = [f"content:{identity}", *_name_ties(name)]
+    if is_minerl_task(task):  # MineRL publishes one session under one name in several tasks.
+        ties.append(f"minerl:{last_part(name)}")
+    return tuple(sorted(ties))
+
+
+def with_group(ties: Iterable[str], group: str | None) -> tuple[str, ...]:
+    """Return the ties with this stated group, or with none, in place of an earlier one."""
+    kept = {tie for tie in ties if not tie.startswith(_GROUP)}
+    if group:
+        kept = {tie for tie in kept if not tie.startswith(_NAME)}
+        kept |= {_GROUP + group, *_vpt_ties(group)}
+    return tuple(sorted(kept))
+
+
+def with_name(ties: Collection[str], name: str) -> tuple[str, ...]:
+    """Return the ties of an episode that is now called `name`."""
+    more = _vpt_ties(name) if stated_groups(ties) else _name_ties(name)
+    return tuple(sorted({*ties, *more}))
+
+
+def stated_groups(ties: Iterable[str]) -> set[str]:
+    """Return the groups that some ties state."""
+    return {tie.removeprefix(_GROUP) for tie in ties if tie.startswith(_GROUP)}
+
+
+def binding(ties: Iterable[str], groups: Collection[str]) -> list[str]:
+    """Return the ties that can join episodes, among episodes that state these groups."""
+    links = []
+    for tie in ties:
+        if not tie.startswith(_NAME):
+            links.append(tie)
+        elif (name := tie.removeprefix(_NAME)) in groups:
+            links.append(_GROUP + name)
+    return links
+
+
+def vpt_session(name: str) -> str | None:
+    """Return the ALIAS-SESSION of a VPT name, whatever its folder and letter case."""
+    match = _VPT_NAME.fullmatch(last_part(name).casefold())
+    return match["session"] if match else None
+
+
+def last_part(name: str) -> str:
+    """Return a name without the folders in front."""
+    return name.rpartition("/")[2]
+
+
+def _name_ties(name: str) -> list[str]:
+    return [_NAME + name, *_vpt_ties(name)]
+
+
+def _vpt_ties(name: str) -> list[str]:
+    session = vpt_session(name)
+    return [f"vpt:{session}"] if session else []
