@@ -239,18 +239,18 @@ class Dataset:
     def split(self, validation: float = 0.1, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """(train, validation) by episode, neither of them empty.
 
-        The episodes of one play session stay on one side, so that validation holds nothing that
-        training has seen. MineRL publishes a session under one name in several environments, and
-        VPT cuts one into files named ALIAS-SESSION-DATE-TIME. So do the episodes of one `group`.
+        What is made from one recording stays on one side, so that validation holds nothing that
+        training has seen. So do exact duplicates, a play session of MineRL or VPT, and a `group`.
 
-        An append moves no episode to the other side.
+        An episode keeps its side in every dataset that is made from its own. A `subset` is split
+        among its own episodes.
         """
         if checks.number("validation", validation, 0, 1) in (0, 1):
             raise UsageError(f"validation must be a share between 0 and 1, not {validation!r}")
         held = held_out(
-            names=[episode.group or episode.name for episode in self.episodes],
-            tasks=[episode.task for episode in self.episodes],
-            appends=[record.append for record in self._reader.records],
+            self._reader.records,
+            self._reader.manifest.split,
+            is_subset=len(self._reader.chosen) < len(self._reader.manifest.episodes),
             share=validation,
             seed=checks.integer("seed", seed, 0),
         )

@@ -1,139 +1,151 @@
-"""Which episodes a split holds out for validation. A play session is never divided."""
+"""Which episodes a split holds out for validation. A session is never divided.
 
-import re
-from collections import Counter, defaultdict
+`store.splits` has given every episode its seat. Here the seats get their sides, round by round.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
-
-# ALIAS-SESSION-DATE-TIME, as in cheeky-cornflower-setter-02e496ce4abb-20220421-092639. The alias
-# belongs to the key, because the same session id is published under many aliases. Clips that were
-# cut from such a file carry a suffix, such as ".chunk_000".
-_VPT_NAME = re.compile(r"(?P<session>.+-[0-9a-f]{6,})-\d{8}-\d{6}(\D.*)?")
+from demoprep.store.json_file import Table
+from demoprep.store.records import EpisodeRecord
+from demoprep.store.rounds import Arrival, Round, SplitHistory, grown, round_of
+from demoprep.store.splits import session_name
 
 
 def held_out(
-    names: Sequence[str],
-    tasks: Sequence[str],
-    share: float,
-    seed: int,
-    appends: Sequence[int] | None = None,
+    episodes: Sequence[EpisodeRecord], split: Table, *, share: float, seed: int, is_subset: bool
 ) -> Array:
     """Whether each episode is for validation, as (E,) bool. Neither side is empty.
 
-    An episode that has a group goes by that name here. The pieces of a recording have its name as
-    their group, and so stay with its play session.
-
-    `appends` says which append brought each episode. The sides are chosen as the dataset grew, one
-    append after the other, so no episode's side depends on those that came later.
+    `split` is the history of their dataset. A subset is split among its own sessions, as if the
+    dataset had never had others.
     """
-    vpt_sessions = [_vpt_session(name) for name in names]
-    session_names = [
-        vpt_session or _name_in_task(name, task)
-        for vpt_session, name, task in zip(vpt_sessions, names, tasks, strict=True)
-    ]
-    if len(set(session_names)) < 2:
-        raise UsageError(_too_few_sessions(session_names))
+    history = SplitHistory.from_table(split)
+    seats = [episode.seat for episode in episodes]
+    if len({history.first_seat(seat) for seat in seats if seat}) < 2:
+        raise UsageError(_too_few_sessions(episodes))
+    if is_subset:
+        history, seats = _history_among(seats, history)
 
-    first, *later = _positions_by_append(appends or [0] * len(names))
-    # One session cannot be split, so it has had no side yet.
-    while len({session_names[position] for position in first}) < 2:
-        first += later.pop(0)
-
-    first_names = [session_names[position] for position in first]
-    has_vpt = any(vpt_sessions[position] for position in first)
-    sides = _Sides(first_names, _first_held(first_names, share, seed, has_vpt=has_vpt))
-    for positions in later:
-        sides.add([session_names[position] for position in positions], share=share, seed=seed)
-    return np.array([sides.is_held[name] for name in session_names])
+    sides = _Sides(history, share=share, seed=seed)
+    is_held = np.array([sides.is_held[seat] for seat in seats])
+    if is_held.all() or not is_held.any():
+        raise UsageError(
+            f"with validation={share} and seed={seed}, every episode for "
+            f"{'training' if is_held.all() else 'validation'} was left out when this dataset was "
+            "made, and the others keep their side; choose another share or seed, or convert it "
+            "with --resplit (resplit=True)"
+        )
+    return is_held
 
 
-def _positions_by_append(appends: Sequence[int]) -> list[list[int]]:
-    """Return the positions of each append's episodes, the oldest append first."""
-    positions = defaultdict(list)
-    for position, append in enumerate(appends):
-        positions[append].append(position)
-    return [positions[append] for append in sorted(positions)]
+def _history_among(seats: list[str], whole: SplitHistory) -> tuple[SplitHistory, list[str]]:
+    """Return the history that only the episodes with these seats would have, and their seats."""
+    time_of = {round_id: time for time, round_id in enumerate(whole.rounds)}
+    arrivals = []
+    for seat in seats:
+        first_seat = whole.first_seat(seat)
+        session = whole.sessions[first_seat]
+        arrivals.append(Arrival(session=first_seat, name=session.name, is_vpt=session.is_vpt))
+    return grown(arrivals, times=[time_of[round_of(seat)] for seat in seats])
 
 
-def _first_held(session_names: list[str], share: float, seed: int, *, has_vpt: bool) -> Array:
-    """Split episodes that came all at once, given each one's session. The result is (E,) bool."""
-    sessions, session_of, sizes = np.unique(session_names, return_inverse=True, return_counts=True)
+@dataclass
+class _Tally:
+    """A number of episodes, and how many of them are for validation."""
 
-    # Each session draws a number, and those with the lowest are held out first.
-    drawn = np.random.default_rng(seed).permutation(len(sessions))
-    order = np.argsort(drawn)
-    if has_vpt:
-        # VPT sessions have from one file to hundreds, so the share must count episodes.
-        chosen = order[_nearest_sum(sizes[order], share * len(session_names))]
-    else:
-        count = _leaving_both_sides(share * len(sessions), total=len(sessions))
-        chosen = order[:count]
-    return np.isin(session_of, chosen)
+    episodes: int = 0
+    held: int = 0
+
+    def add(self, episodes: int, is_held: bool) -> None:
+        self.episodes += episodes
+        self.held += episodes * is_held
 
 
 class _Sides:
-    """The side of every session so far, as a dataset grows.
+    """The side of every seat in a history.
 
     Attributes:
-        is_held: For each session, whether it is for validation.
+        is_held: For each seat, whether it is for validation.
     """
 
-    def __init__(self, session_names: list[str], is_held: Array) -> None:
-        """The arguments give the session and the side of each of the first episodes."""
-        self.is_held = dict(zip(session_names, is_held.tolist(), strict=True))
-        self._episodes = len(session_names)
-        self._held_episodes = int(is_held.sum())
+    def __init__(self, history: SplitHistory, *, share: float, seed: int) -> None:
+        self.is_held: dict[str, bool] = {}
+        self._history = history
+        self._share = share
+        self._seed = seed
+        self._tally_after: dict[str, _Tally] = {}
+        for one in history.rounds.values():
+            if one.after:
+                self._draw_later(one)
+            else:
+                self._draw_first(one)
+            self._tally_after[one.id] = self._counted(one, self._tally_before(one))
 
-    def add(self, session_names: list[str], *, share: float, seed: int) -> None:
-        """Place one append's episodes, given each one's session.
+    def _draw_first(self, first: Round) -> None:
+        sizes = np.array([session.episodes for session in first.sessions])
+        # Each session draws a number, and those with the lowest are held out first.
+        drawn = np.random.default_rng(self._seed).permutation(len(sizes))
+        order = np.argsort(drawn)
+        if any(session.is_vpt for session in first.sessions):
+            # VPT sessions have from one file to hundreds, so the share must count episodes.
+            chosen = order[_nearest_sum(sizes[order], self._share * int(sizes.sum()))]
+        else:
+            chosen = order[: _leaving_both_sides(self._share * len(sizes), total=len(sizes))]
+        is_chosen = np.isin(np.arange(len(sizes)), chosen)
+        self.is_held.update(zip(first.seats, is_chosen.tolist(), strict=True))
 
-        A known session keeps its side. A new one is held out with a chance that is the part of it
-        which validation lacks of its share. So the share is kept to within a session's size, and
-        yet each seed gives another split.
+    def _draw_later(self, later: Round) -> None:
+        """A known session keeps its side, and a new one is held out by chance.
+
+        That chance is the part of it which validation lacks of its share. So the share is kept to
+        within a session's size, and yet each seed gives another split.
         """
-        rng = np.random.default_rng([seed, self._episodes])
-        sizes = Counter(session_names)
-        new_sessions = sorted(sizes.keys() - self.is_held.keys())
-        for session in sizes.keys() & self.is_held.keys():
-            self._count(session, sizes[session])
+        tally = self._tally_before(later)
+        rng = np.random.default_rng([self._seed, tally.episodes])
+        new = []
+        for seat, session in zip(later.seats, later.sessions, strict=True):
+            if session.joins:
+                self.is_held[seat] = self.is_held[session.joins]
+                tally.add(session.episodes, self.is_held[seat])
+            else:
+                new.append((seat, session.episodes))
 
-        for position in rng.permutation(len(new_sessions)).tolist():
-            session = new_sessions[position]
-            size = sizes[session]
-            lacking = share * (self._episodes + size) - self._held_episodes
-            self.is_held[session] = rng.random() < lacking / size
-            self._count(session, size)
+        for position in rng.permutation(len(new)).tolist():
+            seat, size = new[position]
+            lacking = self._share * (tally.episodes + size) - tally.held
+            self.is_held[seat] = rng.random() < lacking / size
+            tally.add(size, self.is_held[seat])
 
-    def _count(self, session: str, episodes: int) -> None:
-        self._episodes += episodes
-        if self.is_held[session]:
-            self._held_episodes += episodes
+    def _tally_before(self, later: Round) -> _Tally:
+        if len(later.after) == 1:
+            known = self._tally_after[later.after[0]]
+            return _Tally(known.episodes, known.held)
+        # The sources of a merge can have rounds in common, which count once.
+        tally = _Tally()
+        for round_id in self._history.rounds_before(later):
+            self._counted(self._history.rounds[round_id], tally)
+        return tally
+
+    def _counted(self, drawn: Round, tally: _Tally) -> _Tally:
+        """Add a round's episodes to the tally, and return it."""
+        for seat, session in zip(drawn.seats, drawn.sessions, strict=True):
+            tally.add(session.episodes, self.is_held[seat])
+        return tally
 
 
-def _vpt_session(name: str) -> str | None:
-    """The ALIAS-SESSION of a VPT name, whatever its folder and letter case."""
-    match = _VPT_NAME.fullmatch(name.rpartition("/")[2].casefold())
-    return match["session"] if match else None
-
-
-def _name_in_task(name: str, task: str) -> str:
-    """MineRL publishes one session under one name in several tasks."""
-    return name.rpartition("/")[2] if task else name
-
-
-def _too_few_sessions(session_names: Sequence[str]) -> str:
+def _too_few_sessions(episodes: Sequence[EpisodeRecord]) -> str:
     """Return the message for episodes that are all of one session."""
-    episode_count = len(session_names)
-    if episode_count < 2:
+    if len(episodes) < 2:
         return "a split needs two different episodes or more; convert more of them"
     return (
-        f"a split needs two different episodes or more, but all {episode_count} are of the play "
-        f"session {session_names[0]!r}, which stays on one side; convert another session too, or "
-        "choose the sides with subset()"
+        f"a split needs two different episodes or more, but all {len(episodes)} are of the play "
+        f"session {session_name(episodes[0])!r}, which stays on one side with its pieces, copies "
+        "and duplicates; convert another session too, or choose the sides with subset()"
     )
 
 

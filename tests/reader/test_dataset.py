@@ -189,7 +189,7 @@ def test_split_keeps_one_session_of_sibling_tasks_together(tmp_path, out):
     for task, number in itertools.product(
         ["MineRLNavigate-v0", "MineRLNavigateDense-v0"], range(4)
     ):
-        write_minerl(tmp_path / "src" / task / f"v3_run-{number}", 9, 1)
+        write_minerl(tmp_path / "src" / task / f"v3_run-{number}", 9 + len(task), number)
     dataset = demoprep.convert(tmp_path / "src", out)
     assert dataset.episodes[0].name == "MineRLNavigate-v0/v3_run-0"
     for seed in range(5):

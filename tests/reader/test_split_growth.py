@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from helpers import numbered
+from split_sides import held_out_of_old
 
 import demoprep
-from demoprep.reader.split import held_out
 
 
 def split_of(names, appends, share, seed):
-    return held_out(names, [""] * len(names), share, seed, appends).tolist()
+    return held_out_of_old(names, share, seed, appends).tolist()
 
 
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5, 0.97])

@@ -5,18 +5,14 @@ import itertools
 import numpy as np
 import pytest
 from helpers import vpt_line, write_vpt
+from split_sides import held_out_of_old as held
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
-from demoprep.reader.split import held_out
 
 
 def vpt_name(session, piece, alias="woozy-ruby-ostrich"):
     return f"{alias}-{session:012x}-202204{10 + piece // 9}-12{piece % 9}500"
-
-
-def held(names, share, seed):
-    return held_out(names, [""] * len(names), share, seed)
 
 
 @pytest.mark.parametrize("sizes", [(1, 1), (9, 1), (5, 5, 4), (40, 7, 7, 3, 2, 1), (6, 4, 4, 2, 2)])
@@ -63,7 +59,7 @@ def test_a_seed_gives_the_same_sides_on_every_numpy():
 def test_recordings_in_several_folders_and_after_a_reshape(tmp_path):
     for task, session, piece in itertools.product(["find-cave", "waterfall"], range(2), range(2)):
         stem = tmp_path / "raw" / task / vpt_name(session, piece * len(task))
-        write_vpt(stem, [vpt_line(["w"])] * len(task), size=(8, 8))
+        write_vpt(stem, [vpt_line(["w"], dx=session)] * len(task), size=(8, 8))
     first = demoprep.convert(tmp_path / "raw", tmp_path / "first", jobs=1)
     reshaped = demoprep.convert(first.path, tmp_path / "second", Recipe(frame_skip=2), jobs=1)
     for dataset, seed in itertools.product([first, reshaped], range(3)):

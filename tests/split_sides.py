@@ -1,0 +1,24 @@
+"""The sides of a split, for episodes that need not be converted."""
+
+import dataclasses
+
+from demoprep.reader.split import held_out
+from demoprep.store.records import EpisodeRecord
+from demoprep.store.splits import seated_as_before
+
+_REQUIRED = {
+    field.name: None
+    for field in dataclasses.fields(EpisodeRecord)
+    if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+}
+
+
+def old_record(name, **fields):
+    """What the manifest of format 1 or 2 says of an episode, as far as a split looks."""
+    return EpisodeRecord(**_REQUIRED | {"name": name, "task": "", "source": name} | fields)
+
+
+def held_out_of_old(names, share, seed, appends=None):
+    appends = appends or [0] * len(names)
+    records = [old_record(name, append=one) for name, one in zip(names, appends, strict=True)]
+    return held_out(*seated_as_before(records), share=share, seed=seed, is_subset=False)
