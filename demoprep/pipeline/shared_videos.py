@@ -88,12 +88,9 @@ def _check_unchanged(video: Video, digest: str) -> None:
 
 def _needed_ticks(piece: OwnRecording, recipe: Recipe) -> Array:
     """Return the video's ticks whose frames the piece's episode has."""
-    content = piece.content.load()
-    assert content.video_ticks is not None
-    trajectory = content.trajectory
+    trajectory = piece.content.load().trajectory
     end = find_end(trajectory.rewards, trajectory.truncated, recipe.episodes)
-    ticks: Array = content.video_ticks[observed_ticks(end.ticks, recipe.frame_skip)]
-    return ticks
+    return piece.video_ticks(observed_ticks(end.ticks, recipe.frame_skip))
 
 
 class _DecodedFrames:

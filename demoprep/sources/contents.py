@@ -20,8 +20,8 @@ class InMemory:
 
     Attributes:
         trajectory: Its small arrays. Its own `frames` are not used.
-        frames: Its (T+1, H, W, C) frames, if they are an array.
-        video_ticks: If its frames are in a video, the (T+1,) tick of each there.
+        frames: Its (N, H, W, C) frames, if they are an array. A dataset's steps have one each.
+        video_ticks: If its frames are in a video, the (N,) tick of each there.
     """
 
     trajectory: Trajectory

@@ -11,6 +11,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.events import RecordedEvents, TickEvents, no_events
 from demoprep.data.extras import Extras
 from demoprep.data.schema import Fields, FrameShape, Schema
+from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import UsageError
 from demoprep.recipe.sections import Images
@@ -60,6 +61,13 @@ class ConvertedRecording(Recording):
     def identity(self, signature: str, image_digest: str) -> str:
         return self.episode.source
 
+    def kinship(self, identity: str, group: str | None) -> Kinship:
+        return Kinship(self.episode.ties, self.episode.seat)
+
+    @property
+    def held_ticks(self) -> int:
+        return self.episode.held_ticks
+
     def size(self) -> int:
         """The episode has no file of its own."""
         return 0
@@ -79,7 +87,7 @@ class ConvertedRecording(Recording):
     def load(self, warn: Warn) -> Trajectory:
         for warning in self.episode.warnings:
             effect = self.episode.effects.get(warning)
-            warn(Notice(warning, Effect(effect)) if effect else warning)
+            warn(Notice(warning, Effect(effect), is_accepted=True) if effect else warning)
         length = self.episode.recorded_ticks
         tick_rows = slice(self.first_tick, self.first_tick + length)
         obs_rows = slice(self.first_tick_observation, self.first_tick_observation + length + 1)
@@ -112,26 +120,20 @@ class ConvertedRecording(Recording):
             numbers=self.first_frame + steps,
         )
 
-    def has_runs_for(
+    def stored_runs(
         self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
-    ) -> bool:
-        """Whether the stored runs are the frames of these ticks, just as a new shard wants them.
-
-        They still are after a cut, which only leaves out the last frames.
-        """
+    ) -> Iterator[Packets] | None:
+        """The runs still serve after a cut, which only leaves out the last frames."""
         assert self.schema.frame
-        return (
+        codec = load_codec(self.compression)
+        is_as_stored = (
             (compression, quality) == (self.compression, self.quality)
-            and isinstance(load_codec(compression), RunCodec)
             and frame == image_shape(self.schema.frame, self.images)
             and np.array_equal(ticks, self._stored_ticks()[: len(ticks)])
         )
-
-    def runs(self, frame_count: int) -> Iterator[Packets]:
-        """Yield the encoded runs of the episode's first frames. Ask `has_runs_for` first."""
-        codec = load_codec(self.compression)
-        assert isinstance(codec, RunCodec)
-        frames = range(self.first_frame, self.first_frame + frame_count)
+        if not is_as_stored or not isinstance(codec, RunCodec):
+            return None
+        frames = range(self.first_frame, self.first_frame + len(ticks))
         return stream_runs(self.folder, self.shard, codec=codec, frames=frames)
 
     def check_shaping(self, ticks: Array, images: Images) -> None:
@@ -139,6 +141,8 @@ class ConvertedRecording(Recording):
         if recorded:
             self._check_pixels(recorded, images)
             self._check_ticks(ticks)
+        if self.held_ticks and np.any(ticks[:-1] % self.held_ticks):
+            self._refuse(f"some of its values are known only for steps of {self.held_ticks} ticks")
 
     def _check_pixels(self, recorded: FrameShape, images: Images) -> None:
         """Refuse unless shaping the stored frames gives what shaping the recording would."""

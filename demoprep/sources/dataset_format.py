@@ -20,4 +20,5 @@ class DatasetFormat(SourceFormat):
         manifest = Manifest.read(source)
         self.findings.add(source, list(converted_recordings(source, manifest)))
         self.findings.recipes.append(manifest.recipe)
+        self.findings.splits.append(manifest.split)
         return True

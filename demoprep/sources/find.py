@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, ValuesView
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeGuard
 
@@ -12,15 +12,18 @@ from demoprep.errors import UsageError
 from demoprep.reader.dataset import Dataset
 from demoprep.recipe import Recipe
 from demoprep.sources.archives import is_archive, why_unseekable
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.file_names import printable
 from demoprep.sources.folders import Folder, walk
 from demoprep.sources.formats import SOURCE_FORMATS
 from demoprep.sources.intake import Intake, WaitingFolder, named_twice
-from demoprep.sources.naming import by_unique_name, without_copies
+from demoprep.sources.naming import by_unique_name, with_their_copies
 from demoprep.sources.recording import Recording
 from demoprep.sources.skips import collecting_skipped
 from demoprep.sources.source_format import Findings, SourceFormat
+from demoprep.store.json_file import Table
 from demoprep.store.manifest import Skipped
+from demoprep.store.splits import Member
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Trajectory
@@ -41,6 +44,12 @@ class FoundSources:
     """The sources that are on disk, as sorted absolute paths."""
     datasets_read: list[Path]
     """The folders of the datasets that `Trajectory` objects among the sources come from."""
+    splits: list[Table] = field(default_factory=list)
+    """The histories of the splits of the datasets among the sources, and behind trajectories."""
+    copies: list[Member] = field(default_factory=list)
+    """The episodes of datasets that give way to a copy of them, under that copy's name."""
+    logged: frozenset[tuple[str, str]] = frozenset()
+    """The warnings that `trajectories` has logged already, each after its recording's name."""
 
 
 def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> FoundSources:
@@ -69,7 +78,14 @@ def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> Found
         source_format.finish()
 
     in_files = [recording for path in paths for recording in findings.recordings_in(path)]
-    recordings = by_unique_name(without_copies(in_files))
+    alike = with_their_copies(in_files)
+    recordings = by_unique_name([first for first, *_ in alike])
+    copies = [
+        Member(name, copy.kinship(copy.episode.source, copy.episode.group))
+        for name, (_, *later) in zip(recordings, alike, strict=True)
+        for copy in later
+        if isinstance(copy, ConvertedRecording)
+    ]
     for name, recording in intake.recordings.items():
         if name in recordings:  # A trajectory has no path that could make its name unique.
             raise named_twice(name)
@@ -82,6 +98,9 @@ def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> Found
         recipes=[*findings.recipes, *intake.recipes],
         paths=paths,
         datasets_read=sorted(intake.datasets),
+        splits=[*findings.splits, *intake.splits],
+        copies=copies,
+        logged=frozenset(intake.logged),
     )
 
 

@@ -7,35 +7,41 @@ A trajectory goes one of three ways:
     anything else                               its arrays, and its own video, wait in files
 """
 
-import logging
+import copy
 import shutil
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from demoprep.base.arrays import Columns
 from demoprep.base.hashing import arrays_hash
-from demoprep.data.trajectory import Trajectory, check_mapped_files_unchanged, head, lazy_frames
+from demoprep.data.ties import Kinship, with_group, with_name
+from demoprep.data.trajectory import (
+    Trajectory,
+    check_mapped_files_unchanged,
+    content_signature,
+    head,
+    history_of,
+    lazy_frames,
+    own_ties,
+    stated_group,
+)
 from demoprep.errors import TrajectoryError, UsageError, writing
 from demoprep.recipe import Recipe
 from demoprep.sources.contents import InFile, InMemory
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.provenance import Provenance, Steps, changed_fields, provenance_of
+from demoprep.sources.provenance import Provenance, changed_fields, provenance_of
 from demoprep.sources.recording import Origin, Recording
-from demoprep.sources.trajectories import OwnRecording, content_signature
+from demoprep.sources.stored_steps import Unskipped, recipe_for_actions, unskipped
+from demoprep.sources.trajectories import OwnRecording
 from demoprep.sources.videos import RecordingVideo, Video, VideoFile, video_of
-
-log = logging.getLogger("demoprep")
+from demoprep.store.json_file import Table
+from demoprep.store.manifest import Manifest
 
 WaitingFolder = Callable[[], Path]
 """A function that gives the folder in which trajectories wait. Its first call makes the folder."""
-
-
-@dataclass(frozen=True)
-class _HashedVideo:
-    video: Video
-    digest: str
 
 
 class Intake:
@@ -45,16 +51,20 @@ class Intake:
         recordings: By name, in the order given.
         recipes: The recipes of the trajectories that are shaped already, each once.
         datasets: The folders of the datasets that trajectories come from.
+        splits: The histories of those datasets' splits, each once.
+        logged: The warnings that `trajectories` has logged already, each after its episode's name.
     """
 
     def __init__(self, waiting_folder: WaitingFolder | None) -> None:
         self.recordings: dict[str, Recording] = {}
         self.recipes: list[Recipe] = []
         self.datasets: set[Path] = set()
+        self.splits: list[Table] = []
+        self.logged: set[tuple[str, str]] = set()
         self._waiting_folder = waiting_folder
-        self._videos: dict[Hashable, _HashedVideo] = {}
+        self._videos: dict[Hashable, Video] = {}
+        self._kinships: dict[Hashable, Kinship] = {}
         self._read_later: list[RecordingVideo] = []
-        self._steps: set[Steps] = set()
 
     def add(self, trajectory: Trajectory) -> None:
         """Take a trajectory. The caller may then refill its arrays, or rewrite its video."""
@@ -70,37 +80,33 @@ class Intake:
             untouched
             and trajectory.name == untouched.video.name
             and signature == untouched.signature
+            and stated_group(trajectory) == untouched.stated_group
         ):
             self._read_later.append(untouched.video)
-            self.recordings[trajectory.name] = untouched.video.recording
+            recording = untouched.video.recording
+            is_accepted = _is_accepted(trajectory)
+            self.recordings[trajectory.name] = recording.accepted() if is_accepted else recording
         else:
             self.recordings[trajectory.name] = self._recording(trajectory, provenance, signature)
 
     def finish(self) -> None:
-        """Refuse trajectories whose recordings have changed since, and warn of skipped frames."""
+        """Refuse trajectories whose recordings have changed since."""
         for video in self._read_later:
             video.check_unchanged()
 
-        if not self._steps:
-            return
-        steps = min(self._steps, key=lambda steps: steps.source)
-        log.warning(
-            "warning: the trajectories of %s are steps of %d ticks, which the new recipe counts "
-            "as one tick each; play live with that dataset's recipe, or convert the recordings",
-            steps.source,
-            steps.frame_skip,
-        )
-
     def _note(self, trajectory: Trajectory, provenance: Provenance) -> None:
         """Keep what the conversion as a whole needs to know of a trajectory's source."""
-        if provenance.steps and provenance.steps.frame_skip:
-            self._steps.add(provenance.steps)
+        self.logged.update((trajectory.name, warning) for warning in provenance.warnings)
         if provenance.dataset:
             self.datasets.add(provenance.dataset)
+        if provenance.split:
+            self._note_split(provenance.split)
 
         recipe = provenance.recipe
         if recipe is None:
             return
+        if provenance.stored:
+            recipe = recipe_for_actions(recipe, trajectory.actions)
         shapes_images = recipe.images.size or recipe.images.gray
         if shapes_images and not _has_stored_frames(trajectory):
             # A dataset's image settings describe its stored frames, and no others.
@@ -108,33 +114,69 @@ class Intake:
         if recipe not in self.recipes:
             self.recipes.append(recipe)
 
+    def _note_split(self, split: Table) -> None:
+        if split not in self.splits:
+            self.splits.append(split)
+
     def _recording(
         self, trajectory: Trajectory, provenance: Provenance, signature: str
     ) -> OwnRecording:
         lazy = lazy_frames(trajectory)
-        hashed = self._hashed(video_of(lazy)) if lazy else None
+        video = self._checked(video_of(lazy)) if lazy else None
+        as_ticks = _as_ticks(trajectory, provenance)
         content = InMemory(
-            trajectory=_without_frames(trajectory),
+            trajectory=as_ticks.ticks,
             frames=trajectory.frames if isinstance(trajectory.frames, np.ndarray) else None,
             video_ticks=lazy.ticks if lazy else None,
         )
         frames_digest = ""
-        if hashed:
-            frames_digest = hashed.digest  # The signature says which of its frames are used.
+        if video:
+            frames_digest = video.digest  # The signature says which of its frames are used.
         elif content.frames is not None:
             frames_digest = arrays_hash([content.frames])
+
+        ticks_per_frame = provenance.stored.frame_skip if provenance.stored else 1
+        held_before = provenance.video.recording.held_ticks if provenance.video else 0
         return OwnRecording(
             origin=Origin(trajectory.name, task=provenance.task),
             content=self._kept(content),
             content_signature=signature,
+            narrow_signature=_narrow_signature(trajectory),
             frames_digest=frames_digest,
-            video=hashed.video if hashed else None,
+            video=video,
             warnings=provenance.warnings,
             steps=provenance.steps,
             may_default_to_raw=provenance.may_default_to_raw,
             source_frame_skip=provenance.source_frame_skip,
             changed_fields=changed_fields(trajectory),
+            inherited=self._kinship(trajectory, [provenance.video, video], frames_digest),
+            ticks_per_frame=ticks_per_frame,
+            held_ticks=ticks_per_frame if as_ticks.is_held else held_before,
+            held_actions=as_ticks.held_actions,
+            is_accepted=_is_accepted(trajectory),
         )
+
+    def _kinship(
+        self, trajectory: Trajectory, videos: list[Video | None], frames_digest: str
+    ) -> Kinship:
+        """Return the ties and the seat of what a trajectory, or its frames, were made from."""
+        ties = set(own_ties(trajectory, frames_digest))
+        seat = ""
+        for video in videos:
+            if isinstance(video, RecordingVideo):
+                inherited = self._kinship_of_recording(video)
+                ties.update(inherited.ties)
+                seat = seat or inherited.seat
+        grouped = with_group(ties, stated_group(trajectory))
+        return Kinship(with_name(grouped, trajectory.group or trajectory.name), seat)
+
+    def _kinship_of_recording(self, video: RecordingVideo) -> Kinship:
+        """This hashes the video, so pieces that were pickled apart must not each do it."""
+        if video.key not in self._kinships:
+            same = self._videos.get(video.key, video)
+            assert isinstance(same, RecordingVideo)
+            self._kinships[video.key] = same.kinship()
+        return self._kinships[video.key]
 
     def _kept(self, content: InMemory) -> InMemory | InFile:
         if self._waiting_folder is None:
@@ -143,8 +185,8 @@ class Intake:
         with writing(path):
             return InFile.write(path, content)
 
-    def _hashed(self, video: Video) -> _HashedVideo:
-        """Check and hash a video when the first of its pieces comes, and not for the others."""
+    def _checked(self, video: Video) -> Video:
+        """Check a video when the first of its pieces comes. The others share it, and its digest."""
         if video.key in self._videos:
             return self._videos[video.key]
         if isinstance(video, VideoFile):
@@ -153,17 +195,23 @@ class Intake:
         if isinstance(video, RecordingVideo):
             self._read_later.append(video)
             if isinstance(video.recording, ConvertedRecording):
-                self.datasets.add(video.recording.folder)
-        self._videos[video.key] = _HashedVideo(video, video.image_digest())
-        return self._videos[video.key]
+                self._note_dataset_of_frames(video.recording.folder)
+        self._videos[video.key] = video
+        return video
+
+    def _note_dataset_of_frames(self, folder: Path) -> None:
+        """A trajectory that the user has made anew may have only its frames from a dataset."""
+        if folder not in self.datasets:
+            self.datasets.add(folder)
+            self._note_split(Manifest.read(folder).split)
 
     def _safe_from_rewriting(self, video: VideoFile) -> VideoFile:
         if self._waiting_folder is None or not video.path.is_file() or video.state is None:
             return video  # If it cannot be read, the survey says why.
-        copy = self._waiting_folder() / f"{len(self._videos)}.video"
-        with writing(copy):
-            shutil.copyfile(video.path, copy)
-        return replace(video, copy=copy)
+        path = self._waiting_folder() / f"{len(self._videos)}.video"
+        with writing(path):
+            shutil.copyfile(video.path, path)
+        return replace(video, copy=path)
 
 
 def named_twice(name: str) -> UsageError:
@@ -178,9 +226,37 @@ def _has_stored_frames(trajectory: Trajectory) -> bool:
     return isinstance(video, RecordingVideo) and isinstance(video.recording, ConvertedRecording)
 
 
-def _without_frames(trajectory: Trajectory) -> Trajectory:
+def _is_accepted(trajectory: Trajectory) -> bool:
+    lazy = lazy_frames(trajectory)
+    return lazy is not None and video_of(lazy).is_accepted
+
+
+def _as_ticks(trajectory: Trajectory, provenance: Provenance) -> Unskipped:
     """Return the small arrays. They are checked again, for they may have been changed in place."""
     try:
-        return head(trajectory, len(trajectory))
+        checked = head(trajectory, len(trajectory))
+        if provenance.stored:
+            return unskipped(checked, provenance.stored, history_of(trajectory).loaded_ticks)
     except TrajectoryError as error:
         raise TrajectoryError(f"{trajectory.name}: {error}") from None
+    return Unskipped(ticks=checked, is_held=False, held_actions=frozenset())
+
+
+def _narrow_signature(trajectory: Trajectory) -> str | None:
+    """Return the signature from when a trajectory made its floats float32, if that differs."""
+    columns = [*trajectory.actions.values(), *trajectory.observations.values()]
+    if all(values.dtype.kind != "f" or values.dtype == np.float32 for values in columns):
+        return None
+    narrow = copy.copy(trajectory)
+    vars(narrow).update(
+        actions=_narrowed(trajectory.actions), observations=_narrowed(trajectory.observations)
+    )
+    return content_signature(narrow)
+
+
+def _narrowed(columns: Columns) -> Columns:
+    with np.errstate(over="ignore"):
+        return {
+            name: values.astype(np.float32) if values.dtype.kind == "f" else values
+            for name, values in columns.items()
+        }

@@ -1,24 +1,26 @@
-"""Drops the recordings that are there twice, and gives each of the others a unique name."""
+"""Finds the recordings that are there twice, and gives each of the others a unique name."""
 
 from collections import Counter
 
 from demoprep.sources.recording import Recording
 
 
-def without_copies(recordings: list[Recording]) -> list[Recording]:
-    """Keep only the first of recordings with the same task, name and content.
+def with_their_copies(recordings: list[Recording]) -> list[list[Recording]]:
+    """Return each recording in a list with its later copies: those of one task, name and content.
 
     Such copies arise when an archive lies beside the folder that it was unpacked to.
     """
     uses = Counter(_task_and_name(recording) for recording in recordings)
-    kept: dict[tuple[str, str, str], Recording] = {}
+    alike: dict[tuple[str, str, str], list[Recording]] = {}
     for recording in recordings:
         task, name = _task_and_name(recording)
         content = ""
         if uses[task, name] > 1:  # The digest reads the whole video, so only namesakes get one.
-            content = recording.identity(recording.signature(), recording.image_digest())
-        kept.setdefault((task, name, content), recording)
-    return list(kept.values())
+            signature = recording.signature()
+            # The oldest datasets store no identity, and then only the same shard is a copy.
+            content = recording.identity(signature, recording.image_digest()) or signature
+        alike.setdefault((task, name, content), []).append(recording)
+    return list(alike.values())
 
 
 def _task_and_name(recording: Recording) -> tuple[str, str]:

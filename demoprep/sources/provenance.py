@@ -6,20 +6,20 @@ from pathlib import Path
 from demoprep.data.minecraft import POV
 from demoprep.data.trajectory import Trajectory, history_of, set_history
 from demoprep.recipe import Recipe
+from demoprep.sources.stored_steps import StoredSteps
 from demoprep.sources.videos import RecordingVideo
+from demoprep.store.json_file import Table
 
 
 @dataclass(frozen=True, kw_only=True)
 class Steps:
-    """Says that a frame skip is applied already, so that each of a trajectory's ticks is a step.
+    """Says that a frame skip is applied for good, so that each of a trajectory's ticks is a step.
 
     Attributes:
         source: What a message calls the source of the steps.
-        frame_skip: The ticks that a step was made of, or None if that is not known.
     """
 
     source: str
-    frame_skip: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,10 +29,12 @@ class Untouched:
     Attributes:
         video: It holds the recording.
         signature: The `content_signature` of the trajectory as it was loaded.
+        stated_group: The group that was stated then.
     """
 
     video: RecordingVideo
     signature: str
+    stated_group: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,8 +47,11 @@ class Provenance:
         fields: The names of the fields that it was loaded with, or None if it was not loaded.
         may_default_to_raw, source_frame_skip: As in `Recording`.
         recipe: For one that is shaped already, the recipe that does not shape it a second time.
-        steps: Set if its frame skip is applied already.
+        steps: Set if its frame skip is applied already, and its ticks are not known.
+        stored: Set if it is made of a dataset's steps of several ticks.
+        video: The recording that it was loaded from, even if that has no frames.
         dataset: The folder of the dataset that it was read from.
+        split: The history of that dataset's split.
         untouched: Set if converting its recording gives the same rows.
     """
 
@@ -57,7 +62,10 @@ class Provenance:
     source_frame_skip: int | None = None
     recipe: Recipe | None = None
     steps: Steps | None = None
+    stored: StoredSteps | None = None
+    video: RecordingVideo | None = None
     dataset: Path | None = None
+    split: Table | None = None
     untouched: Untouched | None = None
 
 

@@ -4,25 +4,26 @@ A conversion reads a recording in two passes. The survey calls `load` and `frame
 cheap. Later a worker calls `frames`, which decodes the video.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 from demoprep.base.arrays import Array
-from demoprep.base.hashing import digest
 from demoprep.data.schema import FrameShape
+from demoprep.data.signature import identity_of
+from demoprep.data.ties import Kinship, recording_ties, with_group
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob
 from demoprep.recipe.sections import Images
 from demoprep.sources.file_names import printable
 from demoprep.sources.notices import Warn as Warn
+from demoprep.store.codecs.protocol import Packets
 
 Frames = Generator[Array, None, None]
 """A generator of (height, width, channels) uint8 frames."""
-
-_IDENTITY_DIGITS = 32  # Datasets store identities, so their length cannot change.
 
 
 def ignore(warning: str) -> None:
@@ -71,6 +72,9 @@ class Recording(ABC):
 
     origin: Origin
 
+    is_accepted = False
+    """Whether `trajectories` was told to take it even if pairing its frames is a guess."""
+
     @abstractmethod
     def load(self, warn: Warn) -> Trajectory:
         """Read the actions, the rewards and the other small arrays. No video is decoded."""
@@ -114,9 +118,19 @@ class Recording(ABC):
     def source_frame_skip(self) -> int | None:
         """How many of the game's ticks each of its own stands for, or None if that is not known.
 
-        It is above 1 for what was made from the steps of a dataset with a frame skip.
+        It is above 1 for the episodes that an earlier release made from a dataset's steps.
         """
         return 1
+
+    @property
+    def held_ticks(self) -> int:
+        """For how many ticks it holds the values that it has only for whole steps, or else 0."""
+        return 0
+
+    @property
+    def held_actions(self) -> frozenset[str]:
+        """The actions that it holds so. Any method but a sum gives a step their value."""
+        return frozenset()
 
     @property
     def changed_fields(self) -> frozenset[str]:
@@ -144,7 +158,31 @@ class Recording(ABC):
 
         The caller passes the results of `signature` and `image_digest`, which are slow to repeat.
         """
-        return digest([signature, image_digest])[:_IDENTITY_DIGITS]
+        return identity_of(signature, image_digest)
+
+    def kinship(self, identity: str, group: str | None) -> Kinship:
+        """Return its episode's ties and seat, given its `identity` and its trajectory's group."""
+        ties = recording_ties(identity, self.origin.name, self.origin.task)
+        return Kinship(with_group(ties, group))
+
+    def accepted(self) -> Self:
+        """Return a copy that `is_accepted`."""
+        accepted = copy.copy(self)
+        object.__setattr__(accepted, "is_accepted", True)  # Most formats' classes are frozen.
+        return accepted
+
+    def stored_runs(
+        self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
+    ) -> Iterator[Packets] | None:
+        """Return the frames at `ticks` as encoded runs that a shard can copy, if it has such runs.
+
+        Nothing is read until the result is iterated.
+        """
+        return None
+
+    def check_aggregate(self, methods: Mapping[str, str]) -> None:
+        """Raise `UsageError` if a frame skip with these methods would change a step's value."""
+        return
 
     def check_shaping(self, ticks: Array, images: Images) -> None:
         """Raise `UsageError` if the observations at `ticks` cannot be had in the form `images`.
@@ -153,6 +191,6 @@ class Recording(ABC):
         """
         return
 
-    def check_alignment(self, length: int) -> None:
-        """Raise now, if that is cheap, the error that `frames` would raise only at its end."""
+    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
+        """Raise and warn now, if that is cheap, as `frames` would only at its end."""
         return

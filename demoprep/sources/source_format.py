@@ -8,6 +8,7 @@ from typing import ClassVar
 from demoprep.recipe import Recipe
 from demoprep.sources.folders import Folder
 from demoprep.sources.recording import Recording
+from demoprep.store.json_file import Table
 from demoprep.store.manifest import Skipped
 
 
@@ -19,6 +20,8 @@ class Findings:
         """What cannot even become a recording, such as files that are ambiguous."""
         self.recipes: list[Recipe] = []
         """The recipe of each source that is already shaped."""
+        self.splits: list[Table] = []
+        """The history of the split of each source that is a dataset."""
         self._groups: dict[Path, list[list[Recording]]] = defaultdict(list)
 
     def add(self, source: Path, recordings: list[Recording]) -> None:

@@ -1,25 +1,23 @@
 """Presents a `Trajectory` object that a user gives as a recording. `intake` makes one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from demoprep.base.arrays import Array
-from demoprep.base.hashing import arrays_hash, digest
-from demoprep.data.frames import LazyFrames
+from demoprep.base.arrays import Array, ceil_div
 from demoprep.data.schema import FrameShape
-from demoprep.data.trajectory import Trajectory, recorded_events
+from demoprep.data.ties import Kinship
+from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.media.blobs import Blob
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
 from demoprep.sources.contents import InFile, InMemory
 from demoprep.sources.provenance import Provenance, Steps, set_provenance
-from demoprep.sources.recording import Frames, Origin, Recording, ShortVideoError, Warn
-from demoprep.sources.videos import RecordingVideo, Video, video_of
+from demoprep.sources.recording import Frames, Origin, Recording, ShortVideoError, Warn, ignore
+from demoprep.sources.videos import RecordingVideo, Video
+from demoprep.store.codecs.protocol import Packets
 
 
 class AgentTrajectory(Trajectory):
@@ -43,7 +41,11 @@ class OwnRecording(Recording):
         read_decoded: Stands in for `video.frames`, if the video is decoded already.
         warnings: What was noticed when it was loaded from a recording.
         steps: Set if its frame skip is applied already.
+        inherited: Its ties and its seat.
+        ticks_per_frame: Above 1 if it was made from a dataset's steps, and has their frames only.
+        narrow_signature: Its signature when floats were all float32, if that differs.
         may_default_to_raw, source_frame_skip, changed_fields: As in `Recording`.
+        held_ticks, held_actions, is_accepted: The same.
     """
 
     origin: Origin
@@ -57,6 +59,12 @@ class OwnRecording(Recording):
     may_default_to_raw: bool = False
     source_frame_skip: int | None = None
     changed_fields: frozenset[str] = frozenset()
+    inherited: Kinship
+    ticks_per_frame: int = 1
+    held_ticks: int = 0
+    held_actions: frozenset[str] = frozenset()
+    narrow_signature: str | None = None
+    is_accepted: bool = False
 
     @property
     def holds_frames(self) -> bool:
@@ -87,25 +95,35 @@ class OwnRecording(Recording):
             return self.video.frame
         return self.content.frame
 
-    def video_ticks(self) -> Array:
-        """Return the (T+1,) tick of each observation in `video`."""
+    def video_ticks(self, ticks: Array) -> Array:
+        """Return where in `video` the frames of some of its own (N,) ticks are."""
         video_ticks = self.content.load().video_ticks
         assert video_ticks is not None
-        return video_ticks
+        chosen: Array = video_ticks[self._frame_numbers(ticks)]
+        return chosen
 
     def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
         if self.video is None:
-            yield from self.content.read_frames(ticks)
+            yield from self.content.read_frames(self._frame_numbers(ticks))
             return
-        video_ticks = self.video_ticks()
         read = self.read_decoded or self.video.frames
         try:
-            yield from read(video_ticks[ticks], warn)
+            yield from read(self.video_ticks(ticks), warn)
         except ShortVideoError as short_video:
-            frame_count = int(np.count_nonzero(video_ticks <= short_video.ticks))
+            has_frame = self.video_ticks(np.arange(length + 1)) <= short_video.ticks
+            frame_count = int(np.count_nonzero(has_frame))
             if frame_count < 2:
                 raise TrajectoryError(f"{short_video}, and this piece is not among them") from None
             raise ShortVideoError(str(short_video), ticks=frame_count - 1) from None
+
+    def stored_runs(
+        self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
+    ) -> Iterator[Packets] | None:
+        if not isinstance(self.video, RecordingVideo):
+            return None
+        return self.video.recording.stored_runs(
+            self.video_ticks(ticks), frame, compression=compression, quality=quality
+        )
 
     def size(self) -> int:
         video_size = self.video.size() if self.video else 0
@@ -117,6 +135,12 @@ class OwnRecording(Recording):
     def image_digest(self) -> str:
         return self.frames_digest
 
+    def earlier_signatures(self) -> list[str]:
+        return [self.narrow_signature] if self.narrow_signature else []
+
+    def kinship(self, identity: str, group: str | None) -> Kinship:
+        return self.inherited
+
     def check_shaping(self, ticks: Array, images: Images) -> None:
         skips_ticks = np.diff(ticks).max() > 1
         if self.steps and skips_ticks:
@@ -124,48 +148,34 @@ class OwnRecording(Recording):
                 f"{self.origin.name} comes from {self.steps.source}, so its frame skip is applied "
                 "already; give a recipe with only what changes, such as the macros"
             )
+        if self.held_ticks:
+            self._check_whole_steps(ticks[:-1], self.held_ticks)
+        if self.ticks_per_frame > 1 and self.frame_shape():
+            is_cut = ticks[-1] < len(self.content.load().trajectory)
+            self._check_whole_steps(ticks if is_cut else ticks[:-1], self.ticks_per_frame)
         if isinstance(self.video, RecordingVideo):
-            self.video.recording.check_shaping(self.video_ticks()[ticks], images)
+            self.video.recording.check_shaping(self.video_ticks(ticks), images)
 
-    def check_alignment(self, length: int) -> None:
+    def check_aggregate(self, methods: Mapping[str, str]) -> None:
+        for name in sorted(self.held_actions):
+            if methods.get(name) == "sum":
+                raise UsageError(
+                    f"the action {name!r} of {self.origin.name} has one value for each step "
+                    "already, which a sum would multiply; leave it out of actions.aggregate"
+                )
+
+    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
         if isinstance(self.video, RecordingVideo):
-            self.video.recording.check_alignment(self.video.length)
+            self.video.recording.check_alignment(self.video.length, warn)
 
+    def _frame_numbers(self, ticks: Array) -> Array:
+        """A short last step ends with a frame too, so the quotient is rounded up."""
+        return ceil_div(ticks, self.ticks_per_frame)
 
-def content_signature(trajectory: Trajectory) -> str:
-    """Return a digest of all but the trajectory's name and its pixels."""
-    # No field has an empty name, so the rewards also mark where the actions end.
-    columns = [
-        *trajectory.actions.items(),
-        ("", trajectory.rewards),
-        *trajectory.observations.items(),
-    ]
-    layouts = [(name, values.dtype.str, values.shape) for name, values in columns]
-    frames = trajectory.frames
-    frames_shape = frames.shape if isinstance(frames, np.ndarray) else None
-    video_size = Blob(frames.name, frames).size() if isinstance(frames, Path) else 0
-    attributes = [trajectory.first_frame, trajectory.truncated, trajectory.success, frames_shape]
-    attributes += _later_attributes(trajectory)
-    values_hash = arrays_hash(values for _, values in columns)
-    return digest([layouts, attributes, video_size, values_hash])
-
-
-def _later_attributes(trajectory: Trajectory) -> list[Any]:
-    """Describe the group, the extras, recorded events and lazy frames, each only if there is any.
-
-    A trajectory without them thus keeps the signature that datasets of format 1 have stored.
-    """
-    attributes: list[Any] = []
-    if trajectory.group is not None:
-        attributes.append(["group", trajectory.group])
-    for name, values in trajectory.extras.items():
-        attributes.append(["extra", name, values.dtype.str, values.shape, arrays_hash([values])])
-    recorded = recorded_events(trajectory)
-    if len(recorded.events) or recorded.includes_gains:
-        events = recorded.events
-        numbers_hash = arrays_hash([events.tick, events.amount])
-        attributes.append(["events", events.name.tolist(), numbers_hash, recorded.includes_gains])
-    if isinstance(trajectory.frames, LazyFrames):
-        ticks_hash = arrays_hash([trajectory.frames.ticks.astype("<i8")])
-        attributes.append(["frames", video_of(trajectory.frames).signature(), ticks_hash])
-    return attributes
+    def _check_whole_steps(self, ticks: Array, step_ticks: int) -> None:
+        if np.any(ticks % step_ticks):
+            raise UsageError(
+                f"{self.origin.name} is made of a dataset's steps of {step_ticks} ticks, which the "
+                f"recipe would divide; give a frame skip and cuts that are multiples of "
+                f"{step_ticks}, or convert the recordings instead"
+            )

@@ -16,19 +16,33 @@ from demoprep.base.hashing import digest
 from demoprep.data import on_disk
 from demoprep.data.frames import LazyFrames
 from demoprep.data.schema import FrameShape
+from demoprep.data.ties import Kinship
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.media import video
 from demoprep.media.blobs import Blob
-from demoprep.sources.notices import Effect, Notice
+from demoprep.sources.notices import Effect, Notice, on_evidence
 from demoprep.sources.recording import Frames, Recording, ShortVideoError, Warn
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Video(ABC):
-    """The frames of a whole trajectory with this name and `length` ticks."""
+    """The frames of a whole trajectory with this name and `length` ticks.
+
+    `is_accepted` says that they are taken even if pairing them with the ticks is a guess.
+    """
 
     name: str
     length: int
+    is_accepted: bool = False
+
+    @cached_property
+    def digest(self) -> str:
+        """The `image_digest` when it was first asked for."""
+        return self.image_digest()
+
+    def images(self, ticks: Array, warn: Warn) -> Frames:
+        """Yield `frames` to the user's own code, which gets no guess that it has not accepted."""
+        return self.frames(ticks, on_evidence(warn, accept_unchecked=self.is_accepted))
 
     @property
     @abstractmethod
@@ -85,7 +99,7 @@ class RecordingVideo(Video):
 
     @property
     def key(self) -> Hashable:
-        return (self.recording.origin, self.loaded_signature)
+        return (self.recording.origin, self.loaded_signature, self.is_accepted)
 
     @property
     def frame(self) -> FrameShape:
@@ -112,6 +126,11 @@ class RecordingVideo(Video):
 
     def image_digest(self) -> str:
         return self.recording.image_digest()
+
+    def kinship(self) -> Kinship:
+        """Return the recording's ties and seat, which all that is made from it inherits."""
+        identity = self.recording.identity(self.loaded_signature, self.digest)
+        return self.recording.kinship(identity, group=None)
 
     def check_unchanged(self) -> None:
         if self.recording.signature() != self.loaded_signature:
@@ -140,7 +159,7 @@ class VideoFile(Video):
 
     @property
     def key(self) -> Hashable:
-        return (self.path, self.state, self.first_frame, self.length)
+        return (self.path, self.state, self.first_frame, self.length, self.is_accepted)
 
     @cached_property
     def frame(self) -> FrameShape:
@@ -158,7 +177,10 @@ class VideoFile(Video):
                 "start, set first_frame"
             )
         if stamp_break := decoder.timeline().break_after(self.first_frame):
-            text = f"{name} has a frame for each tick and is paired so, but {stamp_break}"
+            text = (
+                f"{name} has as many frames as its ticks need, but {stamp_break}; unless the "
+                "recording only paused there, the later frames belong to other ticks"
+            )
             warn(Notice(text, Effect.MAY_SHIFT))
 
     def signature(self) -> str:

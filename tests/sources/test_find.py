@@ -16,6 +16,7 @@ from helpers import (
 )
 
 import demoprep
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.find import find
 
 
@@ -218,3 +219,19 @@ def test_nothing_beside_minerl_data_is_left_out_unnamed(source):
     log = write_files(source, "logs/wide.jsonl") / "logs/wide.jsonl"
     log.write_bytes(log.read_text().encode("utf-16"))
     assert {"inner", "wide"} < find(source).recordings.keys()
+
+
+def test_namesakes_in_datasets_that_store_no_identity_are_no_copies(tmp_path, monkeypatch):
+    for number in range(2):
+        demoprep.convert(demoprep.Trajectory("run", [0, 1], [0, number]), tmp_path / f"{number}")
+    monkeypatch.setattr(ConvertedRecording, "identity", lambda *_: "")
+    assert list(find([tmp_path / "0", tmp_path / "1"]).recordings) == ["0/run", "1/run"]
+
+
+def test_a_trajectory_is_recognised_by_the_signature_of_its_floats_as_float32():
+    def recording(dtype):
+        observations = {"speed": np.array([0.1, 0.2], dtype)}
+        return find(demoprep.Trajectory("run", [0], [0], None, observations)).recordings["run"]
+
+    wide = recording(np.float64)
+    assert recording(np.float32).signature() in [wide.signature(), *wide.earlier_signatures()]

@@ -21,6 +21,7 @@ from helpers import (
 import demoprep
 from demoprep import DatasetError, DemoprepError, Recipe, TrajectoryError, UsageError, trajectories
 from demoprep.media import video
+from demoprep.sources.minerl.recording import MineRLRecording
 
 TASK = "MineRLTreechop-v0"
 ATTACK = {"name": "attack", "when": {"attack": 1}}
@@ -210,15 +211,14 @@ def test_a_dataset_yields_steps_that_are_not_shaped_again(settings, tmp_path, ou
     assert_same(again[:], dataset[:])
 
 
-def test_steps_are_not_skipped_resized_or_mixed_again(source, tmp_path, out):
+def test_steps_are_not_divided_or_resized_again(source, tmp_path, out):
     recipe = Recipe(frame_skip=2, images={"size": [32, 32]})
     steps = list(trajectories(demoprep.convert(source, tmp_path / "first", recipe).path))
-    with pytest.raises(UsageError, match="v3_run-0@1-5 comes from the dataset .* applied already"):
-        demoprep.convert([steps[0][1:5]], out, recipe)
+    with pytest.raises(UsageError, match="v3_run-0@1-5 is made of a dataset's steps of 2 ticks"):
+        demoprep.convert([steps[0][1:5]], out, Recipe(frame_skip=1))
     with pytest.raises(UsageError, match="already resized"):
         demoprep.convert(steps, out, Recipe(images={"size": [16, 16]}))
-    with pytest.raises(UsageError, match="steps of 2 ticks, and v3_run-0 has another pace"):
-        demoprep.convert([steps[0][1:5], *trajectories(source)], out)
+    assert painted_ticks(demoprep.convert([steps[0][1:5]], out, recipe)) == [[2, 4, 6, 8, 10]]
 
 
 def test_lossy_frames_are_copied_or_warned_of(source, tmp_path, out, caplog):
@@ -280,8 +280,10 @@ def test_pieces_of_a_recording_that_lacks_an_array_are_skipped(source, out):
     assert [skipped.name for skipped in dataset.skipped] == ["v3_run-3@1-9"]
 
 
-def test_steps_and_ticks_do_not_meet_in_an_append_or_a_merge(source, tmp_path):
-    skipped = demoprep.convert(source, tmp_path / "skipped", Recipe(frame_skip=2))
+def test_steps_and_ticks_do_not_meet_in_an_append_or_a_merge(source, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:  # An earlier release stored steps as ticks like this.
+        patch.setattr(MineRLRecording, "source_frame_skip", 2)
+        skipped = demoprep.convert(source, tmp_path / "skipped")
     first, second, third = trajectories(skipped.path)
     of_steps = demoprep.convert(first, tmp_path / "steps").path
     reshaped = demoprep.convert(of_steps, tmp_path / "reshaped", Recipe(frame_stack=2)).path
