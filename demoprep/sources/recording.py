@@ -150,7 +150,7 @@ class Recording(ABC):
         return []
 
     def earlier_signatures(self) -> list[str]:
-        """Return what `signature` gave for these files in earlier releases, where that differs."""
+        """Return the other signatures under which a dataset may know these same contents."""
         return []
 
     def identity(self, signature: str, image_digest: str) -> str:
