@@ -146,6 +146,8 @@ def _heading(out: Path, outcome: Outcome, seconds: float) -> str:
         return f"{heading}; repaired {counted(len(outcome.repaired), 'shard')}"
     if appended.is_noted:
         return f"{heading}; its manifest now lists the recordings that are left out"
+    if not outcome.is_unchanged:
+        return f"{heading}; its split is drawn anew"
     return f"{heading}; nothing was written"
 
 

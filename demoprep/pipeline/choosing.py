@@ -17,7 +17,7 @@ from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.notices import Warn, on_evidence
+from demoprep.sources.notices import on_evidence
 from demoprep.sources.recording import ignore
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
@@ -44,8 +44,7 @@ def choose(
     survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
     if filters.top:
         old_episodes = base.episodes if base else []
-        warn = on_evidence(ignore, accept_unchecked=accept_unchecked)
-        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes, warn))
+        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes, accept_unchecked))
         survey.exclude(below_top(survey.chosen, filters.top, old_episodes))
     return recipe
 
@@ -66,7 +65,7 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
 
 
 def _broken_in_top(
-    chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], warn: Warn
+    chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], accept_unchecked: bool
 ) -> Reasons:
     """Check the best trajectories' videos now, until `top` good ones are found.
 
@@ -77,6 +76,8 @@ def _broken_in_top(
     for surveyed in best_first(chosen):
         if good_count + old_ahead(surveyed, old_episodes) >= top:
             break
+        is_accepted = accept_unchecked or surveyed.recording.is_accepted
+        warn = on_evidence(ignore, accept_unchecked=is_accepted)
         try:
             surveyed.recording.check_alignment(surveyed.ticks, warn)
         except TrajectoryError as error:

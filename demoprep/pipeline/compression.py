@@ -92,10 +92,10 @@ def refuse_second_loss(
         if not isinstance(source, ConvertedRecording) or not source.episode.lossy:
             continue
         ticks = surveyed.observed_ticks(spec.recipe.frame_skip)
-        is_copied = source is surveyed.recording and source.has_runs_for(
+        runs = surveyed.recording.stored_runs(
             ticks, spec.frame, compression=compression, quality=quality
         )
-        if not is_copied:
+        if runs is None:
             names.append(surveyed.name)
     if names:
         raise UsageError(

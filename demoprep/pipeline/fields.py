@@ -63,6 +63,7 @@ def check_aggregation(chosen: list[Surveyed], recipe: Recipe, schema: Schema) ->
     known = {CAMERA, *recipe.actions.aggregate}
     if all(absence.has_minerl_vector(surveyed) for surveyed in chosen):
         known.add(VECTOR)
+    known |= set.intersection(*(set(surveyed.recording.held_actions) for surveyed in chosen))
     floats = [name for name, field in schema.actions.items() if field.kind == "real"]
     unknown = [name for name in floats if name not in known]
     if unknown:

@@ -174,9 +174,9 @@ def check_earlier_cuts(
             _refuse(folder, key, value, effect="cut", names=cut)
 
     goal = episodes.goal_return
-    if goal is not None and not options.is_given("goal_return"):
-        if short_of_goal := [one.name for one in recorded if one.raw_return < goal]:
-            _refuse(folder, "goal_return", goal, effect="mark as truncated", names=short_of_goal)
+    short_of_goal = [one.name for one in recorded if goal is not None and one.raw_return < goal]
+    if short_of_goal and not options.is_given("goal_return"):
+        _refuse(folder, "goal_return", goal, effect="mark as truncated", names=short_of_goal)
 
 
 def _refuse(folder: Path, key: str, value: Any, *, effect: str, names: list[str]) -> NoReturn:

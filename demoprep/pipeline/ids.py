@@ -203,7 +203,7 @@ def _check_may_fit_anew(context: Context, cause: str, *, is_append: bool) -> Non
 def _check_meanings(
     starts: list[Start], new: DatasetSpec, *, cause: str | None, keep_ids: bool
 ) -> None:
-    """Refuse a change of meaning that the user has not asked for, and tell of one that they have."""
+    """Refuse a change of meaning that the user has not asked for, and tell of any other."""
     changes = [change for start in starts for change in changes_of_meaning(start, new)]
     if not changes:
         return

@@ -60,7 +60,7 @@ class Catalogue:
                     self._broken[last_part(skipped.name), content] = skipped
 
     def difference(self, name: str, recording: Recording) -> str | None:
-        """Say why the dataset is not what this recording gave under this very name, if it is not."""
+        """Say how the recording differs from what the dataset was given under this name, if so."""
         is_known = self._is_made_from(self._episodes.get(name), recording)
         is_known = is_known or self._unchanged_skip(name, recording) is not None
         video = self._videos[name]

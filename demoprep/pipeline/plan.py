@@ -19,6 +19,7 @@ from demoprep.pipeline.jobs import blank_job, planned_episodes
 from demoprep.pipeline.repair import as_repair, repair_jobs
 from demoprep.pipeline.rerun import check_is_wanted, check_strays
 from demoprep.pipeline.resume import check_unfinished, less_staged, usable_staged
+from demoprep.pipeline.seating import check_sides, with_seats
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.sharding import Sharding
 from demoprep.pipeline.skipping import nothing_usable, report_shard, report_skipped
@@ -72,6 +73,8 @@ def make_plan(context: Context) -> Plan:
         manifest = _grown(context, base, wanted) if base else wanted.manifest
         known = wanted.sorted.known
         new = wanted.episodes
+    if new:
+        check_sides(context, wanted, base, digests)
 
     jobs = []
     if base:
@@ -121,6 +124,9 @@ def completed(context: Context, plan: Plan, written: list[ShardRecord]) -> Manif
     in_order = sorted(records.values(), key=lambda record: shard_number(record.file))
     manifest = replace(plan.manifest, records=in_order)
     _check_has_gained(context, plan, manifest)
+    has_new_episodes = len(manifest.episodes) > len(plan.manifest.episodes)
+    if has_new_episodes or (context.options.append and context.options.resplit):
+        return with_seats(context, manifest, plan.base)
     return manifest
 
 

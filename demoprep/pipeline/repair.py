@@ -97,7 +97,11 @@ def as_repair(record: ShardRecord, old: ShardRecord) -> ShardRecord:
             raise _cannot_repair(
                 old, before.name, "has other frames in these sources, lossy or not"
             )
-        episodes.append(replace(now, append=before.append))
+        episodes.append(
+            replace(
+                now, source=before.source, append=before.append, ties=before.ties, seat=before.seat
+            )
+        )
     if record.counts != old.counts:
         raise _cannot_repair(old, "its recordings", "give other rows now")
     return replace(

@@ -9,6 +9,7 @@ from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.known import Catalogue
+from demoprep.pipeline.seating import has_wanted_sides
 from demoprep.pipeline.settings import other_settings
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.wanted import Wanted
@@ -32,6 +33,8 @@ def check_is_wanted(context: Context, dataset: Manifest, wanted: Wanted, digests
         differences = [other]
     if not differences and (other := _other_fit(dataset, wanted.manifest)):
         differences = [other]
+    if not differences and not has_wanted_sides(context, dataset, wanted, digests):
+        differences = ["another split"]
     if differences:
         folder.refuse(f"already holds a dataset with {' and '.join(differences)}")
 

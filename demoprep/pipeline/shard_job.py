@@ -199,7 +199,8 @@ class _ShardBuilder:
         recording = planned.recording
         identity = recording.identity(planned.signature, video_digest)
         warnings = list(planned.surveyed.warnings)
-        warn = on_evidence(warnings.append, accept_unchecked=self._job.accept_unchecked)
+        is_accepted = self._job.accept_unchecked or recording.is_accepted
+        warn = on_evidence(warnings.append, accept_unchecked=is_accepted)
         trajectory = planned.surveyed.load()
 
         try:
@@ -233,7 +234,15 @@ class _ShardBuilder:
             record = replace(record, append=recording.episode.append)
         if recording.source_frame_skip != 1:
             record = replace(record, source_frame_skip=recording.source_frame_skip)
-        return replace(record, source=identity, lossy=has_frames and (was_lossy or is_lossy_codec))
+        kinship = recording.kinship(identity, trajectory.group)
+        return replace(
+            record,
+            source=identity,
+            lossy=has_frames and (was_lossy or is_lossy_codec),
+            ties=kinship.ties,
+            seat=kinship.seat,
+            held_ticks=recording.held_ticks,
+        )
 
     def _shape_and_write_frames(
         self, recording: Recording, trajectory: Trajectory, warn: Warn
@@ -243,13 +252,14 @@ class _ShardBuilder:
         frame_shape = self._shaper.frame
         if not frame_shape:
             return episode
-        if isinstance(recording, ConvertedRecording) and recording.has_runs_for(
+        runs = recording.stored_runs(
             episode.observed,
             frame_shape,
             compression=self._job.compression,
             quality=self._job.quality,
-        ):
-            for packets in recording.runs(frame_count=len(episode.observed)):
+        )
+        if runs is not None:
+            for packets in runs:
                 self._writer.append_run(packets)
             return episode
 

@@ -1,4 +1,4 @@
-"""Telling the user of recordings that are skipped or faulty, and failing where that is not allowed."""
+"""Telling the user of skipped and faulty recordings, and failing where they are not allowed."""
 
 import logging
 from pathlib import Path
@@ -37,10 +37,11 @@ def report_skipped(request: Request, skipped: list[Skipped]) -> None:
 
 
 def report_shard(request: Request, record: ShardRecord) -> None:
-    """Log what was noticed in a shard's recordings. With `strict`, any loss or guess is an error."""
+    """Log what was noticed in a shard's recordings. With `strict`, a loss or a guess fails."""
     for episode in record.episodes:
         for warning in episode.warnings:
-            log.warning("warning: %s: %s", episode.name, warning)
+            if (episode.name, warning) not in request.found.logged:
+                log.warning("warning: %s: %s", episode.name, warning)
             if request.options.strict and episode.effects.get(warning, Effect.NONE) != Effect.NONE:
                 raise DemoprepError(
                     f"{episode.name} is shortened or unchecked, and --strict allows neither: "

@@ -42,6 +42,7 @@ class Surveyed:
         kept_ticks: Its length after the recipe's cuts.
         raw_return: The sum of all its recorded rewards.
         success: Whether its metadata calls it a success, or None if that is not recorded.
+        group: What it belongs to in a split, if it says.
         warnings: What was noticed in reading it.
         cached: Its arrays, if they are small enough to keep for the later passes.
     """
@@ -54,6 +55,7 @@ class Surveyed:
     kept_ticks: int
     raw_return: float
     success: bool | None
+    group: str | None
     warnings: list[str]
     cached: Trajectory | None
 
@@ -105,7 +107,7 @@ def survey(
     accept_unchecked: bool = False,
     memory: int = _CACHE_BYTES,
 ) -> Survey:
-    """Read the recordings, and choose all that can be read. It may cache `memory` bytes of arrays."""
+    """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached."""
     count = len(recordings)
     cache_bytes = memory // max(count, 1)
     read = partial(_read, cuts=cuts, accept_unchecked=accept_unchecked, cache_bytes=cache_bytes)
@@ -132,6 +134,7 @@ class _Reading:
     kept_ticks: int
     raw_return: float
     success: bool | None
+    group: str | None
     warnings: list[str]
     cached: Trajectory | None
 
@@ -155,6 +158,7 @@ def _joined(
             kept_ticks=reading.kept_ticks,
             raw_return=reading.raw_return,
             success=reading.success,
+            group=reading.group,
             warnings=reading.warnings,
             cached=reading.cached,
         )
@@ -179,6 +183,7 @@ def _read(
         kept_ticks=kept_ticks,
         raw_return=raw_return(trajectory.rewards),
         success=trajectory.success,
+        group=trajectory.group,
         warnings=warnings,
         cached=trajectory if is_small else None,
     )

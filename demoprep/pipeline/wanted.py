@@ -113,9 +113,10 @@ def survey_recordings(
 
 
 def check_shaping(episodes: list[Surveyed], recipe: Recipe) -> None:
-    """Refuse an episode of a dataset that no longer has the frames which the recipe needs."""
+    """Refuse what is shaped already, and so no longer has all that the recipe needs."""
     for episode in episodes:
         episode.recording.check_shaping(episode.observed_ticks(recipe.frame_skip), recipe.images)
+        episode.recording.check_aggregate(recipe.actions.aggregate)
 
 
 def _recipe_and_starts(context: Context, base: Manifest | None) -> tuple[Recipe, list[ids.Start]]:

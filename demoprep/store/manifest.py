@@ -32,6 +32,7 @@ from demoprep.store.records import (
     skipped_from_tables,
     skipped_to_tables,
 )
+from demoprep.store.splits import seated_as_before
 
 if TYPE_CHECKING:
     from demoprep.store.codecs.protocol import Codec
@@ -62,6 +63,7 @@ class Manifest:
         unreadable: The recordings that were skipped before any video was decoded.
         excluded: The recordings that a filter left out, of this dataset or of one before it.
         appends: The appends so far, the oldest first.
+        split: The history of the split, in which the episodes have their seats.
         format_version: The version of the file that it was read from.
     """
 
@@ -74,6 +76,7 @@ class Manifest:
     unreadable: list[Skipped] = field(default_factory=list)
     excluded: list[Skipped] = field(default_factory=list)
     appends: list[Append] = field(default_factory=list)
+    split: Table = field(default_factory=dict)
     format_version: int = field(default=NEWEST_FORMAT, compare=False)
 
     @classmethod
@@ -119,6 +122,15 @@ class Manifest:
         latest = {one.name: one for one in skipped if one.name not in episode_names}
         return list(latest.values())
 
+    def with_seats(self, episodes: list[EpisodeRecord], split: Table) -> Self:
+        """Return the manifest with what `store.splits` has made of its episodes."""
+        remaining = iter(episodes)
+        records = [
+            replace(record, episodes=[next(remaining) for _ in record.episodes])
+            for record in self.records
+        ]
+        return replace(self, records=records, split=split)
+
     def after_appends(self, count: int) -> Self:
         """Return the dataset with the shards and the recipe that it had after its first appends."""
         later_appends = self.appends[count:]
@@ -149,6 +161,7 @@ class Manifest:
             "skipped": skipped_to_tables(self.skipped),
             "shards": shards,
             "empty_shards": [record.to_table() for record in self.records if not record.episodes],
+            "split": self.split,
             "plan": self._plan_table(),
         }
         write_table(folder / MANIFEST, table, scratch=folder / WORK)
@@ -181,9 +194,12 @@ class Manifest:
             unreadable=skipped_from_tables(plan.pop("skipped")),
             excluded=skipped_from_tables(plan.pop("excluded")),
             appends=[Append.from_table(append) for append in plan.pop("appends", [])],
+            split=table["split"],
             format_version=version,
         )
         refuse_unknown_keys(plan)
+        if version < NEWEST_FORMAT:
+            return manifest.with_seats(*seated_as_before(manifest.episodes))
         return manifest
 
 

@@ -13,6 +13,7 @@ def upgraded(table: Table, version: int) -> Table:
     recipe = table["recipe"]
     return table | {
         "recipe": recipe | {"fitted": _upgraded_fit(recipe["fitted"], table["shards"])},
+        "split": {},
         "plan": _upgraded_plan(table["plan"]),
     }
 

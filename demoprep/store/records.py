@@ -83,6 +83,12 @@ class EpisodeRecord:
     """The first and last steps of a few runs of `idle` and of `camera_spike`."""
     effects: dict[str, str] = field(default_factory=dict)
     """What each of the `warnings` means for the rows, where that is known."""
+    ties: tuple[str, ...] = ()
+    """Episodes that share one of these stay on one side of a split. `data.ties` lists them."""
+    seat: str = ""
+    """Its place in the manifest's `split`. The episodes of a lone session have none."""
+    held_ticks: int = 0
+    """If some of its values are known only for steps of several ticks, how many ticks those are."""
 
     def to_table(self) -> Table:
         table = {
@@ -112,6 +118,9 @@ class EpisodeRecord:
             source_frame_skip=self.source_frame_skip,
             places=self.places,
             effects=self.effects,
+            ties=list(self.ties),
+            seat=self.seat,
+            held_ticks=self.held_ticks,
         )
 
     @classmethod
@@ -142,6 +151,9 @@ class EpisodeRecord:
             source_frame_skip=unread.pop("source_frame_skip", None),
             places=unread.pop("places", {}),
             effects=unread.pop("effects", {}),
+            ties=tuple(unread.pop("ties", ())),
+            seat=unread.pop("seat", ""),
+            held_ticks=unread.pop("held_ticks", 0),
         )
         refuse_unknown_keys(unread)
         return record

@@ -1,0 +1,60 @@
+"""An episode keeps its side of a split: what a conversion hands to `store.splits`."""
+
+from dataclasses import replace
+
+from demoprep.data.ties import Kinship
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.digests import Digests
+from demoprep.pipeline.survey import Surveyed
+from demoprep.pipeline.wanted import Wanted
+from demoprep.sources.dataset import ConvertedRecording
+from demoprep.store.json_file import Table
+from demoprep.store.manifest import Manifest
+from demoprep.store.splits import Member, check_seats, seated
+
+
+def check_sides(context: Context, wanted: Wanted, base: Manifest | None, digests: Digests) -> None:
+    """Refuse, before anything is written, to join episodes that each have a side already.
+
+    Recordings in files have no side yet, so their videos need not be hashed for this.
+    """
+    found = context.request.found
+    if context.options.resplit or not found.splits:
+        return
+    members = (
+        [Member(one.name, Kinship(one.ties, one.seat)) for one in base.episodes] if base else []
+    )
+    for episode in wanted.episodes:
+        if not episode.recording.files():
+            members.append(Member(episode.name, _kinship(episode, digests)))
+    # An episode that gives way to a copy of it would take that copy's side.
+    for name, known in wanted.sorted.known.items():
+        if isinstance(known, ConvertedRecording):
+            members.append(Member(name, known.kinship(known.episode.source, known.episode.group)))
+    names = {member.name for member in members}
+    members += [copy for copy in found.copies if copy.name in names]
+    check_seats(members, _histories(context, base))
+
+
+def with_seats(context: Context, manifest: Manifest, base: Manifest | None) -> Manifest:
+    """Seat the episodes that have no side yet. `base` is the dataset that is appended to."""
+    histories = _histories(context, base)
+    return manifest.with_seats(*seated(manifest.episodes, histories, anew=context.options.resplit))
+
+
+def has_wanted_sides(context: Context, dataset: Manifest, wanted: Wanted, digests: Digests) -> bool:
+    """Whether a dataset of the wanted episodes has the sides that they would be given now."""
+    if not context.request.found.splits:
+        return True  # There is only one way to seat recordings.
+    seats = {episode.name: _kinship(episode, digests).seat for episode in wanted.episodes}
+    episodes = [replace(episode, seat=seats[episode.name]) for episode in dataset.episodes]
+    again = with_seats(context, dataset.with_seats(episodes, split={}), base=None)
+    return [one.seat for one in again.episodes] == [one.seat for one in dataset.episodes]
+
+
+def _kinship(episode: Surveyed, digests: Digests) -> Kinship:
+    return episode.recording.kinship(digests.identity(episode.recording), episode.group)
+
+
+def _histories(context: Context, base: Manifest | None) -> list[Table]:
+    return ([base.split] if base else []) + context.request.found.splits
