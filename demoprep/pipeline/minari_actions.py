@@ -1,37 +1,75 @@
-"""What the default recipe does with a Minari dataset's actions, which can be of any space."""
+"""What a declared action space, such as a Minari dataset's, means for the action ids.
+
+A declaration counts only for a trajectory that still has its action fields. The user's own code
+may have replaced them.
+"""
 
 import logging
-from collections.abc import Collection
+from typing import TYPE_CHECKING
 
+from demoprep.data.declared import UNDECLARED, Declaration, Declarations
 from demoprep.data.minecraft import VECTOR
-from demoprep.data.schema import Schema
 from demoprep.recipe import Recipe
+from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions import can_fit_automatically
+
+if TYPE_CHECKING:
+    from demoprep.pipeline.survey import Surveyed
 
 log = logging.getLogger("demoprep")
 
 
-def with_default_actions(recipe: Recipe, schemas: Collection[Schema]) -> Recipe:
-    """Make the actions raw if no ids can be fitted to them, and tell the user what a batch holds.
+def declared_by(chosen: list["Surveyed"]) -> Declarations:
+    """Return what the sources of these trajectories declare, for the manifest."""
+    return frozenset().union(*(surveyed.recording.declared for surveyed in chosen))
 
-    The `schemas` are those of the Minari episodes. A recipe that says anything of the actions, or
-    asks for macros, stays as it is.
+
+def with_default_actions(recipe: Recipe, chosen: list["Surveyed"]) -> Recipe:
+    """Make the actions raw if ids do not suit their space, and tell the user what a batch holds.
+
+    A recipe that says anything of the ids, or asks for macros, stays as it is.
     """
     asks_for_macros = recipe.macros.define or recipe.macros.discover
-    if recipe.fitted or recipe.actions != Actions() or asks_for_macros:
+    asks_for_ids = recipe.actions != Actions(aggregate=recipe.actions.aggregate)
+    if recipe.fitted or asks_for_ids or asks_for_macros:
         return recipe
 
-    if not all(can_fit_automatically(schema.actions) for schema in schemas):
+    declaring = [surveyed for surveyed in chosen if surveyed.recording.declared != UNDECLARED]
+    if any(map(_needs_raw_actions, declaring)):
         log.warning(
             "note: no ids can be fitted to these actions, so they are raw: a batch's action is "
             "0, and its controls have the recorded action"
         )
         return recipe.replace(actions={"kind": "raw"})
-    if any(list(schema.actions) == [VECTOR] for schema in schemas):
+    if any(list(surveyed.schema.actions) == [VECTOR] for surveyed in declaring):
         log.warning(
             "note: a batch's action is the id of a k-means centre, and controls[%r] has the "
             "recorded action; --recipe raw fits no ids",
             VECTOR,
         )
     return recipe
+
+
+def with_declared_ids(
+    fitted: tuple[FittedAction, ...], settings: Actions, chosen: list["Surveyed"]
+) -> tuple[FittedAction, ...]:
+    """Add the ids above the highest in the data, unless the recipe says how many there are."""
+    are_given_ids = bool(fitted) and all(
+        action == FittedAction(str(number)) for number, action in enumerate(fitted)
+    )
+    if not are_given_ids or settings.count or settings.names:
+        return fitted
+    counts = [one.id_count for surveyed in chosen for one in _action_declarations(surveyed)]
+    return tuple(FittedAction(str(number)) for number in range(max([len(fitted), *counts])))
+
+
+def _needs_raw_actions(surveyed: "Surveyed") -> bool:
+    if any(declaration.is_raw_by_default for declaration in _action_declarations(surveyed)):
+        return True
+    return not can_fit_automatically(surveyed.schema.actions)
+
+
+def _action_declarations(surveyed: "Surveyed") -> list[Declaration]:
+    fields = "/".join(sorted(surveyed.schema.actions))
+    return [one for one in surveyed.recording.declared if one.action_fields == fields]

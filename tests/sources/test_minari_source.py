@@ -1,6 +1,9 @@
 """Minari datasets as sources. Minari writes them, and its own reader gives the expected values."""
 
+import errno
+import io
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -14,6 +17,9 @@ import pytest
 from gymnasium import spaces
 from helpers import assert_same_dataset, cli, flip_bit, hashes, inspect, numbered, pack, stamps
 from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_storage import MinariStorage
+from minari_helpers import FLOATS, GRAY, IDS, RGB, collect
+from PIL import Image
 
 import demoprep
 from demoprep import Recipe
@@ -21,10 +27,6 @@ from demoprep import Recipe
 # Minari asks for an author, a description and the like.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-RGB = spaces.Box(0, 255, (32, 40, 3), np.uint8)
-GRAY = spaces.Box(0, 255, (32, 40), np.uint8)
-FLOATS = spaces.Box(-1, 1, (2,), np.float32)
-IDS = spaces.Discrete(3)
 RAW = Recipe(actions={"kind": "raw"})
 
 
@@ -34,46 +36,32 @@ def store(tmp_path, monkeypatch):
     return tmp_path / "store"
 
 
-def samples(space, count):
-    """Return `count` values in the form that Minari's collector gives them to its storage."""
-    if isinstance(space, spaces.Dict):
-        return {key: samples(member, count) for key, member in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(samples(member, count) for member in space)
-    return [space.sample() for _ in range(count)]
-
-
-def collect(observation_space=RGB, action_space=IDS, *, name="toy-v0", count=3, ticks=3, **options):
-    """Write random play with Minari, and return the episodes as Minari reads them.
-
-    Episode n lasts `ticks` + n ticks. The even ones terminate, and the odd are truncated.
-    `DataCollector` has the same writer behind it, but needs JAX.
-    """
-    observation_space.seed(0)
-    action_space.seed(1)
-    buffers = []
-    for number in range(count):
-        length = ticks + number
-        is_last = np.arange(length) == length - 1
-        buffer = EpisodeBuffer(
-            observations=samples(observation_space, length + 1),
-            actions=samples(action_space, length),
-            rewards=list(np.arange(length) / 4),
-            terminations=list(is_last & (number % 2 == 0)),
-            truncations=list(is_last & (number % 2 == 1)),
-            infos={"clock": list(np.arange(length + 1) / 3), "mood": ["calm"] * (length + 1)},
-        )
-        buffers.append(buffer)
-    dataset = minari.create_dataset_from_buffers(
-        name, buffers, observation_space=observation_space, action_space=action_space, **options
-    )
-    return list(dataset)
-
-
 def edit_metadata(store, remove=(), **changes):
     path = store / "toy-v0/data/metadata.json"
     metadata = json.loads(path.read_text()) | changes
     path.write_text(json.dumps({key: metadata[key] for key in metadata if key not in remove}))
+
+
+def edit_file(store):
+    return h5py.File(store / "toy-v0/data/main_data.hdf5", "a")
+
+
+def store_as_jpeg(store, path, values):
+    """Store an array of the first episode as Minari 0.5.3 did, and return it as Pillow reads it."""
+    files = [io.BytesIO() for _ in values]
+    for file, value in zip(files, values, strict=True):
+        Image.fromarray(value).save(file, "JPEG")
+    rows = [np.frombuffer(file.getvalue(), np.uint8) for file in files]
+    dtype = h5py.vlen_dtype(np.uint8) if len(set(map(len, rows))) > 1 else None
+    with edit_file(store) as file:
+        file["episode_0"].pop(path, None)
+        file["episode_0"].create_dataset(path, data=rows, dtype=dtype)
+    edit_metadata(store, remove=["jpeg_encoding"], minari_version="0.5.3")
+    return np.stack([np.array(Image.open(file)) for file in files])
+
+
+def recorded_actions(episodes, key):
+    return np.concatenate([episode.actions[key] for episode in episodes])
 
 
 def observed(dataset, number, name):
@@ -98,12 +86,11 @@ def test_the_published_dataset(real, out, recipe, caplog):
         batch = dataset.subset([number])[:]
         assert dataset.episodes[number].name == f"D4RL/door/human-v2/episode_{number}"
         assert np.array_equal(batch.controls["vector"], episode.actions)
-        assert np.array_equal(observed(dataset, number, "state"), np.float32(episode.observations))
+        assert np.array_equal(observed(dataset, number, "state"), episode.observations)
         assert np.array_equal(batch.reward, np.float32(episode.rewards))
         assert np.array_equal(batch.terminated, episode.terminations)
         assert np.array_equal(batch.truncated, episode.truncations)
         assert np.array_equal(batch.extras["info.success"], episode.infos["success"][1:])
-    assert "float64 values of state are rounded" in caplog.text
     assert ("--recipe raw" in caplog.text) == (recipe is None)
 
 
@@ -222,7 +209,9 @@ def test_an_end_in_the_middle_is_named(store):
     assert "step 1 of its 3 is marked as an end" in cli("inspect", store).out
 
 
-@pytest.mark.parametrize(("version", "is_jpeg"), [("0.5.2", False), ("0.5.3", True)])
+@pytest.mark.parametrize(
+    ("version", "is_jpeg"), [("0.5.2", False), ("0.5.3", True), (">=0.4.0", False), ("0.4.3", True)]
+)
 def test_versions_that_do_not_say_how_images_are_stored(store, out, version, is_jpeg):
     episodes = collect(jpeg_encoding=is_jpeg)
     edit_metadata(store, remove=["jpeg_encoding"], minari_version=version)
@@ -406,3 +395,237 @@ def test_pieces_get_raw_actions_as_their_whole_does(store, out):
     dataset = demoprep.convert((run[1:] for run in demoprep.trajectories(store)), out)
     assert dataset.recipe.actions.kind == "raw"
     assert np.array_equal(dataset[:].controls["grip"], episode.actions["grip"][1:])
+
+
+# What is stored decides
+
+
+@pytest.mark.parametrize("is_jpeg", [True, False])
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_metadata_that_is_wrong_about_jpeg(store, out, data_format, is_jpeg):
+    episodes = collect(data_format=data_format, jpeg_encoding=is_jpeg)
+    edit_metadata(store, jpeg_encoding=not is_jpeg)
+    assert_frames(demoprep.convert(store, out), [episode.observations for episode in episodes])
+
+
+@pytest.mark.parametrize("highest", [0, 255], ids=["one length", "many lengths"])
+@pytest.mark.parametrize(
+    ("path", "read"),
+    [
+        ("observations/a", lambda dataset: observed(dataset, 0, "pov")),
+        ("observations/b", lambda dataset: observed(dataset, 0, "b")),
+        ("observations/undeclared", lambda dataset: observed(dataset, 0, "undeclared")),
+        ("infos/view", lambda dataset: dataset[:].extras["info.view"]),
+    ],
+)
+def test_small_images_in_jpeg_are_decoded(store, out, path, read, highest):
+    grid = spaces.Box(0, 255, (7, 7, 3), np.uint8)
+    collect(spaces.Dict(a=grid, b=grid), count=1)
+    images = np.random.default_rng(0).integers(highest + 1, size=(4, 7, 7, 3), dtype=np.uint8)
+    expected = store_as_jpeg(store, path, images)
+    values = read(demoprep.convert(store, out, strict=True))
+    assert np.array_equal(values, expected[1:] if path == "infos/view" else expected)
+
+
+@pytest.mark.parametrize("shape", [(3,), (8, 8)])
+@pytest.mark.parametrize(("path", "rows"), [("observations", 4), ("actions", 3)])
+def test_other_arrays_in_jpeg_are_refused(store, out, path, rows, shape):
+    space = spaces.Box(0, 255, shape, np.uint8)
+    collect(space, space, count=1)
+    store_as_jpeg(store, path, np.full((rows, *shape), 40, np.uint8))
+    with pytest.raises(demoprep.DemoprepError, match="stored it as JPEG"):
+        demoprep.convert(store, out)
+
+
+def test_a_shape_that_is_not_the_declared_one_is_refused(store, out):
+    collect(FLOATS, count=1)
+    with edit_file(store) as file:
+        del file["episode_0/observations"]
+        file["episode_0/observations"] = np.zeros((4, 5), np.float32)
+    with pytest.raises(demoprep.DemoprepError, match=r"shape \(5,\), but .* declares \(2,\)"):
+        demoprep.convert(store, out)
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
+def test_undeclared_keys_convert(store, out, data_format):
+    both = spaces.Dict(place=FLOATS, wind=FLOATS)
+    (episode,) = collect(both, spaces.Dict(go=IDS, id=IDS), count=1, data_format=data_format)
+    edit_metadata(
+        store,
+        observation_space=minari.serialization.serialize_space(spaces.Dict(place=FLOATS)),
+        action_space=minari.serialization.serialize_space(spaces.Dict(go=IDS)),
+    )
+    dataset = demoprep.convert(store, out, RAW, strict=True)
+    assert np.array_equal(observed(dataset, 0, "wind"), episode.observations["wind"])
+    assert np.array_equal(dataset[:].controls["action.id"], episode.actions["id"])
+
+
+def test_columns_beside_the_observations_are_extras(store, out, caplog):
+    collect(count=1)
+    with edit_file(store) as file:
+        file["episode_0/costs"] = [0.1, 0.2, 0.3]
+        file["episode_0/state/joints"] = np.arange(8, dtype=np.int16).reshape(4, 2)
+        file["episode_0/level"] = 7
+    extras = demoprep.convert(store, out, strict=True)[:].extras
+    assert list(extras) == ["costs", "info.clock", "state.joints"]
+    assert extras["costs"].tolist() == [0.1, 0.2, 0.3]
+    assert extras["state.joints"].tolist() == [[2, 3], [4, 5], [6, 7]]
+    assert "so not info.mood, level" in caplog.text
+
+
+@pytest.mark.parametrize("data_format", ["arrow", "parquet"])
+def test_nested_spaces_in_arrow(store, out, data_format):
+    text = spaces.Text(4, charset="ab")
+    table = spaces.Box(-1, 1, (2, 3), np.float32)
+    space = spaces.Dict(arm=spaces.Tuple([table, IDS]), order=text)
+    (episode,) = collect(space, space, count=1, data_format=data_format)
+    dataset = demoprep.convert(store, out, strict=True)
+    assert np.array_equal(observed(dataset, 0, "arm.0"), episode.observations["arm"][0])
+    controls = dataset[:].controls
+    assert np.array_equal(controls["arm.0"], episode.actions["arm"][0])
+    assert np.array_equal(controls["arm.1"], episode.actions["arm"][1])
+
+
+def test_a_long_arrow_episode_is_whole(store, out):
+    ticks = 40_000
+    episode = EpisodeBuffer(
+        observations=np.zeros((ticks + 1, 2), np.float32),
+        actions=np.zeros(ticks, int),
+        rewards=np.ones(ticks),
+        terminations=np.zeros(ticks, bool),
+        truncations=np.zeros(ticks, bool),
+    )
+    store.mkdir()
+    MinariStorage.new(store / "data", FLOATS, IDS, data_format="arrow").update_episodes([episode])
+    assert demoprep.convert(store, out, strict=True)[:].reward.sum() == ticks
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_a_bare_storage_converts_when_its_own_folder_is_given(store, out, data_format):
+    episodes = collect(data_format=data_format)
+    edit_metadata(store, remove=["minari_version", "dataset_id"])
+    folder = (store / "toy-v0/data").rename(store / "my_runs")
+    dataset = demoprep.convert(folder, out, strict=True)
+    assert dataset.episodes[0].name == "my_runs/episode_0"
+    assert_frames(dataset, [episode.observations for episode in episodes])
+
+
+def test_a_file_that_is_being_written_stops_the_run(store, out, monkeypatch):
+    monkeypatch.delenv("HDF5_USE_FILE_LOCKING", raising=False)
+    collect(name="good-v0")
+    collect()
+    holder = "import h5py, sys; file = h5py.File(sys.argv[1], 'a'); print(flush=True); input()"
+    command = [sys.executable, "-c", holder, store / "toy-v0/data/main_data.hdf5"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        result = cli("convert", store, out)
+        writer.communicate(b"\n")
+    assert result.status == 1 and "is in use" in result.err and "download" not in result.err
+    assert len(demoprep.convert(store, out, strict=True).episodes) == 6
+
+
+def test_a_disk_without_locks(store, out, monkeypatch):
+    collect()
+    open_file = h5py.File
+
+    def open_without_locks(name, mode="r", **options):
+        if str(name).endswith("main_data.hdf5") and options.get("locking") is not False:
+            raise OSError(errno.ENOLCK, "unable to lock file")
+        return open_file(name, mode, **options)
+
+    monkeypatch.setattr(h5py, "File", open_without_locks)
+    assert len(demoprep.convert(store, out, strict=True, jobs=1).episodes) == 3
+
+
+# The declared space decides
+
+
+def shy_play(store, space=None):
+    """Write a dataset that declares six actions, in which only 0 to 2 occur."""
+    episodes = collect(FLOATS, spaces.Dict(move=IDS) if space else IDS)
+    declared = space or spaces.Discrete(6)
+    edit_metadata(store, action_space=minari.serialization.serialize_space(declared))
+    return episodes
+
+
+@pytest.mark.parametrize(
+    ("recipe", "names"),
+    [
+        (Recipe(), "012345"),
+        (Recipe(actions={"kind": "ids"}), "012345"),
+        (Recipe(macros={"define": {"m": [0, 5]}}), "012345m"),
+        (Recipe(actions={"count": 4}), "0123"),
+        (Recipe(actions={"kind": "ids", "names": list("abc")}), "abc"),
+    ],
+)
+def test_a_discrete_action_has_all_its_ids(store, out, recipe, names):
+    episodes = shy_play(store)
+    dataset = demoprep.convert(store, out, recipe)
+    assert list(dataset.action_names) == list(names)
+    assert np.array_equal(dataset[:].action, np.concatenate([e.actions for e in episodes]))
+
+
+def test_the_ids_survive_pieces_pickles_and_a_new_fit(store, out, tmp_path):
+    shy_play(store, spaces.Dict(move=spaces.Discrete(6)))
+    pieces = pickle.loads(pickle.dumps([run[1:] for run in demoprep.trajectories(store)]))
+    assert len(demoprep.convert(pieces, out).action_names) == 6
+    assert len(demoprep.convert(out, tmp_path / "skip", Recipe(frame_skip=2)).action_names) == 6
+
+
+def test_the_largest_of_several_spaces_counts(store, out):
+    shy_play(store)
+    collect(FLOATS, spaces.Discrete(2), name="small-v0")
+    assert len(demoprep.convert(store, out).action_names) == 6
+
+
+def test_a_space_says_nothing_of_actions_that_replace_its_own(store, out):
+    collect(FLOATS, spaces.Dict(arm=FLOATS, grip=IDS), count=1)
+    runs = [run.replace(actions=[0, 1, 0]) for run in demoprep.trajectories(store)]
+    assert demoprep.convert(runs, out)[:].action.tolist() == [0, 1, 0]
+
+
+SWITCH = spaces.Discrete(2)
+TURNS = spaces.Box(-180, 180, (2,), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("key", "space", "control"),
+    [
+        ("forward", spaces.Box(-1, 1, (1,), np.float32), "action.forward"),
+        ("jump", IDS, "action.jump"),
+        ("jump", SWITCH, "jump"),
+        ("camera", spaces.Box(-1, 1, (3,), np.float32), "action.camera"),
+        ("camera", spaces.Box(-180, 180, (2,), np.float64), "action.camera"),
+        ("camera", FLOATS, "action.camera"),
+        ("camera", TURNS, "camera"),
+        ("id", SWITCH, "action.id"),
+        ("vector", FLOATS, "action.vector"),
+        ("yaw", SWITCH, "action.yaw"),
+    ],
+)
+def test_a_key_means_nothing_that_its_space_does_not(store, out, key, space, control):
+    episodes = collect(FLOATS, spaces.Dict({key: space, "lamp": SWITCH}), ticks=12)
+    dataset = demoprep.convert(store, out, strict=True)
+    batch = dataset[:]
+    assert np.array_equal(batch.controls[control], recorded_actions(episodes, key))
+    assert np.array_equal(batch.controls["lamp"], recorded_actions(episodes, "lamp"))
+    if space == SWITCH:
+        rows = set(zip(batch.controls[control], batch.controls["lamp"], batch.action, strict=True))
+        assert len(rows) == len(set(batch.action)) == 4
+    else:
+        assert dataset.recipe.actions.kind == "raw"
+
+
+def test_actions_that_ids_would_not_tell_apart_are_raw(store, tmp_path):
+    many_buttons = spaces.Dict(dict.fromkeys("abcdefg", SWITCH))
+    with_text = spaces.Dict(say=spaces.Text(1, charset="ab"), lamp=SWITCH)
+    for name, space in {"many-v0": many_buttons, "text-v0": with_text}.items():
+        collect(FLOATS, space, name=name)
+        assert demoprep.convert(store / name, tmp_path / name).recipe.actions.kind == "raw"
+
+
+def test_a_frame_skip_method_leaves_the_default_raw(store, out):
+    (episode,) = collect(FLOATS, spaces.Dict(grip=FLOATS), count=1)
+    recipe = Recipe(frame_skip=2, actions={"aggregate": {"grip": "first"}})
+    grips = demoprep.convert(store, out, recipe)[:].controls["grip"]
+    assert np.array_equal(grips, episode.actions["grip"][::2])

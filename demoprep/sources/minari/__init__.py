@@ -1,1 +1,1 @@
-"""Local Minari datasets. Only `storage.py` imports Minari, and only once a dataset is opened."""
+"""Local Minari datasets. Minari is imported only once a dataset is opened."""

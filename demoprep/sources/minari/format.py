@@ -55,7 +55,7 @@ class MinariFormat(SourceFormat):
         return path.parent if path.name == MAIN_FILE else None
 
     def take_files(self, source: Path, folder: Folder) -> Collection[str]:
-        if not _holds_dataset(folder):
+        if not _holds_dataset(source, folder):
             return ()
         self._found.append(_Found(source, folder))
         return (METADATA_FILE, MAIN_FILE)
@@ -90,15 +90,15 @@ def _is_lone_file(recording: Recording) -> bool:
     return recording.video.path is None or recording.log.path is None
 
 
-def _holds_dataset(folder: Folder) -> bool:
+def _holds_dataset(source: Path, folder: Folder) -> bool:
     """Return whether the folder has a dataset's files, or what a broken download left of them.
 
     A `DataCollector` keeps unfinished data in a folder of another name, with no Minari version in
-    its metadata. That is no dataset yet.
+    its metadata. That is no dataset yet, unless it is the very `source` that the user gave.
     """
     metadata = folder.files.get(METADATA_FILE)
     has_main_file = MAIN_FILE in folder.files
-    if folder.path[-1] == _DATA_FOLDER:
+    if folder.path[-1] == _DATA_FOLDER or folder.path == source.parts:
         if has_main_file or _has_arrow_files(folder):
             return True
     elif folder.is_leaf and not has_main_file:
@@ -123,7 +123,7 @@ def _recordings_of(found: _Found) -> list[Recording]:
     storage = Storage(Path(*found.folder.path))
     # The id stays the same wherever the dataset is moved, and whatever is converted beside it.
     task = printable(storage.metadata.dataset_id) or found.name
-    for note in storage.layout.notes():
+    for note in storage.notes():
         log.warning("note: %s: %s", task, note)
 
     recordings: list[Recording] = []

@@ -1,25 +1,34 @@
-"""Says which field each array of a Minari episode becomes, judging by the dataset's spaces alone.
+"""Says which field each array of a Minari episode becomes, judging by the dataset's spaces.
 
-A `Dict` or `Tuple` space is a tree, and Minari gives an episode's values as the same tree. Each
+A `Dict` or `Tuple` space is a tree, and Minari stores an episode's values as the same tree. Each
 *leaf* becomes one field, named by its keys:
 
     Dict(arm=Tuple(Box, Discrete), goal=Box)    arm.0, arm.1, goal
     Tuple(Box, Discrete)                        state.0, state.1, or action.0, action.1
     Box                                         state or pov, or the action vector
+
+Some names have a meaning in demoprep, such as `camera` and `id`. An action that has such a key but
+not the space that goes with it is named `action.camera`, and so means nothing special.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from demoprep.base.arrays import Array, Columns
 from demoprep.data.bare import SMALLEST_IMAGE_SIDE, STATE, as_frame_shape
-from demoprep.data.extras import INFO
-from demoprep.data.minecraft import ACTION_ID, POV, VECTOR, canonical_name
+from demoprep.data.minecraft import (
+    ACTION_ID,
+    BUTTONS,
+    CAMERA,
+    CAMERA_PARTS,
+    POV,
+    VECTOR,
+    canonical_name,
+)
 from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError, listing
 
@@ -28,6 +37,8 @@ Keys = tuple[str | int, ...]
 
 _ACTION = "action"
 _POV_THAT_IS_NO_IMAGE = "pov_array"
+_HALF_TURN = 180  # MineRL's camera can turn by this many degrees either way.
+_UNDECLARED: spaces.Space[Any] = spaces.Space()
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,9 @@ class Leaf:
     keys: Keys
     space: spaces.Space[Any]
 
-    def values_in(self, tree: Any) -> Any:
-        """Return this leaf's values, out of an episode's observations or actions."""
-        for key in self.keys:
-            tree = tree[key]
-        return tree
+    def path(self, root: str) -> str:
+        """Return the array's path in an episode, where the whole tree has the path `root`."""
+        return "/".join([root, *map(str, self.keys)])
 
 
 class Layout:
@@ -51,80 +60,96 @@ class Layout:
     Attributes:
         image: The observation that becomes the frames, or None.
         frame_shape: The shape of those frames, or None.
+        observations: The other observations.
+        actions: The actions.
     """
 
     def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]):
-        observations = [
-            Leaf(_name(keys, root=STATE), keys, space) for keys, space in _leaves(observation_space)
-        ]
-        images = [leaf for leaf in observations if _frame_shape(leaf.space)]
-        named_pov = [leaf for leaf in images if leaf.name == POV]
-        self.image = next(iter(named_pov or images), None)
+        observations = observation_leaves(observation_space)
+        self.image = next((leaf for leaf in observations if leaf.name == POV), None)
         self.frame_shape = _frame_shape(self.image.space) if self.image else None
-        self._observations = [_not_pov(leaf) for leaf in observations if leaf is not self.image]
-        self._actions = [
-            Leaf(_action_name(keys, space), keys, space) for keys, space in _leaves(action_space)
-        ]
-        _check_unique(self._observations)
-        _check_unique(self._actions)
-
-    def observations(self, tree: Any) -> Columns:
-        """Return an episode's (T+1, ...) observations by name, without the frames."""
-        return {leaf.name: np.asarray(leaf.values_in(tree)) for leaf in self._observations}
-
-    def actions(self, tree: Any) -> Columns:
-        """Return an episode's (T, ...) actions by name."""
-        columns = {}
-        for leaf in self._actions:
-            values = np.asarray(leaf.values_in(tree))
-            # One number alone would be taken for an id, and -1 for a step with no label.
-            needs_axis = leaf.name == VECTOR or _may_be_negative(leaf.space)
-            if needs_axis and values.ndim == 1:
-                values = values[:, np.newaxis]
-            columns[leaf.name] = values
-        return columns
+        self.observations = [leaf for leaf in observations if leaf is not self.image]
+        self.actions = action_leaves(action_space)
+        check_unique(leaf.name for leaf in self.observations)
+        check_unique(leaf.name for leaf in self.actions)
 
     def notes(self) -> list[str]:
         """Return what a user may not expect of the fields."""
         notes = []
-        if self.image and self.image.keys and self.image.name != POV:
-            notes.append(f"the image {self.image.name!r} becomes the frames, {POV!r}")
-        pictures = [leaf.name for leaf in self._observations if _may_hold_pictures(leaf.space)]
+        if self.image and self.image.keys not in ((), (POV,)):
+            name = _name(self.image.keys, root=STATE)
+            notes.append(f"the image {name!r} becomes the frames, {POV!r}")
+        pictures = [leaf.name for leaf in self.observations if _may_hold_pictures(leaf.space)]
         if pictures:
             notes.append(
                 f"{listing(pictures)} will be stored as plain arrays, which are not resized or "
                 "stacked; the frames are one image of shape (H, W), (H, W, 1) or (H, W, 3)"
             )
-        leaves = [*self._observations, *self._actions]
-        rounded = [leaf.name for leaf in leaves if leaf.space.dtype == np.float64]
-        if rounded:
-            notes.append(
-                f"the float64 values of {listing(rounded)} are rounded to float32, as rewards are"
-            )
+        for leaf in self.actions:
+            if leaf.keys and leaf.name != (key := _name(leaf.keys, root=_ACTION)):
+                notes.append(
+                    f"the action {key!r} becomes the control {leaf.name!r}, because in demoprep "
+                    "its name means something else"
+                )
         return notes
 
 
-def extras_from_infos(infos: Mapping[str, Any] | None, ticks: int) -> Columns:
-    """Return the numeric infos as (T, ...) extras. Row t is the info that action t brought.
-
-    Minari's collector stores the info of `reset` in front, which no action brought.
-    """
-    extras = {}
-    for name, values in _flat_infos(infos or {}, prefix=INFO):
-        is_numeric = values.dtype.kind in "biuf" and values.size > 0
-        if is_numeric and values.shape[:1] in ((ticks,), (ticks + 1,)):
-            extras[name] = values[-ticks:]
-    return extras
+def observation_leaves(space: spaces.Space[Any]) -> list[Leaf]:
+    """Return the fields of an observation space. The one that becomes the frames is `pov`."""
+    leaves = [Leaf(_name(keys, root=STATE), keys, member) for keys, member in _leaves(space)]
+    images = [leaf for leaf in leaves if _frame_shape(leaf.space)]
+    named_pov = [leaf for leaf in images if leaf.name == POV]
+    image = next(iter(named_pov or images), None)
+    return [replace(leaf, name=POV) if leaf is image else _not_pov(leaf) for leaf in leaves]
 
 
-def _flat_infos(infos: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Array]]:
-    for key, value in infos.items():
-        # In HDF5 a key with a slash comes back as nested keys. This gives Arrow the same names.
-        name = f"{prefix}.{key}".replace("/", ".")
-        if isinstance(value, Mapping):
-            yield from _flat_infos(value, prefix=name)
-        else:
-            yield name, np.asarray(value)
+def action_leaves(space: spaces.Space[Any]) -> list[Leaf]:
+    """Return the fields of an action space."""
+    members = dict(_leaves(space))
+    return [
+        Leaf(_action_name(keys, member, is_alone=len(members) == 1), keys, member)
+        for keys, member in members.items()
+    ]
+
+
+def undeclared_observation(keys: Keys) -> Leaf:
+    """Return the field of a stored observation that is not in the space."""
+    return _not_pov(Leaf(_name(keys, root=STATE), keys, _UNDECLARED))
+
+
+def undeclared_action(keys: Keys) -> Leaf:
+    """Return the field of a stored action that is not in the space."""
+    return Leaf(_action_name(keys, _UNDECLARED, is_alone=False), keys, _UNDECLARED)
+
+
+def needs_axis(action: Leaf) -> bool:
+    """Return whether an action of one number is (T, 1), lest it be an id, and -1 be no label."""
+    return action.name == VECTOR or _may_be_negative(action.space)
+
+
+def choice_count(space: spaces.Space[Any]) -> int:
+    """Return one more than the highest value, if a space is one integer from 0 up. Otherwise 0."""
+    if _may_be_negative(space):
+        return 0
+    if isinstance(space, spaces.Discrete):
+        return int(space.start) + int(space.n)
+    if isinstance(space, spaces.Box) and not space.shape and space.low.dtype.kind in "biu":
+        return int(space.high) + 1
+    return 0
+
+
+def is_button(space: spaces.Space[Any]) -> bool:
+    """Return whether a space is one integer that is 0 or 1."""
+    return choice_count(space) in (1, 2)
+
+
+def check_unique(names: Iterable[str]) -> None:
+    """Refuse arrays whose keys differ, but give one name."""
+    for name, uses in Counter(names).items():
+        if uses > 1:
+            raise TrajectoryError(
+                f"{uses} of its arrays would be the field {name!r}; rename one of them"
+            )
 
 
 def with_member(
@@ -135,9 +160,10 @@ def with_member(
         return member
     members = _members(space)
     members[keys[0]] = with_member(members[keys[0]], keys[1:], member)
-    if isinstance(space, spaces.Tuple):
-        return spaces.Tuple(members.values())
-    return spaces.Dict({str(key): value for key, value in members.items()})
+    if isinstance(space, spaces.Dict):
+        # Gymnasium would sort a plain dict, and the order decides how an observation is flattened.
+        return spaces.Dict(OrderedDict((key, members[key]) for key in space.spaces))
+    return spaces.Tuple(members.values())
 
 
 def _members(space: spaces.Space[Any]) -> dict[str | int, spaces.Space[Any]]:
@@ -163,11 +189,34 @@ def _name(keys: Keys, *, root: str) -> str:
     return canonical_name(".".join(map(str, keys)))
 
 
-def _action_name(keys: Keys, space: spaces.Space[Any]) -> str:
-    if keys or isinstance(space, spaces.Text):
-        return _name(keys, root=_ACTION)
-    is_id = isinstance(space, spaces.Discrete) and not _may_be_negative(space)
-    return ACTION_ID if is_id else VECTOR
+def _action_name(keys: Keys, space: spaces.Space[Any], *, is_alone: bool) -> str:
+    if not keys and not isinstance(space, spaces.Text):
+        is_id = isinstance(space, spaces.Discrete) and not _may_be_negative(space)
+        return ACTION_ID if is_id else VECTOR
+    name = _name(keys, root=_ACTION)
+    return f"{_ACTION}.{name}" if _would_mislead(name, space, is_alone=is_alone) else name
+
+
+def _would_mislead(name: str, space: spaces.Space[Any], *, is_alone: bool) -> bool:
+    """Return whether demoprep gives this name a meaning that the space does not bear out."""
+    if name in BUTTONS:
+        return not is_button(space)
+    if name == CAMERA:
+        return not _is_camera(space)
+    if name in CAMERA_PARTS:
+        return is_button(space)  # A combination of buttons has the camera's axes by these names.
+    if name == ACTION_ID:
+        return not (is_alone and choice_count(space))
+    if name == VECTOR:
+        return not (is_alone and space.shape)
+    return False
+
+
+def _is_camera(space: spaces.Space[Any]) -> bool:
+    """Return whether a space holds MineRL's turns: two float32 angles in degrees."""
+    if not isinstance(space, spaces.Box) or space.shape != (2,) or space.dtype != np.float32:
+        return False
+    return bool(space.low.max() <= -_HALF_TURN and space.high.min() >= _HALF_TURN)
 
 
 def _may_be_negative(space: spaces.Space[Any]) -> bool:
@@ -197,11 +246,3 @@ def _not_pov(leaf: Leaf) -> Leaf:
     if leaf.name != POV:
         return leaf
     return Leaf(_POV_THAT_IS_NO_IMAGE, leaf.keys, leaf.space)
-
-
-def _check_unique(leaves: list[Leaf]) -> None:
-    for name, uses in Counter(leaf.name for leaf in leaves).items():
-        if uses > 1:
-            raise TrajectoryError(
-                f"{uses} members of its space would be the field {name!r}; rename one of them"
-            )

@@ -1,7 +1,6 @@
-"""Reads what a Minari dataset says of itself. Its `env_spec` names code, and is never used."""
+"""Reads what a Minari dataset says of itself. Its `env_spec` names code, and is never run."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,8 +16,7 @@ MAIN_FILE = "main_data.hdf5"
 HDF5 = "hdf5"
 
 _DATA_FORMATS = (HDF5, "arrow", "parquet")
-# Minari 0.5.3 began to store images as JPEG, and only 0.5.4 began to say whether it does.
-_VERSION_WITHOUT_JPEG = re.compile(r"[~=]*0\.([0-4]\b.*|5\.[0-2])")
+_ENVIRONMENT_KEYS = ("env_spec", "eval_env_spec", "requirements")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,17 +26,17 @@ class Metadata:
     Attributes:
         dataset_id: Such as "D4RL/door/human-v2", or "" if there is none.
         data_format: "hdf5", "arrow" or "parquet".
-        is_jpeg: Whether the images are stored as JPEG.
         episode_count: The episodes are numbered from 0 to one less than this.
         observation_space, action_space: The spaces, as Minari's JSON text.
+        environment: The keys by which Minari makes the environment, as JSON text, or "".
     """
 
     dataset_id: str
     data_format: str
-    is_jpeg: bool
     episode_count: int
     observation_space: str
     action_space: str
+    environment: str
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -53,15 +51,13 @@ class Metadata:
         if data_format == HDF5:
             _main_file_attributes(folder)  # A ruined file is named once, and not for each episode.
 
-        version = str(table.get("minari_version"))
-        is_jpeg_by_default = not _VERSION_WITHOUT_JPEG.fullmatch(version)
         return cls(
             dataset_id=str(table.get("dataset_id") or ""),
             data_format=data_format,
-            is_jpeg=bool(table.get("jpeg_encoding", is_jpeg_by_default)),
             episode_count=_episode_count(table, folder),
             observation_space=_space_text(table, "observation_space"),
             action_space=_space_text(table, "action_space"),
+            environment=_environment_text(table),
         )
 
 
@@ -119,6 +115,13 @@ def _episode_count(table: dict[str, Any], folder: Path) -> int:
     if count == 0:
         raise TrajectoryError("it has no episodes; there is nothing to learn from, so remove it")
     return int(count)
+
+
+def _environment_text(table: dict[str, Any]) -> str:
+    if not isinstance(table.get("env_spec"), str):
+        return ""
+    environment = {key: table[key] for key in _ENVIRONMENT_KEYS if key in table}
+    return json.dumps(environment, default=list)  # HDF5 gives a list as an array.
 
 
 def _space_text(table: dict[str, Any], key: str) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.hashing import arrays_hash, digest
-from demoprep.data.inputs import check_frame_size, checked_frames
+from demoprep.data.declared import Declarations
+from demoprep.data.inputs import check_frame_size
 from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import TrajectoryError
@@ -33,8 +34,8 @@ class MinariRecording(Recording):
     number: int
 
     @property
-    def may_default_to_raw(self) -> bool:
-        return True
+    def declared(self) -> Declarations:
+        return frozenset([self.storage.declaration])
 
     def load(self, warn: Warn) -> Trajectory:
         episode = self.storage.episode(self.number)
@@ -47,12 +48,7 @@ class MinariRecording(Recording):
             extras=episode.extras,
         )
         ticks = len(trajectory)
-        frame_count = len(episode.stored_frames)
-        if self.storage.layout.image and frame_count != ticks + 1:
-            raise TrajectoryError(
-                f"it has {frame_count:,} images, and its {ticks:,} steps need {ticks + 1:,}; "
-                f"{DOWNLOAD_AGAIN}"
-            )
+        self._check_frame_count(episode, ticks)
         _check_end_marks(episode, ticks, warn)
         return trajectory
 
@@ -65,11 +61,10 @@ class MinariRecording(Recording):
     def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
         if not self.storage.layout.image:
             return
-        frames = self.storage.frames(self.number)
-        checked_frames(frames, length)
+        episode = self.storage.episode(self.number)
+        self._check_frame_count(episode, length)
         for tick in ticks:
-            # A view would keep all these frames in memory while the next episode's are read.
-            yield frames[tick].copy()
+            yield self.storage.frame(episode.stored_frames[tick])
 
     def size(self) -> int:
         return self.storage.episode_bytes(self.number)
@@ -92,6 +87,14 @@ class MinariRecording(Recording):
         except TrajectoryError:
             return _UNREADABLE
         return arrays_hash(map(_as_array, stored_frames))
+
+    def _check_frame_count(self, episode: "StoredEpisode", ticks: int) -> None:
+        frame_count = len(episode.stored_frames)
+        if self.storage.layout.image and frame_count != ticks + 1:
+            raise TrajectoryError(
+                f"it has {frame_count:,} images, and its {ticks:,} steps need {ticks + 1:,}; "
+                f"{DOWNLOAD_AGAIN}"
+            )
 
 
 def _check_end_marks(episode: "StoredEpisode", ticks: int, warn: Warn) -> None:

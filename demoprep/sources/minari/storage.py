@@ -1,44 +1,53 @@
-"""Reads a dataset's episodes through Minari's own storage classes.
+"""Reads a dataset's episodes, and gives their arrays the names of demoprep's fields.
 
 `minari.load_dataset` is not used. It looks for an id and not for a path, refuses the versions that
 it does not list, and makes the environment if the metadata lacks a space.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.bare import with_channel_axis
-from demoprep.errors import DemoprepError, MissingExtraError, TrajectoryError
+from demoprep.data.extras import INFO
+from demoprep.errors import DemoprepError, MissingExtraError, TrajectoryError, listing
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob, check_resources
+from demoprep.sources.minari.files import ACTIONS, INFOS, OBSERVATIONS, OUTCOMES, read_episode
 from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, Metadata, bytes_in
 
 try:
-    # Minari imports this only when it reads. Here a missing dependency of it shows at once.
-    import minari.dataset._storages.hdf5_storage  # noqa: F401
-    from gymnasium import spaces
-    from minari.dataset._storages import get_minari_storage
-    from minari.dataset.minari_storage import is_image_space
     from minari.serialization import deserialize_space
 
-    from demoprep.sources.minari.layout import Layout, extras_from_infos, with_member
+    from demoprep.sources.minari import jpeg, values
+    from demoprep.sources.minari.declaration import declaration_of
+    from demoprep.sources.minari.layout import (
+        Keys,
+        Layout,
+        Leaf,
+        check_unique,
+        needs_axis,
+        undeclared_action,
+        undeclared_observation,
+    )
 except ImportError:
     raise MissingExtraError("minari") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredEpisode:
-    """An episode of T ticks, with its values in the types that Minari gives.
+    """An episode of T ticks, with its values in the types in which they are stored.
 
     Attributes:
         actions, extras: (T, ...) by name.
         observations: (T+1, ...) by name, without the frames.
         rewards, terminations, truncations: (T,).
-        stored_frames: The T + 1 frames as they lie on disk, each an array or the bytes of a JPEG.
+        stored_frames: The T + 1 frames as they lie on disk, each pixels or the bytes of a JPEG.
             It is empty for a dataset with no images.
+        left_out: The names of the infos and columns that hold no numbers for each step.
     """
 
     actions: Columns
@@ -47,60 +56,73 @@ class StoredEpisode:
     rewards: Array
     terminations: Array
     truncations: Array
-    stored_frames: Array | list[bytes]
+    stored_frames: Array
+    left_out: list[str]
 
 
 class Storage:
     """One dataset's `data` folder. It holds no file open, so it can be sent to a worker.
 
-    Minari reads a whole episode at a time. What it cannot read raises `TrajectoryError`.
+    It reads a whole episode at a time. What cannot be read raises `TrajectoryError`.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.metadata = Metadata.read(folder)
-        storage_class = _storage_class(self.metadata.data_format)
         with _reading("its spaces"):
             observation_space = deserialize_space(self.metadata.observation_space)
             action_space = deserialize_space(self.metadata.action_space)
         self.layout = Layout(observation_space, action_space)
+        self.declaration = declaration_of(self.metadata, self.layout.actions)
 
-        # Minari decodes a JPEG only where the space is an image's. With a plain space in its
-        # place it gives the stored bytes, so the passes that need no frames decode none.
-        is_jpeg = self.metadata.is_jpeg
-        image = self.layout.image
-        undecoded_space = observation_space
-        if image and is_jpeg and is_image_space(image.space):
-            undecoded_space = with_member(observation_space, image.keys, spaces.Space())
-        with _reading("it"):
-            self._reader = storage_class(folder, observation_space, action_space, is_jpeg)
-            self._undecoded_reader = storage_class(folder, undecoded_space, action_space, is_jpeg)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The pickle of a trajectory from version 0.1 has Minari's readers, and no declaration.
+        is_current = "declaration" in state
+        vars(self).update(state if is_current else vars(Storage(state["_folder"])))
+
+    def notes(self) -> list[str]:
+        """Return what a user may not expect of the fields, judging by the first episode."""
+        notes = self.layout.notes()
+        try:
+            left_out = self.episode(0).left_out
+        except TrajectoryError:
+            return notes  # The survey names the episode.
+        if left_out:
+            notes.append(f"only numbers for each step become extras, so not {listing(left_out)}")
+        return notes
 
     def episode(self, number: int) -> StoredEpisode:
         """Read an episode without decoding its frames."""
-        image = self.layout.image
         with _reading("it"):
-            (episode,) = self._undecoded_reader.get_episodes([number])
-            ticks = len(episode["rewards"])
-            self._check_whole(number, ticks)
-            return StoredEpisode(
-                actions=self.layout.actions(episode["actions"]),
-                observations=self.layout.observations(episode["observations"]),
-                extras=extras_from_infos(episode["infos"], ticks),
-                rewards=episode["rewards"],
-                terminations=episode["terminations"],
-                truncations=episode["truncations"],
-                stored_frames=image.values_in(episode["observations"]) if image else [],
-            )
+            arrays, counted_ticks = read_episode(self._folder, self.metadata.data_format, number)
+            # Each array is taken out in its turn, and those that are left become the extras.
+            rewards, terminations, truncations = (arrays.pop(name) for name in OUTCOMES)
+            _check_whole(len(rewards), counted_ticks)
+            image = self.layout.image
+            frames = _take_frames(arrays, image) if image else np.empty(0)
+            observations = self._take_observations(arrays)
+            actions = self._take_actions(arrays)
+            extras, left_out = _extras(arrays, ticks=len(rewards))
+        return StoredEpisode(
+            actions=actions,
+            observations=observations,
+            extras=extras,
+            rewards=rewards,
+            terminations=terminations,
+            truncations=truncations,
+            stored_frames=frames,
+            left_out=left_out,
+        )
 
-    def frames(self, number: int) -> Array:
-        """Return the (T+1, H, W, C) frames of an episode, in a dataset that has images."""
-        image = self.layout.image
-        assert image is not None
+    def frame(self, stored: Array | bytes) -> Array:
+        """Return one of an episode's `stored_frames` as (H, W, C) uint8."""
+        assert self.layout.image and self.layout.frame_shape
         with _reading("its images"):
-            (episode,) = self._reader.get_episodes([number])
-            frames: Array = image.values_in(episode["observations"])
-        return with_channel_axis(frames)
+            is_pixels = isinstance(stored, np.ndarray) and stored.ndim > 1
+            pixels = np.asarray(stored) if is_pixels else jpeg.decode(stored)
+            (frame,) = values.checked(self.layout.image, pixels[np.newaxis])
+        # A view would keep all these frames in memory while the next episode's are read.
+        return np.array(frame.reshape(self.layout.frame_shape), np.uint8)
 
     def episode_bytes(self, number: int) -> int:
         """Return an episode's size on disk. In one HDF5 file, each counts for an equal share."""
@@ -108,29 +130,85 @@ class Storage:
             return bytes_in(self._folder / str(number))
         return Blob(MAIN_FILE, self._folder / MAIN_FILE).size() // self.metadata.episode_count
 
-    def _check_whole(self, number: int, ticks: int) -> None:
-        """Of a long Arrow episode, Minari gives only the first record batch, and says nothing."""
-        (metadata,) = self._reader.get_episode_metadata([number])
-        stored_ticks = metadata.get("total_steps", ticks)
-        if ticks < stored_ticks:
-            raise TrajectoryError(
-                f"Minari reads only {ticks:,} of its {stored_ticks:,} steps; {DOWNLOAD_AGAIN}, "
-                "or record long episodes as hdf5"
-            )
+    def _take_observations(self, arrays: Columns) -> Columns:
+        leaves = _all_leaves(arrays, OBSERVATIONS, self.layout.observations, undeclared_observation)
+        return {
+            leaf.name: values.decoded(leaf, _take(arrays, OBSERVATIONS, leaf)) for leaf in leaves
+        }
+
+    def _take_actions(self, arrays: Columns) -> Columns:
+        actions = {}
+        for leaf in _all_leaves(arrays, ACTIONS, self.layout.actions, undeclared_action):
+            column = values.decoded(leaf, _take(arrays, ACTIONS, leaf))
+            lacks_axis = needs_axis(leaf) and column.ndim == 1
+            actions[leaf.name] = column[:, np.newaxis] if lacks_axis else column
+        return actions
 
 
-def _storage_class(data_format: str) -> Any:
-    try:
-        return get_minari_storage(data_format)
-    except ImportError:
-        raise DemoprepError(
-            f"a Minari dataset stored as {data_format} needs PyArrow; run pip install pyarrow"
-        ) from None
+def _all_leaves(
+    arrays: Columns, root: str, declared: list[Leaf], undeclared: Callable[[Keys], Leaf]
+) -> list[Leaf]:
+    """Return the declared leaves, and one for each other array below the path `root`."""
+    declared_paths = {leaf.path(root) for leaf in declared}
+    leaves = list(declared)
+    for path in arrays:
+        first, *keys = path.split("/")
+        if first == root and path not in declared_paths:
+            leaves.append(undeclared(tuple(int(key) if key.isdecimal() else key for key in keys)))
+    check_unique(leaf.name for leaf in leaves)
+    return leaves
+
+
+def _take(arrays: Columns, root: str, leaf: Leaf) -> Array:
+    path = leaf.path(root)
+    if path not in arrays:
+        raise TrajectoryError(
+            f"it has no array {path!r}, which its space declares; mend the space in the dataset's "
+            f"metadata, or {DOWNLOAD_AGAIN}"
+        )
+    return arrays.pop(path)
+
+
+def _take_frames(arrays: Columns, image: Leaf) -> Array:
+    frames = values.checked(image, _take(arrays, OBSERVATIONS, image))
+    if frames.dtype not in (np.uint8, object):
+        raise TrajectoryError(
+            f"its images are stored as {frames.dtype}, but their space declares uint8; mend the "
+            "space in the dataset's metadata"
+        )
+    return frames
+
+
+def _extras(arrays: Columns, ticks: int) -> tuple[Columns, list[str]]:
+    """Return the (T, ...) extras among the infos and columns, and the names of the others."""
+    names = [_extra_name(path) for path in arrays]
+    check_unique(names)
+    extras = {}
+    left_out = []
+    for name, stored in zip(names, arrays.values(), strict=True):
+        column = values.step_values(stored, ticks)
+        if column is None:
+            left_out.append(name)
+        else:
+            extras[name] = column
+    return extras, left_out
+
+
+def _extra_name(path: str) -> str:
+    first, *keys = path.split("/")
+    return ".".join([INFO if first == INFOS else first, *keys])
+
+
+def _check_whole(ticks: int, counted_ticks: int) -> None:
+    if ticks < counted_ticks:
+        raise TrajectoryError(
+            f"it has only {ticks:,} of its {counted_ticks:,} steps; {DOWNLOAD_AGAIN}"
+        )
 
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    """Explain Minari's failure to read `what`."""
+    """Explain a failure to read `what`."""
     try:
         yield
     except (DemoprepError, MemoryError):

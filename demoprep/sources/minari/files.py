@@ -1,0 +1,128 @@
+"""Reads all the arrays of a Minari episode as they lie on disk, from HDF5, Arrow or Parquet.
+
+Minari's own reader gives only what the spaces declare, and decodes by what the metadata says.
+Either can differ from what is stored. Here an array is named by its path in the episode:
+
+    observations/arm/0    actions    rewards    infos/success    costs
+
+Text is Unicode, and rows of different lengths, such as JPEGs, are an array of objects.
+"""
+
+import errno
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from demoprep.base.arrays import Array, Columns
+from demoprep.errors import DemoprepError
+from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, METADATA_FILE
+
+OBSERVATIONS = "observations"
+ACTIONS = "actions"
+INFOS = "infos"
+OUTCOMES = ("rewards", "terminations", "truncations")
+
+TUPLE_PREFIX = "_index_"
+"""In HDF5, a member of a `Tuple` has this in front of its position."""
+
+_STEP_COUNT = "total_steps"
+_ERRNOS_WITHOUT_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_IN_USE = re.compile("unable to lock file|already open for write")
+
+
+def read_episode(folder: Path, data_format: str, number: int) -> tuple[Columns, int]:
+    """Return an episode's arrays by path, and the steps that its metadata counts, or 0."""
+    if data_format == HDF5:
+        return _read_hdf5(folder / MAIN_FILE, number)
+    return _read_arrow(folder / str(number), data_format)
+
+
+def _read_hdf5(path: Path, number: int) -> tuple[Columns, int]:
+    with _open_hdf5(path) as file:
+        episode = file[f"episode_{number}"]
+        arrays = {_without_tuple_prefix(name): values for name, values in _hdf5_arrays(episode)}
+        return arrays, int(episode.attrs.get(_STEP_COUNT, 0))
+
+
+def _open_hdf5(path: Path) -> h5py.File:
+    """Open a file that no other program is writing, for HDF5 is whole only between writes."""
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        if error.errno in _ERRNOS_WITHOUT_LOCKS:
+            return h5py.File(path, "r", locking=False)
+        if _IN_USE.search(str(error)):
+            # Nothing is wrong with the episodes, so this stops the run and skips none.
+            raise DemoprepError(
+                f"{path} is in use: another program has it open for writing; let that one "
+                "finish or close the file, and try again"
+            ) from None
+        raise
+
+
+def _hdf5_arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Array]]:
+    for key in group:
+        member = group[key]
+        if isinstance(member, h5py.Group):
+            yield from _hdf5_arrays(member, prefix=f"{prefix}{key}/")
+        elif h5py.check_string_dtype(member.dtype):
+            yield prefix + key, np.array(member.asstr("utf-8", "surrogateescape")[()], str)
+        else:
+            yield prefix + key, np.asarray(member[()])
+
+
+def _without_tuple_prefix(path: str) -> str:
+    """Give the members of a `Tuple` space the paths that they have in Arrow."""
+    if path.partition("/")[0] not in (OBSERVATIONS, ACTIONS):
+        return path
+    return re.sub(rf"/{TUPLE_PREFIX}(?=\d+(/|$))", "/", path)
+
+
+def _read_arrow(folder: Path, data_format: str) -> tuple[Columns, int]:
+    try:
+        import pyarrow.dataset
+    except ImportError:
+        raise DemoprepError(
+            f"a Minari dataset stored as {data_format} needs PyArrow; run pip install pyarrow"
+        ) from None
+
+    ignored = ["_", ".", METADATA_FILE]
+    files = pyarrow.dataset.dataset(folder, format=data_format, ignore_prefixes=ignored)
+    table = files.to_table(use_threads=False)
+    arrays: Columns = {}
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if field.name in (OBSERVATIONS, INFOS):
+            arrays.update(_arrow_arrays(field.name, field, column))
+        elif field.name in (ACTIONS, *OUTCOMES):
+            # The table has a row for each observation, so these end in a row of padding.
+            arrays.update(_arrow_arrays(field.name, field, column[:-1]))
+        else:
+            # Minari writes no other column, so nothing says which of its rows is the padding.
+            arrays[field.name] = np.empty(0)
+    metadata = json.loads((folder / METADATA_FILE).read_text())
+    return arrays, int(metadata.get(_STEP_COUNT, 0))
+
+
+def _arrow_arrays(path: str, field: Any, column: Any) -> Iterator[tuple[str, Array]]:
+    """Yield the arrays in a column. A list's values are flat, unless its field has their shape."""
+    from pyarrow import types
+
+    if types.is_struct(field.type):
+        for member, values in zip(field.type, column.flatten(), strict=True):
+            yield from _arrow_arrays(f"{path}/{member.name}", member, values)
+        return
+
+    values = column.to_numpy()
+    if types.is_string(field.type):
+        values = values.astype(str)
+    elif types.is_nested(field.type) and len({np.shape(row) for row in values}) == 1:
+        values = np.stack(values)
+    if field.metadata and b"shape" in field.metadata:
+        sides = [int(side) for side in field.metadata[b"shape"].split(b",") if side]
+        values = values.reshape(len(values), *sides)
+    yield path, values
