@@ -20,7 +20,8 @@ from demoprep.cli.console import say
 def command(dataset: Path, out: Path) -> None:
     """Write DATASET as a Minari dataset in the folder OUT.
 
-    The folder's name becomes the Minari id, so give it one such as chop-v0.
+    The folder's name becomes the Minari id, so give it one such as chop-v0. Inside Minari's
+    own folder, the folders above it are its namespace, as in team/chop-v0.
     """
     from demoprep.interop._minari import export_minari
 

@@ -5,9 +5,6 @@ out. In a segment dataset they do not overlap, and are kept. Minari has no gaps 
 unlabelled step gets a row too.
 """
 
-import re
-import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,16 +12,19 @@ from typing import Any
 import h5py
 import numpy as np
 
-from demoprep.base.arrays import Array
+from demoprep.base.arrays import Array, Columns
 from demoprep.base.wording import counted
 from demoprep.data.minecraft import CAMERA_CLASS, POV
-from demoprep.errors import DemoprepError, MissingExtraError, UsageError, writing
-from demoprep.pipeline.counts import Counts
+from demoprep.data.schema import Fields
+from demoprep.errors import MissingExtraError, writing
+from demoprep.interop._minari_target import Target
 from demoprep.pipeline.progress import with_progress_bar
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.dataset import open as open_dataset
+from demoprep.shaping.actions.ids import GivenIds
 from demoprep.shaping.actions.vpt import VptHeads
 from demoprep.shaping.macros import UNLABELLED
+from demoprep.sources.minari.files import ACTIONS, OBSERVATIONS, TUPLE_PREFIX
 from demoprep.store.frames import block_frames
 from demoprep.store.sink import Sink
 from demoprep.store.verify import check_bytes
@@ -34,21 +34,20 @@ try:
 
     # Minari imports this only when it writes. Here a missing dependency of it shows at once.
     import minari.dataset._storages.hdf5_storage
-    from gymnasium import spaces
     from minari.dataset.minari_storage import MinariStorage
 
-    from demoprep.interop._spaces import action_space, observation_space, raw_action_space
+    from demoprep.interop._minari_spaces import ExportSpaces, Tree, in_space
+    from demoprep.interop._spaces import action_space
+    from demoprep.sources.minari.layout import Leaf
 except ImportError:
     raise MissingExtraError("minari") from None
 
-_MINARI_ID = re.compile(r"[-\w]+-v\d+")
 _VPT_NULL_ACTION = 0
 
 
 def export_minari(source: Path, out: Path) -> str:
     """Write the dataset in `source` to the folder `out`, and return a summary for the user."""
-    out = out.absolute()
-    _check_target(out)
+    target = Target.at(out)
     with open_dataset(source) as dataset:
         keeps_macros = dataset.recipe.macros.mode == "segment" and bool(dataset.macros)
 
@@ -57,40 +56,17 @@ def export_minari(source: Path, out: Path) -> str:
         for shard in reader_of(dataset).manifest.shards:
             check_bytes(dataset.path, shard)
         writer = _MinariWriter(dataset, keeps_macros=keeps_macros)
-        with writing(out):
-            row_count = _write_and_rename(writer, out)
+        with writing(target.folder), target.data_folder() as folder:
+            row_count = writer.write(folder, dataset_id=target.dataset_id)
         episodes = counted(len(dataset.episodes), "episode")
 
-    lines = [f"Wrote {out}: {episodes}, {row_count:,} rows"]
+    lines = [f"Wrote {target.folder}: {episodes}, {row_count:,} rows"]
     lines += [f"  {note}" for note in writer.notes]
     lines.append(
-        f"Load it with MINARI_DATASETS_PATH={out.parent} and minari.load_dataset({out.name!r})"
+        f"Load it with MINARI_DATASETS_PATH={target.root} and "
+        f"minari.load_dataset({target.dataset_id!r})"
     )
     return "\n".join(lines)
-
-
-def _check_target(out: Path) -> None:
-    if not _MINARI_ID.fullmatch(out.name):
-        raise UsageError(f"{out.name!r} is no Minari id; name the folder like chop-v0")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise DemoprepError(f"{out} already exists; remove it, or choose another version")
-
-
-def _write_and_rename(writer: "_MinariWriter", out: Path) -> int:
-    """Give the export its name only once it is complete, and return its number of rows."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    # Minari does not list hidden folders, so an interrupted export is never taken for a dataset.
-    hidden = Path(tempfile.mkdtemp(prefix=f".{out.name}.", dir=out.parent))
-    try:
-        unfinished = hidden / out.name
-        unfinished.mkdir()
-        row_count = writer.write(unfinished / "data", dataset_id=out.name)
-        if out.exists():
-            out.rmdir()  # Windows does not rename over a folder, even an empty one
-        unfinished.replace(out)
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)
-    return row_count
 
 
 @dataclass(frozen=True)
@@ -141,14 +117,19 @@ class _MinariWriter:
         if has_unlabelled and not self._is_vpt:
             self._action_names.append("unlabelled")
             self.notes.append(f"Unlabelled steps have the extra action {self._unlabelled_id}.")
-        self._action_space = self._space_of_actions()
+
+        export_spaces = ExportSpaces(dataset)
+        self._observations = export_spaces.observations()
+        self._recorded_actions = self._actions_without_ids(export_spaces)
+        self._environment = self._true_environment(export_spaces)
 
     def write(self, folder: Path, *, dataset_id: str) -> int:
         """Write the episodes and the metadata into a new folder, and return the number of rows."""
+        id_space = action_space(self._spec, id_count=len(self._action_names))
         storage = MinariStorage.new(
             folder,
-            observation_space=observation_space(self._spec, frame_stack=None),
-            action_space=self._action_space,
+            observation_space=self._observations.space,
+            action_space=self._recorded_actions.space if self._recorded_actions else id_space,
             jpeg_encoding=False,
         )
         row_count = self._write_episodes(folder / "main_data.hdf5")
@@ -163,17 +144,35 @@ class _MinariWriter:
                 "action_names": self._action_names,
                 "enums": self._dataset.enums,
                 "demoprep_fingerprint": self._dataset.recipe.fingerprint,
+                **self._environment,
             }
         )
         return row_count
 
-    def _space_of_actions(self) -> spaces.Space[Any]:
-        if not self._spec.has_raw_actions:
-            return action_space(self._spec, id_count=len(self._action_names))
-        counts = Counts()
-        for shard in reader_of(self._dataset).manifest.shards:
-            counts.merge(shard.counts)
-        return raw_action_space(self._spec, counts.ranges)
+    def _actions_without_ids(self, export_spaces: ExportSpaces) -> Tree | None:
+        """Return the tree of the controls if they are the actions, and None if the ids are."""
+        if self._spec.has_raw_actions:
+            return export_spaces.recorded_actions()
+        has_given_ids = isinstance(self._spec.primitives, GivenIds)
+        has_other_ids = len(self._action_names) > len(self._spec.primitives.names)
+        has_declared_count = len(self._action_names) == export_spaces.declared_id_count()
+        if not has_given_ids or has_other_ids or not has_declared_count:
+            return None
+        tree = export_spaces.recorded_actions()
+        return tree if tree.is_as_declared else None
+
+    def _true_environment(self, export_spaces: ExportSpaces) -> dict[str, Any]:
+        """Return the sources' environment if a policy trained on the export can play in it."""
+        environment = export_spaces.environment()
+        trees = [self._observations, self._recorded_actions]
+        has_same_spaces = all(tree and tree.is_as_declared for tree in trees)
+        if environment and not has_same_spaces:
+            self.notes.append(
+                "It has no env_spec, because its spaces are not the environment's; to keep that, "
+                "convert with --recipe raw and the frames as they are."
+            )
+            return {}
+        return environment
 
     def _write_episodes(self, path: Path) -> int:
         count = len(self._dataset.episodes)
@@ -193,24 +192,28 @@ class _MinariWriter:
         rows = self._episode_rows(number)
 
         is_last_row = np.arange(len(rows)) == len(rows) - 1
-        if self._spec.has_raw_actions:
-            self._write_raw_actions(group, rows)
+        controls = self._stored.controls(rows.location, rows.step)
+        if self._recorded_actions:
+            _write_fields(group, ACTIONS, self._recorded_actions, self._spec.controls, controls)
         else:
-            group["actions"] = self._actions(rows)
+            group[ACTIONS] = self._ids(rows, controls)
         group["rewards"] = rows.reward
         group["terminations"] = is_last_row & episode.terminated
         group["truncations"] = is_last_row & (not episode.terminated)
         # Like the observations, the infos begin with the one that `reset` would give.
         infos = {"duration": rows.duration, "raw_reward": rows.raw_reward}
+        for name, values in controls.items():
+            infos[f"controls/{name}"] = values
         for name, values in self._stored.extras(rows.location, rows.step).items():
             infos[f"extras/{name}"] = values
         for name, values in infos.items():
             group[f"infos/{name}"] = np.insert(values, 0, values=0, axis=0)
 
         observed_steps = np.append(rows.step, episode.steps)
-        observations = group.create_group("observations")
-        observations.update(self._stored.observations(rows.location, observed_steps))
-        self._write_frames(observations, number, observed_steps)
+        observations = self._stored.observations(rows.location, observed_steps)
+        fields = self._spec.schema.observations
+        _write_fields(group, OBSERVATIONS, self._observations, fields, observations)
+        self._write_frames(group, number, observed_steps)
 
         group.attrs.update(
             id=number,
@@ -247,32 +250,44 @@ class _MinariWriter:
             location=steps.location[:, :1],
         )
 
-    def _actions(self, rows: _EpisodeRows) -> Array:
+    def _ids(self, rows: _EpisodeRows, controls: Columns) -> Array:
         """Return (N,) ids, or for VPT (N, 2) pairs of an id and a camera class."""
         is_unlabelled = rows.action == UNLABELLED
         if not self._is_vpt:
             return np.where(is_unlabelled, self._unlabelled_id, rows.action)
         ids = np.where(is_unlabelled, _VPT_NULL_ACTION, rows.action)
-        controls = self._stored.controls(rows.location, rows.step)
         return np.column_stack([ids, controls[CAMERA_CLASS]])
 
-    def _write_raw_actions(self, group: h5py.Group, rows: _EpisodeRows) -> None:
-        controls = self._stored.controls(rows.location, rows.step)
-        if isinstance(self._action_space, spaces.Dict):
-            group.create_group("actions").update(controls)
-        else:
-            (group["actions"],) = controls.values()
-
-    def _write_frames(self, observations: h5py.Group, number: int, steps: Array) -> None:
+    def _write_frames(self, group: h5py.Group, number: int, steps: Array) -> None:
         """Copy the frames of these steps a block at a time, so that memory stays flat."""
         frame_shape = self._spec.frame
         if not frame_shape:
             return
-        frames = observations.create_dataset(POV, shape=(len(steps), *frame_shape), dtype="u1")
+        leaf = next(leaf for leaf in self._observations.leaves if leaf.name == POV)
+        shape = leaf.space.shape or ()  # A gray image may be declared without its channel.
+        frames = group.create_dataset(_path(OBSERVATIONS, leaf), (len(steps), *shape), dtype="u1")
         block_size = block_frames(frame_shape)
         for start in range(0, len(steps), block_size):
             block = slice(start, start + block_size)
-            frames[block] = self._stored.single_frames(number, steps[block])
+            frames[block] = self._stored.single_frames(number, steps[block]).reshape(-1, *shape)
+
+
+def _write_fields(
+    group: h5py.Group, root: str, tree: Tree, fields: Fields, columns: Columns
+) -> None:
+    """Write each field's (N, ...) column at its place in the tree. The frames are no field."""
+    if not tree.leaves:
+        group.create_group(root)
+    for leaf in tree.leaves:
+        if leaf.name in fields:
+            values = in_space(leaf, fields[leaf.name], columns[leaf.name])
+            is_text = values.dtype.kind == "U"
+            group[_path(root, leaf)] = values.astype(h5py.string_dtype()) if is_text else values
+
+
+def _path(root: str, leaf: Leaf) -> str:
+    keys = [f"{TUPLE_PREFIX}{key}" if isinstance(key, int) else key for key in leaf.keys]
+    return "/".join([root, *keys])
 
 
 def _note_on_rows(*, keeps_macros: bool, has_macros: bool) -> str:

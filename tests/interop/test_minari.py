@@ -1,13 +1,24 @@
 """Exports, loaded with Minari itself."""
 
+import json
+import shutil
+
+import gymnasium
+import h5py
 import minari
 import numpy as np
 import pytest
+from gymnasium import spaces
 from helpers import cli, numbered, vpt_line, write_vpt
+from minari_helpers import FLOATS, GRAY, IDS, RGB, collect
 
 import demoprep
 from demoprep import Recipe
 
+# Minari asks for an author, a description and the like.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+TORQUE = spaces.Box(-2, 2, (1,), np.float32)
 ACTIONS = [[0, 1, 2, 0, 1], [-1, 0, 1, -1], [2]]
 
 
@@ -21,6 +32,30 @@ def export(tmp_path, monkeypatch):
         return minari.load_dataset("chop-v0"), result.out
 
     return export
+
+
+@pytest.fixture
+def minari_source(tmp_path, monkeypatch):
+    """Write a Minari dataset into `tmp_path / "sources"`, and return its folder and episodes."""
+
+    def minari_source(*spaces, name="toy-v0", **options):
+        with monkeypatch.context() as patch:
+            patch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sources"))
+            return tmp_path / "sources" / name, collect(*spaces, name=name, **options)
+
+    return minari_source
+
+
+@pytest.fixture
+def pendulum(minari_source):
+    env = gymnasium.make("Pendulum-v1")
+    return minari_source(env.observation_space, env.action_space, env=env)
+
+
+def assert_same_tree(values, expected):
+    np.testing.assert_equal(values, expected)
+    if isinstance(expected, np.ndarray):
+        assert (values.dtype, values.shape) == (expected.dtype, expected.shape)
 
 
 @pytest.mark.parametrize(
@@ -97,3 +132,182 @@ def test_extras_are_infos_and_come_back(export, tmp_path, out):
     for name, values in extras.items():
         assert back[f"info.extras.{name}"].dtype == values.dtype
         assert np.array_equal(back[f"info.extras.{name}"], values[::2])
+
+
+@pytest.mark.parametrize("recipe", [Recipe(), Recipe(frame_skip=2), "raw", "vpt"])
+def test_controls_are_infos(export, out, recipe):
+    actions = {"forward": [1, 0, 1, 1], "camera": [[0, 7.25], [0, 3], [-4.5, 0], [1, 1]]}
+    dataset = demoprep.convert(demoprep.Trajectory("a", actions, [0] * 4), out, recipe)
+    infos = export(dataset)[0][0].infos["controls"]
+    controls = dataset[:].controls
+    assert infos.keys() == controls.keys()
+    for name, values in controls.items():
+        assert np.array_equal(infos[name][1:], values) and not infos[name][0].any()
+
+
+# The id
+
+
+@pytest.mark.parametrize("variable", ["MINARI_DATASETS_PATH", "HOME"])
+def test_folders_inside_minaris_own_are_namespaces(out, tmp_path, monkeypatch, variable):
+    monkeypatch.delenv("MINARI_DATASETS_PATH", raising=False)
+    root = tmp_path / ".minari/datasets"
+    monkeypatch.setenv(variable, str(tmp_path if variable == "HOME" else root))
+    minari.namespace.create_namespace("lab", description="ours")
+    demoprep.convert(numbered(0, [0]), out)
+    result = cli("export", out, root / "lab/team/chop-v0")
+    assert f"={root} and minari.load_dataset('lab/team/chop-v0')" in result.out
+    assert list(minari.list_local_datasets()) == ["lab/team/chop-v0"]
+    assert minari.namespace.list_local_namespaces() == ["lab", "lab/team"]
+    assert minari.namespace.get_namespace_metadata("lab") == {"description": "ours"}
+
+
+def test_a_namespace_is_known_by_its_file(out, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+    minari.namespace.create_namespace("team")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "elsewhere"))
+    demoprep.convert(numbered(0, [0]), out)
+    assert "load_dataset('team/chop-v0')" in cli("export", out, tmp_path / "store/team/chop-v0").out
+
+
+@pytest.mark.parametrize("namespace", ["my team", "x", "team/data"])
+def test_a_namespace_that_minari_cannot_list_is_refused(out, tmp_path, monkeypatch, namespace):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "store"))
+    demoprep.convert(numbered(0, [0]), out)
+    result = cli("export", out, tmp_path / "store" / namespace / "chop-v0")
+    assert "no Minari namespace" in result.err and not (tmp_path / "store").exists()
+
+
+# What a Minari source declares
+
+
+@pytest.mark.parametrize(
+    ("observation_space", "action_space", "recipe"),
+    [
+        (FLOATS, TORQUE, "raw"),
+        (spaces.Box(-np.inf, np.inf, (3,), np.float64), spaces.Box(-1, 1, (), np.float32), "raw"),
+        (RGB, spaces.Discrete(60), None),
+        (GRAY, spaces.Discrete(60), "raw"),
+        (IDS, spaces.Discrete(3, start=-1), None),
+        (spaces.Box(0, 9, (2,), np.uint8), spaces.Discrete(3, start=2), None),
+        (spaces.MultiBinary(3), spaces.MultiDiscrete([3, 40]), None),
+        (
+            spaces.Dict([("view", RGB), ("arm", spaces.Tuple([FLOATS, IDS]))]),
+            spaces.Dict(forward=TORQUE, say=spaces.Text(4, charset="ab"), id=IDS),
+            None,
+        ),
+    ],
+)
+def test_a_source_comes_back(export, minari_source, out, observation_space, action_space, recipe):
+    folder, episodes = minari_source(observation_space, action_space)
+    loaded, _ = export(demoprep.convert(folder, out, recipe))
+    serialize = minari.serialization.serialize_space
+    assert serialize(loaded.observation_space) == serialize(observation_space)
+    assert serialize(loaded.action_space) == serialize(action_space)
+    for episode, expected in zip(loaded, episodes, strict=True):
+        assert_same_tree(episode.observations, expected.observations)
+        assert_same_tree(episode.actions, expected.actions)
+
+
+def reshaped(folder, out):
+    first = demoprep.convert(folder, out.with_name("first"), "raw")
+    return demoprep.convert(first.path, out, first.recipe.replace(frame_stack=2))
+
+
+def appended(folder, out):
+    first, *others = demoprep.trajectories(folder)
+    demoprep.convert(first, out, "raw").close()
+    return demoprep.convert(others, out, append=True)
+
+
+def in_pieces(folder, out):
+    first = demoprep.convert(folder, out.with_name("first"), "raw")
+    shutil.rmtree(folder)
+    return demoprep.convert((run[1:] for run in demoprep.trajectories(first.path)), out)
+
+
+@pytest.mark.parametrize("make", [reshaped, appended, in_pieces])
+def test_the_environment_survives(export, pendulum, out, make):
+    """d3rlpy's `get_minari` makes the environment, and takes the observations for its Box."""
+    loaded, _ = export(make(pendulum[0], out))
+    env = loaded.recover_environment()
+    assert (env.spec.id, env.spec.max_episode_steps) == ("Pendulum-v1", 200)
+    assert loaded.observation_space == env.observation_space
+    assert loaded.action_space == env.action_space == TORQUE
+    assert all(row in env.observation_space for episode in loaded for row in episode.observations)
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [None, Recipe(frame_skip=2, actions={"kind": "raw", "aggregate": {"vector": "first"}})],
+    ids=["k-means ids", "frame skip"],
+)
+def test_no_environment_is_named_that_plays_otherwise(export, pendulum, out, recipe):
+    loaded, _ = export(demoprep.convert(pendulum[0], out, recipe))
+    assert loaded.env_spec is None and isinstance(loaded.observation_space, spaces.Box)
+
+
+def test_resized_frames_have_their_new_space(export, minari_source, out):
+    folder, _ = minari_source(RGB, IDS)
+    loaded, _ = export(demoprep.convert(folder, out, Recipe(images={"size": (8, 10)})))
+    assert loaded.observation_space == spaces.Box(0, 255, (8, 10, 3), np.uint8)
+    assert loaded[0].observations.shape == (4, 8, 10, 3)
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_sources_keep_only_what_they_agree_on(export, minari_source, pendulum, out, append):
+    env = gymnasium.make("Pendulum-v1", g=3.0)
+    strong = spaces.Box(-9, 9, (1,), np.float32)
+    other, _ = minari_source(env.observation_space, strong, name="other-v0", env=env)
+    if append:
+        demoprep.convert(pendulum[0], out, "raw").close()
+    loaded, _ = export(demoprep.convert([pendulum[0], other], out, "raw", append=append))
+    assert loaded.env_spec is None and loaded.observation_space == env.observation_space
+    assert loaded.action_space.high > 1e38
+
+
+@pytest.mark.parametrize(("torque", "keeps_bounds"), [(1.5, True), (5, False)])
+@pytest.mark.parametrize("is_edit", [False, True])
+def test_own_values_keep_the_bounds_if_within(export, pendulum, out, torque, keeps_bounds, is_edit):
+    run, *others = demoprep.trajectories(pendulum[0])
+    own = run.replace(actions=np.full((len(run), 1), torque, np.float32))
+    if not is_edit:
+        own = demoprep.Trajectory(**vars(own))
+    loaded, _ = export(demoprep.convert([own, *others], out, "raw"))
+    assert (loaded.action_space == TORQUE) == keeps_bounds
+    assert (loaded.env_spec is not None) == (keeps_bounds and is_edit)
+    assert all(action in loaded.action_space for episode in loaded for action in episode.actions)
+
+
+def test_a_source_that_strays_from_its_bounds_keeps_them(export, pendulum, out):
+    with h5py.File(pendulum[0] / "data/main_data.hdf5", "a") as file:
+        file["episode_0/actions"][0] = 2.5
+    loaded, _ = export(demoprep.convert(pendulum[0], out, "raw"))
+    assert loaded.action_space == TORQUE and loaded[0].actions[0] == 2.5
+
+
+def test_an_added_observation_makes_a_dict(export, pendulum, out):
+    runs = [
+        run.replace(observations=run.observations | {"clock": np.arange(len(run) + 1)})
+        for run in demoprep.trajectories(pendulum[0])
+    ]
+    loaded, _ = export(demoprep.convert(runs, out, "raw"))
+    assert loaded.env_spec is None and loaded.action_space == TORQUE
+    assert loaded.observation_space["state"].high.tolist() == [1, 1, 8]
+    assert loaded[0].observations["clock"].tolist() == [0, 1, 2, 3]
+
+
+def test_the_manifest_has_no_bounds_for_each_pixel(minari_source, out):
+    demoprep.convert(minari_source(RGB, IDS)[0], out)
+    manifest = json.dumps(json.loads((out / "manifest.json").read_text()))
+    assert "255, 255" not in manifest
+
+
+def test_the_spaces_that_the_manual_says_torchrl_refuses(export, out):
+    """TorchRL 0.15 reads no Box without an axis, and no MultiDiscrete. Minari reads both."""
+    actions = {"forward": [1, 0], "camera": [[0, 0], [0, 0]]}
+    run = demoprep.Trajectory("a", actions, [0, 1], observations={"inventory.log": [0, 0, 1]})
+    loaded, _ = export(demoprep.convert(run, out, "vpt"))
+    assert isinstance(loaded.action_space, spaces.MultiDiscrete)
+    assert loaded.observation_space["inventory.log"].shape == ()
+    assert loaded[0].observations["inventory.log"].tolist() == [0, 0, 1]
