@@ -190,16 +190,39 @@ def test_channels_first_may_be_a_stack_and_stays_an_array(store, out, channels, 
     assert "state will be stored as plain arrays" in caplog.text
 
 
-@pytest.mark.parametrize("clock", [None, np.arange(5)])
-def test_an_info_that_differs_among_episodes_is_left_out(store, out, clock, caplog):
-    collect()
-    with h5py.File(store / "toy-v0/data/main_data.hdf5", "a") as file:
+def test_an_info_that_is_whole_in_one_episode_keeps_every_value(store, out):
+    episodes = collect()
+    with edit_file(store) as file:
         del file["episode_1/infos/clock"]
-        if clock is not None:
-            file["episode_1/infos/clock"] = clock
+        file["episode_1/infos/clock"] = np.arange(5)
+    clocks = [episodes[0].infos["clock"][1:], [1, 2, 3, 4], episodes[2].infos["clock"][1:]]
+    extras = demoprep.convert(store, out, strict=True)[:].extras
+    assert np.array_equal(extras["info.clock"], np.concatenate(clocks))
+
+
+def test_an_info_that_an_episode_lacks_is_refused_by_name(store, out):
+    collect()
+    with edit_file(store) as file:
+        del file["episode_1/infos/clock"]
+    with pytest.raises(demoprep.DemoprepError, match=r"info\.clock.*episode_1"):
+        demoprep.convert(store, out)
+
+
+@pytest.mark.parametrize("flag", ["terminations", "truncations"])
+def test_an_end_in_the_middle_ends_an_episode(store, out, flag):
+    collect(count=1, ticks=5)
+    with edit_file(store) as file:
+        file["episode_0"][flag][1] = True
+    (episode,) = minari.load_dataset("toy-v0")
     dataset = demoprep.convert(store, out, strict=True)
-    assert len(dataset.episodes) == 3 and dataset[:].extras == {}
-    assert "'info.clock' is left out" in caplog.text
+    assert [e.name for e in dataset.episodes] == ["toy-v0/episode_0@0-2", "toy-v0/episode_0@2-5"]
+    assert_frames(dataset, [episode.observations[:3], episode.observations[2:]])
+    batch = dataset[:]
+    assert np.array_equal(batch.action, episode.actions)
+    assert np.array_equal(batch.reward, episode.rewards)
+    assert np.array_equal(batch.terminated, episode.terminations)
+    assert np.array_equal(batch.truncated, episode.truncations)
+    assert np.array_equal(batch.extras["info.clock"], episode.infos["clock"][1:])
 
 
 def test_an_end_in_the_middle_is_named(store):

@@ -11,7 +11,7 @@ Text is Unicode, and rows of different lengths, such as JPEGs, are an array of o
 import errno
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, METADATA_FILE
 OBSERVATIONS = "observations"
 ACTIONS = "actions"
 INFOS = "infos"
-OUTCOMES = ("rewards", "terminations", "truncations")
+END_FLAGS = ("terminations", "truncations")
+OUTCOMES = ("rewards", *END_FLAGS)
 
 TUPLE_PREFIX = "_index_"
 """In HDF5, a member of a `Tuple` has this in front of its position."""
@@ -35,17 +36,23 @@ _ERRNOS_WITHOUT_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _IN_USE = re.compile("unable to lock file|already open for write")
 
 
-def read_episode(folder: Path, data_format: str, number: int) -> tuple[Columns, int]:
-    """Return an episode's arrays by path, and the steps that its metadata counts, or 0."""
+def read_episode(
+    folder: Path, data_format: str, number: int, only: Sequence[str] | None = None
+) -> tuple[Columns, int]:
+    """Return an episode's arrays by path, and the steps that its metadata counts, or 0.
+
+    `only` names the members of the episode to read, such as "rewards". By default all are read.
+    """
     if data_format == HDF5:
-        return _read_hdf5(folder / MAIN_FILE, number)
-    return _read_arrow(folder / str(number), data_format)
+        return _read_hdf5(folder / MAIN_FILE, number, only)
+    return _read_arrow(folder / str(number), data_format, only)
 
 
-def _read_hdf5(path: Path, number: int) -> tuple[Columns, int]:
+def _read_hdf5(path: Path, number: int, only: Sequence[str] | None) -> tuple[Columns, int]:
     with _open_hdf5(path) as file:
         episode = file[f"episode_{number}"]
-        arrays = {_without_tuple_prefix(name): values for name, values in _hdf5_arrays(episode)}
+        stored = _hdf5_arrays(episode, keys=only or episode)
+        arrays = {_without_tuple_prefix(name): values for name, values in stored}
         return arrays, int(episode.attrs.get(_STEP_COUNT, 0))
 
 
@@ -65,11 +72,13 @@ def _open_hdf5(path: Path) -> h5py.File:
         raise
 
 
-def _hdf5_arrays(group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Array]]:
-    for key in group:
+def _hdf5_arrays(
+    group: h5py.Group, keys: Iterable[str], prefix: str = ""
+) -> Iterator[tuple[str, Array]]:
+    for key in keys:
         member = group[key]
         if isinstance(member, h5py.Group):
-            yield from _hdf5_arrays(member, prefix=f"{prefix}{key}/")
+            yield from _hdf5_arrays(member, keys=member, prefix=f"{prefix}{key}/")
         elif h5py.check_string_dtype(member.dtype):
             yield prefix + key, np.array(member.asstr("utf-8", "surrogateescape")[()], str)
         else:
@@ -83,7 +92,7 @@ def _without_tuple_prefix(path: str) -> str:
     return re.sub(rf"/{TUPLE_PREFIX}(?=\d+(/|$))", "/", path)
 
 
-def _read_arrow(folder: Path, data_format: str) -> tuple[Columns, int]:
+def _read_arrow(folder: Path, data_format: str, only: Sequence[str] | None) -> tuple[Columns, int]:
     try:
         import pyarrow.dataset
     except ImportError:
@@ -93,7 +102,7 @@ def _read_arrow(folder: Path, data_format: str) -> tuple[Columns, int]:
 
     ignored = ["_", ".", METADATA_FILE]
     files = pyarrow.dataset.dataset(folder, format=data_format, ignore_prefixes=ignored)
-    table = files.to_table(use_threads=False)
+    table = files.to_table(columns=only and list(only), use_threads=False)
     arrays: Columns = {}
     for field, column in zip(table.schema, table.columns, strict=True):
         if field.name in (OBSERVATIONS, INFOS):

@@ -128,8 +128,9 @@ def _recordings_of(found: _Found) -> list[Recording]:
 
     recordings: list[Recording] = []
     for number in range(storage.metadata.episode_count):
-        episode = f"episode_{number}"
-        path = (*map(printable, found.path), episode)
-        origin = Origin(name=f"{task}/{episode}", task=task, path=path)
-        recordings.append(MinariRecording(origin=origin, storage=storage, number=number))
+        for span in storage.spans(number):
+            episode = f"episode_{number}" + (f"@{span[0]}-{span[1]}" if span else "")
+            path = (*map(printable, found.path), episode)
+            origin = Origin(name=f"{task}/{episode}", task=task, path=path)
+            recordings.append(MinariRecording(origin, storage, number=number, span=span))
     return recordings

@@ -16,14 +16,14 @@ from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.sources.recording import Frames, Origin, Recording, Warn
 
 if TYPE_CHECKING:
-    from demoprep.sources.minari.storage import Storage, StoredEpisode
+    from demoprep.sources.minari.storage import Span, Storage, StoredEpisode
 
 _UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
 class MinariRecording(Recording):
-    """The episode with this number.
+    """The episode with this number, or the piece of it from `span[0]` to before `span[1]`.
 
     Its digests are of its own values and not of the file, so they stay the same when Minari adds
     episodes to the dataset.
@@ -32,25 +32,24 @@ class MinariRecording(Recording):
     origin: Origin
     storage: "Storage"
     number: int
+    span: "Span | None" = None
 
     @property
     def declared(self) -> Declarations:
         return frozenset([self.storage.declaration])
 
     def load(self, warn: Warn) -> Trajectory:
-        episode = self.storage.episode(self.number)
-        trajectory = LoadedTrajectory(
-            name=self.origin.name,
-            actions=episode.actions,
-            rewards=episode.rewards,
-            observations=episode.observations,
-            truncated=not episode.terminations[-1:].any(),
-            extras=episode.extras,
-        )
-        ticks = len(trajectory)
-        self._check_frame_count(episode, ticks)
-        _check_end_marks(episode, ticks, warn)
-        return trajectory
+        whole = self.storage.episode(self.number)
+        trajectory = self._checked_trajectory(whole)
+        if self.span is None:
+            return trajectory
+        start, stop = self.span
+        if start == 0:
+            warn(
+                f"step {stop - 1:,} of its {len(trajectory):,} is marked as an end, but the "
+                "episode goes on; it is cut into one episode for each end"
+            )
+        return self._checked_trajectory(whole.piece(start, stop))
 
     def frame_shape(self) -> FrameShape | None:
         shape = self.storage.layout.frame_shape
@@ -61,7 +60,7 @@ class MinariRecording(Recording):
     def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
         if not self.storage.layout.image:
             return
-        episode = self.storage.episode(self.number)
+        episode = self._episode()
         self._check_frame_count(episode, length)
         for tick in ticks:
             yield self.storage.frame(episode.stored_frames[tick])
@@ -71,7 +70,7 @@ class MinariRecording(Recording):
 
     def signature(self) -> str:
         try:
-            episode = self.storage.episode(self.number)
+            episode = self._episode()
         except TrajectoryError:
             return _UNREADABLE
         marks = {"terminations": episode.terminations, "truncations": episode.truncations}
@@ -83,10 +82,29 @@ class MinariRecording(Recording):
         if not self.storage.layout.image:
             return ""
         try:
-            stored_frames = self.storage.episode(self.number).stored_frames
+            stored_frames = self._episode().stored_frames
         except TrajectoryError:
             return _UNREADABLE
         return arrays_hash(map(_as_array, stored_frames))
+
+    def _episode(self) -> "StoredEpisode":
+        whole = self.storage.episode(self.number)
+        return whole.piece(*self.span) if self.span else whole
+
+    def _checked_trajectory(self, episode: "StoredEpisode") -> Trajectory:
+        trajectory = LoadedTrajectory(
+            name=self.origin.name,
+            actions=episode.actions,
+            rewards=episode.rewards,
+            observations=episode.observations,
+            truncated=not episode.terminations[-1:].any(),
+            extras=episode.extras,
+            # The pieces of one episode stay together in a split.
+            group=f"{self.origin.task}/episode_{self.number}" if self.span else None,
+        )
+        self._check_frame_count(episode, len(trajectory))
+        _check_end_flags(episode, len(trajectory))
+        return trajectory
 
     def _check_frame_count(self, episode: "StoredEpisode", ticks: int) -> None:
         frame_count = len(episode.stored_frames)
@@ -97,18 +115,11 @@ class MinariRecording(Recording):
             )
 
 
-def _check_end_marks(episode: "StoredEpisode", ticks: int, warn: Warn) -> None:
+def _check_end_flags(episode: "StoredEpisode", ticks: int) -> None:
     if episode.terminations.shape != (ticks,) or episode.truncations.shape != (ticks,):
         raise TrajectoryError(
             f"its terminations and truncations are not one for each of its {ticks:,} steps; "
             f"{DOWNLOAD_AGAIN}"
-        )
-    is_end = np.logical_or(episode.terminations, episode.truncations)
-    early_ends = np.flatnonzero(is_end[:-1])
-    if early_ends.size:
-        warn(
-            f"step {early_ends[0]:,} of its {ticks:,} is marked as an end, but the episode goes "
-            "on; it is kept whole, and only its last step ends it"
         )
 
 

@@ -7,6 +7,7 @@ it does not list, and makes the environment if the metadata lacks a space.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,14 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.extras import INFO
 from demoprep.errors import DemoprepError, MissingExtraError, TrajectoryError, listing
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob, check_resources
-from demoprep.sources.minari.files import ACTIONS, INFOS, OBSERVATIONS, OUTCOMES, read_episode
+from demoprep.sources.minari.files import (
+    ACTIONS,
+    END_FLAGS,
+    INFOS,
+    OBSERVATIONS,
+    OUTCOMES,
+    read_episode,
+)
 from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, Metadata, bytes_in
 
 try:
@@ -35,6 +43,9 @@ try:
     )
 except ImportError:
     raise MissingExtraError("minari") from None
+
+Span = tuple[int, int]
+"""The first tick of a piece of an episode, and the one after its last."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +69,21 @@ class StoredEpisode:
     truncations: Array
     stored_frames: Array
     left_out: list[str]
+
+    def piece(self, start: int, stop: int) -> "StoredEpisode":
+        """Return the ticks from `start` to before `stop`, and the observations around them."""
+        ticks = slice(start, stop)
+        observed = slice(start, stop + 1)
+        return StoredEpisode(
+            actions={name: column[ticks] for name, column in self.actions.items()},
+            observations={name: column[observed] for name, column in self.observations.items()},
+            extras={name: column[ticks] for name, column in self.extras.items()},
+            rewards=self.rewards[ticks],
+            terminations=self.terminations[ticks],
+            truncations=self.truncations[ticks],
+            stored_frames=self.stored_frames[observed],
+            left_out=self.left_out,
+        )
 
 
 class Storage:
@@ -113,6 +139,20 @@ class Storage:
             stored_frames=frames,
             left_out=left_out,
         )
+
+    def spans(self, number: int) -> list[Span | None]:
+        """Return the span of each piece that an episode's end flags cut it into.
+
+        That is one None if the episode stays whole, or if it cannot be read.
+        """
+        try:
+            with _reading("it"):
+                flags, _ = read_episode(self._folder, self.metadata.data_format, number, END_FLAGS)
+                is_end = np.logical_or(*flags.values()).reshape(-1)  # (T,)
+        except TrajectoryError:
+            return [None]
+        cuts = (np.flatnonzero(is_end[:-1]) + 1).tolist()
+        return list(pairwise([0, *cuts, len(is_end)])) if cuts else [None]
 
     def frame(self, stored: Array | bytes) -> Array:
         """Return one of an episode's `stored_frames` as (H, W, C) uint8."""
