@@ -201,9 +201,10 @@ def test_a_namespace_that_minari_cannot_list_is_refused(out, tmp_path, monkeypat
 def test_a_source_comes_back(export, minari_source, out, observation_space, action_space, recipe):
     folder, episodes = minari_source(observation_space, action_space)
     loaded, _ = export(demoprep.convert(folder, out, recipe))
+    declared = minari.MinariDataset(folder / "data")
     serialize = minari.serialization.serialize_space
-    assert serialize(loaded.observation_space) == serialize(observation_space)
-    assert serialize(loaded.action_space) == serialize(action_space)
+    assert serialize(loaded.observation_space) == serialize(declared.observation_space)
+    assert serialize(loaded.action_space) == serialize(declared.action_space)
     for episode, expected in zip(loaded, episodes, strict=True):
         assert_same_tree(episode.observations, expected.observations)
         assert_same_tree(episode.actions, expected.actions)
@@ -245,6 +246,16 @@ def test_the_environment_survives(export, pendulum, out, make):
 def test_no_environment_is_named_that_plays_otherwise(export, pendulum, out, recipe):
     loaded, _ = export(demoprep.convert(pendulum[0], out, recipe))
     assert loaded.env_spec is None and isinstance(loaded.observation_space, spaces.Box)
+
+
+@pytest.mark.parametrize(("mode", "id_count"), [("augment", 2), ("segment", 3)])
+def test_ids_keep_the_environment_unless_macros_join(export, minari_source, out, mode, id_count):
+    env = gymnasium.make("CartPole-v1")
+    folder, _ = minari_source(env.observation_space, env.action_space, env=env)
+    recipe = Recipe(macros={"mode": mode, "define": {"m": [0, 1]}})
+    loaded, _ = export(demoprep.convert(folder, out, recipe))
+    assert loaded.action_space == spaces.Discrete(id_count)
+    assert (loaded.env_spec is not None) == (mode == "augment")
 
 
 def test_resized_frames_have_their_new_space(export, minari_source, out):
