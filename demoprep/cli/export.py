@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from demoprep.base.paths import output_path
 from demoprep.cli.console import say
 
 
@@ -25,4 +26,4 @@ def command(dataset: Path, out: Path) -> None:
     """
     from demoprep.interop._minari import export_minari
 
-    say(export_minari(dataset, out))
+    say(export_minari(dataset, output_path(out)))

@@ -48,7 +48,7 @@ class ExportSpaces:
         self._manifest = reader.manifest
         self._spec = reader.spec
         self._stored = reader.stored
-        self._declared = reader.manifest.plan.declared
+        self._declared = reader.manifest.declared
         # A source's own values may stray from its bounds, which are the environment's all the same.
         self._must_check_values = any(one.is_edited for one in self._declared) or (
             self._declared >= UNDECLARED

@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from demoprep.base.wording import counted
+from demoprep.data.declared import UNDECLARED
 from demoprep.data.extras import GUI_OPEN, POSE, VPT_EXTRAS, Extras
 from demoprep.data.minecraft import (
     CAMERA,
@@ -120,7 +121,9 @@ def is_from_minecraft(surveyed: Surveyed) -> bool:
     # A dataset keeps only the task. The user's own data has none, and Minari's has a slash in the
     # name of each episode.
     task = recording.origin.task
-    is_from_minari = recording.origin.name.startswith(f"{task}/") or recording.may_default_to_raw
+    is_from_minari = (
+        recording.origin.name.startswith(f"{task}/") or recording.declared != UNDECLARED
+    )
     has_camera = CAMERA in surveyed.schema.actions
     return is_minerl_task(task) or (bool(task) and has_camera and not is_from_minari)
 

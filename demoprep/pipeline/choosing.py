@@ -7,7 +7,7 @@ filter leaves it out. Each rule below gives its reasons by the recordings' names
 from collections import Counter
 
 from demoprep.data.minecraft import MINERL_FRAME
-from demoprep.data.schema import FrameShape, Schema
+from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.pipeline.absence import damaged_by_fields
 from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead
@@ -40,7 +40,7 @@ def choose(
     survey.exclude(failing_limits(survey.chosen, filters))
     if base is None:
         recipe = _with_default_size(recipe, survey.chosen)
-        recipe = with_default_actions(recipe, _minari_schemas(survey.chosen))
+        recipe = with_default_actions(recipe, survey.chosen)
     survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
     if filters.top:
         old_episodes = base.episodes if base else []
@@ -98,10 +98,6 @@ def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
             "recorded); give one with --size, or convert them separately"
         )
     return recipe.replace(images={"size": default_sizes.pop()})
-
-
-def _minari_schemas(chosen: list[Surveyed]) -> list[Schema]:
-    return [surveyed.schema for surveyed in chosen if surveyed.recording.may_default_to_raw]
 
 
 def _unusual_frames(chosen: list[Surveyed], images: Images, base: Manifest | None) -> Reasons:

@@ -13,6 +13,7 @@ import numpy as np
 from demoprep.base.arrays import Columns
 from demoprep.data.schema import Schema
 from demoprep.pipeline.fields import check_aggregation
+from demoprep.pipeline.minari_actions import with_declared_ids
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
@@ -47,6 +48,7 @@ def fit(
     else:
         controls = read(chosen, label="fitting actions")
         actions, pressed = fit_actions(recipe.actions, aggregation, controls)
+        actions = with_declared_ids(actions, recipe.actions, chosen)
         fitted = Fit(
             schema=schema,
             actions=actions,

@@ -5,27 +5,24 @@ may have replaced them.
 """
 
 import logging
-from typing import TYPE_CHECKING
 
 from demoprep.data.declared import UNDECLARED, Declaration, Declarations
 from demoprep.data.minecraft import VECTOR
+from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions import can_fit_automatically
 
-if TYPE_CHECKING:
-    from demoprep.pipeline.survey import Surveyed
-
 log = logging.getLogger("demoprep")
 
 
-def declared_by(chosen: list["Surveyed"]) -> Declarations:
+def declared_by(chosen: list[Surveyed]) -> Declarations:
     """Return what the sources of these trajectories declare, for the manifest."""
     return frozenset().union(*(surveyed.recording.declared for surveyed in chosen))
 
 
-def with_default_actions(recipe: Recipe, chosen: list["Surveyed"]) -> Recipe:
+def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
     """Make the actions raw if ids do not suit their space, and tell the user what a batch holds.
 
     A recipe that says anything of the ids, or asks for macros, stays as it is.
@@ -52,7 +49,7 @@ def with_default_actions(recipe: Recipe, chosen: list["Surveyed"]) -> Recipe:
 
 
 def with_declared_ids(
-    fitted: tuple[FittedAction, ...], settings: Actions, chosen: list["Surveyed"]
+    fitted: tuple[FittedAction, ...], settings: Actions, chosen: list[Surveyed]
 ) -> tuple[FittedAction, ...]:
     """Add the ids above the highest in the data, unless the recipe says how many there are."""
     are_given_ids = bool(fitted) and all(
@@ -64,12 +61,12 @@ def with_declared_ids(
     return tuple(FittedAction(str(number)) for number in range(max([len(fitted), *counts])))
 
 
-def _needs_raw_actions(surveyed: "Surveyed") -> bool:
+def _needs_raw_actions(surveyed: Surveyed) -> bool:
     if any(declaration.is_raw_by_default for declaration in _action_declarations(surveyed)):
         return True
     return not can_fit_automatically(surveyed.schema.actions)
 
 
-def _action_declarations(surveyed: "Surveyed") -> list[Declaration]:
+def _action_declarations(surveyed: Surveyed) -> list[Declaration]:
     fields = "/".join(sorted(surveyed.schema.actions))
     return [one for one in surveyed.recording.declared if one.action_fields == fields]

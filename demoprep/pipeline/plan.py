@@ -175,6 +175,7 @@ def _grown(context: Context, base: Manifest, wanted: Wanted) -> Manifest:
     return replace(
         base,
         recipe=recipe,
+        declared=wanted.manifest.declared,
         unreadable=[one for one in base.unreadable if one.name not in judged_names] + unreadable,
         excluded=excluded,
         appends=[*base.appends, append],

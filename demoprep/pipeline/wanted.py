@@ -16,6 +16,7 @@ from demoprep.pipeline.filters import (
     given_filters,
 )
 from demoprep.pipeline.known import Catalogue, Sorted
+from demoprep.pipeline.minari_actions import declared_by
 from demoprep.pipeline.settings import appending_recipe, check_agreement, laid_over
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
@@ -171,8 +172,8 @@ def _settled(
     if base and not chosen:
         return base
     if base:
-        recipe, extras = ids.fitted(context, recipe, chosen, starts=starts, base=base)
-        return replace(base, recipe=recipe, extras=extras)
+        recipe, _ = ids.fitted(context, recipe, chosen, starts=starts, base=base)
+        return replace(base, recipe=recipe, declared=base.declared | declared_by(chosen))
 
     recordings = [surveyed.recording for surveyed in chosen]
     compression = choose_compression(options.compression, options.quality, recordings)
@@ -186,5 +187,6 @@ def _settled(
         compression=compression.name,
         quality=compression.quality,
         extras=extras,
+        declared=declared_by(chosen),
         shard_size=options.shard_size,
     )

@@ -8,6 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.data.declared import UNDECLARED, Declarations
 from demoprep.data.events import RecordedEvents, TickEvents, no_events
 from demoprep.data.extras import Extras
 from demoprep.data.schema import Fields, FrameShape, Schema
@@ -57,6 +58,7 @@ class ConvertedRecording(Recording):
     compression: str
     quality: int | None
     source_frame_skip: int = 1
+    declared: Declarations = UNDECLARED
 
     def identity(self, signature: str, image_digest: str) -> str:
         return self.episode.source
@@ -240,6 +242,7 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
                 compression=manifest.compression,
                 quality=manifest.quality,
                 source_frame_skip=source_frame_skip,
+                declared=manifest.declared,
             )
             first_tick += episode.recorded_ticks
             first_tick_observation += episode.recorded_ticks + 1

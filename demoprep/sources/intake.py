@@ -17,6 +17,7 @@ import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.base.hashing import arrays_hash
+from demoprep.data.declared import edited
 from demoprep.data.ties import Kinship, with_group, with_name
 from demoprep.data.trajectory import (
     Trajectory,
@@ -146,7 +147,7 @@ class Intake:
             video=video,
             warnings=provenance.warnings,
             steps=provenance.steps,
-            may_default_to_raw=provenance.may_default_to_raw,
+            declared=edited(provenance.declared),
             source_frame_skip=provenance.source_frame_skip,
             changed_fields=changed_fields(trajectory),
             inherited=self._kinship(trajectory, [provenance.video, video], frames_digest),

@@ -164,7 +164,7 @@ def _load(name: str, recording: Recording, datasets: _Datasets, *, is_accepted: 
     provenance = Provenance(
         task=recording.origin.task,
         warnings=tuple(warnings),
-        may_default_to_raw=recording.may_default_to_raw,
+        declared=recording.declared,
         source_frame_skip=recording.source_frame_skip,
     )
     if isinstance(recording, ConvertedRecording):

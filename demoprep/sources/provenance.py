@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from demoprep.data.declared import UNDECLARED, Declarations
 from demoprep.data.minecraft import POV
 from demoprep.data.trajectory import Trajectory, history_of, set_history
 from demoprep.recipe import Recipe
@@ -45,7 +46,7 @@ class Provenance:
         task: The name of its environment.
         warnings: What was noticed in loading it.
         fields: The names of the fields that it was loaded with, or None if it was not loaded.
-        may_default_to_raw, source_frame_skip: As in `Recording`.
+        declared, source_frame_skip: As in `Recording`.
         recipe: For one that is shaped already, the recipe that does not shape it a second time.
         steps: Set if its frame skip is applied already, and its ticks are not known.
         stored: Set if it is made of a dataset's steps of several ticks.
@@ -58,7 +59,7 @@ class Provenance:
     task: str = ""
     warnings: tuple[str, ...] = ()
     fields: frozenset[str] | None = None
-    may_default_to_raw: bool = False
+    declared: Declarations = UNDECLARED
     source_frame_skip: int | None = None
     recipe: Recipe | None = None
     steps: Steps | None = None

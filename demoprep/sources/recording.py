@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from demoprep.base.arrays import Array
+from demoprep.data.declared import UNDECLARED, Declarations
 from demoprep.data.schema import FrameShape
 from demoprep.data.signature import identity_of
 from demoprep.data.ties import Kinship, recording_ties, with_group
@@ -110,9 +111,9 @@ class Recording(ABC):
         return None
 
     @property
-    def may_default_to_raw(self) -> bool:
-        """Whether its actions can be of any space, so that the default recipe may keep them raw."""
-        return False
+    def declared(self) -> Declarations:
+        """What its source declares of the spaces and the environment."""
+        return UNDECLARED
 
     @property
     def source_frame_skip(self) -> int | None:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
+from demoprep.data.declared import UNDECLARED, Declarations
 from demoprep.data.schema import FrameShape
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import Trajectory
@@ -44,7 +45,7 @@ class OwnRecording(Recording):
         inherited: Its ties and its seat.
         ticks_per_frame: Above 1 if it was made from a dataset's steps, and has their frames only.
         narrow_signature: Its signature when floats were all float32, if that differs.
-        may_default_to_raw, source_frame_skip, changed_fields: As in `Recording`.
+        declared, source_frame_skip, changed_fields: As in `Recording`.
         held_ticks, held_actions, is_accepted: The same.
     """
 
@@ -56,7 +57,7 @@ class OwnRecording(Recording):
     read_decoded: Callable[[Array, Warn], Frames] | None = None
     warnings: tuple[str, ...]
     steps: Steps | None
-    may_default_to_raw: bool = False
+    declared: Declarations = UNDECLARED
     source_frame_skip: int | None = None
     changed_fields: frozenset[str] = frozenset()
     inherited: Kinship

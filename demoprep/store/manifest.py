@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from demoprep.data.declared import Declarations, declared_from_tables, declared_to_tables
 from demoprep.data.extras import Extras, extras_from_table, extras_to_table
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
@@ -58,6 +59,7 @@ class Manifest:
         compression: The name of the codec.
         quality: The quality of a lossy codec. An exact one has none.
         extras: The extras that every episode has.
+        declared: What the sources of its episodes declare.
         shard_size: The bytes that the first conversion was given for a shard, if any.
         records: A record for every shard in order, including those that got no episode.
         unreadable: The recordings that were skipped before any video was decoded.
@@ -71,6 +73,7 @@ class Manifest:
     compression: str
     quality: int | None
     extras: Extras
+    declared: Declarations
     shard_size: int | None
     records: list[ShardRecord] = field(default_factory=list)
     unreadable: list[Skipped] = field(default_factory=list)
@@ -176,6 +179,8 @@ class Manifest:
         }
         if self.quality is not None:
             table["quality"] = self.quality
+        if declared := declared_to_tables(self.declared):
+            table["declared"] = declared
         if self.appends:
             table["appends"] = [append.to_table() for append in self.appends]
         return table
@@ -189,6 +194,7 @@ class Manifest:
             compression=plan.pop("compression"),
             quality=plan.pop("quality", None),
             extras=extras_from_table(plan.pop("extras")),
+            declared=declared_from_tables(plan.pop("declared", [])),
             shard_size=plan.pop("shard_size"),
             records=_shard_records(table),
             unreadable=skipped_from_tables(plan.pop("skipped")),
