@@ -14,7 +14,7 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
-from demoprep.store import layout
+from demoprep.store import checksums, layout
 from demoprep.store.codecs.plain import PlainCodec
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.hdf import ColumnFile
@@ -22,24 +22,15 @@ from demoprep.store.sink import Sink
 from demoprep.store.writer import ShardWriter
 
 
-def bytes_without_frames(
-    recipe: Recipe, episodes: dict[str, ShapedEpisode], format_version: int
-) -> int:
+def bytes_without_frames(recipe: Recipe, episodes: dict[str, ShapedEpisode]) -> int:
     """Return the size of a shard with these episodes, by name, apart from its frames."""
     file = _MemoryFile()
     if recipe.fitted and recipe.fitted.schema.frame:
         _add_smallest_frame_column(file)
-    writer = ShardWriter(
-        file=file,
-        recipe=recipe,
-        frame=None,
-        planned=0,
-        codec=PlainCodec(),
-        format_version=format_version,
-    )
+    writer = ShardWriter(file=file, recipe=recipe, frame=None, planned=0, codec=PlainCodec())
     for name, episode in episodes.items():
         writer.end_episode(name, episode, source="")
-    return writer.finish(earlier_id="").size
+    return writer.finish().size
 
 
 def bytes_of_frames(codec: Codec, clips: list[Array]) -> int:
@@ -57,7 +48,8 @@ def bytes_of_frames(codec: Codec, clips: list[Array]) -> int:
     _add_smallest_frame_column(empty_file)
     empty_file.close()
     index_bytes = sum(column.nbytes for column in index_columns.values())
-    return file.size() - empty_file.size() + index_bytes
+    size = file.size() - empty_file.size() + index_bytes
+    return size + size * checksums.ENTRY_BYTES // checksums.BLOCK_BYTES
 
 
 def _add_smallest_frame_column(file: ColumnFile) -> None:
@@ -92,6 +84,9 @@ class _MemoryFile(ColumnFile):
 
     def scratch_file(self) -> IO[bytes]:
         return io.BytesIO()
+
+    def fill_checksums(self, offset: int, shard_id: str) -> str:
+        return ""  # The zeros take as much room.
 
     def size(self) -> int:
         return self._memory.size

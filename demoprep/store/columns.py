@@ -17,7 +17,7 @@ from demoprep.store import layout
 from demoprep.store.codecs.protocol import Codec, Packets, RunCodec
 from demoprep.store.frames import Threads, block_frames
 from demoprep.store.records import ShardRecord
-from demoprep.store.shard_file import FileBytes, open_shard
+from demoprep.store.shard_file import FileBytes, open_file, open_shard
 
 _REMEMBERED_SHARDS = 128  # This is twice as many as a dataset has by default.
 
@@ -42,17 +42,17 @@ class TickColumns:
         """Return a column's rows from `rows.start` up to `rows.stop`, in their stored type."""
         column = self._columns[path]
         row_bytes = column.dtype.itemsize * math.prod(column.row_shape)
-        values = np.empty((rows.stop - rows.start, *column.row_shape), column.dtype)
-        self._data.read_into(values, address=column.offset + rows.start * row_bytes)
-        return values
+        count = rows.stop - rows.start
+        data = self._data.read(column.offset + rows.start * row_bytes, count * row_bytes)
+        return data.view(column.dtype).reshape(count, *column.row_shape)
 
 
 @contextmanager
 def open_ticks(folder: Path, shard: ShardRecord) -> Iterator[TickColumns]:
     """Open a shard whose hash has been checked."""
     with open_shard(folder, shard) as file:
-        columns = _locate_ticks(folder / shard.file, shard.xxh128)
-        yield TickColumns(FileBytes(file, shard), columns)
+        columns = _locate_ticks(folder, shard.file, shard.xxh128)
+        yield TickColumns(FileBytes(folder, shard, file), columns)
 
 
 def stream_frames(
@@ -62,7 +62,7 @@ def stream_frames(
     block_of_frame = numbers // block_frames(frame)
     block_starts = np.flatnonzero(np.diff(block_of_frame)) + 1
     with open_shard(folder, shard) as file:
-        reader = codec.reader(FileBytes(file, shard), frame, Threads(1))
+        reader = codec.reader(FileBytes(folder, shard, file), frame, Threads(1))
         only_shard = np.zeros(1, np.int64)
         for block in np.split(numbers, block_starts):
             frames = np.empty((len(block), *frame), np.uint8)
@@ -76,17 +76,17 @@ def stream_runs(
 ) -> Iterator[Packets]:
     """Yield the encoded runs of a shard's frames, which start at an episode's first."""
     with open_shard(folder, shard) as file:
-        yield from codec.episode_runs(FileBytes(file, shard), frames)
+        yield from codec.episode_runs(FileBytes(folder, shard, file), frames)
 
 
 @lru_cache(_REMEMBERED_SHARDS)
-def _locate_ticks(path: Path, content_hash: str) -> dict[str, _Column]:
+def _locate_ticks(folder: Path, name: str, xxh128: str) -> dict[str, _Column]:
     """Ask h5py where the columns lie, which the manifest does not say of these.
 
     That takes milliseconds, which is more than a short episode takes to convert, so the answer is
     cached. The hash is part of the cache's key, because another shard may take the same path.
     """
-    with h5py.File(path, "r", locking=False) as hdf:
+    with open_file(folder, name, xxh128) as file, h5py.File(file, "r") as hdf:
         return dict(_walk(hdf[layout.TICKS], layout.TICKS))
 
 

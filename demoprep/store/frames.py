@@ -14,8 +14,7 @@ from demoprep.store.shard_bytes import Items
 
 T = TypeVar("T")
 
-# A block stays in the processor's cache between being filled and being written. The ids of the
-# first release's shards depend on these two numbers, so a change would stop repairs keeping them.
+# A block stays in the processor's cache between being filled and being written.
 _BLOCK_BYTES = 1 << 19
 _MOST_BLOCK_FRAMES = 1024
 

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Array, as_bytes
-from demoprep.store import layout
+from demoprep.store import checksums, layout
 from demoprep.store.sink import Sink
 
 _METADATA_BYTES = 4096  # With this much room for HDF5's own data, the frames start on a page.
@@ -80,6 +80,25 @@ class ColumnFile:
             row_bytes = values.nbytes // len(values)
             self._sink.seek(column.get_offset() + start * row_bytes)
             self._sink.write(as_bytes(values))
+
+    def reserve_checksums(self) -> int:
+        """Add the table of checksums, as zeros after all other columns, and return its offset."""
+        end = self._hdf.id.get_filesize()
+        length = checksums.block_count(end) + 1  # HDF5 may put more of its own data in between.
+        while True:
+            column = self.create(checksums.CHECKSUMS, (length,), checksums.ENTRY_TYPE)
+            offset: int = column.get_offset()
+            if offset + length * checksums.ENTRY_BYTES > end:
+                self.write(column, 0, np.zeros(length, checksums.ENTRY_TYPE))
+                return offset
+            # HDF5 has put it into a gap. A longer one will not fit there.
+            column.close()
+            del self._hdf[checksums.CHECKSUMS]
+            length *= 2
+
+    def fill_checksums(self, offset: int, shard_id: str) -> str:
+        """Fill that table once the file is closed, and return the hash of the whole file."""
+        return checksums.fill_table(self.path, offset, shard_id)
 
     def set_attributes(self, **attributes: object) -> None:
         self._hdf.attrs.update(attributes)

@@ -22,7 +22,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.errors import DatasetError
@@ -131,19 +130,21 @@ class JoinedMapping(ShardBytes):
             if mapped != pointer:
                 raise OSError("the system refuses another mapping")
 
-    def items(self, dtype: DTypeLike, shape: tuple[int, ...] = (), base: int = 0) -> Items:
-        return as_items(self._bytes[base:], np.dtype(dtype), shape)
+    def _unchecked_items(self, dtype: np.dtype[Any], shape: tuple[int, ...], base: int) -> Items:
+        return as_items(self._bytes[base:], dtype, shape)
 
-    def read(self, address: int, size: int) -> Array:
+    def _unchecked_read(self, address: int, size: int) -> Array:
         return self._bytes[address : address + size]
 
     def prefetch(self, addresses: Array, size: int) -> None:
         """Ask the system to start reading `size` bytes at each address from disk."""
         for address in addresses.tolist():
-            if 0 <= address < len(self._bytes):
-                into_page = address % mmap.PAGESIZE  # madvise must start on a page.
-                page_start = self._padding + address - into_page
-                self._range.madvise(mmap.MADV_WILLNEED, page_start, into_page + size)
+            start, end = self._needed_bytes(address, size)
+            if 0 <= start < len(self._bytes):
+                page_start = start - start % mmap.PAGESIZE  # madvise must start on a page.
+                self._range.madvise(
+                    mmap.MADV_WILLNEED, self._padding + page_start, end - page_start
+                )
 
 
 def _system_mmap() -> Any:
@@ -189,10 +190,10 @@ class SeparateMappings(ShardBytes):
         self._cached_map = lru_cache(max(held // 2, 1))(self._map)
         return data
 
-    def items(self, dtype: DTypeLike, shape: tuple[int, ...] = (), base: int = 0) -> Items:
-        return _SeparateItems(self, np.dtype(dtype), shape, base)
+    def _unchecked_items(self, dtype: np.dtype[Any], shape: tuple[int, ...], base: int) -> Items:
+        return _SeparateItems(self, dtype, shape, base)
 
-    def read(self, address: int, size: int) -> Array:
+    def _unchecked_read(self, address: int, size: int) -> Array:
         number = int(np.searchsorted(self.starts, address, "right")) - 1
         offset = address - self.starts[number]
         return self.shard_bytes(number)[offset : offset + size]

@@ -7,22 +7,33 @@ shard, and one `take` gathers values from many:
               | shard-00000.h5 |  gap   | shard-00001.h5 |
                                         |--offset-->| a column
 
-`mapping.py` serves the addresses from memory maps, and `shard_file.py` by plain reads.
+`mapping.py` serves the addresses from memory maps, and `shard_file.py` by plain reads. Either way
+they leave only through `ShardBytes.read` and `ShardBytes.items`, which first check each block that
+they have not checked before. So no reader has to know of checksums.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from mmap import ACCESS_COPY, mmap
 from pathlib import Path
+from struct import iter_unpack
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from demoprep.base.arrays import Array
+from demoprep.base.arrays import Array, ceil_div
 from demoprep.errors import DatasetError
+from demoprep.store.checksums import BLOCK_BYTES, ENTRY_BYTES, checksum, table_of
 from demoprep.store.files import REPAIR
 from demoprep.store.records import ShardRecord
+
+_GROUP_BYTES = 4096  # Mapped shards start on a page, so such a group of values is in one block.
+
+Blocks = tuple[int, int, int]
+"""A shard's position, the number of a block in it, and the number after the last block meant."""
 
 
 class Items(Protocol):
@@ -36,11 +47,13 @@ class Items(Protocol):
 
 
 class ShardBytes(ABC):
-    """Read-only access to shards by address.
+    """Read-only access to shards by address. Damaged bytes raise `DatasetError`.
+
+    Threads need no lock: a block is marked only after it has passed, so at worst two check it.
 
     Attributes:
-        shards: The shards' records. Rely only on their `file`, `size` and `offsets`, because a
-            reshape leaves the episodes out.
+        shards: The shards' records. Rely only on their `file`, `size`, `id` and `offsets`, because
+            a reshape leaves the episodes out.
         starts: (shards,) int64, the rising address of each shard's first byte.
     """
 
@@ -51,6 +64,10 @@ class ShardBytes(ABC):
         self._folder = folder
         self.shards = shards
         self.starts: Array = np.array(starts, np.int64)
+        end = starts[-1] + shards[-1].size + _GROUP_BYTES if shards else 0  # past the last group
+        self._edges = [*starts, end]
+        self._tables = [table_of(shard) for shard in shards]
+        self._group_marks: dict[tuple[int, int], mmap] = {}
 
     def column_addresses(self, path: str) -> Array:
         """Return the (shards,) int64 address at which each shard has this column."""
@@ -62,17 +79,151 @@ class ShardBytes(ABC):
         path = self._folder / self.shards[shard].file
         raise DatasetError(f"{path} is damaged: {cause}; {REPAIR}") from None
 
-    @abstractmethod
-    def items(self, dtype: DTypeLike, shape: tuple[int, ...] = (), base: int = 0) -> Items:
+    def items(self, dtype: DTypeLike, shape: tuple[int, ...] = (), base: int = 0) -> "CheckedItems":
         """View the bytes as an array whose item `i` lies at `base + i * (bytes of an item)`."""
+        item_type = np.dtype(dtype)
+        unchecked = self._unchecked_items(item_type, shape, base)
+        return CheckedItems(self, unchecked, item_type.itemsize * math.prod(shape), base)
 
-    @abstractmethod
     def read(self, address: int, size: int) -> Array:
         """Return (size,) uint8 bytes, which must lie within one shard. It may be a view."""
+        self.check(address, size)
+        return self._unchecked_read(address, size)
 
     def prefetch(self, addresses: Array, size: int) -> None:
         """Ask the disk for `size` bytes at each of the (N,) addresses, without waiting."""
         return
+
+    def check(self, address: int, size: int) -> Blocks:
+        """Check the blocks of some bytes of one shard, if they are not yet, and return them."""
+        blocks = shard, first, stop = self._blocks_of(address, size)
+        is_checked = self._tables[shard].is_checked
+        unchecked = is_checked.find(0, first, stop)
+        if unchecked >= 0:
+            self._check_blocks(shard, unchecked, is_checked.rfind(0, first, stop) + 1)
+        return blocks
+
+    def checked_around(self, blocks: Blocks) -> tuple[int, int]:
+        """Return the start and end address of checked blocks, with each neighbour that is too."""
+        shard, first, stop = blocks
+        is_checked = self._tables[shard].is_checked
+        if 0 < first <= len(is_checked) and is_checked[first - 1]:
+            first -= 1
+        if stop < len(is_checked) and is_checked[stop]:
+            stop += 1
+        start = self._edges[shard]
+        return start + first * BLOCK_BYTES, min(start + stop * BLOCK_BYTES, self._edges[shard + 1])
+
+    def group_marks(self, base: int, group_bytes: int) -> mmap:
+        """Return a 0 or a 1 for every `group_bytes` from `base` on, which `CheckedItems` share."""
+        key = (base, group_bytes)
+        if key not in self._group_marks:
+            # Most addresses may be gaps. Unlike `np.zeros`, a map takes no memory for those.
+            count = self._edges[-1] // group_bytes + 1
+            self._group_marks[key] = mmap(-1, count, access=ACCESS_COPY)
+        return self._group_marks[key]
+
+    def _blocks_of(self, address: int, size: int) -> Blocks:
+        shard = bisect_right(self._edges, address, 1, len(self._tables)) - 1
+        offset = max(address - self._edges[shard], 0)  # A damaged older shard may give any address.
+        return shard, offset // BLOCK_BYTES, (offset + size - 1) // BLOCK_BYTES + 1
+
+    def _needed_bytes(self, address: int, size: int) -> tuple[int, int]:
+        """Return the start and end address of all that reading these bytes would touch."""
+        shard, first, stop = self._blocks_of(address, size)
+        if self._tables[shard].is_checked.find(0, first, stop) < 0:
+            return address, address + size
+        start = self._edges[shard]
+        return start + first * BLOCK_BYTES, start + stop * BLOCK_BYTES
+
+    def _check_blocks(self, shard: int, first: int, stop: int) -> None:
+        """Compare a shard's blocks from `first` up to `stop` with their entries in its table."""
+        table = self._tables[shard]
+        start = self._edges[shard]
+        offset = first * BLOCK_BYTES
+        size = min(stop * BLOCK_BYTES, table.offset) - offset
+        unread = self._unchecked_read(start + offset, size).data
+        first_entry = start + table.offset + first * ENTRY_BYTES
+        entries = self._unchecked_read(first_entry, (stop - first) * ENTRY_BYTES).tobytes()
+        for number, (entry,) in enumerate(iter_unpack("<Q", entries), first):
+            if checksum(unread[:BLOCK_BYTES], number, table.key) != entry:
+                self.refuse(shard, f"the block at byte {number * BLOCK_BYTES:,} fails its checksum")
+            table.is_checked[number] = 1
+            unread = unread[BLOCK_BYTES:]
+
+    @abstractmethod
+    def _unchecked_items(self, dtype: np.dtype[Any], shape: tuple[int, ...], base: int) -> Items:
+        """Do what `items` does, without the check."""
+
+    @abstractmethod
+    def _unchecked_read(self, address: int, size: int) -> Array:
+        """Do what `read` does, without the check."""
+
+
+class CheckedItems:
+    """`Items` that are checked before they are taken.
+
+    Finding each item's shard and blocks would slow every batch. So the items are divided into
+    *groups*, and a group is marked once all its blocks have passed. A large item, such as a frame,
+    is a group by itself. After the first epoch, a call only looks up the marks.
+
+        blocks    |  checked  |  checked  |           |
+        groups    |   |   |   |   |   |   |   |   |   |
+        marks       1   1   1   1   1   1   0   0   0
+
+    Attributes:
+        unchecked: The same items. Nothing taken from them may be used until `check` has passed it.
+    """
+
+    def __init__(self, data: ShardBytes, unchecked: Items, item_bytes: int, base: int) -> None:
+        self.unchecked = unchecked
+        self._data = data
+        self._item_bytes = item_bytes
+        self._base = base
+        # A group has a power of two of items, because shifting is faster than dividing.
+        self._shift = max(_GROUP_BYTES // item_bytes, 1).bit_length() - 1
+        self._group_bytes = item_bytes << self._shift
+        self._mark_bytes = data.group_marks(base, self._group_bytes)
+        self._marks = np.frombuffer(self._mark_bytes, np.uint8)
+
+    def take(self, indices: Array, axis: Any = None, out: Any = None, mode: Any = "clip") -> Any:
+        self.check(indices)
+        return self.unchecked.take(indices, axis, out, mode)
+
+    def check(self, indices: Array) -> None:
+        """Raise `DatasetError` if any of these items is damaged."""
+        groups = indices >> self._shift if self._shift else indices
+        marks = self._marks.take(groups, None, None, "clip")
+        if 0 in marks.tobytes():  # For a batch, this is several times as fast as `all`.
+            for first, last in _runs(indices[marks == 0]):
+                self._check_run(first, last)
+
+    def _check_run(self, first: int, last: int) -> None:
+        """Check consecutive items, unless the check of an earlier run has marked them meanwhile.
+
+        They lie in one shard, because HDF5's own data comes between the columns of two.
+        """
+        if self._mark_bytes.find(b"\0", first >> self._shift, (last >> self._shift) + 1) >= 0:
+            address = self._base + first * self._item_bytes
+            blocks = self._data.check(address, (last - first + 1) * self._item_bytes)
+            self._mark(*self._data.checked_around(blocks))
+
+    def _mark(self, start: int, end: int) -> None:
+        """Mark the groups that lie wholly between two addresses."""
+        first = max(ceil_div(start - self._base, self._group_bytes), 0)
+        stop = max((end - self._base) // self._group_bytes, 0)
+        self._marks[first:stop] = 1
+
+
+def _runs(numbers: Array) -> Iterator[tuple[int, int]]:
+    """For [4, 9, 3, 4, 5], yield (3, 5) and (9, 9). It sorts `numbers`, which must not be empty."""
+    numbers.sort()
+    earlier = numbers[:-1]
+    later = numbers[1:]
+    is_gap = later - earlier > 1
+    firsts = [numbers.item(0), *later[is_gap].tolist()]
+    lasts = [*earlier[is_gap].tolist(), numbers.item(-1)]
+    return zip(firsts, lasts, strict=True)
 
 
 def as_items(data: Array, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:

@@ -24,9 +24,9 @@ def first_format_events(folder: Path, shard: ShardRecord, recipe: Recipe) -> Eve
     import h5py  # It is slow to import, and only here does reading a dataset need it.
 
     path = folder / shard.file
-    with open_shard(folder, shard):
+    with open_shard(folder, shard) as file:
         try:
-            with h5py.File(path, "r", locking=False) as hdf:
+            with h5py.File(file, "r") as hdf:
                 return events_from_ticks(hdf, shard, recipe)
         except (OSError, KeyError, RuntimeError):
             raise DatasetError(f"{path} is damaged; {REPAIR}") from None

@@ -1,7 +1,7 @@
 """Checks a shard against its manifest: first the bytes, and then what the indices point to.
 
 The hash shows that the file is as it was written. The other checks show that it was written right.
-Frames are covered by the hash, and are not decoded.
+Frames are covered by the hash and the checksums, and are not decoded.
 """
 
 from pathlib import Path
@@ -11,24 +11,27 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Columns
+from demoprep.base.hashing import content_hash
 from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
+from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.event_table import EVENT_NAMES, as_utf8, has_event_table
-from demoprep.store.files import REPAIR, file_hash
+from demoprep.store.files import REPAIR
 from demoprep.store.journal import Plan
 from demoprep.store.records import ShardRecord
-from demoprep.store.shard_file import open_shard
+from demoprep.store.shard_file import FileBytes, open_shard
 from demoprep.store.tick_events import events_from_ticks
 
 
 def check_bytes(folder: Path, shard: ShardRecord) -> None:
     """Raise `DatasetError` unless the file has the size, id and hash that the manifest gives."""
     path = folder / shard.file
-    with open_shard(folder, shard):
-        if file_hash(path) != shard.xxh128:
+    with open_shard(folder, shard) as file:
+        file.seek(0)
+        if content_hash(file) != shard.xxh128:
             raise DatasetError(f"{path} is damaged: its hash is not the manifest's; {REPAIR}")
 
 
@@ -36,7 +39,7 @@ def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, plan: Plan)
     """Check the bytes, and that the columns agree with the manifest and the recipe."""
     check_bytes(folder, shard)
     path = folder / shard.file
-    with h5py.File(path, "r", locking=False) as hdf:
+    with open_shard(folder, shard) as file, h5py.File(file, "r") as hdf:
         column = (
             _misplaced_column(hdf, shard, plan.codec)
             or _wrong_column(hdf, shard, spec)
@@ -49,6 +52,15 @@ def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, plan: Plan)
             f"{path} is inconsistent: {column} disagrees with the manifest or the "
             "recipe; convert again with --overwrite"
         )
+    _check_blocks(folder, shard)
+
+
+def _check_blocks(folder: Path, shard: ShardRecord) -> None:
+    """Raise `DatasetError` if a reader would refuse any block."""
+    with open_shard(folder, shard) as file:
+        data = FileBytes(folder, shard, file)
+        for address in range(0, shard.size, BLOCK_BYTES):
+            data.check(address, BLOCK_BYTES)
 
 
 def _misplaced_column(hdf: Any, shard: ShardRecord, codec: Codec) -> str | None:
@@ -65,6 +77,7 @@ def _misplaced_column(hdf: Any, shard: ShardRecord, codec: Codec) -> str | None:
         "transitions": sum(episode.transitions for episode in shard.episodes),
         "primitives": sum(episode.labelled for episode in shard.episodes),
         layout.IDENTITY: layout.IDENTITY_BYTES,
+        CHECKSUMS: None,
     }
     for path, offset in shard.offsets.items():
         if path not in hdf:

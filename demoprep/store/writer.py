@@ -1,7 +1,6 @@
 """Writes one shard: the frames as they arrive, and the small columns at the end."""
 
 import hashlib
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,12 @@ from demoprep.data.schema import FrameShape
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
+from demoprep.store.checksums import CHECKSUMS
 from demoprep.store.codecs.protocol import Codec, FrameWriter, Packets, RunWriter, WrittenFrames
 from demoprep.store.event_table import EVENT_NAMES, EventTable, as_utf8, event_table
 from demoprep.store.hdf import ColumnFile, ColumnId
-from demoprep.store.json_file import FIRST_FORMAT
+
+_FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class WrittenShard:
     path: Path
     size: int
     """The file's size in bytes."""
+    xxh128: str
+    """The hash of the whole file."""
     id: str
     """The `id` column in hex."""
     offsets: dict[str, int]
@@ -42,25 +45,17 @@ class ShardWriter:
     """
 
     def __init__(
-        self,
-        file: ColumnFile,
-        recipe: Recipe,
-        frame: FrameShape | None,
-        planned: int,
-        codec: Codec,
-        format_version: int,
+        self, file: ColumnFile, recipe: Recipe, frame: FrameShape | None, planned: int, codec: Codec
     ) -> None:
-        """`frame` is None without images. `planned` is the most frames that will be kept.
-
-        Only a repair has the first `format_version`, in which a shard has no table of events.
-        """
-        self._format_version = format_version
+        """`frame` is None without images. `planned` is the most frames that will be kept."""
         self._recipe = recipe
         self._file = file
         self._frames: FrameWriter | None = None
         if frame:
             self._frames = codec.writer(self._file, frame, planned)
-        self._id = _ShardId(recipe)
+        # The id is a digest of the recipe, the frames and the small columns. Hashing every frame
+        # would be slow, so the digest of each episode's recording stands in for them.
+        self._id_hash = hashlib.sha256(recipe.fingerprint.encode())
         self._names: list[str] = []
         self._episodes: list[ShapedEpisode] = []
         self._frames_in_episode = 0
@@ -75,8 +70,6 @@ class ShardWriter:
         assert self._frames
         self._frames.append_frames(block)
         self._frames_in_episode += len(block)
-        if self._format_version == FIRST_FORMAT:  # No other shard can have the first release's id.
-            self._id.add_frames(block)
 
     def append_run(self, packets: Packets) -> None:
         """Add frames that this shard's codec has already encoded, in place of `append_frames`."""
@@ -93,19 +86,18 @@ class ShardWriter:
         self._frames_in_episode = 0
         self._names.append(name)
         self._episodes.append(episode)
-        self._id.end_episode(source)
+        self._id_hash.update(source.encode())
 
     def discard_episode(self) -> None:
         """Drop the frames that were appended since the last episode ended, if there are any."""
         if self._frames:
             self._frames.discard_episode()
         self._frames_in_episode = 0
-        self._id.discard_episode()
 
-    def finish(self, earlier_id: str) -> WrittenShard:
+    def finish(self, shard_id: str = "") -> WrittenShard:
         """Write the small columns and close the file. At least one episode must have been kept.
 
-        `earlier_id` is the id of the shard that this one repairs, or empty.
+        A repair gives the old shard's `shard_id`, on which saved positions and reshapes depend.
         """
         frames = self._frames.finish() if self._frames else WrittenFrames()
         offsets = dict(frames.offsets)
@@ -115,28 +107,28 @@ class ShardWriter:
                 offsets[path] = self._write(path, values)
             offsets |= self._write_episode_columns()
             self._write_episode_table()
-            event_counts = {}
-            if self._format_version > FIRST_FORMAT:
-                events = event_table(
-                    [episode.events for episode in self._episodes], self._recipe.frame_skip
-                )
-                event_counts = events.counts()
-                offsets |= self._write_events(events)
-                self._write_recorded_events()
-                self._write_groups()
+            episode_events = [episode.events for episode in self._episodes]
+            events = event_table(episode_events, self._recipe.frame_skip)
+            offsets |= self._write_events(events)
+            self._write_recorded_events()
+            self._write_groups()
             self._write_derived_columns()
-            shard_id = self._id.digest(earlier_id)
-            offsets[layout.IDENTITY] = self._write(layout.IDENTITY, np.frombuffer(shard_id, "u1"))
+            shard_id = shard_id or self._id_hash.digest()[: layout.IDENTITY_BYTES].hex()
+            id_column = np.frombuffer(bytes.fromhex(shard_id), np.uint8)
+            offsets[layout.IDENTITY] = self._write(layout.IDENTITY, id_column)
             self._file.set_attributes(
-                format_version=self._format_version, fingerprint=self._recipe.fingerprint
+                format_version=_FORMAT_VERSION, fingerprint=self._recipe.fingerprint
             )
+            offsets[CHECKSUMS] = self._file.reserve_checksums()
             self._file.close()
+        xxh128 = self._file.fill_checksums(offsets[CHECKSUMS], shard_id)
         return WrittenShard(
             path=self.path,
             size=self._file.size(),
-            id=shard_id.hex(),
+            xxh128=xxh128,
+            id=shard_id,
             offsets=offsets,
-            events=event_counts,
+            events=events.counts(),
         )
 
     def abort(self) -> None:
@@ -147,7 +139,7 @@ class ShardWriter:
 
     def _write(self, path: str, values: Array) -> int:
         """Write a whole column, add it to the id, and return its offset in the file."""
-        self._id.add_column(values)
+        self._id_hash.update(as_bytes(values))
         column = self._file.create(path, values.shape, values.dtype)
         self._file.write(column, 0, values)
         return column.get_offset() or 0  # An empty column has none.
@@ -228,44 +220,6 @@ class ShardWriter:
                     shape = (len(step), *values.shape[1:])
                     created[path] = self._file.create(path, shape, values.dtype)
                 self._file.write(created[path], rows.start, values)
-
-
-class _ShardId:
-    """Computes a shard's id: a digest of the recipe, the frames and the small columns.
-
-    Hashing every frame would be slow, so something stands in for them. Today that is the digest
-    of each episode's recording. The first release took the CRC of the last frame in each block.
-    Both ids are computed, because a repaired shard of the first release must keep its id: saved
-    positions and reshaped datasets depend on it.
-    """
-
-    def __init__(self, recipe: Recipe) -> None:
-        self._hash = hashlib.sha256(recipe.fingerprint.encode())
-        self._first_release_hash = self._hash.copy()
-        self._last_frame_crcs: list[int] = []
-
-    def add_frames(self, block: Array) -> None:
-        self._last_frame_crcs.append(zlib.crc32(block[-1].data))
-
-    def end_episode(self, source: str) -> None:
-        self._hash.update(source.encode())
-        self._first_release_hash.update(repr(self._last_frame_crcs).encode())
-        self._last_frame_crcs = []
-
-    def discard_episode(self) -> None:
-        self._last_frame_crcs = []
-
-    def add_column(self, values: Array) -> None:
-        data = as_bytes(values)
-        self._hash.update(data)
-        self._first_release_hash.update(data)
-
-    def digest(self, earlier_id: str) -> bytes:
-        """Return the first release's id if that is `earlier_id`, and otherwise today's."""
-        first_release_id = self._first_release_hash.digest()[: layout.IDENTITY_BYTES]
-        if first_release_id.hex() == earlier_id:
-            return first_release_id
-        return self._hash.digest()[: layout.IDENTITY_BYTES]
 
 
 def _step_count(episode: ShapedEpisode) -> int:

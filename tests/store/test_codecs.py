@@ -4,6 +4,7 @@ import errno
 import io
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 
@@ -69,3 +70,24 @@ def test_frames_are_not_moved_out_of_a_file_that_failed(tmp_path, monkeypatch):
     monkeypatch.setattr(io, "FileIO", FullAtFirst)
     with pytest.raises(OSError, match="No space"):
         write(tmp_path / "first.tmp", "none", 5, [(noise(3, seed=0), True)])
+
+
+@pytest.mark.parametrize("name", CODEC_NAMES)
+def test_every_codec_can_write_here(name):
+    load_codec(name).check_writable()
+
+
+def test_without_libx264_video_is_read_and_not_written(tmp_path, out, monkeypatch):
+    run = demoprep.Trajectory("a", [0, 1], [0, 0], noise(3, seed=0))
+    demoprep.convert(run, out, compression="h264").close()
+    find_codec = av.Codec
+
+    def without_x264(name, mode):
+        return find_codec("absent" if name == "libx264" else name, mode)
+
+    monkeypatch.setattr(av, "Codec", without_x264)
+    with pytest.raises(demoprep.UsageError, match="libx264.*--compression gzip"):
+        load_codec("h264").check_writable()
+    with pytest.raises(demoprep.UsageError, match="libx264"):
+        demoprep.convert(run, tmp_path / "new", compression="h264")
+    assert len(demoprep.open(out)[:]) == 2

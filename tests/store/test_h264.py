@@ -80,7 +80,7 @@ def decoded(monkeypatch):
 
 def test_runs_start_with_each_episode(video):
     with h5py.File(video / "shard-00000.h5") as shard:
-        assert (shard.attrs["format_version"], shard.attrs["run_length"]) == (2, 8)
+        assert (shard.attrs["format_version"], shard.attrs["run_length"]) == (3, 8)
         assert "obs/pov" not in shard
         by_episode = [[8] * 5 + [1], [8, 8], [8, 8, 1], [2], [8] * 8 + [7]]
         assert shard["video/runs"][:, 1].tolist() == [n for runs in by_episode for n in runs]

@@ -50,6 +50,9 @@ class ChunkedCodec(ABC):
     def decompress(self, chunk: memoryview, frame_bytes: int) -> bytes:
         """Return the frame's bytes. Several threads may call this at once."""
 
+    def check_writable(self) -> None:
+        return
+
     def estimate(self, frame: FrameShape) -> int:
         return math.ceil(math.prod(frame) * self.size_ratio)
 

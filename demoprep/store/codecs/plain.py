@@ -41,6 +41,9 @@ class PlainCodec:
 
     label = ""
 
+    def check_writable(self) -> None:
+        return
+
     def estimate(self, frame: FrameShape) -> int:
         return math.prod(frame)
 
@@ -97,7 +100,9 @@ class _PlainReader:
         indices = numbers + self._first_index.take(shards, 0)
         if self._gauge and self._gauge.next_batch_is_cold():
             self._prefetch(indices)
-        copy_frames(self._frames, indices, out, self._threads)
+        copy_frames(self._frames.unchecked, indices, out, self._threads)
+        # The copy has brought the frames into the processor's cache, where they hash much faster.
+        self._frames.check(indices)
 
     def _prefetch(self, indices: Array) -> None:
         """Ask the disk for all (M, B, K) stacks at once.

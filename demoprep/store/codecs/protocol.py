@@ -74,6 +74,9 @@ class Codec(Protocol):
     label: str
     """What summaries add to a dataset's size, such as "gzip". It may be empty."""
 
+    def check_writable(self) -> None:
+        """Raise `UsageError` if this installation cannot encode frames. It may still read them."""
+
     def estimate(self, frame: FrameShape) -> int:
         """About how many bytes of disk one frame takes. It sizes shards and checks free space."""
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from demoprep.data.schema import FrameShape
 from demoprep.store.codecs import DEFAULT_QUALITY
 from demoprep.store.codecs.h264 import runs
+from demoprep.store.codecs.h264.encoder import check_x264
 from demoprep.store.codecs.h264.reader import VideoReader
 from demoprep.store.codecs.h264.writer import VideoWriter
 from demoprep.store.codecs.protocol import FrameReader, FrameWriter, Packets
@@ -36,6 +37,9 @@ class H264Codec:
         """`quality` is x264's constant rate factor. A lower one is more exact, and larger."""
         self._quality = quality
         self.label = f"h264 at quality {quality}"
+
+    def check_writable(self) -> None:
+        check_x264()
 
     def estimate(self, frame: FrameShape) -> int:
         height, width, channels = frame

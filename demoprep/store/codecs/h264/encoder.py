@@ -4,10 +4,12 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from av.codec.codec import UnknownCodecError
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from demoprep.base.arrays import Array
 from demoprep.data.schema import FrameShape
+from demoprep.errors import UsageError
 from demoprep.store.codecs.h264.planes import first_plane
 
 RUN_LENGTH = 8
@@ -42,9 +44,22 @@ _BLACK = 16  # Video keeps brightness between 16 and 235.
 _BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
 
 
+def check_x264() -> None:
+    """Raise `UsageError` if PyAV's FFmpeg was built without the encoder, as LGPL builds are."""
+    try:
+        av.Codec("libx264", "w")
+    except UnknownCodecError:
+        raise UsageError(
+            "h264 compression needs the encoder libx264, which this PyAV's FFmpeg lacks; install "
+            "PyAV's own wheel with `pip install --force-reinstall --only-binary av av`, or use "
+            "--compression gzip"
+        ) from None
+
+
 def open_x264(frame: FrameShape, quality: int) -> av.VideoCodecContext:
     """Return an encoder for frames of this shape, which takes what `Encoder` converts them to."""
     height, width, channels = frame
+    check_x264()
     context = av.CodecContext.create("libx264", "w")
     # Colour is stored once for each 2x2 pixels, so both sides must be even.
     context.height = height + height % 2

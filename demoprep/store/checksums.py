@@ -1,0 +1,80 @@
+"""A shard's table of checksums: how it is laid out, written and compared.
+
+The table is the last column of the file. The bytes before it are divided into blocks, whatever
+columns they belong to, and each block has one entry:
+
+    the file   | block 0 | block 1 | block 2 | b. 3 | checksums |
+    entry        0         1         2         3
+
+An entry is the block's XXH3-64, XOR the block's number, XOR the first 8 bytes of the shard's id. So
+it vouches for the bytes only at that place in that shard, and a damaged entry vouches for nothing.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from xxhash import xxh3_64_intdigest, xxh3_128
+
+from demoprep.base.arrays import ceil_div
+from demoprep.store.records import ShardRecord
+
+CHECKSUMS = "checksums"
+"""The table's path. Shards of formats 1 and 2 lack it."""
+ENTRY_TYPE = np.dtype("<u8")
+ENTRY_BYTES = ENTRY_TYPE.itemsize
+BLOCK_BYTES = 1 << 16
+"""Smaller blocks take more calls to check. Larger ones make a shuffled row read more of a disk."""
+
+
+def block_count(covered_bytes: int) -> int:
+    return ceil_div(covered_bytes, BLOCK_BYTES)
+
+
+def checksum(block: bytes | memoryview, number: int, key: int) -> int:
+    """Return the entry for a block. `key` is the `shard_key` of its shard."""
+    return xxh3_64_intdigest(block) ^ number ^ key
+
+
+def shard_key(shard_id: str) -> int:
+    return int.from_bytes(bytes.fromhex(shard_id)[:ENTRY_BYTES], "little")
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Where one shard's table is, and which of its blocks have passed so far.
+
+    Attributes:
+        offset: The byte at which the table starts, and so the number of bytes that it covers.
+        is_checked: A 0 or a 1 for each block. A block without an entry counts as checked.
+    """
+
+    offset: int
+    key: int
+    is_checked: bytearray
+
+
+def table_of(shard: ShardRecord) -> Table:
+    """Return the shard's table with no block checked. Nothing is read."""
+    offset = shard.offsets.get(CHECKSUMS, 0)
+    is_checked = bytearray(block_count(offset)).ljust(block_count(shard.size), b"\1")
+    return Table(offset, key=shard_key(shard.id), is_checked=is_checked)
+
+
+def fill_table(path: Path, offset: int, shard_id: str) -> str:
+    """Write the entries into the table of a closed shard, and return the file's XXH3-128.
+
+    Reading the file takes longer than hashing it, so one pass serves both.
+    """
+    key = shard_key(shard_id)
+    whole_hash = xxh3_128()
+    entries = np.empty(block_count(offset), ENTRY_TYPE)
+    with path.open("r+b") as file:
+        for number in range(len(entries)):
+            block = file.read(min(BLOCK_BYTES, offset - number * BLOCK_BYTES))
+            entries[number] = checksum(block, number, key)
+            whole_hash.update(block)
+        file.write(entries.data)
+        file.seek(offset)
+        whole_hash.update(file.read())
+    return whole_hash.hexdigest()

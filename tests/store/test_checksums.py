@@ -1,0 +1,268 @@
+"""No way of reading serves a damaged byte, and a block is checked only once."""
+
+import multiprocessing
+import shutil
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+import xxhash
+from helpers import assert_same, cli, flip_bit
+
+import demoprep
+from demoprep.replay import Replay, SequenceReplay
+from demoprep.store import mapping, shard_bytes
+from demoprep.store.checksums import BLOCK_BYTES
+from demoprep.store.files import file_hash
+from demoprep.store.hdf import ColumnFile
+from demoprep.store.manifest import Manifest
+
+DAMAGED = r"shard-00001.h5 is damaged.*again to repair"
+
+
+def noise(name, seed, ticks, side):
+    rng = np.random.default_rng(seed)
+    return demoprep.Trajectory(
+        name,
+        {"forward": rng.integers(2, size=ticks), "camera": rng.normal(0, 5, (ticks, 2))},
+        rng.random(ticks),
+        rng.integers(256, size=(ticks + 1, side, side, 3), dtype=np.uint8),
+        {"health": rng.integers(20, size=ticks + 1), "place": rng.random((ticks + 1, 3), "f4")},
+        extras={"depth": rng.random((ticks, 600), "f4"), "value": rng.random(ticks, "f4")},
+    )
+
+
+def convert(folder, *, seed=0, ticks=100, side=32, **options):
+    """Write two shards of one episode each, and return the second one's path."""
+    episodes = [noise(name, seed + number, ticks, side) for number, name in enumerate("ab")]
+    demoprep.convert(episodes, folder, shard_size=1, jobs=1, **options).close()
+    return folder / "shard-00001.h5"
+
+
+def bytes_of(path, column):
+    with h5py.File(path) as shard:
+        start = shard[column].id.get_offset()
+        return range(start, start + shard[column].nbytes)
+
+
+def flip_middle(path, column):
+    places = bytes_of(path, column)
+    flip_bit(path, places[len(places) // 2])
+
+
+def overwrite(path, offset, data):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def read_all(dataset):
+    return dataset[:]
+
+
+def use_separate_mappings(monkeypatch):
+    monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
+def test_the_table_is_as_the_manual_says(out, compression):
+    path = convert(out, compression=compression)
+    content = path.read_bytes()
+    with h5py.File(path) as shard:
+        assert shard.attrs["format_version"] == 3
+        table = shard["checksums"][:].tolist()
+        covered = content[: shard["checksums"].id.get_offset()]
+        key = int.from_bytes(shard["id"][:8].tobytes(), "little")
+    for number, start in enumerate(range(0, len(covered), 65536)):
+        block = covered[start : start + 65536]
+        assert table[number] == xxhash.xxh3_64_intdigest(block) ^ number ^ key
+    assert Manifest.read(out).shards[1].xxh128 == file_hash(path)
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
+@pytest.mark.parametrize("ticks", [1, 7, 100])
+def test_the_table_comes_after_every_other_column(out, compression, ticks):
+    path = convert(out, ticks=ticks, side=2, compression=compression)
+    offsets = {}
+
+    def note(name, node):
+        if isinstance(node, h5py.Dataset):
+            offsets[name] = node.id.get_offset() or 0
+
+    with h5py.File(path) as shard:
+        shard.visititems(note)
+    assert max(offsets, key=offsets.get) == "checksums"
+
+
+@pytest.mark.parametrize("is_joined", [True, False])
+@pytest.mark.parametrize(
+    ("compression", "side"), [("none", 2), ("none", 21), ("none", 160), ("gzip", 21), ("h264", 22)]
+)
+def test_a_flip_gives_the_right_values_or_an_error(out, monkeypatch, compression, side, is_joined):
+    """Small blocks put edges into every column. The rows are read in turn, in a random order."""
+    monkeypatch.setattr("demoprep.store.checksums.BLOCK_BYTES", 4096)
+    monkeypatch.setattr(shard_bytes, "BLOCK_BYTES", 4096)
+    if not is_joined:
+        use_separate_mappings(monkeypatch)
+    path = convert(out, ticks=8 if side > 100 else 60, side=side, compression=compression)
+
+    def read():
+        with demoprep.open(out, n_step=3) as dataset:
+            yield from dataset.batches(8, shuffle="transitions")
+            yield dataset.clips(4, stride=4)[:]
+            yield dataset.events()
+
+    expected = list(read())
+    shard = Manifest.read(out).shards[1]
+    places = [*shard.offsets.values(), *range(4095, shard.size, shard.size // 4096 // 8 * 4096)]
+    refusals = 0
+    for place in places:
+        flip_bit(path, place)
+        try:
+            for found, right in zip(read(), expected, strict=True):
+                assert_same(found, right)
+        except demoprep.DatasetError as error:
+            assert "shard-00001.h5 is damaged" in str(error)
+            refusals += 1
+        flip_bit(path, place)
+    assert refusals > len(places) // 2
+
+
+WAYS_TO_READ = {
+    "rows": ("obs/pov", read_all),
+    "shuffled": ("obs/pov", lambda dataset: list(dataset.batches(8, shuffle="transitions"))),
+    "blocks": ("obs/pov", lambda dataset: list(dataset.batches(8, shuffle="blocks"))),
+    "prefetched": ("obs/pov", lambda dataset: list(dataset.batches(8, prefetch=2))),
+    "subset": ("obs/pov", lambda dataset: dataset.subset([1])[:]),
+    "clips": ("steps/reward", lambda dataset: dataset.clips(4)[:]),
+    "events": ("events/amount", lambda dataset: dataset.events()),
+    "statistics": ("obs/place", lambda dataset: dataset.statistics()),
+    "small extra": ("extras/value", read_all),
+    "large extra": ("extras/depth", read_all),
+    "replay": ("obs/pov", lambda dataset: Replay(dataset, seed=0).sample(500)),
+    "sequences": ("obs/pov", lambda dataset: SequenceReplay(dataset, length=5, seed=0).sample(200)),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("way", WAYS_TO_READ)
+def test_every_way_of_reading_refuses_each_time(out, way, threads):
+    column, read = WAYS_TO_READ[way]
+    flip_middle(convert(out), column)
+    with demoprep.open(out, threads=threads) as dataset:
+        for _ in range(2):
+            with pytest.raises(demoprep.DatasetError, match=DAMAGED):
+                read(dataset)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_refuses(out, method):
+    flip_middle(convert(out), "obs/pov")
+    with (
+        demoprep.open(out) as dataset,
+        multiprocessing.get_context(method).Pool(1) as pool,
+        pytest.raises(demoprep.DatasetError, match=DAMAGED),
+    ):
+        pool.apply(read_all, [dataset])
+
+
+def test_the_report_refuses(out, tmp_path):
+    flip_middle(convert(out), "steps/reward")
+    result = cli("inspect", out, "--html", tmp_path / "page.html")
+    assert result.status != 0
+    assert "shard-00001.h5 is damaged" in result.err
+
+
+def test_frames_that_are_damaged_after_their_source_was_loaded_are_refused(out, tmp_path):
+    path = convert(out)
+    loaded = list(demoprep.trajectories(out))
+    flip_middle(path, "obs/pov")
+    with pytest.raises(demoprep.DatasetError, match=DAMAGED):
+        demoprep.convert(loaded, tmp_path / "copy", jobs=1)
+
+
+@pytest.mark.parametrize("zeroes_frames", [False, True])
+def test_a_zeroed_table_vouches_for_nothing(out, zeroes_frames):
+    path = convert(out)
+    for column in ["checksums", "obs/pov"] if zeroes_frames else ["checksums"]:
+        places = bytes_of(path, column)
+        overwrite(path, places.start, bytes(len(places)))
+    with pytest.raises(demoprep.DatasetError, match=DAMAGED):
+        demoprep.open(out)[:]
+
+
+@pytest.mark.parametrize(("origin", "number"), [("shard-00000.h5", 1), ("shard-00001.h5", 2)])
+def test_a_block_that_came_with_its_entry_from_elsewhere_is_refused(out, origin, number):
+    path = convert(out)
+    content = (out / origin).read_bytes()
+    entry = content[bytes_of(out / origin, "checksums").start + 8 * number :][:8]
+    overwrite(path, BLOCK_BYTES, content[number * BLOCK_BYTES :][:BLOCK_BYTES])
+    overwrite(path, bytes_of(path, "checksums").start + 8, entry)
+    with pytest.raises(demoprep.DatasetError, match=DAMAGED):
+        demoprep.open(out)[:]
+
+
+def test_verify_finds_a_wrong_table_under_a_right_hash(out):
+    path = convert(out)
+    flip_bit(path, bytes_of(path, "checksums").start)
+    manifest = Manifest.read(out)
+    first, second = manifest.shards
+    replace(manifest, records=[first, replace(second, xxh128=file_hash(path))]).write(out)
+    assert "shard-00001.h5 is damaged: the block at byte 0 fails" in cli("verify", out).err
+
+
+@pytest.mark.parametrize("is_joined", [True, False])
+def test_only_blocks_that_are_read_are_hashed_and_each_once(out, monkeypatch, is_joined):
+    convert(out)
+    if not is_joined:
+        use_separate_mappings(monkeypatch)
+    hashed = []
+    checksum = shard_bytes.checksum
+
+    def counting(block, number, key):
+        hashed.append((key, number))
+        return checksum(block, number, key)
+
+    monkeypatch.setattr(shard_bytes, "checksum", counting)
+    dataset = demoprep.open(out)
+    assert not hashed
+    dataset.events()
+    assert len(hashed) <= 4
+    for view in dataset, dataset.subset([1]), dataset:
+        list(view.batches(8, shuffle="transitions"))
+    assert len(hashed) == len(set(hashed)) > 4
+
+
+def test_rows_away_from_the_damage_are_served(out):
+    path = convert(out)
+    with demoprep.open(out) as dataset:
+        expected = dataset[:105]
+    flip_middle(path, "obs/pov")
+    assert_same(demoprep.open(out)[:105], expected)
+
+
+def test_a_shard_without_a_table_is_read_beside_one_that_is_checked(out, tmp_path):
+    convert(out)
+    expected = demoprep.open(out)[:]
+    mixed = shutil.copytree(out, tmp_path / "mixed")
+    manifest = Manifest.read(mixed)
+    first, second = manifest.shards
+    offsets = {path: offset for path, offset in first.offsets.items() if path != "checksums"}
+    replace(manifest, records=[replace(first, offsets=offsets), second]).write(mixed)
+    overwrite(mixed / first.file, first.offsets["checksums"], bytes(8))
+    assert_same(demoprep.open(mixed)[:], expected)
+    flip_middle(mixed / second.file, "obs/pov")
+    with pytest.raises(demoprep.DatasetError, match=DAMAGED):
+        demoprep.open(mixed)[:]
+
+
+def test_the_table_stays_out_of_a_gap_that_hdf5_has_left(tmp_path):
+    file = ColumnFile(tmp_path / "shard.tmp")
+    file.create("gap", (9000,), np.dtype(np.uint8))
+    last_offset = file.create("last", (90_000,), np.dtype(np.uint8)).get_offset()
+    del file._hdf["gap"]
+    offset = file.reserve_checksums()
+    file.close()
+    assert offset >= last_offset + 90_000
+    assert bytes_of(file.path, "checksums").start == offset
