@@ -13,6 +13,7 @@ GROUPS = [
     "dry_run",
     "append",
     "read",
+    "checksums",
     "profile",
     "others",
     "cold",
