@@ -30,7 +30,6 @@ from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.notices import Effect, Notice, UncheckedError, on_evidence
 from demoprep.sources.recording import Recording, ShortVideoError, Warn
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
-from demoprep.store.files import file_hash
 from demoprep.store.frames import block_frames
 from demoprep.store.hdf import ColumnFile
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
@@ -185,7 +184,7 @@ class _ShardBuilder:
             file=self._job.file,
             episodes=episodes,
             size=shard.size,
-            xxh128=file_hash(shard.path),
+            xxh128=shard.xxh128,
             id=shard.id,
             offsets=shard.offsets,
             events=shard.events,

@@ -21,6 +21,7 @@ from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.notices import Effect, Notice
 from demoprep.sources.recording import Frames, Origin, Recording, Warn
 from demoprep.store import layout
+from demoprep.store.checksums import CHECKSUMS
 from demoprep.store.codecs import load_codec
 from demoprep.store.codecs.protocol import Packets, RunCodec
 from demoprep.store.columns import TickColumns, open_ticks, stream_frames, stream_runs
@@ -251,9 +252,9 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
 
 
 def _slim_record(shard: ShardRecord, manifest: Manifest) -> ShardRecord:
-    """Keep only what identifies the file and finds its frames, since each recording is pickled."""
+    """Keep only what identifies the file and reads its frames, since each recording is pickled."""
     frame_counts = [episode.steps + 1 for episode in shard.episodes]
-    needed = {layout.IDENTITY, *manifest.codec.column_lengths(frame_counts)}
+    needed = {layout.IDENTITY, CHECKSUMS, *manifest.codec.column_lengths(frame_counts)}
     return ShardRecord(
         file=shard.file,
         episodes=[],
