@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import av
 import numpy as np
+import xxhash
 
 import demoprep
 from demoprep.cli import main
@@ -23,6 +24,8 @@ from demoprep.synthetic.record import write_video
 
 ROOT = Path(__file__).parent.parent
 SAMPLE_DATA = ROOT / "sample_data"
+FIRST_RELEASE = ROOT / "tests/data/7a52d17"
+"""Datasets of format 1, which that release made from the synthetic data of some tests."""
 COMMAND = [sys.executable, "-m", "demoprep"]
 BUTTONS = ["attack", "back", "forward", "jump", "left", "right", "sneak", "sprint"]
 LOBBY = 4095
@@ -151,6 +154,10 @@ def hashes(folder):
     """The hash of each file in the folder itself, but for a lock that a killed run has left."""
     files = [path for path in folder.glob("*") if path.is_file() and path.suffix != ".lock"]
     return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def file_hash(path):
+    return xxhash.xxh3_128_hexdigest(path.read_bytes())
 
 
 def stamps(folder):

@@ -1,10 +1,8 @@
 """The datasets of formats 1 and 2 in data/f349451 keep their rows, splits and orders."""
 
-import hashlib
-
 import pytest
-from helpers import cli
-from released import FOLDER, STORED, arrays_of, assert_gives, contents, rows
+from helpers import assert_same, cli, hashes, stamps
+from released import FOLDER, STORED, arrays_of, assert_gives, contents, rows, run, splits
 
 import demoprep
 
@@ -12,18 +10,6 @@ import demoprep
 @pytest.fixture(params=STORED)
 def stored(request):
     return STORED[request.param]
-
-
-def test_the_files_are_those_of_the_release():
-    """Writing them again would hide the very break that they are there to show."""
-    lines = FOLDER.with_suffix(".sha256").read_text().splitlines()
-    released = {name: digest for digest, name in map(str.split, lines)}
-    present = {
-        path.relative_to(FOLDER.parent).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
-        for path in FOLDER.rglob("*")
-        if path.is_file()
-    }
-    assert present == released
 
 
 def test_rows_splits_orders_and_fingerprint(stored):
@@ -44,14 +30,64 @@ def test_the_same_call_gives_the_same_rows_today(name, out):
 
 
 def test_the_same_call_leaves_the_dataset_as_it_is(stored, out):
-    stored.copy_to(out)
+    before = hashes(stored.copy_to(out))
     if len(stored.parts) == 1:
         stored.convert(out)
     else:
         stored.append(out, part=-1)
+    assert hashes(out) == before
     assert_gives(contents(out), stored.expected())
 
 
 def test_a_saved_recipe():
     recipe = demoprep.Recipe.load(FOLDER / "recipe.toml")
     assert recipe.fingerprint == STORED["grown"].expected()["fingerprint"]
+
+
+@pytest.mark.parametrize("position", [0, -1])
+def test_a_repair_keeps_rows_splits_and_saved_positions(stored, out, position):
+    stored.copy_to(out)
+    with demoprep.open(out) as dataset:
+        batches = dataset.batches(4, shuffle="transitions")
+        next(batches)
+        state = batches.state_dict()
+        expected = next(batches)
+    sorted(out.glob("*.h5"))[position].unlink()
+    kept = stamps(out)
+
+    repaired = stored.convert(out) if len(stored.parts) == 1 else stored.append(out)
+    assert kept.items() < stamps(out).items()
+    assert_gives(contents(out), stored.expected())
+    assert cli("verify", out).status == 0
+    resumed = repaired.batches(4, shuffle="transitions")
+    resumed.load_state_dict(state)
+    assert_same(next(resumed), expected)
+
+
+def test_an_append_keeps_the_old_shards_rows_and_sides(stored, out):
+    old = demoprep.open(stored.path)
+    old_shards = stamps(stored.copy_to(out))
+    new = run(1, extras=stored.extras)[1:].replace(name="new")
+    grown = demoprep.convert(new, out, append=True, macro_reward=stored.macro_reward)
+    assert old_shards.items() < stamps(out).items()
+    assert_same(grown[: len(old)], old[:])
+    for split, held in splits(out).items():
+        assert [name for name in held if name != "new"] == splits(stored.path)[split]
+    assert cli("verify", out).status == 0
+
+
+def test_a_reshape_keeps_rows_splits_orders_and_fingerprint(stored, out):
+    demoprep.convert(stored.path, out, macro_reward=stored.macro_reward, shard_size="1MB")
+    expected = {path: one for path, one in stored.expected().items() if "blocks" not in path}
+    assert_gives(contents(out), expected)
+
+
+def test_a_filter_keeps_ids_and_sides(out):
+    stored = STORED["grown"]
+    recipe = demoprep.Recipe(episodes={"exclude": ["run-00"]})
+    filtered = demoprep.convert(stored.path, out, recipe, macro_reward=stored.macro_reward)
+    old = demoprep.open(stored.path)
+    assert (filtered.action_names, filtered.enums) == (old.action_names, old.enums)
+    for seed in range(10):
+        held = [{one.name for one in d.split(0.5, seed=seed)[1].episodes} for d in (old, filtered)]
+        assert held[0] - {"run-00"} == held[1]

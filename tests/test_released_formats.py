@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same, cli, flatten, hashes, in_format_1
+from helpers import assert_same, cli, flatten
 
 import demoprep
-from demoprep.store.manifest import Manifest
-from demoprep.store.writer import ShardWriter
 
 DATA = Path(__file__).parent / "data"
 DATASETS = sorted(path.parent for path in DATA.glob("format-1/*/manifest.json"))
@@ -64,7 +62,7 @@ def test_format_2_opens_whole(name):
     assert cli("verify", path).status == cli("inspect", path).status == 0
 
 
-@pytest.mark.parametrize("listing", sorted(DATA.glob("format-*.sha256")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("listing", sorted(DATA.glob("*.sha256")), ids=lambda p: p.stem)
 def test_the_files_are_those_of_the_release(listing):
     """Writing them again would hide the very break that they are there to show."""
     lines = listing.read_text().splitlines()
@@ -75,24 +73,3 @@ def test_the_files_are_those_of_the_release(listing):
         for path in files
     }
     assert present == released
-
-
-def test_a_repair_keeps_the_id_that_the_first_release_gave_a_shard(out, tmp_path, monkeypatch):
-    released_id = "2f8afa3e255c4c72723ba8402e465af9"
-    frames = np.arange(36, dtype=np.uint8).reshape(3, 2, 2, 3)
-    source = demoprep.Trajectory("a", [0, 1], [0, 1], frames)
-    finish = ShardWriter.finish
-    with in_format_1(), monkeypatch.context() as patch:
-        patch.setattr(ShardWriter, "finish", lambda writer, _: finish(writer, released_id))
-        demoprep.convert(source, out).close()
-    assert Manifest.read(out).shards[0].id == released_id
-    before = hashes(out)
-    demoprep.convert(out, tmp_path / "reshaped").close()
-
-    (out / "shard-00000.h5").unlink()
-    demoprep.convert(source, out).close()
-    assert hashes(out) == before
-    assert len(demoprep.convert(out, tmp_path / "reshaped")) == 2
-
-    demoprep.convert(source, out, overwrite=True)
-    assert Manifest.read(out).shards[0].id != released_id

@@ -59,7 +59,6 @@ def apply(context: Context, plan: Plan) -> Manifest:
     _check_replaceable(folder.path, [*plan.drop, *(shard.file for shard in moving)])
     if has_changed:
         _check_replaceable(folder.path, [MANIFEST])
-        work.mkdir(exist_ok=True)
         manifest.write(folder.path)
 
     _settle(folder.path, moving, drop=set(plan.drop) - {shard.file for shard in manifest.shards})

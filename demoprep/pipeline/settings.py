@@ -21,6 +21,7 @@ from demoprep.recipe.settings import Table, differing_keys, settings_table
 from demoprep.shaping.macro_reward import MacroReward, RecordedFunction
 from demoprep.shaping.rewards import RowRewards
 from demoprep.sources.vpt.recording import VPT_MODEL_SIZE
+from demoprep.store.codecs import load_codec
 from demoprep.store.manifest import Manifest, is_ours
 
 RecipeLike = Recipe | str | os.PathLike[str] | None
@@ -80,7 +81,8 @@ class Options:
             )
         options.settings_over([])  # This tries the function.
         if options.compression is not None:
-            choose_compression(options.compression, options.quality, recordings=[])
+            chosen = choose_compression(options.compression, options.quality, recordings=[])
+            load_codec(chosen.name, chosen.quality).check_writable()
         return options
 
     def settings_over(self, recipes: list[Recipe]) -> Table:

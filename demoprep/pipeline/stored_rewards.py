@@ -85,7 +85,7 @@ def _read_rows(folder: Path, shard: ShardRecord) -> tuple[_MacroRows, Array]:
     steps = np.array([episode.steps for episode in shard.episodes])
     transitions = np.array([episode.transitions for episode in shard.episodes])
     with open_shard(folder, shard) as file:
-        data = FileBytes(file, shard)
+        data = FileBytes(folder, shard, file)
 
         def read(group: str, name: str, count: int) -> Array:
             dtype = np.dtype(ROW_TYPES[name])

@@ -7,8 +7,6 @@ import shutil
 import uuid
 from pathlib import Path
 
-from demoprep.base.hashing import content_hash
-
 MANIFEST = "manifest.json"
 LOCK = ".demoprep.lock"
 STAMPS = ".demoprep.stamps"
@@ -48,11 +46,6 @@ def shard_number(name: str) -> int:
 def staged_path(folder: Path, xxh128: str) -> Path:
     """Return where the shard with this hash waits for its name. A reader looks there first."""
     return folder / WORK / f"{xxh128}.h5"
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return content_hash(file)
 
 
 def publish(temporary: Path, final: Path) -> None:

@@ -167,6 +167,7 @@ class Manifest:
             "split": self.split,
             "plan": self._plan_table(),
         }
+        (folder / WORK).mkdir(exist_ok=True)
         write_table(folder / MANIFEST, table, scratch=folder / WORK)
 
     def _plan_table(self) -> Table:

@@ -1,12 +1,11 @@
 """A dataset's events, and the clips that contain one, against plain loops."""
 
 import pickle
-from contextlib import nullcontext
 from fnmatch import fnmatchcase
 
 import numpy as np
 import pytest
-from helpers import assert_same, cli, in_format_1, inspect
+from helpers import FIRST_RELEASE, assert_same, cli, inspect
 
 import demoprep
 from demoprep import Recipe, UsageError
@@ -66,13 +65,15 @@ def test_a_subset_numbers_its_episodes_afresh(dataset, chosen):
 @pytest.mark.parametrize("is_format_1", [False, True])
 def test_a_skip_a_cut_and_a_reshape(is_format_1, tmp_path):
     recipe = Recipe(frame_skip=3, episodes={"cut_ticks": 20})
-    with in_format_1() if is_format_1 else nullcontext():
+    if is_format_1:
+        cut = demoprep.open(FIRST_RELEASE / "events")
+    else:
         cut = demoprep.convert(RUNS, tmp_path / "cut", recipe, shard_size="8kB")
     expected = plain_events(RUNS, skip=3, cut=20)
     assert rows_of(cut.events()) == expected
 
     summary = inspect(cut.path)
-    assert summary["format_version"] == (1 if is_format_1 else 2)
+    assert summary["format_version"] == (1 if is_format_1 else 3)
     names = [name for _, _, name, _ in expected]
     assert summary["events"] == [{"name": n, "count": names.count(n)} for n in sorted(set(names))]
     assert cli("verify", cut.path).status == 0

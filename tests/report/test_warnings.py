@@ -3,11 +3,12 @@
 import html
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import cli, hashes, in_format_1, inspect, numbered, vpt_line, write_minerl, write_vpt
+from helpers import FIRST_RELEASE, cli, hashes, inspect, numbered, vpt_line, write_minerl, write_vpt
 
 import demoprep
 
@@ -234,14 +235,9 @@ def test_faults_in_reading_have_their_places_after_a_reshape_too(tmp_path, out):
     assert names(paste(lost_ends["command"])) == {"good", "surplus"}
 
 
-def test_format_1_stores_no_places_and_still_gets_remedies(recordings, out):
-    with in_format_1():
-        cli("convert", recordings, out)
-    before = hashes(out)
+def test_format_1_stores_no_places_and_still_gets_remedies(out):
+    shutil.copytree(FIRST_RELEASE / "warned", out)
     assert "places" not in (out / "manifest.json").read_text()
-    next(out.glob("shard-*.h5")).unlink()
-    cli("convert", recordings, out)
-    assert hashes(out) == before
     steps = steps_by_kind(out)
     assert (steps["idle"], steps["after_goal"]) == ([], [[100, TICKS - 1]])
     for group in inspect(out)["remedies"]:

@@ -1,10 +1,20 @@
 """The counters, the inventory and the pose of synthetic VPT logs."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
-from helpers import cli, hashes, in_format_1, inspect, read_paint, vpt_line, write_vpt
+from helpers import (
+    FIRST_RELEASE,
+    assert_same,
+    cli,
+    hashes,
+    inspect,
+    read_paint,
+    vpt_line,
+    write_vpt,
+)
 
 import demoprep
 from demoprep import Recipe
@@ -176,20 +186,24 @@ def test_a_log_without_a_pose_gets_nan(tmp_path):
 
 
 def test_a_format_1_dataset_is_found_finished_repaired_and_merged(tmp_path, out):
-    write_play(tmp_path / "old/a")
-    with in_format_1():
-        old = demoprep.convert(tmp_path / "old", out)
-    assert (old[:].extras, len(old.events())) == ({}, 0)
-    old.close()
+    recordings = FIRST_RELEASE / "vpt-recordings"
+    small = Recipe(images={"size": [8, 8]})
+    with demoprep.open(shutil.copytree(FIRST_RELEASE / "vpt", out)) as old:
+        assert (old[:].extras, len(old.events())) == ({}, 0)
+        rows = old[:]
     before = hashes(out)
-    demoprep.convert(tmp_path / "old", out).close()
-    (out / "shard-00000.h5").unlink()
-    demoprep.convert(tmp_path / "old", out).close()
+    demoprep.convert(recordings, out, small).close()
     assert hashes(out) == before
+    (out / "shard-00000.h5").unlink()
+    with demoprep.convert(recordings, out, small) as repaired:
+        # FFmpeg's way from YUV to RGB rounds differently on different processors.
+        assert_same(repaired[:], rows, ignore=["obs/pov", "next_obs/pov"])
+        assert np.abs(repaired[:].obs["pov"].astype(int) - rows.obs["pov"]).max() <= 3
+    assert cli("verify", out).status == 0
 
     write_play(tmp_path / "new/b", mined=[7])
     new = [run.replace(extras={}) for run in demoprep.trajectories(tmp_path / "new")]
-    merged = demoprep.convert([out, *new], tmp_path / "merged")
+    merged = demoprep.convert([FIRST_RELEASE / "vpt", *new], tmp_path / "merged")
     assert merged.events().step.tolist() == [7]
 
 
@@ -208,9 +222,8 @@ def test_inspect_lists_them_for_a_source_and_its_dataset(tmp_path, out):
 
 
 def test_an_append_to_a_format_1_dataset_has_events_and_no_extras(tmp_path, out):
-    write_play(tmp_path / "src/a")
-    with in_format_1():
-        demoprep.convert(tmp_path / "src", out).close()
+    shutil.copytree(FIRST_RELEASE / "vpt-recordings", tmp_path / "src")
+    shutil.copytree(FIRST_RELEASE / "vpt", out)
     write_play(tmp_path / "src/b", mined=[7])
     with pytest.raises(demoprep.UsageError, match="b has the extra 'gui_open'"):
         demoprep.convert(tmp_path / "src", out, append=True)
@@ -218,5 +231,5 @@ def test_an_append_to_a_format_1_dataset_has_events_and_no_extras(tmp_path, out)
     grown = demoprep.convert(new.replace(extras={}), out, append=True)
     assert grown[:].extras == {}
     assert (grown.events().episode.tolist(), grown.events().step.tolist()) == ([1], [7])
-    assert inspect(out)["format_version"] == 2
+    assert inspect(out)["format_version"] == 3
     assert cli("verify", out).status == 0

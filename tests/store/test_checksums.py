@@ -8,13 +8,12 @@ import h5py
 import numpy as np
 import pytest
 import xxhash
-from helpers import assert_same, cli, flip_bit
+from helpers import assert_same, cli, file_hash, flip_bit
 
 import demoprep
 from demoprep.replay import Replay, SequenceReplay
 from demoprep.store import mapping, shard_bytes
 from demoprep.store.checksums import BLOCK_BYTES
-from demoprep.store.files import file_hash
 from demoprep.store.hdf import ColumnFile
 from demoprep.store.manifest import Manifest
 

@@ -5,10 +5,9 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
-from helpers import cli, numbered
+from helpers import cli, file_hash, numbered
 
 import demoprep
-from demoprep.store.files import file_hash
 from demoprep.store.manifest import Manifest
 
 
