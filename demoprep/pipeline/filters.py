@@ -114,7 +114,18 @@ class LeftOut:
         for entry in self.entries:
             self._marks[last_part(entry.name)].add(entry.mark)
 
-    def has(self, name: str, recording: Recording) -> bool:
+    def among(self, recordings: dict[str, Recording]) -> list[str]:
+        return [name for name, recording in recordings.items() if self._has(name, recording)]
+
+    def marked(self, excluded: Skipped, recording: Recording, *, is_read: bool) -> Skipped:
+        """Give a recording that is left out now the mark by which a later run knows it."""
+        if recording.files():
+            mark = self._digests.signature(recording) if is_read else _unread_mark(recording)
+        else:
+            mark = self._digests.identity(recording)
+        return replace(excluded, mark=mark)
+
+    def _has(self, name: str, recording: Recording) -> bool:
         """The cheapest mark is tried first. Formats 1 and 2 stored only the name."""
         marks = self._marks.get(last_part(name))
         if not marks:
@@ -125,14 +136,6 @@ class LeftOut:
             or self._digests.signature(recording) in marks
             or self._digests.identity(recording) in marks
         )
-
-    def marked(self, excluded: Skipped, recording: Recording, *, is_read: bool) -> Skipped:
-        """Give a recording that is left out now the mark by which a later run knows it."""
-        if recording.files():
-            mark = self._digests.signature(recording) if is_read else _unread_mark(recording)
-        else:
-            mark = self._digests.identity(recording)
-        return replace(excluded, mark=mark)
 
 
 def _unread_mark(recording: Recording) -> str:
@@ -159,6 +162,15 @@ def check_earlier_filters(
         dropped |= below_top(new, filters.top, dataset.episodes)
         if dropped:
             _refuse(folder, key, value, effect="leave out", names=list(dropped))
+
+
+def check_none_returns(names: list[str], options: Options) -> None:
+    """Refuse episodes of one source dataset that another has left out, unless a filter is given."""
+    if names and not any(map(options.is_given, FILTER_KEYS)):
+        raise UsageError(
+            f"one source dataset has {listing(names)}, which a filter left out of another; name "
+            "them with --exclude to leave them out, or give --exclude none to take them"
+        )
 
 
 def check_earlier_cuts(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from demoprep.errors import listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Staged, is_intact
@@ -76,16 +77,14 @@ def check_unfinished(
     folder = context.folder
     kept_names = [staged.names for staged in kept]
     recordings = {episode.name: episode.recording for episode in new}
-    for staged in folder.staged:
-        if staged.names in kept_names:
-            continue
-        differences = []
-        if not context.options.append:
-            keys = [key for key, value in job.settings.items() if value != staged.settings[key]]
-            differences = [f"another {key}" for key in keys]
-        if changed := _changed_source(staged.record, recordings, digests):
-            differences.append(f"other or changed sources ({changed})")
-        if differences:
-            folder.refuse(
-                f"already holds an unfinished conversion with {' and '.join(differences)}"
-            )
+    unused = [staged for staged in folder.staged if staged.names not in kept_names]
+    differences = []
+    if not context.options.append:
+        for key, value in job.settings.items():
+            if any(staged.settings[key] != value for staged in unused):
+                differences.append(f"another {key}")
+    changes = [_changed_source(staged.record, recordings, digests) for staged in unused]
+    if changed := [change for change in changes if change]:
+        differences.append(f"other or changed sources ({listing(changed)})")
+    if differences:
+        folder.refuse(f"already holds an unfinished conversion with {' and '.join(differences)}")

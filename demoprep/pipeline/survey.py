@@ -169,8 +169,9 @@ def _read(
 ) -> _Reading | str:
     """Read one recording, or return the reason why it cannot be read."""
     warnings: list[str] = []
+    is_accepted = accept_unchecked or recording.is_accepted
     try:
-        trajectory = recording.load(on_evidence(warnings.append, accept_unchecked=accept_unchecked))
+        trajectory = recording.load(on_evidence(warnings.append, accept_unchecked=is_accepted))
         schema = Schema.of(trajectory, recording.frame_shape())
     except TrajectoryError as error:
         return str(error)

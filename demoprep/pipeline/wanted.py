@@ -12,6 +12,7 @@ from demoprep.pipeline.filters import (
     check_earlier_cuts,
     check_earlier_filters,
     check_globs_match,
+    check_none_returns,
     failing_globs,
     given_filters,
 )
@@ -61,12 +62,11 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
     recordings = dict(request.found.recordings)
     unmatched = failing_globs(recordings, filters)
     digests.take_signatures(one for name, one in recordings.items() if name not in unmatched)
-    episode_names = {episode.name for one in earlier.values() for episode in one.episodes}
-    still_out = [
-        name
-        for name, recording in recordings.items()
-        if name not in episode_names and left_out.has(name, recording)
-    ]
+    # An episode of a source dataset is not just passed over, because that dataset was asked for.
+    holders = [base] if base else list(earlier.values())
+    episode_names = {episode.name for dataset in holders for episode in dataset.episodes}
+    once_left_out = left_out.among(recordings)
+    still_out = [name for name in once_left_out if name not in episode_names]
     for name in still_out:
         del recordings[name]
     excluded = [
@@ -86,13 +86,16 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
         log_skipped(unreadable)
         raise nothing_usable(request.found.paths, unreadable, excluded or left_out.entries)
     _check_inherited(context, chosen, base)
+    returning = [one.name for one in chosen if one.name in once_left_out]
+    check_none_returns(returning, options)
     check_shaping(chosen, recipe)
 
+    judged_again = set(once_left_out) - set(still_out)
     return Wanted(
         manifest=replace(
             _settled(context, recipe, chosen, starts=starts, base=base),
             unreadable=unreadable,
-            excluded=left_out.entries + excluded,
+            excluded=[one for one in left_out.entries if one.name not in judged_again] + excluded,
         ),
         episodes=chosen,
         sorted=sorted_recordings,

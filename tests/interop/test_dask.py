@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from crashes import staged_shards
 from distributed import Client, LocalCluster
 from helpers import COMMAND, cli, hashes, stamps, wait_for
 
@@ -31,7 +32,9 @@ def start(cluster, source, out):
     ]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_for(
-        lambda: (stamps(out) and list(out.glob("*.progress.tmp"))) or process.poll() is not None
+        lambda: (
+            (staged_shards(out) and list(out.rglob("*.progress.tmp"))) or process.poll() is not None
+        )
     )
     return process
 

@@ -371,6 +371,8 @@ class AnyOrder(RuleBasedStateMachine):
         stored = {name: episode for old in olds for name, episode in old.episodes.items()}
         beside = {name: POOL[name] for name in names if name not in stored}
         left_out = frozenset().union(*(old.left_out for old in olds))
+        returning = left_out & stored.keys()
+        left_out -= returning
         offered = {name: one for name, one in (stored | beside).items() if name not in left_out}
         poor = {name for name in offered if is_poor(offered[name])}
         dropped = poor if min_return == MIN_RETURN else set()
@@ -381,12 +383,12 @@ class AnyOrder(RuleBasedStateMachine):
             episodes, inherited if min_return == NOT_GIVEN else min_return, left_out | dropped
         )
         is_unasked_filter = any(old.min_return and poor - old.episodes.keys() for old in olds)
-        if not episodes or (is_unasked_filter and min_return == NOT_GIVEN):
+        if not episodes or ((is_unasked_filter or returning) and min_return == NOT_GIVEN):
             new = None
         has_one_fit = (olds[0].ids, olds[0].codes) == (olds[-1].ids, olds[-1].codes)
         keeps_ids = has_one_fit and presses(episodes) <= set(olds[0].ids)
         has_two_sides = len(olds) > 1 and olds[0].families & olds[1].families
-        may_refuse = not (keeps_ids or refit) or (has_two_sides and not resplit)
+        may_refuse = not (keeps_ids or refit) or (has_two_sides and not resplit) or returning
 
         def command(out):
             sources = [self.root / folder for folder in folders]

@@ -169,7 +169,10 @@ def test_trajectories_generators_and_datasets(tmp_path, out):
     episodes = id_episodes([9, 6, 7, 8, 5])
     append(episodes[:2], out)
     append(iter(episodes[1:3]), out)
-    append(demoprep.convert(episodes[2:4], tmp_path / "other", Recipe(gamma=0.5)).path, out)
+    other = demoprep.convert(episodes[2:4], tmp_path / "other", Recipe(gamma=0.5)).path
+    with pytest.raises(UsageError, match="two copies of run-002.*--resplit"):
+        append(other, out)
+    append(other, out, resplit=True)
     grown = append(episodes, out)
     assert_same_dataset(grown, demoprep.convert(episodes, tmp_path / "at-once"))
     assert names(append(episodes[0].replace(name="twin"), out))[-1] == "twin"

@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from helpers import cli, hashes, numbered, write_minerl
+from helpers import cli, hashes, inspect, numbered, write_minerl
 
 import demoprep
 from demoprep import Recipe, UsageError
@@ -137,3 +137,18 @@ def test_a_new_glob_must_match(source, tmp_path, out):
     result = cli("convert", first, out, "--exclude", "*-0", "--exclude", "typo")
     assert "the glob 'typo' of --exclude matches no trajectory" in result.err
     assert not out.exists()
+
+
+def test_what_a_dataset_has_left_out_does_not_return_through_another(tmp_path, out):
+    whole = demoprep.convert([*OLD, NEW], tmp_path / "whole").path
+    clean = demoprep.convert(whole, tmp_path / "clean", Recipe(episodes={"exclude": ["*0"]})).path
+    cleaner = demoprep.convert(clean, tmp_path / "cleaner", Recipe(episodes={"exclude": ["*1"]}))
+    assert names(demoprep.convert(whole, clean, append=True)) == ["run-001", "run-002"]
+    with pytest.raises(UsageError, match="run-000.*--exclude none"):
+        demoprep.convert([clean, whole], out)
+    demoprep.convert(clean, clean, Recipe(episodes={"exclude": []}), overwrite=True)
+    with pytest.raises(UsageError, match="has run-000, which a filter left out of another"):
+        demoprep.convert([clean, whole], out)
+    assert cli("convert", cleaner.path, whole, out, "--exclude", "none").status == 0
+    assert sorted(names(demoprep.open(out))) == ["run-000", "run-001", "run-002"]
+    assert inspect(out)["excluded"] == []

@@ -88,13 +88,15 @@ def test_a_saved_recipe_gives_new_data_the_same_ids(tmp_path):
     first.recipe.save(tmp_path / "r.toml")
     loaded = Recipe.load(tmp_path / "r.toml")
     assert loaded.fingerprint == first.recipe.fingerprint
-    second = demoprep.convert(trajectory(1, "carrot"), tmp_path / "b", loaded)
-    fresh = demoprep.convert(trajectory(1, "carrot"), tmp_path / "c")
+    with pytest.raises(UsageError, match="never seen equip:carrot"):
+        demoprep.convert(trajectory(1, "carrot"), tmp_path / "b", loaded)
+    second = demoprep.convert(trajectory(1, "wheat"), tmp_path / "b", loaded)
+    fresh = demoprep.convert(trajectory(1, "wheat"), tmp_path / "c")
     assert (
         second.action_names == first.action_names
         and fresh.action_names[:64] != first.action_names[:64]
     )
-    assert second.enums["equip"] == (*first.enums["equip"], "carrot")
+    assert second.enums["equip"] == first.enums["equip"]
     assert loaded.replace(frame_stack=2).fitted == loaded.fitted
     assert loaded.replace(frame_skip=2).fitted is None
     assert loaded.replace(macros={"discover": 2}).fitted.macros == ()

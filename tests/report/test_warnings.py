@@ -165,14 +165,14 @@ def test_no_command_takes_the_last_episode_or_a_namesake(out, others):
 def test_a_macro_reward_has_to_be_given_again(out):
     demoprep.convert([spiky("a"), calm("b")], out, macro_reward=lambda total, length: total)
     (warning,) = inspect(out)["warnings"]
-    assert "--macro-reward and --keep-ids --exclude=a" in warning["remedy"]
+    assert "--macro-reward and --exclude=a" in warning["remedy"]
     assert not warning["command"]
 
 
-def test_earlier_exclusions_stay_in_the_recipe(recordings, out):
+def test_earlier_exclusions_stay(recordings, out):
     cli("convert", recordings, out, "--exclude", "good")
     warning = next(one for one in inspect(out)["warnings"] if one["kind"] == "no_return")
-    assert paste(warning["command"])["recipe"]["episodes"]["exclude"] == ["good", "failure"]
+    assert [one["name"] for one in paste(warning["command"])["excluded"]] == ["good", "failure"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 import pytest
 from helpers import cli, flip_bit, hashes
-from released import FOLDER, STORED, assert_gives, bonus, contents, runs
+from released import FOLDER, STORED, assert_gives, bonus, contents, run, runs
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
@@ -327,7 +327,7 @@ def test_a_released_dataset_takes_its_function(name, out):
     assert_gives(contents(out), stored.expected())
 
     record = demoprep.open(out).recipe.reward.macro_function
-    new = runs([20], extras=stored.extras)
+    new = run(1, extras=stored.extras).replace(name="run-20")
     grown = demoprep.convert(new, out, macro_reward=bonus, append=True)
     assert grown.episodes[-1].name == "run-20"
     assert grown.recipe.reward.macro_function == record
@@ -341,7 +341,9 @@ def test_a_released_dataset_refuses_another_function_of_the_same_name(name, out)
     stored = STORED[name]
     before = hashes(stored.copy_to(out))
     with pytest.raises(UsageError, match="not the function"):
-        demoprep.convert(runs([20], extras=stored.extras), out, macro_reward=bonus, append=True)
+        demoprep.convert(
+            run(1, extras=stored.extras).replace(name="new"), out, macro_reward=bonus, append=True
+        )
     with pytest.raises(UsageError, match="not the function"):
         Replay(demoprep.open(out), capacity=9, macro_reward=bonus)
     assert hashes(out) == before

@@ -221,21 +221,24 @@ def test_steps_are_not_divided_or_resized_again(source, tmp_path, out):
     assert painted_ticks(demoprep.convert([steps[0][1:5]], out, recipe)) == [[2, 4, 6, 8, 10]]
 
 
-def test_lossy_frames_are_copied_or_warned_of(source, tmp_path, out, caplog):
+def test_lossy_frames_are_copied_or_encoded_again_on_request(source, tmp_path, out):
     lossy = demoprep.convert(source, tmp_path / "lossy", compression="h264")
     assert_same_dataset(demoprep.convert(trajectories(lossy.path), out), lossy)
-    assert "lossy already" not in caplog.text
-    pieces = demoprep.convert((run[2:5] for run in trajectories(lossy.path)), tmp_path / "cut")
-    assert painted_ticks(pieces) == [[2, 3, 4, 5]] * 3
-    assert "lossy already" in caplog.text
+    pieces = [run[2:5] for run in trajectories(lossy.path)]
+    with pytest.raises(UsageError, match="lossy already"):
+        demoprep.convert(pieces, tmp_path / "cut")
+    cut = demoprep.convert(pieces, tmp_path / "cut", compression="h264")
+    assert painted_ticks(cut) == [[2, 3, 4, 5]] * 3
 
 
-def test_a_dataset_is_checked_and_is_not_overwritten_from_itself(source, out):
+def test_a_dataset_is_checked_and_is_replaced_from_itself_only_by_an_overwrite(source, out):
     demoprep.convert(source, out).close()
     before = hashes(out)
     with pytest.raises(UsageError, match="is also a source"):
-        demoprep.convert((run[1:] for run in trajectories(out)), out, overwrite=True)
+        demoprep.convert((run[1:] for run in trajectories(out)), out)
     assert hashes(out) == before
+    with demoprep.convert((run[1:] for run in trajectories(out)), out, overwrite=True) as pieces:
+        assert painted_ticks(pieces) == [list(range(1, ticks + 1)) for ticks in (30, 9, 21)]
 
     with (out / "shard-00000.h5").open("r+b") as shard:
         shard.seek(50_000)

@@ -53,7 +53,7 @@ def test_a_codec_of_a_later_release_is_refused(out):
     demoprep.convert(demoprep.Trajectory("a", [0, 1], [0, 0], noise(3, seed=0)), out)
     _, table = read_table(out / "manifest.json")
     table["plan"]["compression"] = "unheard-of"
-    write_table(out / "manifest.json", table)
+    write_table(out / "manifest.json", table, scratch=out)
     with pytest.raises(demoprep.DatasetError, match="'unheard-of'.*upgrade"):
         demoprep.open(out)
 
