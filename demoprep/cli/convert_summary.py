@@ -90,7 +90,11 @@ def _run_lines(outcome: Outcome) -> list[str]:
             lines.append(_fact_line("same content", listing(copies)))
     if outcome.still_out:
         count = counted(outcome.still_out, "recording")
-        lines.append(_fact_line("still out", f"{count} that an earlier filter left out"))
+        lines.append(
+            _fact_line(
+                "still out", f"{count} that an earlier filter left out; --include NAME takes one"
+            )
+        )
     if outcome.repaired:
         lines.append(_fact_line("repair", listing(outcome.repaired)))
     return lines

@@ -1,31 +1,26 @@
 """The filters of `[episodes]`, and what becomes of a dataset's filters when it is built upon.
 
-A command selects only with the filters that it is given. What an earlier filter left out stays out.
-If that filter would drop a new recording, and the command does not repeat it, the command is
-refused. Each rule below gives its reasons by the recordings' names.
+A command selects only with the filters that it is given. If an earlier filter would drop a new
+recording, and the command does not repeat it, the command is refused. `left_out` knows the
+recordings that are not new. Each rule below gives its reasons by the recordings' names.
 """
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from demoprep.base.hashing import digest
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, listing
-from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.globs import last_part, matching_by_task, matching_names
+from demoprep.pipeline.globs import matching_by_task, matching_names
 from demoprep.pipeline.settings import FILTER_KEYS, Options
 from demoprep.pipeline.survey import Reasons, Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
-from demoprep.store.manifest import EpisodeRecord, Manifest, Skipped
+from demoprep.store.manifest import EpisodeRecord, Manifest
 
-_MARK_DIGITS = 32
+GLOB_KEYS = ("include", "exclude")
 _KEYS_WITH_FLAGS = ("include", "exclude", "min_return", "top", "goal_return", "cut", "cut_ticks")
 
 
@@ -33,6 +28,11 @@ def given_filters(recipe: Recipe, options: Options) -> Episodes:
     """Return those of the recipe's filters that the user gave."""
     given = {key: getattr(recipe.episodes, key) for key in FILTER_KEYS if options.is_given(key)}
     return Episodes(**given)
+
+
+def key_of_reason(reason: str) -> str:
+    """Return the filter that gave a stored reason. Each of the reasons below has its key in it."""
+    return next(key for key in FILTER_KEYS if key in reason)
 
 
 def failing_globs(recordings: dict[str, Recording], filters: Episodes) -> Reasons:
@@ -90,7 +90,7 @@ def check_globs_match(
     The globs of `earlier` recipes are let off, and so are those that match a name that is `gone`.
     """
     tasks = dict.fromkeys(gone, "") | {name: one.origin.task for name, one in recordings.items()}
-    for key in ("include", "exclude"):
+    for key in GLOB_KEYS:
         earlier_globs = {glob for recipe in earlier for glob in getattr(recipe.episodes, key)}
         for glob in getattr(filters, key):
             if glob not in earlier_globs and not matching_by_task(tasks, [glob]):
@@ -100,56 +100,18 @@ def check_globs_match(
                 )
 
 
-# What earlier filters left out
-
-
-class LeftOut:
-    """Recognises the recordings that the filters of some datasets have left out."""
-
-    def __init__(self, datasets: Iterable[Manifest], digests: Digests) -> None:
-        self._digests = digests
-        entries = {(one.name, one.mark): one for dataset in datasets for one in dataset.excluded}
-        self.entries = list(entries.values())
-        self._marks: dict[str, set[str]] = defaultdict(set)
-        for entry in self.entries:
-            self._marks[last_part(entry.name)].add(entry.mark)
-
-    def among(self, recordings: dict[str, Recording]) -> list[str]:
-        return [name for name, recording in recordings.items() if self._has(name, recording)]
-
-    def marked(self, excluded: Skipped, recording: Recording, *, is_read: bool) -> Skipped:
-        """Give a recording that is left out now the mark by which a later run knows it."""
-        if recording.files():
-            mark = self._digests.signature(recording) if is_read else _unread_mark(recording)
-        else:
-            mark = self._digests.identity(recording)
-        return replace(excluded, mark=mark)
-
-    def _has(self, name: str, recording: Recording) -> bool:
-        """The cheapest mark is tried first. Formats 1 and 2 stored only the name."""
-        marks = self._marks.get(last_part(name))
-        if not marks:
-            return False
-        return (
-            "" in marks
-            or _unread_mark(recording) in marks
-            or self._digests.signature(recording) in marks
-            or self._digests.identity(recording) in marks
-        )
-
-
-def _unread_mark(recording: Recording) -> str:
-    """A glob may leave out terabytes, which are not read only to be known again."""
-    return digest([recording.origin.task, recording.size()])[:_MARK_DIGITS]
-
-
 # What earlier filters and cuts would do to new recordings
 
 
-def check_earlier_filters(
+def failing_earlier_filters(
     dataset: Manifest, folder: Path, chosen: list[Surveyed], options: Options
-) -> None:
-    """Refuse if a filter of the dataset, which the command does not give, would drop a newcomer."""
+) -> Reasons:
+    """Apply the dataset's filters that the command does not give, and refuse to drop a newcomer.
+
+    The result has the others: those that a dataset of format 1 or 2 lists by name alone.
+    """
+    listed_names = {excluded.name for excluded in dataset.excluded if not excluded.mark}
+    reasons: Reasons = {}
     own_names = {episode.name for episode in dataset.episodes}
     new = [surveyed for surveyed in chosen if surveyed.name not in own_names]
     recordings = {surveyed.name: surveyed.recording for surveyed in new}
@@ -160,17 +122,10 @@ def check_earlier_filters(
         filters = Episodes(**{key: value})
         dropped = failing_globs(recordings, filters) | failing_limits(new, filters)
         dropped |= below_top(new, filters.top, dataset.episodes)
-        if dropped:
-            _refuse(folder, key, value, effect="leave out", names=list(dropped))
-
-
-def check_none_returns(names: list[str], options: Options) -> None:
-    """Refuse episodes of one source dataset that another has left out, unless a filter is given."""
-    if names and not any(map(options.is_given, FILTER_KEYS)):
-        raise UsageError(
-            f"one source dataset has {listing(names)}, which a filter left out of another; name "
-            "them with --exclude to leave them out, or give --exclude none to take them"
-        )
+        if newcomers := [name for name in dropped if name not in listed_names]:
+            _refuse(folder, key, value, effect="leave out", names=newcomers)
+        reasons |= dropped
+    return reasons
 
 
 def check_earlier_cuts(
@@ -193,13 +148,13 @@ def check_earlier_cuts(
 
 def _refuse(folder: Path, key: str, value: Any, *, effect: str, names: list[str]) -> NoReturn:
     raise UsageError(
-        f"{folder} was made with {_spelt(key, value)}, which would {effect} "
+        f"{folder} was made with {spelt(key, value)}, which would {effect} "
         f"{counted(len(names), 'new recording')} ({listing(names)}); if you want that, give "
-        f"{_spelt(key, value)} again, and otherwise give {_spelt(key, 'none')}"
+        f"{spelt(key, value)} again, and otherwise give {spelt(key, 'none')}"
     )
 
 
-def _spelt(key: str, value: Any) -> str:
+def spelt(key: str, value: Any) -> str:
     """Spell a key of `[episodes]` as flags, or as in a recipe if it has no flag."""
     if key not in _KEYS_WITH_FLAGS:
         text = '"none"' if value == "none" else str(value).lower()

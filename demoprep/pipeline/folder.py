@@ -117,9 +117,9 @@ class Folder:
             "another folder"
         )
 
-    def refuse(self, state: str) -> NoReturn:
+    def refuse(self, state: str, other_way: str = "choose another folder") -> NoReturn:
         raise DatasetError(
-            f"{self.path} {state}; choose another folder, or pass --overwrite, which removes "
+            f"{self.path} {state}; {other_way}, or pass --overwrite, which removes "
             "only files that demoprep wrote"
         )
 

@@ -5,12 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from glob import escape
 
+from demoprep.data.ties import last_part
 from demoprep.sources.recording import Recording
-
-
-def last_part(name: str) -> str:
-    """Return a recording's name without the folders that tell it from its namesakes."""
-    return name.rpartition("/")[2]
 
 
 def matching_names(recordings: dict[str, Recording], globs: Iterable[str]) -> set[str]:

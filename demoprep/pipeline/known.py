@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from demoprep.data.minecraft import is_minerl_task
+from demoprep.data.ties import last_part, share_a_name
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.globs import last_part
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.manifest import EpisodeRecord, Manifest, Skipped
 
@@ -40,6 +41,7 @@ class Catalogue:
 
     def __init__(self, manifest: Manifest, digests: Digests, *, accept_unchecked: bool) -> None:
         self._digests = digests
+        self._accept_unchecked = accept_unchecked
         self._episodes = {episode.name: episode for episode in manifest.episodes}
         self._by_last_part: dict[str, list[EpisodeRecord]] = defaultdict(list)
         self._by_identity: dict[str, list[EpisodeRecord]] = defaultdict(list)
@@ -54,10 +56,9 @@ class Catalogue:
         for record in manifest.records:
             self._videos |= record.video_digests
             for skipped in record.skipped:
-                if not (accept_unchecked and skipped.unchecked):
-                    video = record.video_digests[skipped.name]
-                    content = record.skipped_sources.get(skipped.name) or video
-                    self._broken[last_part(skipped.name), content] = skipped
+                video = record.video_digests[skipped.name]
+                content = record.skipped_sources.get(skipped.name) or video
+                self._broken[last_part(skipped.name), content] = skipped
 
     def difference(self, name: str, recording: Recording) -> str | None:
         """Say how the recording differs from what the dataset was given under this name, if so."""
@@ -97,7 +98,7 @@ class Catalogue:
 
         unknown = {}
         for name, recording in others.items():
-            episodes = self._with_content_of(name, recording) if _is_in_files(recording) else []
+            episodes = self._with_content_of(name, recording)
             if not episodes:
                 unknown[name] = recording
                 continue
@@ -120,12 +121,25 @@ class Catalogue:
 
     def _with_content_of(self, name: str, recording: Recording) -> list[EpisodeRecord]:
         namesakes = [one for one in self._namesakes(name) if self._is_made_from(one, recording)]
-        return namesakes or self._by_identity.get(self._digests.identity(recording), [])
+        if _is_in_files(recording):
+            return namesakes or self._by_identity.get(self._digests.identity(recording), [])
+        # A merge may have put a folder before the name of a dataset's episode.
+        if isinstance(recording, ConvertedRecording):
+            return [one for one in namesakes if share_a_name(one.ties, recording.episode.ties)]
+        return []
 
     def _unchanged_skip(self, name: str, recording: Recording) -> Skipped | None:
         """Return why the recording's video was skipped, if it was, and is still the same."""
         by_identity = self._broken.get((last_part(name), self._digests.identity(recording)))
-        return by_identity or self._broken.get((last_part(name), self._digests.video(recording)))
+        skipped = by_identity or self._broken.get((last_part(name), self._digests.video(recording)))
+        is_accepted = self._accept_unchecked or recording.is_accepted
+        if (
+            skipped
+            and skipped.unchecked
+            and (is_accepted or isinstance(recording, ConvertedRecording))
+        ):
+            return None
+        return skipped
 
     def _refuse_changed(
         self, unknown: dict[str, Recording], *, known: dict[str, Recording], folder: Path

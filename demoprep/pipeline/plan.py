@@ -29,7 +29,7 @@ from demoprep.pipeline.wanted import Wanted, find_wanted
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.appends import Append
 from demoprep.store.files import shard_name, shard_number
-from demoprep.store.manifest import Manifest, ShardRecord
+from demoprep.store.manifest import Manifest, ShardRecord, Skipped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +116,7 @@ def completed(context: Context, plan: Plan, written: list[ShardRecord]) -> Manif
     records = dict(old)
     for record in [staged.record for staged in plan.staged] + written:
         if record.file in old:
-            record = as_repair(record, old[record.file])
+            record = as_repair(record, old[record.file], compression=plan.manifest.compression)
         elif append_number:
             episodes = [replace(episode, append=append_number) for episode in record.episodes]
             record = replace(record, episodes=episodes)
@@ -159,9 +159,9 @@ def _grown(context: Context, base: Manifest, wanted: Wanted) -> Manifest:
     """Return the base with the append's recipe and notes. It is the base if nothing is new."""
     episode_names = {episode.name for episode in base.episodes}
     unreadable = [one for one in wanted.manifest.unreadable if one.name not in episode_names]
-    excluded = [one for one in wanted.manifest.excluded if one.name not in episode_names]
+    excluded = wanted.manifest.excluded
     skipped_names = {one.name for one in base.skipped}
-    has_news = len(excluded) > len(base.excluded) or any(
+    has_news = _names(excluded) != _names(base.excluded) or any(
         one.name not in skipped_names for one in unreadable
     )
     if not wanted.episodes and not has_news:
@@ -180,6 +180,10 @@ def _grown(context: Context, base: Manifest, wanted: Wanted) -> Manifest:
         excluded=excluded,
         appends=[*base.appends, append],
     )
+
+
+def _names(skipped: list[Skipped]) -> list[str]:
+    return sorted(one.name for one in skipped)
 
 
 # Jobs

@@ -16,9 +16,11 @@ from demoprep.pipeline.jobs import blank_job, planned_episodes
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.wanted import check_shaping, survey_recordings
 from demoprep.sources.recording import Recording
+from demoprep.store.codecs import LOSSY_CODECS
 from demoprep.store.files import MANIFEST
-from demoprep.store.manifest import Manifest, ShardRecord
+from demoprep.store.manifest import Manifest, ShardRecord, shard_label
 from demoprep.store.shard_file import open_shard
+from demoprep.store.verify import vouches_for_itself
 
 
 def repair_jobs(
@@ -41,6 +43,7 @@ def repair_jobs(
             f"SOURCE... {folder} --append` with sources that hold {listing(lacking)}"
         )
     for shard in damaged:
+        _check_is_not_anothers(context.folder.path / shard.file, shard)
         recipe = base.recipe_of(shard)
         recordings = {episode.name: known[episode.name] for episode in shard.episodes}
         # The dataset has these episodes, so any guess in them has been accepted.
@@ -58,6 +61,16 @@ def repair_jobs(
         )
         jobs.append(job)
     return jobs
+
+
+def _check_is_not_anothers(path: Path, shard: ShardRecord) -> None:
+    """The manifest may be older than an overwrite, whose shards a repair must not replace."""
+    label = shard_label(path)
+    if label and label.id != shard.id and vouches_for_itself(path, label.id):
+        raise DatasetError(
+            f"{path} is a whole shard of another dataset; restore that dataset's manifest, or move "
+            "the file away to have this one repaired"
+        )
 
 
 def _damaged_shards(
@@ -85,18 +98,19 @@ def _is_untouched(folder: Path, shard: ShardRecord, since_nanoseconds: int) -> b
         return False
 
 
-def as_repair(record: ShardRecord, old: ShardRecord) -> ShardRecord:
+def as_repair(record: ShardRecord, old: ShardRecord, *, compression: str) -> ShardRecord:
     """Return a repaired shard's record, or refuse it unless it holds what the old one held."""
+    is_exact = compression not in LOSSY_CODECS
     new_episodes = {episode.name: episode for episode in record.episodes}
     episodes = []
     for before in old.episodes:
         now = new_episodes.get(before.name)
         if not now or (now.steps, now.transitions) != (before.steps, before.transitions):
             raise _cannot_repair(old, before.name, "gives other rows now")
-        if now.lossy != before.lossy:
-            raise _cannot_repair(
-                old, before.name, "has other frames in these sources, lossy or not"
-            )
+        # Frames that were lossy already are the old ones only if they come from the same place.
+        is_same_video = record.video_digests[now.name] == old.video_digests[now.name]
+        if now.lossy != before.lossy or (now.lossy and is_exact and not is_same_video):
+            raise _cannot_repair(old, before.name, "has other frames in these sources")
         episodes.append(
             replace(
                 now, source=before.source, append=before.append, ties=before.ties, seat=before.seat

@@ -3,6 +3,7 @@
 These are the refusals of a conversion into a folder that an earlier run has written to.
 """
 
+from demoprep.data.declared import UNDECLARED
 from demoprep.data.schema import Fields
 from demoprep.errors import DatasetError, UsageError, listing
 from demoprep.pipeline.context import Context
@@ -30,7 +31,9 @@ def check_is_wanted(context: Context, dataset: Manifest, wanted: Wanted, digests
         )
     differences = _other_settings(context, dataset, wanted.manifest)
     if not differences and (other := _other_sources(context, dataset, wanted, digests)):
-        differences = [other]
+        folder.refuse(
+            f"already holds a dataset with {other}", other_way="pass --append to add to it"
+        )
     if not differences and (other := _other_fit(dataset, wanted.manifest)):
         differences = [other]
     if not differences and not has_wanted_sides(context, dataset, wanted, digests):
@@ -93,6 +96,8 @@ def _other_fit(dataset: Manifest, wanted: Manifest) -> str | None:
     # Format 1 had no extras, and is not made again only for those that VPT gives unasked.
     if dataset.extras and dataset.extras != wanted.extras:
         return "other extras"
+    if dataset.declared not in (UNDECLARED, wanted.declared):
+        return "other spaces"
     return None
 
 

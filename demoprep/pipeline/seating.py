@@ -8,7 +8,7 @@ from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.wanted import Wanted
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.store.json_file import Table
+from demoprep.store.json_file import NEWEST_FORMAT, Table
 from demoprep.store.manifest import Manifest
 from demoprep.store.splits import Member, check_seats, seated
 
@@ -44,10 +44,13 @@ def with_seats(context: Context, manifest: Manifest, base: Manifest | None) -> M
 
 def has_wanted_sides(context: Context, dataset: Manifest, wanted: Wanted, digests: Digests) -> bool:
     """Whether a dataset of the wanted episodes has the sides that they would be given now."""
-    if not context.request.found.splits:
-        return True  # There is only one way to seat recordings.
-    seats = {episode.name: _kinship(episode, digests).seat for episode in wanted.episodes}
-    episodes = [replace(episode, seat=seats[episode.name]) for episode in dataset.episodes]
+    if dataset.format_version < NEWEST_FORMAT:
+        return True  # Its sessions went by other rules, and it keeps its sides.
+    kinships = {episode.name: _kinship(episode, digests) for episode in wanted.episodes}
+    episodes = [
+        replace(episode, ties=kinships[episode.name].ties, seat=kinships[episode.name].seat)
+        for episode in dataset.episodes
+    ]
     again = with_seats(context, dataset.with_seats(episodes, split={}), base=None)
     return [one.seat for one in again.episodes] == [one.seat for one in dataset.episodes]
 

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 
+from demoprep.errors import UsageError
 from demoprep.pipeline import ids
 from demoprep.pipeline.choosing import choose
 from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests, check_source_shards
 from demoprep.pipeline.filters import (
-    LeftOut,
     check_earlier_cuts,
-    check_earlier_filters,
     check_globs_match,
-    check_none_returns,
+    failing_earlier_filters,
     failing_globs,
     given_filters,
 )
 from demoprep.pipeline.known import Catalogue, Sorted
+from demoprep.pipeline.left_out import LeftOut
 from demoprep.pipeline.minari_actions import declared_by
 from demoprep.pipeline.settings import appending_recipe, check_agreement, laid_over
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
@@ -24,6 +24,7 @@ from demoprep.pipeline.survey import Survey, Surveyed, survey
 from demoprep.recipe import Recipe
 from demoprep.shaping.rewards import RowRewards
 from demoprep.shaping.spec import DatasetSpec
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Manifest, Skipped
 
@@ -33,8 +34,7 @@ class Wanted:
     """What the sources and the options come to, whatever shards are on disk.
 
     Attributes:
-        manifest: The dataset without its shards. Its lists name only what this command leaves out,
-            and what its source datasets have left out.
+        manifest: The dataset without its shards. `unreadable` is of these sources alone.
         episodes: The recordings to convert. For an append they are only the new ones.
         sorted: What the dataset that is appended to knows of the recordings.
         still_out: How many recordings stay out because an earlier filter left them out.
@@ -51,52 +51,42 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
     request = context.request
     options = context.options
     recipe, starts = _recipe_and_starts(context, base)
-    earlier = request.datasets | ({request.folder: base} if base else {})
-    left_out = LeftOut(earlier.values(), digests)
+    left_out = LeftOut([base] if base else request.datasets.values(), digests)
     filters = given_filters(recipe, options)
     if not options.append:  # An append may be given only a few recordings, which globs may miss.
         earlier_recipes = request.found.recipes + [start.recipe for start in starts]
-        gone = [entry.name for entry in left_out.entries]
+        gone = [entry.name for entry in left_out.listed]
         check_globs_match(request.found.recordings, filters, earlier=earlier_recipes, gone=gone)
 
     recordings = dict(request.found.recordings)
-    unmatched = failing_globs(recordings, filters)
-    digests.take_signatures(one for name, one in recordings.items() if name not in unmatched)
-    # An episode of a source dataset is not just passed over, because that dataset was asked for.
-    holders = [base] if base else list(earlier.values())
-    episode_names = {episode.name for dataset in holders for episode in dataset.episodes}
-    once_left_out = left_out.among(recordings)
-    still_out = [name for name in once_left_out if name not in episode_names]
+    old_names = {episode.name for episode in base.episodes} if base else set()
+    for name, reason in failing_globs(recordings, filters).items():
+        recording = recordings.pop(name)
+        if name not in old_names:  # An append removes no episode.
+            left_out.add(Skipped(name, reason), recording)
+    digests.take_signatures(recordings.values())
+    still_out = left_out.still_out(recordings, filters, options)
     for name in still_out:
         del recordings[name]
-    excluded = [
-        left_out.marked(Skipped(name, reason), recordings.pop(name), is_read=False)
-        for name, reason in unmatched.items()
-        if name in recordings
-    ]
 
     sorted_recordings = _sorted(context, digests, recordings, base)
     new = sorted_recordings.new
     surveyed = survey_recordings(context, new, recipe, accept_unchecked=options.accept_unchecked)
     recipe = choose(surveyed, recipe, filters, base, accept_unchecked=options.accept_unchecked)
-    excluded += [left_out.marked(one, new[one.name], is_read=True) for one in surveyed.excluded]
+    _check_no_episode_is_skipped(surveyed.skipped, new)
+    _apply_inherited(context, surveyed, base)
+    for excluded in surveyed.excluded:
+        left_out.add(excluded, new[excluded.name])
     unreadable = request.found.skipped + surveyed.skipped
     chosen = surveyed.chosen
     if not chosen and not base:
         log_skipped(unreadable)
-        raise nothing_usable(request.found.paths, unreadable, excluded or left_out.entries)
-    _check_inherited(context, chosen, base)
-    returning = [one.name for one in chosen if one.name in once_left_out]
-    check_none_returns(returning, options)
+        raise nothing_usable(request.found.paths, unreadable, left_out.listed)
     check_shaping(chosen, recipe)
 
-    judged_again = set(once_left_out) - set(still_out)
+    manifest = _settled(context, recipe, chosen, starts=starts, base=base)
     return Wanted(
-        manifest=replace(
-            _settled(context, recipe, chosen, starts=starts, base=base),
-            unreadable=unreadable,
-            excluded=[one for one in left_out.entries if one.name not in judged_again] + excluded,
-        ),
+        manifest=replace(manifest, unreadable=unreadable, excluded=left_out.listed),
         episodes=chosen,
         sorted=sorted_recordings,
         still_out=len(still_out),
@@ -150,16 +140,25 @@ def _sorted(
     return catalogue.sort(recordings, folder=context.folder.path)
 
 
-def _check_inherited(context: Context, chosen: list[Surveyed], base: Manifest | None) -> None:
-    """A dataset's own settings may not cost a recording beside it anything unasked."""
+def _check_no_episode_is_skipped(skipped: list[Skipped], recordings: dict[str, Recording]) -> None:
+    """A dataset's episode is sound, and may be all that is left of its recording."""
+    for one in skipped:
+        source = recordings[one.name].frames_source
+        if isinstance(source, ConvertedRecording):
+            raise UsageError(
+                f"{one.name} of the dataset {source.folder} cannot go with the other sources: "
+                f"{one.reason}"
+            )
+
+
+def _apply_inherited(context: Context, surveyed: Survey, base: Manifest | None) -> None:
+    """A dataset's own settings may not cost a new recording beside it anything unasked."""
     request = context.request
-    if base:
-        check_earlier_filters(base, request.folder, chosen, context.options)
-        return
-    for folder, dataset in request.datasets.items():
-        if folder in request.found.paths:
-            check_earlier_filters(dataset, folder, chosen, context.options)
-            check_earlier_cuts(dataset, folder, chosen, context.options)
+    merged = {path: one for path, one in request.datasets.items() if path in request.found.paths}
+    for folder, dataset in ({request.folder: base} if base else merged).items():
+        surveyed.exclude(failing_earlier_filters(dataset, folder, surveyed.chosen, context.options))
+        if not base:
+            check_earlier_cuts(dataset, folder, surveyed.chosen, context.options)
 
 
 def _settled(

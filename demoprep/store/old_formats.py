@@ -3,6 +3,8 @@
 from demoprep.shaping.actions.combinations import TURN_NAMES
 from demoprep.store.json_file import NEWEST_FORMAT, Table
 
+_STILL_BIN = 7
+"""The bin of a tally that counts the ticks without a turn."""
 _KEPT_PLAN_KEYS = ("compression", "quality", "extras", "skipped", "excluded", "appends")
 
 
@@ -19,14 +21,17 @@ def upgraded(table: Table, version: int) -> Table:
 
 
 def _upgraded_fit(old: Table, shards: list[Table]) -> Table:
-    """A table of combinations did not note which buttons occur. The shards' tallies tell."""
+    """A fit did not note which buttons and turns occur in its data. The shards' tallies tell."""
     if not any("when" in action for action in old["actions"]):
         return old
     buttons = [name for name, field in old["controls"].items() if field["kind"] == "button"]
     ranges = [shard["tally"]["ranges"] for shard in shards]
     pressed = [name for name in buttons if any(one[f"controls/{name}"][1] for one in ranges)]
-    turns = [name for axis in TURN_NAMES.values() for name in axis.values()]
-    return old | {"pressed": pressed + turns}
+    for axis, names in TURN_NAMES.items():
+        bins = {int(number) for shard in shards for number in shard["tally"][axis]}
+        signs = {1 if number > _STILL_BIN else -1 for number in bins - {_STILL_BIN}}
+        pressed += [names[sign] for sign in sorted(signs)]
+    return old | {"pressed": pressed}
 
 
 def _upgraded_plan(old: Table) -> Table:

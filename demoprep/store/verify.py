@@ -16,7 +16,7 @@ from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
-from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS
+from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, checksum, shard_key
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.event_table import EVENT_NAMES, as_utf8, has_event_table
 from demoprep.store.files import REPAIR
@@ -33,6 +33,21 @@ def check_bytes(folder: Path, shard: ShardRecord) -> None:
         file.seek(0)
         if content_hash(file) != shard.xxh128:
             raise DatasetError(f"{path} is damaged: its hash is not the manifest's; {REPAIR}")
+
+
+def vouches_for_itself(path: Path, shard_id: str) -> bool:
+    """Whether a shard that no record describes has the checksum of the block with its id."""
+    try:
+        with path.open("rb") as file, h5py.File(file, "r") as hdf:
+            table = hdf[CHECKSUMS]
+            number = hdf[layout.IDENTITY].id.get_offset() // BLOCK_BYTES
+            entry = int(table[number])
+            start = number * BLOCK_BYTES
+            file.seek(start)
+            block = file.read(min(BLOCK_BYTES, table.id.get_offset() - start))
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, IndexError):
+        return False
+    return checksum(block, number, shard_key(shard_id)) == entry
 
 
 def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: Manifest) -> None:

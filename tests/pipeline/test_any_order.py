@@ -265,10 +265,11 @@ class AnyOrder(RuleBasedStateMachine):
     def append_dataset(self, data, min_return, kill):
         folder, other = data.draw(st.permutations(sorted(self.models)))[:2]
         source = self.models[other]
+        before = self.models[folder]
         grown = self.append_to(
             folder, source.episodes, self.root / other, min_return, kill=kill, source=source
         )
-        if grown:
+        if grown and len(grown.episodes) > len(before.episodes):
             check_inherited(grown, source, ids=False)
 
     def append_to(self, folder, offered, sources, min_return, *, kill, resumes=True, source=None):
@@ -281,8 +282,7 @@ class AnyOrder(RuleBasedStateMachine):
         poor = {name for name in fresh if is_poor(fresh[name])}
         dropped = poor if min_return == MIN_RETURN else set()
         added = {name: episode for name, episode in fresh.items() if name not in dropped}
-        left_out = old.left_out | dropped | (source.left_out if source else set())
-        left_out -= {*old.episodes, *added}
+        left_out = old.left_out | dropped
         has_news = added or left_out != old.left_out
         new = Model(
             episodes=old.episodes | added,
@@ -371,7 +371,7 @@ class AnyOrder(RuleBasedStateMachine):
         stored = {name: episode for old in olds for name, episode in old.episodes.items()}
         beside = {name: POOL[name] for name in names if name not in stored}
         left_out = frozenset().union(*(old.left_out for old in olds))
-        returning = left_out & stored.keys()
+        returning = left_out & stored.keys()  # It is refused, or else lifted by `min_return=None`.
         left_out -= returning
         offered = {name: one for name, one in (stored | beside).items() if name not in left_out}
         poor = {name for name in offered if is_poor(offered[name])}
@@ -383,7 +383,11 @@ class AnyOrder(RuleBasedStateMachine):
             episodes, inherited if min_return == NOT_GIVEN else min_return, left_out | dropped
         )
         is_unasked_filter = any(old.min_return and poor - old.episodes.keys() for old in olds)
-        if not episodes or ((is_unasked_filter or returning) and min_return == NOT_GIVEN):
+        if (
+            not episodes
+            or (is_unasked_filter and min_return == NOT_GIVEN)
+            or (returning and min_return is not None)
+        ):
             new = None
         has_one_fit = (olds[0].ids, olds[0].codes) == (olds[-1].ids, olds[-1].codes)
         keeps_ids = has_one_fit and presses(episodes) <= set(olds[0].ids)

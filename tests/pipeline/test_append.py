@@ -423,3 +423,17 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
     assert_same(pickle.loads(pickled)[:], old[:])
     assert cli("verify", out).status == cli("inspect", out).status == 0
     assert_same_dataset(demoprep.convert(out, tmp_path / "reshaped"), grown)
+
+
+@pytest.mark.parametrize("way", ["flag", "trajectories", "dataset"])
+def test_a_guess_that_was_skipped_is_added_once_it_is_accepted(source, tmp_path, out, way):
+    guess = write_minerl(source / TASK / "v3_run-3", 20, 3, true_video_frame_count=27)
+    assert [one.name for one in append(source, out).skipped] == ["v3_run-3"]
+    assert len(append(source, out).episodes) == 3
+    if way == "flag":
+        grown = append(source, out, accept_unchecked=True)
+    elif way == "trajectories":
+        grown = append(demoprep.trajectories(source, accept_unchecked=True), out)
+    else:
+        grown = append(demoprep.convert(guess, tmp_path / "other", accept_unchecked=True).path, out)
+    assert (names(grown)[-1], grown.skipped) == ("v3_run-3", [])

@@ -3,6 +3,7 @@
 import copy
 import errno
 import itertools
+import json
 import multiprocessing
 import operator
 import os
@@ -243,3 +244,21 @@ def test_an_append_after_a_restored_manifest_replaces_no_shard(out):
     assert [episode.name for episode in append(EPISODES[2], out).episodes] == ["run-000", "run-002"]
     (out / "manifest.json").write_bytes(newer)
     assert_same_dataset(out, second)
+
+
+def test_a_manifest_from_before_an_overwrite_has_no_newer_shard_replaced(out):
+    append(EPISODES[0], out).close()
+    older = (out / "manifest.json").read_bytes()
+    demoprep.convert(EPISODES[1], out, overwrite=True).close()
+    (out / "manifest.json").write_bytes(older)
+    before = hashes(out)
+    with pytest.raises(DatasetError, match="whole shard of another dataset"):
+        append(EPISODES[0], out)
+    assert hashes(out) == before
+
+
+def test_a_damaged_id_is_repaired(out):
+    before = hashes(append(EPISODES[0], out).path)
+    (shard,) = json.loads((out / "manifest.json").read_text())["shards"]
+    flip_bit(out / shard["file"], shard["offsets"]["id"] + 12)
+    assert hashes(append(EPISODES[0], out).path) == before

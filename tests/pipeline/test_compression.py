@@ -143,6 +143,16 @@ def test_exact_frames_are_not_repaired_from_a_lossy_copy(source, out, video):
     assert hashes(out) == before
 
 
+def test_lossy_frames_are_not_repaired_from_other_lossy_ones(source, out, video, tmp_path):
+    convert(video, out, "--compression", "none")
+    convert(source, tmp_path / "coarse", *H264, "--quality", 51)
+    whole = hashes(out)
+    (out / "shard-00001.h5").unlink()
+    assert "cannot be repaired" in cli("convert", tmp_path / "coarse", out, "--append").err
+    convert(video, out, "--append")
+    assert hashes(out) == whole
+
+
 @pytest.mark.parametrize(
     "flags", [[], H264, ["--quality", 25], ["--frame-stack", 2, "--shard-size", "1GB"]]
 )

@@ -6,6 +6,7 @@ import shlex
 import numpy as np
 import pytest
 from helpers import cli, hashes, inspect, numbered, write_minerl
+from released import STORED, bonus, run
 
 import demoprep
 from demoprep import Recipe, UsageError
@@ -144,11 +145,44 @@ def test_what_a_dataset_has_left_out_does_not_return_through_another(tmp_path, o
     clean = demoprep.convert(whole, tmp_path / "clean", Recipe(episodes={"exclude": ["*0"]})).path
     cleaner = demoprep.convert(clean, tmp_path / "cleaner", Recipe(episodes={"exclude": ["*1"]}))
     assert names(demoprep.convert(whole, clean, append=True)) == ["run-001", "run-002"]
-    with pytest.raises(UsageError, match="run-000.*--exclude none"):
-        demoprep.convert([clean, whole], out)
-    demoprep.convert(clean, clean, Recipe(episodes={"exclude": []}), overwrite=True)
-    with pytest.raises(UsageError, match="has run-000, which a filter left out of another"):
-        demoprep.convert([clean, whole], out)
+    for recipe in (None, Recipe(episodes={"exclude": ["*2"]})):
+        with pytest.raises(UsageError, match="has run-000, which a filter left.*--exclude none"):
+            demoprep.convert([clean, whole], out, recipe)
     assert cli("convert", cleaner.path, whole, out, "--exclude", "none").status == 0
     assert sorted(names(demoprep.open(out))) == ["run-000", "run-001", "run-002"]
     assert inspect(out)["excluded"] == []
+
+
+def test_an_exclusion_survives_a_move_and_a_text_file_that_is_saved_again(source, tmp_path, out):
+    cli("convert", source, out, "--recipe", "raw", "--exclude", "*-0")
+    cli("convert", out, out, "--overwrite", "--exclude", "*-1")
+    moved = (source / "MineRLTreechop-v0").rename(tmp_path / "elsewhere")
+    for path in moved.glob("*/metadata.json"):
+        path.write_bytes(path.read_bytes() + b"\r\n")
+    assert names(demoprep.convert(moved, out, append=True)) == ["v3_run-2"]
+
+
+def test_an_exclusion_outlives_a_namesake(out):
+    poor = NEW.replace(name="run")
+    demoprep.convert([*OLD, poor], out, Recipe(episodes={"min_return": 1}))
+    demoprep.convert(numbered(3, [0] * 4).replace(name="run"), out, append=True)
+    demoprep.convert(numbered(4, [0] * 4), out, append=True)
+    grown = demoprep.convert(poor, out, append=True)
+    assert names(grown) == ["run-000", "run-001", "run", "run-004"]
+    assert len(demoprep.convert(out, out.with_name("again"))) == len(grown)
+
+
+def test_an_include_takes_back_what_it_names(source, out):
+    cli("convert", source, out, "--recipe", "raw", "--include", "*-[01]", "--exclude", "*-1")
+    lifted = ["--append", "--exclude", "none"]
+    for include, last in (("*", "0"), ("*-[12]", "2"), ("v3_run-1", "1")):
+        assert cli("convert", source, out, *lifted, "--include", include).status == 0
+        assert names(demoprep.open(out))[-1] == f"v3_run-{last}"
+    assert inspect(out)["excluded"] == []
+
+
+def test_a_name_that_an_earlier_release_left_out_drops_no_other_recording(out):
+    stored = STORED["grown"]
+    stored.copy_to(out)
+    namesake = run(3, extras=True).replace(name="run-04")
+    assert names(demoprep.convert(namesake, out, append=True, macro_reward=bonus))[-1] == "run-04"

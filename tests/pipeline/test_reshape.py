@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from helpers import assert_same_dataset, cli, flip_bit, hashes, write_minerl
+from helpers import assert_same_dataset, cli, flip_bit, hashes, id_episodes, write_minerl
 from hypothesis import given
 from hypothesis import strategies as st
 from minerl_generations import obtain_arrays
@@ -122,3 +122,34 @@ def test_an_episode_that_is_in_two_sources_counts_once(source, tmp_path, out):
     first = demoprep.convert(source, tmp_path / "a")
     second = demoprep.convert(first.path, tmp_path / "b", shard_size="1GB")
     assert_same_dataset(demoprep.convert([first.path, second.path, source], out), first)
+
+
+def test_a_merge_skips_no_episode_of_a_dataset(source, tmp_path, out):
+    before = hashes(demoprep.convert(source, out, "raw").path)
+    for number in range(4):
+        write_minerl(tmp_path / f"small/run-{number}", 9, number, size=(32, 32))
+    with pytest.raises(UsageError, match="v3_run-0 of the dataset .* 64x64.*--size"):
+        demoprep.convert([out, tmp_path / "small"], out, overwrite=True)
+    assert hashes(out) == before
+
+
+def test_an_episode_counts_once_wherever_its_recording_has_moved(tmp_path, out):
+    for number in range(2):
+        write_minerl(tmp_path / f"monday/run-{number}", 9, number)
+    first = demoprep.convert(tmp_path / "monday", tmp_path / "first", "raw").path
+    moved = (tmp_path / "monday").rename(tmp_path / "week")
+    write_minerl(moved / "run-2", 9, 2)
+    assert len(demoprep.convert([first, moved], out).episodes) == 3
+
+
+def test_an_episode_counts_once_under_a_name_that_a_merge_gave_it(tmp_path, out):
+    alice, bob = (
+        demoprep.convert(
+            [run.replace(name=f"run-{n}") for n, run in enumerate(runs)], tmp_path / name
+        ).path
+        for name, runs in (("alice", id_episodes([5, 6])), ("bob", id_episodes([7, 8], 1)))
+    )
+    both = demoprep.convert([alice, bob], tmp_path / "both").path
+    assert len(demoprep.convert([alice, both], out).episodes) == 4
+    assert len(demoprep.convert(alice, both, append=True).episodes) == 4
+    assert len(demoprep.convert([alice, bob], alice, append=True).episodes) == 4

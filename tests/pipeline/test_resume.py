@@ -169,3 +169,11 @@ def test_a_rerun_keeps_only_what_an_empty_folder_would_get(source, tmp_path, out
     with pytest.raises(DatasetError, match="another compression|other action ids"):
         demoprep.convert(parts, out)
     assert hashes(out) == before
+
+
+def test_a_rerun_keeps_no_other_sides(out):
+    first, second, third = id_episodes([5, 6, 7])
+    demoprep.convert([first, second, third], out).close()
+    copy = first.replace(**vars(second))
+    with pytest.raises(DatasetError, match="another split"):
+        demoprep.convert([first, copy, third], out)
