@@ -60,6 +60,11 @@ def with_name(ties: Collection[str], name: str) -> tuple[str, ...]:
     return tuple(sorted({*ties, *more}))
 
 
+def share_a_name(ties: Iterable[str], other_ties: Collection[str]) -> bool:
+    """Return whether two episodes have had one name, or have one stated group in its place."""
+    return any(tie.startswith((_NAME, _GROUP)) and tie in other_ties for tie in ties)
+
+
 def stated_groups(ties: Iterable[str]) -> set[str]:
     """Return the groups that some ties state."""
     return {tie.removeprefix(_GROUP) for tie in ties if tie.startswith(_GROUP)}

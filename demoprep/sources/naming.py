@@ -1,26 +1,68 @@
 """Finds the recordings that are there twice, and gives each of the others a unique name."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
+from demoprep.data.ties import last_part, share_a_name
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 
 
 def with_their_copies(recordings: list[Recording]) -> list[list[Recording]]:
-    """Return each recording in a list with its later copies: those of one task, name and content.
+    """Return each recording in a list with its later copies: those of its name and content.
 
-    Such copies arise when an archive lies beside the folder that it was unpacked to.
+    Such copies arise when an archive lies beside the folder that it was unpacked to, or a dataset
+    beside its recordings.
     """
-    uses = Counter(_task_and_name(recording) for recording in recordings)
-    alike: dict[tuple[str, str, str], list[Recording]] = {}
+    namesakes: dict[str, list[Recording]] = defaultdict(list)
     for recording in recordings:
-        task, name = _task_and_name(recording)
-        content = ""
-        if uses[task, name] > 1:  # The digest reads the whole video, so only namesakes get one.
-            signature = recording.signature()
-            # The oldest datasets store no identity, and then only the same shard is a copy.
-            content = recording.identity(signature, recording.image_digest()) or signature
-        alike.setdefault((task, name, content), []).append(recording)
-    return list(alike.values())
+        namesakes[last_part(recording.origin.name)].append(recording)
+    lists = [alike for group in namesakes.values() for alike in _alike_among(group)]
+    positions = {id(recording): position for position, recording in enumerate(recordings)}
+    return sorted(lists, key=lambda alike: positions[id(alike[0])])
+
+
+def _alike_among(namesakes: list[Recording]) -> list[list[Recording]]:
+    uses = Counter(_task_and_name(recording) for recording in namesakes)
+    has_episode = any(isinstance(recording, ConvertedRecording) for recording in namesakes)
+    lists: list[list[Recording]] = []
+    by_identity: dict[str, list[list[Recording]]] = defaultdict(list)
+    for recording in namesakes:
+        # An identity takes reading the whole video, so only what can have a copy gets one.
+        can_have_copy = uses[_task_and_name(recording)] > 1 or (has_episode and len(namesakes) > 1)
+        identities = _identities(recording) if can_have_copy else []
+        same_content = [alike for identity in identities for alike in by_identity[identity]]
+        alike = next((one for one in same_content if _is_copy(recording, one)), None)
+        if alike is None:
+            alike = []
+            lists.append(alike)
+            for identity in identities:
+                by_identity[identity].append(alike)
+        alike.append(recording)
+    return lists
+
+
+def _identities(recording: Recording) -> list[str]:
+    """The oldest datasets store no identity, and then only the same shard is a copy."""
+    video = recording.image_digest()
+    signatures = [recording.signature(), *recording.earlier_signatures()]
+    return [recording.identity(signature, video) or signature for signature in signatures]
+
+
+def _is_copy(recording: Recording, alike: list[Recording]) -> bool:
+    """Whether a recording with their content is one of these. A dataset's episodes stay apart."""
+    folders = [one.folder for one in alike if isinstance(one, ConvertedRecording)]
+    if isinstance(recording, ConvertedRecording) and recording.folder in folders:
+        return False
+    return _is_one_name(alike[0], recording)
+
+
+def _is_one_name(first: Recording, second: Recording) -> bool:
+    """An episode's recording may have moved, and a merge may have put a folder before its name."""
+    if _task_and_name(first) == _task_and_name(second):
+        return True
+    if isinstance(first, ConvertedRecording) and isinstance(second, ConvertedRecording):
+        return share_a_name(first.episode.ties, second.episode.ties)
+    return isinstance(first, ConvertedRecording) or isinstance(second, ConvertedRecording)
 
 
 def _task_and_name(recording: Recording) -> tuple[str, str]:
