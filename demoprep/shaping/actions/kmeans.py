@@ -43,12 +43,14 @@ def fit(
         )
     rng = np.random.default_rng(settings.seed or 0)
     sample = _reservoir_sample((controls[VECTOR] for controls in episodes), rng)
-    centres = _cluster(sample, initial_centres=_initial_centres(sample, count, rng))
+    centres = _centres(sample, count, rng)
 
     use_counts = np.bincount(_nearest_centres(sample, centres), minlength=len(centres))
     most_used_first = np.argsort(-use_counts, kind="stable")
     used_centres = centres[most_used_first[: np.count_nonzero(use_counts)]]
-    tick_vectors = short_floats(aggregation.per_tick(VECTOR, used_centres))
+    per_tick = aggregation.per_tick(VECTOR, used_centres)
+    is_float64 = aggregation.tick_fields[VECTOR].dtype == np.float64
+    tick_vectors = per_tick.tolist() if is_float64 else short_floats(per_tick)
     return tuple(
         FittedAction(f"centre_{action_id}", play={VECTOR: vector})
         for action_id, vector in enumerate(tick_vectors)
@@ -104,7 +106,7 @@ def _blocks(vectors: Array) -> Iterator[Array]:
 
 
 def _reservoir_sample(episodes: Iterable[Array], rng: np.random.Generator) -> Array:
-    """Return a uniform (N, D) float32 sample of the episodes' vectors, in fixed memory.
+    """Return a uniform (N, D) sample of the vectors, as float32 or float64, in fixed memory.
 
     The first SAMPLE_STEPS steps fill the sample. After that, step number n draws a slot from 0 to
     n, and replaces the vector there if the sample has such a slot.
@@ -113,7 +115,8 @@ def _reservoir_sample(episodes: Iterable[Array], rng: np.random.Generator) -> Ar
     steps_seen = 0
     for vectors in episodes:
         if sample is None:
-            sample = np.empty((SAMPLE_STEPS, vectors.shape[1]), np.float32)
+            dtype = np.promote_types(vectors.dtype, np.float32)
+            sample = np.empty((SAMPLE_STEPS, vectors.shape[1]), dtype)
         for block in _blocks(vectors):
             step_numbers = steps_seen + np.arange(len(block))
             drawn_slots = rng.integers(step_numbers + 1)
@@ -123,6 +126,25 @@ def _reservoir_sample(episodes: Iterable[Array], rng: np.random.Generator) -> Ar
             steps_seen += len(block)
     assert sample is not None
     return sample[:steps_seen]
+
+
+def _centres(sample: Array, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` centres of the (N, D) sample, in its dtype."""
+    exponent = _exponent(sample)
+    scaled = np.ldexp(sample, -exponent)
+    # SciPy squares the vectors, which loses small differences far from the origin. Vectors of
+    # float32 stay where they are, for a shift would round them.
+    origin = np.median(scaled, axis=0) if sample.dtype == np.float64 else np.float32(0)
+    shifted = scaled - origin
+    centres = _cluster(shifted, initial_centres=_initial_centres(shifted, count, rng))
+    restored: Array = np.ldexp(centres + origin, exponent)
+    return restored
+
+
+def _exponent(vectors: Array) -> int:
+    """Return the power of two that bounds the values. Dividing by it keeps their squares finite."""
+    _, exponent = np.frexp(np.abs(vectors).max())
+    return int(exponent)
 
 
 def _initial_centres(sample: Array, count: int, rng: np.random.Generator) -> Array:
@@ -158,15 +180,27 @@ def _cluster(sample: Array, *, initial_centres: Array) -> Array:
 
 
 def _nearest_centres(vectors: Array, centres: Array) -> Array:
-    """Return, for each of the (N, D) vectors, the position of the nearest of the (C, D) centres.
-
-    The squared distance is |v|^2 - 2 v.c + |c|^2. Its first term is the same for every centre, so
-    it is left out, and the rest takes one matrix product.
-    """
+    """Return, for each of the (N, D) vectors, the position of the nearest of (C, D) centres."""
     centres = centres.astype(np.float64)
-    squared_norms = (centres**2).sum(axis=1)
-    nearest = []
-    for block in _blocks(vectors):
-        relative_distances = squared_norms - 2 * (block @ centres.T)
-        nearest.append(relative_distances.argmin(axis=1))
-    return np.concatenate(nearest)
+    distances = _exact_distances if vectors.dtype == np.float64 else _relative_distances
+    return np.concatenate([distances(block, centres).argmin(axis=1) for block in _blocks(vectors)])
+
+
+def _relative_distances(vectors: Array, centres: Array) -> Array:
+    """Return (N, C) squared distances, less a term that is the same for every centre.
+
+    The squared distance is |v|^2 - 2 v.c + |c|^2. Without its first term it takes one matrix
+    product, which needs more digits than the vectors have.
+    """
+    distances: Array = (centres**2).sum(axis=1) - 2 * (vectors @ centres.T)
+    return distances
+
+
+def _exact_distances(vectors: Array, centres: Array) -> Array:
+    """Return (N, C) squared distances, in a unit that depends on the centres."""
+    from scipy.spatial.distance import cdist  # It is slow to import.
+
+    exponent = _exponent(centres)
+    scaled_vectors = np.ldexp(vectors, -exponent)
+    distances: Array = cdist(scaled_vectors, np.ldexp(centres, -exponent), "sqeuclidean")
+    return distances
