@@ -114,18 +114,41 @@ class Aggregation:
         if method == "last":
             step_ends = observed_ticks(len(values), self.skip)[1:]
             return values.take(step_ends - 1, axis=0)
+        if method == "sum" and field.kind == "real":
+            return step_sums(values, self.skip)
         if method == "sum":
-            return step_sums(values, self.skip, np.float64 if field.kind == "real" else np.int64)
+            return _integer_sums(name, values, self.skip)
+        if method == "mean":
+            return _means(values, self.skip)
 
         sums = step_sums(values, self.skip)
         if method == "any":
             return sums > 0
+        return 2 * sums >= _step_lengths(values, self.skip)  # "half"
 
-        step_lengths = _step_lengths(values, self.skip)
-        if method == "half":
-            return 2 * sums >= step_lengths
-        sums /= step_lengths  # "mean", in place to spare a copy
-        return sums
+
+def _integer_sums(name: str, values: Array, skip: int) -> Array:
+    """Return the (S, ...) int64 sums, or refuse them if one does not fit."""
+    sums = step_sums(values, skip, np.int64)
+    # A sum that has wrapped around is off by 2**64, and one of floats by far less.
+    if np.any(np.abs(step_sums(values, skip) - sums) > 2.0**63):
+        raise UsageError(
+            f"the sum of the action {name!r} over {skip} ticks is too large for int64; choose "
+            f"another method with --aggregate {name}=METHOD, or give the action as floats"
+        )
+    return sums
+
+
+def _means(values: Array, skip: int) -> Array:
+    """Return the (S, ...) float64 means. That of equal values is exactly their value."""
+    means = step_sums(values, skip)
+    means /= _step_lengths(values, skip)
+    if values.dtype != np.float64:  # The sum of narrower values has digits to spare.
+        return means
+    first_ticks = np.arange(0, len(values), skip)
+    lowest = np.minimum.reduceat(values, first_ticks)
+    highest = np.maximum.reduceat(values, first_ticks)
+    return np.where(lowest == highest, lowest, means)
 
 
 def _check_methods(fields: Fields, chosen: Mapping[str, str]) -> None:

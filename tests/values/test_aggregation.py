@@ -94,3 +94,17 @@ def test_a_fit_that_averaged_unasked_goes_on_doing_so(tmp_path, out):
     with_grip = ARM.replace(actions=ARM.actions | {"grip": VALUES})
     with pytest.raises(UsageError, match="--aggregate grip=METHOD"):
         demoprep.convert(with_grip, tmp_path / "grip", earlier)
+
+
+@pytest.mark.parametrize("value", [2**62, -(2**62) - 1])
+def test_a_sum_that_int64_cannot_hold_is_refused(value, out):
+    run = Trajectory("run", {"count": [value, value], "use": [0, 1]}, np.zeros(2))
+    with pytest.raises(UsageError, match="'count' over 2 ticks is too large for int64"):
+        demoprep.convert(run, out, skipping(count="sum"))
+
+
+def test_the_extreme_sums_of_int64_are_kept(out):
+    counts = [2**62, 2**62 - 1, -(2**62), -(2**62)]
+    run = Trajectory("run", {"count": counts, "use": [0, 1, 0, 1]}, np.zeros(4))
+    sums = demoprep.convert(run, out, skipping(count="sum"))[:].controls["count"]
+    assert sums.tolist() == [2**63 - 1, -(2**63)]
