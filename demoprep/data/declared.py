@@ -1,12 +1,17 @@
 """What a source declares beyond its values, such as the actions that its player never took.
 
-A declaration travels with a recording, through `trajectories` and into the manifest. A dataset has
-one for each kind of source that it is made from, and that of a source which declares nothing is
-empty. It is no part of a recipe, and changes no stored value.
+A declaration travels with a recording, through `trajectories` and into the manifest. That holds
+each distinct one once, and an episode has the key of its own. That of a source which declares
+nothing is empty. It is no part of a recipe, and changes no stored value.
 """
 
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
+
+from demoprep.base.hashing import digest
+
+_KEY_DIGITS = 12
 
 
 @dataclass(frozen=True, kw_only=True, order=True)
@@ -29,23 +34,26 @@ class Declaration:
     is_raw_by_default: bool = False
     is_edited: bool = False
 
+    @cached_property
+    def key(self) -> str:
+        """What the manifest calls it. The empty declaration has an empty key."""
+        return "" if self == UNDECLARED else digest(asdict(self))[:_KEY_DIGITS]
+
 
 Declarations = frozenset[Declaration]
 
-UNDECLARED: Declarations = frozenset([Declaration()])
+UNDECLARED = Declaration()
 
 
-def edited(declared: Declarations) -> Declarations:
-    """Return the declarations of a trajectory that has been through the user's code."""
-    return frozenset(replace(one, is_edited=bool(one.action_space)) for one in declared)
+def edited(declared: Declaration) -> Declaration:
+    """Return the declaration of a trajectory that has been through the user's code."""
+    return replace(declared, is_edited=bool(declared.action_space))
 
 
-def declared_to_tables(declared: Declarations) -> list[dict[str, Any]]:
-    """Return declarations as the manifest has them. It has none if no source declares anything."""
-    if declared == UNDECLARED:
-        return []
-    return [asdict(declaration) for declaration in sorted(declared)]
+def declared_to_tables(declared: Declarations) -> dict[str, dict[str, Any]]:
+    """Return declarations as the manifest has them: by key, and without the empty one."""
+    return {one.key: asdict(one) for one in sorted(declared) if one.key}
 
 
-def declared_from_tables(tables: list[dict[str, Any]]) -> Declarations:
-    return frozenset(Declaration(**table) for table in tables) or UNDECLARED
+def declared_from_tables(tables: dict[str, dict[str, Any]]) -> Declarations:
+    return frozenset(Declaration(**table) for table in tables.values())

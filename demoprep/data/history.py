@@ -8,6 +8,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash
 from demoprep.data import events
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents
+from demoprep.data.frames import FrameReader
 from demoprep.data.selection import has_gaps, kept_observations
 from demoprep.errors import TrajectoryError
 
@@ -50,6 +51,7 @@ class History:
         is_group_implied: Whether its group is only a name that nobody has stated as a group.
         loaded_ticks: (T,) which ticks of the loaded trajectory it has, if that is known.
         is_accepted: Whether its own video is taken even if pairing it is a guess.
+        replaced_video: The last video whose frames were replaced. The new ones may be made of them.
     """
 
     recorded: RecordedEvents = NOTHING_RECORDED
@@ -60,6 +62,7 @@ class History:
     is_group_implied: bool = False
     loaded_ticks: Array | None = None
     is_accepted: bool = False
+    replaced_video: FrameReader | None = None
 
     def of_piece(self, ticks: Array, *, name: str, observations: Columns) -> "History":
         """Return the history of some rising ticks. The other arguments describe all ticks."""

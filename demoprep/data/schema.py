@@ -13,6 +13,7 @@ An extra has the data's dtype in both places, whatever its kind.
 A "table" is the form that a field or a schema has in a recipe: plain dicts and lists.
 """
 
+import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -42,6 +43,7 @@ _KINDS = tuple(_STORED_TYPES)
 # The smallest comes first.
 _COMPACT_TYPES = ("uint8", "int8", "uint16", "int16")
 _FLOAT_TYPES = ("float16", "float32", "float64")
+_TABLE_KEYS = ("kind", "shape", "names", "compact", "dtype", "lacks_method")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Field:
             It sets no limit to the field's values: wider data widens it.
         own_type: NumPy's name for its dtype on disk and in batches. It is "" for float32 and int64,
             which recipes leave unsaid.
+        lacks_method: Whether it is a float action that has had only one value in each step of a
+            frame skip, so that nobody had to say how its ticks are joined.
     """
 
     kind: str
@@ -63,6 +67,7 @@ class Field:
     names: tuple[str, ...] = ()
     compact: str = ""
     own_type: str = ""
+    lacks_method: bool = dataclasses.field(default=False, compare=False)
 
     @classmethod
     def of_type(cls, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Self:
@@ -134,12 +139,14 @@ class Field:
             table["compact"] = self.compact
         if self.own_type:
             table["dtype"] = self.own_type
+        if self.lacks_method:
+            table["lacks_method"] = True
         return table
 
     @classmethod
     def from_table(cls, name: str, value: object) -> Self:
         """Check and read a field's table. Messages call the table by its `name`."""
-        table = checks.table(name, value, known=("kind", "shape", "names", "compact", "dtype"))
+        table = checks.table(name, value, known=_TABLE_KEYS)
         kind = checks.choice(f"{name}.kind", table.get("kind"), among=_KINDS)
 
         compact = ""
@@ -150,14 +157,21 @@ class Field:
 
         sides = checks.items(f"{name}.shape", table.get("shape", ()))
         shape = tuple(checks.integer(f"{name}.shape", side) for side in sides)
+        lacks_method = bool(table.get("lacks_method"))
         if "dtype" in table:
             dtype = checks.choice(f"{name}.dtype", table["dtype"], among=_FLOAT_TYPES)
             if kind != "real":
                 raise UsageError(f"{name}.dtype is only for a field of floats; remove it")
-            return cls.of_type(dtype, shape)
+            return replace(cls.of_type(dtype, shape), lacks_method=lacks_method)
 
         names = checks.items(f"{name}.names", table.get("names", ()))
-        return cls(kind=kind, shape=shape, names=tuple(map(str, names)), compact=compact)
+        return cls(
+            kind=kind,
+            shape=shape,
+            names=tuple(map(str, names)),
+            compact=compact,
+            lacks_method=lacks_method,
+        )
 
     def _code_of(self, name: str, value: str) -> int:
         if value in self.names:

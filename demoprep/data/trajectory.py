@@ -411,11 +411,19 @@ def _as_index(numbers: Array) -> slice | Array:
 
 def _history_after_replacing(original: Trajectory, copy: Trajectory) -> History:
     history = _passed_on(original)
+    lazy = lazy_frames(original)
+    if lazy and not _has_same_frames(original, copy):
+        history = dataclasses.replace(history, replaced_video=lazy.video)
     if len(copy) != len(original):
         return history.with_other_length(len(original), len(copy))
     if copy.name != original.name:
         history = dataclasses.replace(history, place=None)
     return history.with_other_observations(original.observations, copy.observations)
+
+
+def _has_same_frames(original: Trajectory, copy: Trajectory) -> bool:
+    """Compare with an original whose frames are in a video."""
+    return type(copy.frames) is type(original.frames) and copy.frames == original.frames
 
 
 def _video_states(trajectory: Trajectory) -> dict[str, on_disk.FileState | None]:

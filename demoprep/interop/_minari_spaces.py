@@ -48,11 +48,9 @@ class ExportSpaces:
         self._manifest = reader.manifest
         self._spec = reader.spec
         self._stored = reader.stored
-        self._declared = reader.manifest.declared
+        self._declared = set(map(self._manifest.declaration_of, self._manifest.episodes))
         # A source's own values may stray from its bounds, which are the environment's all the same.
-        self._must_check_values = any(one.is_edited for one in self._declared) or (
-            self._declared >= UNDECLARED
-        )
+        self._has_other_values = any(one.is_edited or one == UNDECLARED for one in self._declared)
 
     def observations(self) -> Tree:
         """Return the tree of the observations, with the frames as the leaf `pov`."""
@@ -89,17 +87,18 @@ class ExportSpaces:
     def _holds_observation(self, leaf: Leaf) -> bool:
         if leaf.name == POV:
             return as_frame_shape(leaf.space.shape or (), np.uint8) == self._spec.frame
+        if not self._has_other_values:
+            return True
         field = self._spec.schema.observations[leaf.name]
-        return self._holds(leaf, field, self._episodes(self._stored.observations, extra_rows=1))
+        return _holds(leaf, field, self._episodes(self._stored.observations, extra_rows=1))
 
     def _holds_control(self, leaf: Leaf) -> bool:
-        field = self._spec.controls[leaf.name]
-        return self._holds(leaf, field, self._episodes(self._stored.controls, extra_rows=0))
-
-    def _holds(self, leaf: Leaf, field: Field, episodes: Iterator[Columns]) -> bool:
-        if not self._must_check_values:
+        aggregation = self._spec.aggregation
+        is_computed = aggregation.skip > 1 and aggregation.how[leaf.name] in ("sum", "mean")
+        if not self._has_other_values and not is_computed:
             return True
-        return all(_contains(leaf.space, field.decode(columns[leaf.name])) for columns in episodes)
+        field = self._spec.controls[leaf.name]
+        return _holds(leaf, field, self._episodes(self._stored.controls, extra_rows=0))
 
     def _episodes(
         self, read: Callable[[Array, Array], Columns], *, extra_rows: int
@@ -169,6 +168,10 @@ def _with_spaces(tree: Tree, members: dict[str, spaces.Space[Any]]) -> Tree:
     for leaf in leaves:
         space = with_member(space, leaf.keys, leaf.space)
     return replace(tree, space=space, leaves=leaves)
+
+
+def _holds(leaf: Leaf, field: Field, episodes: Iterator[Columns]) -> bool:
+    return all(_contains(leaf.space, field.decode(columns[leaf.name])) for columns in episodes)
 
 
 def _contains(space: spaces.Space[Any], values: Array) -> bool:

@@ -15,7 +15,6 @@ A field is called here by its path in `filled`, such as `actions/jump`, `obs/com
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from demoprep.base.wording import counted
 from demoprep.data.declared import UNDECLARED
@@ -74,20 +73,6 @@ def damaged_by_fields(chosen: list[Surveyed], base: Manifest | None) -> dict[str
     return reasons
 
 
-def still_needed(kept: Schema, chosen: list[Surveyed]) -> Schema:
-    """Return a kept fit's fields, less the observations that no trajectory has or can do without.
-
-    No id depends on an observation, so the new dataset need not have them.
-    """
-    present = {name for surveyed in chosen for name in surveyed.schema.observations}
-    observations = {
-        name: field
-        for name, field in kept.observations.items()
-        if name in present or all(_may_lack(surveyed, f"obs/{name}") for surveyed in chosen)
-    }
-    return replace(kept, observations=observations)
-
-
 def check_none_lacking(
     chosen: list[Surveyed], schema: Schema, extras: Extras, *, base: Manifest | None
 ) -> None:
@@ -104,7 +89,7 @@ def check_none_lacking(
     for surveyed in chosen:
         of_own_task = fields_by_task[surveyed.recording.origin.task, _is_like_vpt(surveyed)]
         for path in wanted - _all_paths(surveyed) - _filled(surveyed):
-            if path in of_own_task or path in other_extras or not _may_lack(surveyed, path):
+            if path in of_own_task or path in other_extras or not may_lack(surveyed, path):
                 lacking[path].append(surveyed)
     if lacking:
         path = min(lacking)
@@ -143,7 +128,7 @@ def how_to_add_extra(name: str, extra: Field) -> str:
     return f"run.replace(extras=run.extras | {{{name!r}: {values}}})"
 
 
-def _may_lack(surveyed: Surveyed, path: str) -> bool:
+def may_lack(surveyed: Surveyed, path: str) -> bool:
     """Whether the trajectory's format says what it means that this field is not there."""
     if path in _filled(surveyed) or path == f"extras/{POSE}":
         return True
@@ -173,7 +158,7 @@ def _lacking_message(path: str, owner: str, lacking: list[Surveyed], extras: Ext
     fix = "add or remove it in every trajectory, or convert them separately"
     if owner == _FITTED_RECIPE:
         fix = "add it to every trajectory, or fit anew with --refit"
-    elif _may_lack(lacking[0], path):
+    elif may_lack(lacking[0], path):
         fix = (
             "if they are of different tasks, give each task a folder, and else download them again"
         )

@@ -88,8 +88,7 @@ def refuse_second_loss(
         return
     names = []
     for surveyed in chosen:
-        source = surveyed.recording.frames_source
-        if not isinstance(source, ConvertedRecording) or not source.episode.lossy:
+        if not surveyed.recording.is_lossy:
             continue
         ticks = surveyed.observed_ticks(spec.recipe.frame_skip)
         runs = surveyed.recording.stored_runs(

@@ -43,36 +43,20 @@ def dataset_fields(
         return _appended_fields(chosen, base)
 
     kept = recipe.fitted.schema if recipe.fitted else None
-    _check_action_families(chosen, kept)
-    start = absence.still_needed(kept, chosen) if kept else Schema(actions={}, observations={})
-    start = replace(start, frame=chosen[0].schema.frame)
+    is_raw = recipe.actions.kind == "raw"
+    _check_action_families(chosen, kept, is_raw=is_raw)
+    start = Schema(actions={}, observations={}, frame=chosen[0].schema.frame)
+    if kept:
+        actions = _still_binding(kept, "actions", chosen) if is_raw else kept.actions
+        start = replace(start, actions=actions, observations=_still_binding(kept, "obs", chosen))
     schema, extras = _joined(start, {}, chosen, frozen=False)
     absence.check_none_lacking(chosen, schema, extras, base=None)
     schema, extras = _widened_for_values(schema, extras, chosen)
-    if recipe.actions.kind == "raw":
+    if is_raw:
         schema = without_guessed_buttons(schema)
     if kept:
-        _check_methods_stay(chosen, recipe, kept=kept, schema=schema)
-    return schema, extras
-
-
-def check_aggregation(chosen: list[Surveyed], recipe: Recipe, schema: Schema) -> None:
-    """Refuse a new fit whose frame skip would join floats without knowing what they mean."""
-    if recipe.frame_skip == 1:
-        return
-    known = {CAMERA, *recipe.actions.aggregate}
-    if all(absence.has_minerl_vector(surveyed) for surveyed in chosen):
-        known.add(VECTOR)
-    known |= set.intersection(*(set(surveyed.recording.held_actions) for surveyed in chosen))
-    floats = [name for name, field in schema.actions.items() if field.kind == "real"]
-    unknown = [name for name in floats if name not in known]
-    if unknown:
-        raise UsageError(
-            f"a frame skip of {recipe.frame_skip} joins several ticks of {listing(unknown)} into "
-            "one step, and the right way depends on what the floats mean: first or last for a "
-            "position or a target, sum for an increment, mean for a speed or a force. Say which "
-            f"with --aggregate {unknown[0]}=METHOD, or in the recipe's [actions.aggregate]"
-        )
+        _check_methods_stay(recipe, kept=kept, schema=schema)
+    return _with_lacking_methods_noted(schema, chosen, recipe), extras
 
 
 def action_family(schema: Schema) -> str:
@@ -89,7 +73,7 @@ def action_names_text(schema: Schema) -> str:
 # A new dataset
 
 
-def _check_action_families(chosen: list[Surveyed], kept: Schema | None) -> None:
+def _check_action_families(chosen: list[Surveyed], kept: Schema | None, *, is_raw: bool) -> None:
     """Refuse data of another game. A list of the fields that it lacks would hide that cause."""
     first = chosen[0].schema
     for surveyed in chosen:
@@ -99,7 +83,8 @@ def _check_action_families(chosen: list[Surveyed], kept: Schema | None) -> None:
                 f"{action_names_text(surveyed.schema)}, which cannot be combined; give one task's "
                 "folder"
             )
-        if kept and not _have_like_actions(surveyed.schema, kept):
+        are_edited_freely = is_raw and surveyed.recording.changed_fields
+        if kept and not are_edited_freely and not _have_like_actions(surveyed.schema, kept):
             raise UsageError(
                 f"{surveyed.name} has the actions {action_names_text(surveyed.schema)}, and the "
                 f"fitted recipe has {action_names_text(kept)}, which cannot be combined; "
@@ -110,6 +95,29 @@ def _check_action_families(chosen: list[Surveyed], kept: Schema | None) -> None:
 def _have_like_actions(one: Schema, other: Schema) -> bool:
     shares_one = not one.actions.keys().isdisjoint(other.actions)
     return shares_one and action_family(one) == action_family(other)
+
+
+def _still_binding(kept: Schema, group: str, chosen: list[Surveyed]) -> Fields:
+    """Return what a kept fit still decides of a group, "obs" or "actions", that no id depends on.
+
+    That is an enum's codes, the width of integers on disk, and the fields that are filled in.
+    The trajectories decide all else.
+    """
+    binding = {}
+    for name, field in _group(kept, group).items():
+        given = [_group(surveyed.schema, group).get(name) for surveyed in chosen]
+        forms = {(one.kind, one.shape) for one in given if one}
+        if forms:
+            binds = field.kind != "real" and forms == {(field.kind, field.shape)}
+        else:
+            binds = all(absence.may_lack(surveyed, f"{group}/{name}") for surveyed in chosen)
+        if binds:
+            binding[name] = field
+    return binding
+
+
+def _group(schema: Schema, group: str) -> Fields:
+    return schema.actions if group == "actions" else schema.observations
 
 
 def _widened_for_values(
@@ -133,22 +141,43 @@ def _widened_for_values(
     return replace(schema, actions=actions, observations=observations), extras
 
 
-def _check_methods_stay(
-    chosen: list[Surveyed], recipe: Recipe, *, kept: Schema, schema: Schema
-) -> None:
+def _check_methods_stay(recipe: Recipe, *, kept: Schema, schema: Schema) -> None:
     """A field's default method follows from its kind, and a kept fit keeps its methods."""
     if recipe.frame_skip == 1:
         return
     methods = aggregation_of(recipe, schema).how
     for name, kept_method in aggregation_of(recipe, kept).how.items():
-        if methods[name] != kept_method:
+        if methods.get(name, kept_method) != kept_method:
             raise UsageError(
                 f"the action {name!r} is {schema.actions[name].kind} in these trajectories, and "
                 f"the fitted recipe joins its ticks as those of a {kept.actions[name].kind} field; "
                 "fit anew with --refit"
             )
-    added = {name: field for name, field in schema.actions.items() if name not in kept.actions}
-    check_aggregation(chosen, recipe, replace(schema, actions=added))
+
+
+def _with_lacking_methods_noted(schema: Schema, chosen: list[Surveyed], recipe: Recipe) -> Schema:
+    """Mark the floats that have no method, or refuse them if the frame skip needs one."""
+    lacking = _floats_without_method(schema, chosen, recipe)
+    _check_nothing_is_joined(
+        lacking, chosen, recipe.frame_skip, where="or in the recipe's [actions.aggregate]"
+    )
+    actions = {
+        name: replace(field, lacks_method=name in lacking) for name, field in schema.actions.items()
+    }
+    return replace(schema, actions=actions)
+
+
+def _floats_without_method(schema: Schema, chosen: list[Surveyed], recipe: Recipe) -> list[str]:
+    if recipe.frame_skip == 1:
+        return []
+    known = {CAMERA, *recipe.actions.aggregate}
+    if all(absence.has_minerl_vector(surveyed) for surveyed in chosen):
+        known.add(VECTOR)
+    if recipe.fitted:
+        kept = recipe.fitted.schema.actions
+        known.update(name for name, field in kept.items() if not field.lacks_method)
+    floats = [name for name, field in schema.actions.items() if field.kind == "real"]
+    return [name for name in floats if name not in known]
 
 
 # An append
@@ -172,6 +201,10 @@ def _appended_fields(chosen: list[Surveyed], base: Manifest) -> tuple[Schema, Ex
         _check_has_columns(surveyed, schema, extras)
         for fields, name, values in _values_not_held(groups, surveyed):
             _refuse_values(surveyed, name, values, fields[name])
+    lacking = [name for name, field in stored.actions.items() if field.lacks_method]
+    _check_nothing_is_joined(
+        lacking, chosen, base.recipe.frame_skip, where=f"but not in an append; {HOW_TO_MERGE}"
+    )
     return schema, extras
 
 
@@ -222,6 +255,32 @@ def _refuse_append(surveyed: Surveyed, cause: str, fix: str) -> NoReturn:
 
 
 # Both
+
+
+def _check_nothing_is_joined(
+    floats: list[str], chosen: list[Surveyed], frame_skip: int, *, where: str
+) -> None:
+    """Refuse floats without a method, unless each step has only one value of them.
+
+    `where` ends the message, and says where a method can be given.
+    """
+    joined = [
+        name
+        for name in floats
+        if not all(_is_held(surveyed, name, frame_skip) for surveyed in chosen)
+    ]
+    if joined:
+        raise UsageError(
+            f"a frame skip of {frame_skip} joins several ticks of {listing(joined)} into "
+            "one step, and the right way depends on what the floats mean: first or last for a "
+            "position or a target, sum for an increment, mean for a speed or a force. Say which "
+            f"with --aggregate {joined[0]}=METHOD, {where}"
+        )
+
+
+def _is_held(surveyed: Surveyed, action: str, ticks: int) -> bool:
+    held = surveyed.recording.held_actions.get(action)
+    return held is not None and held.ticks == ticks
 
 
 def _joined(

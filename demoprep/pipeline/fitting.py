@@ -12,7 +12,6 @@ import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.data.schema import Schema
-from demoprep.pipeline.fields import check_aggregation
 from demoprep.pipeline.minari_actions import with_declared_ids
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.workers import Workers
@@ -38,8 +37,6 @@ def fit(
 ) -> Recipe:
     """Return the recipe with its fitted parts, for these fields. Parts that it has are kept."""
     kept_fit = recipe.fitted
-    if not kept_fit:
-        check_aggregation(chosen, recipe, schema)
     aggregation = aggregation_of(recipe, schema)
     read = partial(read_controls, recipe=recipe, schema=schema, workers=workers, progress=progress)
 

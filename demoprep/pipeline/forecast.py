@@ -17,7 +17,6 @@ from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.unwritten import bytes_without_frames
 from demoprep.shaping.shaper import Shaper
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS
 from demoprep.store.manifest import Manifest, ShardRecord, Skipped
@@ -134,9 +133,7 @@ def _with_frames(
         return record
     episodes = []
     for episode in record.episodes:
-        recording = recordings[episode.name]
-        source = recording.frames_source
-        was_lossy = isinstance(source, ConvertedRecording) and source.episode.lossy
+        was_lossy = recordings[episode.name].is_lossy
         episodes.append(replace(episode, lossy=was_lossy or compression in LOSSY_CODECS))
     size = record.size + round(observation_count(record) * frame_bytes)
     return replace(record, episodes=episodes, size=size)

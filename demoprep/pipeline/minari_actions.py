@@ -19,7 +19,7 @@ log = logging.getLogger("demoprep")
 
 def declared_by(chosen: list[Surveyed]) -> Declarations:
     """Return what the sources of these trajectories declare, for the manifest."""
-    return frozenset().union(*(surveyed.recording.declared for surveyed in chosen))
+    return frozenset(surveyed.recording.declared for surveyed in chosen) - {UNDECLARED}
 
 
 def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
@@ -57,16 +57,17 @@ def with_declared_ids(
     )
     if not are_given_ids or settings.count or settings.names:
         return fitted
-    counts = [one.id_count for surveyed in chosen for one in _action_declarations(surveyed)]
+    counts = [_action_declaration(surveyed).id_count for surveyed in chosen]
     return tuple(FittedAction(str(number)) for number in range(max([len(fitted), *counts])))
 
 
 def _needs_raw_actions(surveyed: Surveyed) -> bool:
-    if any(declaration.is_raw_by_default for declaration in _action_declarations(surveyed)):
+    if _action_declaration(surveyed).is_raw_by_default:
         return True
     return not can_fit_automatically(surveyed.schema.actions)
 
 
-def _action_declarations(surveyed: Surveyed) -> list[Declaration]:
+def _action_declaration(surveyed: Surveyed) -> Declaration:
+    declared = surveyed.recording.declared
     fields = "/".join(sorted(surveyed.schema.actions))
-    return [one for one in surveyed.recording.declared if one.action_fields == fields]
+    return declared if declared.action_fields == fields else UNDECLARED

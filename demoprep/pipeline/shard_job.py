@@ -220,8 +220,7 @@ class _ShardBuilder:
             episodes=self._job.recipe.episodes,
             warnings=warnings,
         )
-        source = recording.frames_source
-        was_lossy = isinstance(source, ConvertedRecording) and source.episode.lossy
+        was_lossy = recording.is_lossy
         is_lossy_codec = self._job.compression in LOSSY_CODECS
         # A shard's id takes the recording's digest for its frames. A lossy codec adds checksums to
         # that. An exact copy of lossy frames has none, so it adds their old shard's hash.
@@ -241,6 +240,8 @@ class _ShardBuilder:
             ties=kinship.ties,
             seat=kinship.seat,
             held_ticks=recording.held_ticks,
+            held_actions=recording.held_actions,
+            declared=recording.declared.key,
         )
 
     def _shape_and_write_frames(

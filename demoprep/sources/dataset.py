@@ -8,9 +8,10 @@ from typing import NoReturn
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.declared import UNDECLARED, Declarations
+from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.events import RecordedEvents, TickEvents, no_events
 from demoprep.data.extras import Extras
+from demoprep.data.held import HeldActions
 from demoprep.data.schema import Fields, FrameShape, Schema
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
@@ -59,7 +60,7 @@ class ConvertedRecording(Recording):
     compression: str
     quality: int | None
     source_frame_skip: int = 1
-    declared: Declarations = UNDECLARED
+    declared: Declaration = UNDECLARED
 
     def identity(self, signature: str, image_digest: str) -> str:
         return self.episode.source
@@ -70,6 +71,14 @@ class ConvertedRecording(Recording):
     @property
     def held_ticks(self) -> int:
         return self.episode.held_ticks
+
+    @property
+    def held_actions(self) -> HeldActions:
+        return self.episode.held_actions
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.episode.lossy
 
     def size(self) -> int:
         """The episode has no file of its own."""
@@ -144,7 +153,8 @@ class ConvertedRecording(Recording):
         if recorded:
             self._check_pixels(recorded, images)
             self._check_ticks(ticks)
-        if self.held_ticks and np.any(ticks[:-1] % self.held_ticks):
+        inner_ticks = ticks[ticks < self.episode.recorded_ticks]
+        if self.held_ticks and np.any(inner_ticks % self.held_ticks):
             self._refuse(f"some of its values are known only for steps of {self.held_ticks} ticks")
 
     def _check_pixels(self, recorded: FrameShape, images: Images) -> None:
@@ -243,7 +253,7 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
                 compression=manifest.compression,
                 quality=manifest.quality,
                 source_frame_skip=source_frame_skip,
-                declared=manifest.declared,
+                declared=manifest.declaration_of(episode),
             )
             first_tick += episode.recorded_ticks
             first_tick_observation += episode.recorded_ticks + 1

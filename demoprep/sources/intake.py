@@ -65,6 +65,7 @@ class Intake:
         self._waiting_folder = waiting_folder
         self._videos: dict[Hashable, Video] = {}
         self._kinships: dict[Hashable, Kinship] = {}
+        self._guesses: dict[Hashable, list[str]] = {}
         self._read_later: list[RecordingVideo] = []
 
     def add(self, trajectory: Trajectory) -> None:
@@ -136,6 +137,7 @@ class Intake:
         elif content.frames is not None:
             frames_digest = arrays_hash([content.frames])
 
+        replaced = _replaced_video(trajectory)
         ticks_per_frame = provenance.stored.frame_skip if provenance.stored else 1
         held_before = provenance.video.recording.held_ticks if provenance.video else 0
         return OwnRecording(
@@ -145,7 +147,7 @@ class Intake:
             narrow_signature=_narrow_signature(trajectory),
             frames_digest=frames_digest,
             video=video,
-            warnings=provenance.warnings,
+            warnings=self._warnings(provenance, video=video, replaced=replaced),
             steps=provenance.steps,
             declared=edited(provenance.declared),
             source_frame_skip=provenance.source_frame_skip,
@@ -153,9 +155,24 @@ class Intake:
             inherited=self._kinship(trajectory, [provenance.video, video], frames_digest),
             ticks_per_frame=ticks_per_frame,
             held_ticks=ticks_per_frame if as_ticks.is_held else held_before,
-            held_actions=as_ticks.held_actions,
+            held=as_ticks.held_actions,
+            is_lossy=any(one.is_lossy for one in (video, replaced) if one),
             is_accepted=_is_accepted(trajectory),
         )
+
+    def _warnings(
+        self, provenance: Provenance, *, video: Video | None, replaced: Video | None
+    ) -> tuple[str, ...]:
+        """Return the source's warnings, and the guesses behind what the frames are made of."""
+        warnings = list(provenance.warnings)
+        for one in (video, replaced):
+            if isinstance(one, RecordingVideo):
+                warnings += one.loaded_guesses
+        if replaced:  # The conversion decodes only `video`, and so would not meet these.
+            if replaced.key not in self._guesses:
+                self._guesses[replaced.key] = replaced.accepted_guesses()
+            warnings += self._guesses[replaced.key]
+        return tuple(dict.fromkeys(warnings))
 
     def _kinship(
         self, trajectory: Trajectory, videos: list[Video | None], frames_digest: str
@@ -227,6 +244,16 @@ def _has_stored_frames(trajectory: Trajectory) -> bool:
     return isinstance(video, RecordingVideo) and isinstance(video.recording, ConvertedRecording)
 
 
+def _replaced_video(trajectory: Trajectory) -> Video | None:
+    """Return the video from which the user's code may have made the trajectory's frames."""
+    replaced = history_of(trajectory).replaced_video
+    lazy = lazy_frames(trajectory)
+    is_recorded = lazy is not None and isinstance(lazy.video, RecordingVideo)
+    if trajectory.frames is None or is_recorded or not isinstance(replaced, Video):
+        return None
+    return replaced
+
+
 def _is_accepted(trajectory: Trajectory) -> bool:
     lazy = lazy_frames(trajectory)
     return lazy is not None and video_of(lazy).is_accepted
@@ -240,7 +267,7 @@ def _as_ticks(trajectory: Trajectory, provenance: Provenance) -> Unskipped:
             return unskipped(checked, provenance.stored, history_of(trajectory).loaded_ticks)
     except TrajectoryError as error:
         raise TrajectoryError(f"{trajectory.name}: {error}") from None
-    return Unskipped(ticks=checked, is_held=False, held_actions=frozenset())
+    return Unskipped(ticks=checked, is_held=False, held_actions={})
 
 
 def _narrow_signature(trajectory: Trajectory) -> str | None:

@@ -24,7 +24,7 @@ from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.find import FoundSources, PathLike, Sources, each_source, find, is_in_memory
-from demoprep.sources.notices import on_evidence
+from demoprep.sources.notices import guesses_among, on_evidence
 from demoprep.sources.provenance import Provenance, Untouched, fields_of, set_provenance
 from demoprep.sources.recording import Recording
 from demoprep.sources.skips import report_skipped
@@ -160,6 +160,7 @@ def _load(name: str, recording: Recording, datasets: _Datasets, *, is_accepted: 
         loaded_signature=signature,
         recorded_frame=frame,
         stored_frame=frame,
+        loaded_guesses=tuple(guesses_among(warnings)),
     )
     provenance = Provenance(
         task=recording.origin.task,

@@ -45,6 +45,11 @@ class Notice(str):
         return notice
 
 
+def guesses_among(warnings: list[str]) -> list[str]:
+    """Return the warnings which say that a pairing is a guess."""
+    return [one for one in warnings if isinstance(one, Notice) and one.effect is Effect.MAY_SHIFT]
+
+
 class UncheckedError(TrajectoryError):
     """Pairing the recording's frames with its actions would be a guess."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from demoprep.data.declared import UNDECLARED, Declarations
+from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.minecraft import POV
 from demoprep.data.trajectory import Trajectory, history_of, set_history
 from demoprep.recipe import Recipe
@@ -59,7 +59,7 @@ class Provenance:
     task: str = ""
     warnings: tuple[str, ...] = ()
     fields: frozenset[str] | None = None
-    declared: Declarations = UNDECLARED
+    declared: Declaration = UNDECLARED
     source_frame_skip: int | None = None
     recipe: Recipe | None = None
     steps: Steps | None = None

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from demoprep.base.arrays import Array
-from demoprep.data.declared import UNDECLARED, Declarations
+from demoprep.data.declared import UNDECLARED, Declaration
+from demoprep.data.held import HeldActions, check_methods
 from demoprep.data.schema import FrameShape
 from demoprep.data.signature import identity_of
 from demoprep.data.ties import Kinship, recording_ties, with_group
@@ -111,7 +112,7 @@ class Recording(ABC):
         return None
 
     @property
-    def declared(self) -> Declarations:
+    def declared(self) -> Declaration:
         """What its source declares of the spaces and the environment."""
         return UNDECLARED
 
@@ -129,9 +130,14 @@ class Recording(ABC):
         return 0
 
     @property
-    def held_actions(self) -> frozenset[str]:
-        """The actions that it holds so. Any method but a sum gives a step their value."""
-        return frozenset()
+    def held_actions(self) -> HeldActions:
+        """The actions that it holds so."""
+        return {}
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether its frames have been through a dataset's lossy codec."""
+        return False
 
     @property
     def changed_fields(self) -> frozenset[str]:
@@ -183,7 +189,7 @@ class Recording(ABC):
 
     def check_aggregate(self, methods: Mapping[str, str]) -> None:
         """Raise `UsageError` if a frame skip with these methods would change a step's value."""
-        return
+        check_methods(self.held_actions, methods, owner=self.origin.name)
 
     def check_shaping(self, ticks: Array, images: Images) -> None:
         """Raise `UsageError` if the observations at `ticks` cannot be had in the form `images`.

@@ -20,6 +20,7 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.data import events
 from demoprep.data.events import RecordedEvents, TickEvents
+from demoprep.data.held import HeldAction, HeldActions
 from demoprep.data.minecraft import BUTTONS
 from demoprep.data.schema import encode
 from demoprep.data.selection import kept_observations
@@ -68,12 +69,14 @@ class StoredSteps:
         ticks: The recorded ticks of those steps.
         frame_skip: The ticks in a step. The last step may have fewer.
         methods: How each action's ticks were joined.
+        held_actions: The actions whose `ticks` were made up before.
     """
 
     steps: Trajectory
     ticks: Trajectory
     frame_skip: int
     methods: Mapping[str, str]
+    held_actions: HeldActions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,12 +86,12 @@ class Unskipped:
     Attributes:
         ticks: It has no frames.
         is_held: Whether any values are held over their step, because no tick recorded them.
-        held_actions: The actions that are, and so must not be summed.
+        held_actions: The actions that are, or that were in the dataset already.
     """
 
     ticks: Trajectory
     is_held: bool
-    held_actions: frozenset[str]
+    held_actions: HeldActions
 
 
 def stored_steps(
@@ -110,7 +113,13 @@ def stored_steps(
         recorded=recorded_events(kept) if skip == 1 else _events_by_step(kept, skip),
     )
     methods = aggregation_of(recipe, recording.schema).how
-    return StoredSteps(steps=steps, ticks=kept, frame_skip=skip, methods=methods)
+    return StoredSteps(
+        steps=steps,
+        ticks=kept,
+        frame_skip=skip,
+        methods=methods,
+        held_actions=recording.held_actions,
+    )
 
 
 def unskipped(edited: Trajectory, stored: StoredSteps, kept_steps: Array | None) -> Unskipped:
@@ -120,7 +129,10 @@ def unskipped(edited: Trajectory, stored: StoredSteps, kept_steps: Array | None)
     """
     spreader = _Spreader(stored, kept_steps, step_count=len(edited))
     actions = spreader.actions(edited.actions)
-    held_actions = frozenset(name for name in spreader.changed if stored.methods.get(name) != "sum")
+    held_actions = {name: held for name, held in stored.held_actions.items() if name in actions}
+    for name in spreader.changed:
+        is_summed = stored.methods.get(name) == "sum"
+        held_actions[name] = HeldAction(ticks=stored.frame_skip, is_summed=is_summed)
     ticks = LoadedTrajectory(
         name=edited.name,
         actions=actions,

@@ -1,13 +1,14 @@
 """Presents a `Trajectory` object that a user gives as a recording. `intake` makes one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
-from demoprep.data.declared import UNDECLARED, Declarations
+from demoprep.data.declared import UNDECLARED, Declaration
+from demoprep.data.held import HeldActions
 from demoprep.data.schema import FrameShape
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import Trajectory
@@ -46,7 +47,8 @@ class OwnRecording(Recording):
         ticks_per_frame: Above 1 if it was made from a dataset's steps, and has their frames only.
         narrow_signature: Its signature when floats were all float32, if that differs.
         declared, source_frame_skip, changed_fields: As in `Recording`.
-        held_ticks, held_actions, is_accepted: The same.
+        held_ticks, is_lossy, is_accepted: The same.
+        held: Its `held_actions`.
     """
 
     origin: Origin
@@ -57,15 +59,20 @@ class OwnRecording(Recording):
     read_decoded: Callable[[Array, Warn], Frames] | None = None
     warnings: tuple[str, ...]
     steps: Steps | None
-    declared: Declarations = UNDECLARED
+    declared: Declaration = UNDECLARED
     source_frame_skip: int | None = None
     changed_fields: frozenset[str] = frozenset()
     inherited: Kinship
     ticks_per_frame: int = 1
     held_ticks: int = 0
-    held_actions: frozenset[str] = frozenset()
+    held: HeldActions
+    is_lossy: bool = False
     narrow_signature: str | None = None
     is_accepted: bool = False
+
+    @property
+    def held_actions(self) -> HeldActions:
+        return self.held
 
     @property
     def holds_frames(self) -> bool:
@@ -150,20 +157,11 @@ class OwnRecording(Recording):
                 "already; give a recipe with only what changes, such as the macros"
             )
         if self.held_ticks:
-            self._check_whole_steps(ticks[:-1], self.held_ticks)
+            self._check_whole_steps(ticks, self.held_ticks)
         if self.ticks_per_frame > 1 and self.frame_shape():
-            is_cut = ticks[-1] < len(self.content.load().trajectory)
-            self._check_whole_steps(ticks if is_cut else ticks[:-1], self.ticks_per_frame)
+            self._check_whole_steps(ticks, self.ticks_per_frame)
         if isinstance(self.video, RecordingVideo):
             self.video.recording.check_shaping(self.video_ticks(ticks), images)
-
-    def check_aggregate(self, methods: Mapping[str, str]) -> None:
-        for name in sorted(self.held_actions):
-            if methods.get(name) == "sum":
-                raise UsageError(
-                    f"the action {name!r} of {self.origin.name} has one value for each step "
-                    "already, which a sum would multiply; leave it out of actions.aggregate"
-                )
 
     def check_alignment(self, length: int, warn: Warn = ignore) -> None:
         if isinstance(self.video, RecordingVideo):
@@ -174,7 +172,8 @@ class OwnRecording(Recording):
         return ceil_div(ticks, self.ticks_per_frame)
 
     def _check_whole_steps(self, ticks: Array, step_ticks: int) -> None:
-        if np.any(ticks % step_ticks):
+        inner_ticks = ticks[ticks < len(self.content.load().trajectory)]
+        if np.any(inner_ticks % step_ticks):
             raise UsageError(
                 f"{self.origin.name} is made of a dataset's steps of {step_ticks} ticks, which the "
                 f"recipe would divide; give a frame skip and cuts that are multiples of "

@@ -6,10 +6,12 @@ trajectory share it.
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.hashing import digest
@@ -20,7 +22,7 @@ from demoprep.data.ties import Kinship
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.media import video
 from demoprep.media.blobs import Blob
-from demoprep.sources.notices import Effect, Notice, on_evidence
+from demoprep.sources.notices import Effect, Notice, guesses_among, on_evidence
 from demoprep.sources.recording import Frames, Recording, ShortVideoError, Warn
 
 
@@ -43,6 +45,19 @@ class Video(ABC):
     def images(self, ticks: Array, warn: Warn) -> Frames:
         """Yield `frames` to the user's own code, which gets no guess that it has not accepted."""
         return self.frames(ticks, on_evidence(warn, accept_unchecked=self.is_accepted))
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether the frames have been through a dataset's lossy codec."""
+        return False
+
+    def accepted_guesses(self) -> list[str]:
+        """Return the guesses about the pairing that `images` lets pass. This decodes the video."""
+        warnings: list[str] = []
+        if self.is_accepted:
+            with suppress(TrajectoryError):  # Then `images` gives the user no frames either.
+                list(self.images(np.array([0]), warnings.append))
+        return guesses_among(warnings)
 
     @property
     @abstractmethod
@@ -90,12 +105,18 @@ class RecordingVideo(Video):
         loaded_signature: The recording's signature when its trajectory was loaded.
         recorded_frame: The frames' shape as recorded, or None for a recording that has none.
         stored_frame: Their shape as read. It differs only for the episode of a dataset.
+        loaded_guesses: The guesses about the pairing that were accepted in loading it.
     """
 
     recording: Recording
     loaded_signature: str
     recorded_frame: FrameShape | None
     stored_frame: FrameShape | None
+    loaded_guesses: tuple[str, ...] = ()
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.recording.is_lossy
 
     @property
     def key(self) -> Hashable:

@@ -9,7 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from demoprep.data.declared import Declarations, declared_from_tables, declared_to_tables
+from demoprep.data.declared import (
+    UNDECLARED,
+    Declaration,
+    Declarations,
+    declared_from_tables,
+    declared_to_tables,
+)
 from demoprep.data.extras import Extras, extras_from_table, extras_to_table
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
@@ -125,6 +131,10 @@ class Manifest:
         latest = {one.name: one for one in skipped if one.name not in episode_names}
         return list(latest.values())
 
+    def declaration_of(self, episode: EpisodeRecord) -> Declaration:
+        """Return what the source of one of its episodes declares."""
+        return next((one for one in self.declared if one.key == episode.declared), UNDECLARED)
+
     def with_seats(self, episodes: list[EpisodeRecord], split: Table) -> Self:
         """Return the manifest with what `store.splits` has made of its episodes."""
         remaining = iter(episodes)
@@ -195,7 +205,7 @@ class Manifest:
             compression=plan.pop("compression"),
             quality=plan.pop("quality", None),
             extras=extras_from_table(plan.pop("extras")),
-            declared=declared_from_tables(plan.pop("declared", [])),
+            declared=declared_from_tables(plan.pop("declared", {})),
             shard_size=plan.pop("shard_size"),
             records=_shard_records(table),
             unreadable=skipped_from_tables(plan.pop("skipped")),

@@ -4,9 +4,10 @@ The JSON keys and their order are part of the file format, so they are written o
 can be renamed without changing what is stored.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from demoprep.data.held import HeldAction, HeldActions
 from demoprep.store.json_file import Table, refuse_unknown_keys
 
 
@@ -89,6 +90,10 @@ class EpisodeRecord:
     """Its place in the manifest's `split`. The episodes of a lone session have none."""
     held_ticks: int = 0
     """If some of its values are known only for steps of several ticks, how many ticks those are."""
+    held_actions: HeldActions = field(default_factory=dict)
+    """The actions among those values."""
+    declared: str = ""
+    """The key of what its source declares, among the manifest's declarations."""
 
     def to_table(self) -> Table:
         table = {
@@ -121,6 +126,8 @@ class EpisodeRecord:
             ties=list(self.ties),
             seat=self.seat,
             held_ticks=self.held_ticks,
+            held_actions={name: asdict(held) for name, held in self.held_actions.items()},
+            declared=self.declared,
         )
 
     @classmethod
@@ -154,6 +161,10 @@ class EpisodeRecord:
             ties=tuple(unread.pop("ties", ())),
             seat=unread.pop("seat", ""),
             held_ticks=unread.pop("held_ticks", 0),
+            held_actions={
+                name: HeldAction(**held) for name, held in unread.pop("held_actions", {}).items()
+            },
+            declared=unread.pop("declared", ""),
         )
         refuse_unknown_keys(unread)
         return record

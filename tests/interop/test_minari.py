@@ -322,3 +322,41 @@ def test_the_spaces_that_the_manual_says_torchrl_refuses(export, out):
     assert isinstance(loaded.action_space, spaces.MultiDiscrete)
     assert loaded.observation_space["inventory.log"].shape == ()
     assert loaded[0].observations["inventory.log"].tolist() == [0, 0, 1]
+
+
+def test_an_episode_keeps_only_its_own_declaration(export, pendulum, minari_source, out):
+    env = gymnasium.make("Pendulum-v1")
+    other, _ = minari_source(env.observation_space, spaces.Box(-1, 1, (1,)), name="other-v0")
+    merged = demoprep.convert([pendulum[0], other], out.with_name("merged"), "raw")
+    loaded, _ = export(demoprep.convert(merged.path, out, Recipe(episodes={"exclude": ["other*"]})))
+    assert loaded.action_space == TORQUE
+    assert loaded.env_spec.id == "Pendulum-v1"
+
+
+def test_a_new_fit_has_only_the_ids_that_its_episodes_declare(minari_source, out):
+    small, _ = minari_source(FLOATS, spaces.Discrete(2))
+    large, _ = minari_source(FLOATS, spaces.Discrete(6), name="large-v0")
+    merged = demoprep.convert([small, large], out.with_name("merged"))
+    without_large = Recipe(episodes={"exclude": ["large*"]})
+    assert demoprep.convert(merged.path, out, without_large, refit=True).action_names == ["0", "1"]
+
+
+def test_sums_lie_in_the_exported_space(export, minari_source, out):
+    folder, _ = minari_source(FLOATS, spaces.Box(1, 1.5, (1,)))
+    recipe = Recipe(frame_skip=2, actions={"kind": "raw", "aggregate": {"vector": "sum"}})
+    loaded, _ = export(demoprep.convert(folder, out, recipe))
+    assert loaded[0].actions[0] >= 2
+    assert all(action in loaded.action_space for episode in loaded for action in episode.actions)
+
+
+@pytest.mark.parametrize(("turn", "control"), [(0.1, "action.camera"), (0.5, "camera")])
+def test_a_camera_that_is_stored_as_float64_comes_back(export, minari_source, out, turn, control):
+    folder, _ = minari_source(FLOATS, spaces.Dict(camera=spaces.Box(-180, 180, (2,))))
+    with h5py.File(folder / "data/main_data.hdf5", "a") as file:
+        actions = file["episode_1/actions"]
+        turns = np.full(actions.pop("camera").shape, turn)
+        actions["camera"] = turns
+    dataset = demoprep.convert(folder, out, "raw")
+    assert dataset.subset([1])[:].controls[control].tolist() == turns.tolist()
+    loaded, _ = export(dataset)
+    assert loaded[1].actions["camera"].tolist() == turns.tolist()

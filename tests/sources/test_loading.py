@@ -238,7 +238,8 @@ def test_a_dataset_is_checked_and_is_replaced_from_itself_only_by_an_overwrite(s
         demoprep.convert((run[1:] for run in trajectories(out)), out)
     assert hashes(out) == before
     with demoprep.convert((run[1:] for run in trajectories(out)), out, overwrite=True) as pieces:
-        assert painted_ticks(pieces) == [list(range(1, ticks + 1)) for ticks in (30, 9, 21)]
+        # MineRL's last observation repeats the frame before it.
+        assert painted_ticks(pieces) == [[*range(1, ticks), ticks - 1] for ticks in (30, 9, 21)]
 
     with (out / "shard-00000.h5").open("r+b") as shard:
         shard.seek(50_000)

@@ -137,3 +137,85 @@ def test_only_recorded_ticks_can_be_had_with_a_finer_skip(tmp_path, out):
             convert(source, tmp_path / "refused", finer)
     coarser = convert(held.path, tmp_path / "coarser", Recipe(frame_skip=2 * SKIP))
     assert coarser[:].extras["label"].tolist() == [0, 2]
+
+
+def raw(skip, **methods):
+    return Recipe(frame_skip=skip, actions={"kind": "raw", "aggregate": methods})
+
+
+def with_grip(folder, values, **methods):
+    """Return the four steps of a dataset with these methods, and give them a new `grip`."""
+    actions = {"forward": np.arange(12) % 2} | dict.fromkeys(methods, np.zeros(12))
+    old = convert(Trajectory("run", actions, np.zeros(12)), folder / "old", raw(SKIP, **methods))
+    (run,) = trajectories(old.path)
+    return run.replace(actions=run.actions | {"grip": values})
+
+
+def edited_and_stored(run, folder):
+    """Return a trajectory, its dataset, and an edit of that dataset which leaves the actions."""
+    stored = convert(run, folder / "stored").path
+    return [run, stored, [labelled(one) for one in trajectories(stored)]]
+
+
+def test_a_new_float_needs_a_method_once_its_values_are_joined(tmp_path, out):
+    grip = [0.1, 0.7, -0.1, 1e-3]
+    sources = edited_and_stored(with_grip(tmp_path, grip), tmp_path)
+    for number, source in enumerate(sources):
+        assert convert(source, tmp_path / f"same-{number}")[:].controls["grip"].tolist() == grip
+        with pytest.raises(UsageError, match="--aggregate grip=METHOD"):
+            convert(source, out, Recipe(frame_skip=2 * SKIP))
+        chosen = convert(source, tmp_path / f"last-{number}", raw(2 * SKIP, grip="last"))
+        assert chosen[:].controls["grip"].tolist() == grip[1::2]
+
+
+def test_a_method_that_nobody_chose_joins_no_recorded_ticks(tmp_path, out):
+    stored = convert(with_grip(tmp_path, np.ones(4)), tmp_path / "stored")
+    stored.recipe.save(tmp_path / "recipe.toml")
+    ticks = Trajectory("new", {"forward": [0, 1, 0], "grip": [1.0, -1.0, 1.0]}, np.zeros(3))
+    with pytest.raises(UsageError, match="--aggregate grip=METHOD"):
+        convert(ticks, stored.path, append=True)
+    with pytest.raises(UsageError, match="--aggregate grip=METHOD"):
+        convert(ticks, out, Recipe.load(tmp_path / "recipe.toml"))
+    with pytest.raises(UsageError, match="--aggregate grip=METHOD"):
+        convert([stored.path, ticks], out)
+
+    (run,) = trajectories(stored.path)
+    assert len(convert(run[1:], stored.path, append=True)) == 7
+    merged = convert([stored.path, ticks], out, raw(SKIP, grip="first"))
+    assert merged[:].controls["grip"].tolist() == [1] * 8
+
+
+@pytest.mark.parametrize(
+    ("method", "other", "coarser"), [("sum", "first", [3, 12]), ("first", "sum", [1, 4])]
+)
+def test_a_changed_action_stays_summed_or_not(method, other, coarser, tmp_path, out):
+    run = with_grip(tmp_path, [1.0, 2.0, 4.0, 8.0], grip=method)
+    for number, source in enumerate(edited_and_stored(run, tmp_path)):
+        with pytest.raises(UsageError, match="'grip' of run has one value for each step"):
+            convert(source, out, raw(SKIP, grip=other))
+        with pytest.raises(UsageError, match="steps of 3 ticks"):
+            convert(source, out, Recipe(episodes={"cut_ticks": 4}))
+        dataset = convert(source, tmp_path / str(number), raw(2 * SKIP, grip=method))
+        assert dataset[:].controls["grip"].tolist() == coarser
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.float32([1, 2, 3]), np.int64([1, 2, 3]), np.ones((3, 2)), np.array(["a", "b", "a"])],
+    ids=["float32", "integers", "shape", "text"],
+)
+def test_a_kept_fit_leaves_observations_and_raw_actions_as_edited(values, tmp_path, out):
+    actions = {"forward": [0, 1], "grip": [0.5, 0.25], "vector": np.ones((2, 2))}
+    observations = {"x": [0.1, 0.2, 0.3], "word": ["b", "c", "a"]}
+    old = convert(Trajectory("run", actions, [0, 0], None, observations), tmp_path / "old", "raw")
+    (run,) = trajectories(old.path)
+    run = run.replace(
+        actions={"forward": [0, 1], "grip": values[:2]},
+        observations={"x": values, "word": ["c"] * 3},
+    )
+    assert convert(run, out).enums["word"] == old.enums["word"]
+    (back,) = trajectories(out)
+    assert back.actions.keys() == {"forward", "grip"}
+    for given, found in [(values, back.observations["x"]), (values[:2], back.actions["grip"])]:
+        assert found.tolist() == given.tolist()
+        assert found.dtype == given.dtype or given.dtype.kind == "U"

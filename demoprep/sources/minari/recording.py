@@ -7,7 +7,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.hashing import arrays_hash, digest
-from demoprep.data.declared import Declarations
+from demoprep.data.declared import Declaration
 from demoprep.data.inputs import check_frame_size
 from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
@@ -35,8 +35,8 @@ class MinariRecording(Recording):
     span: "Span | None" = None
 
     @property
-    def declared(self) -> Declarations:
-        return frozenset([self.storage.declaration])
+    def declared(self) -> Declaration:
+        return self.storage.declaration
 
     def load(self, warn: Warn) -> Trajectory:
         whole = self.storage.episode(self.number)

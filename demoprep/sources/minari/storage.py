@@ -6,15 +6,16 @@ it does not list, and makes the environment if the metadata lacks a space.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns
+from demoprep.base.arrays import Array, Columns, survives_cast
 from demoprep.data.extras import INFO
+from demoprep.data.minecraft import CAMERA
 from demoprep.errors import DemoprepError, MissingExtraError, TrajectoryError, listing
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob, check_resources
 from demoprep.sources.minari.files import (
@@ -28,7 +29,8 @@ from demoprep.sources.minari.files import (
 from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, Metadata, bytes_in
 
 try:
-    from minari.serialization import deserialize_space
+    from gymnasium import spaces
+    from minari.serialization import deserialize_space, serialize_space
 
     from demoprep.sources.minari import jpeg, values
     from demoprep.sources.minari.declaration import declaration_of
@@ -36,10 +38,12 @@ try:
         Keys,
         Layout,
         Leaf,
+        action_leaves,
         check_unique,
         needs_axis,
         undeclared_action,
         undeclared_observation,
+        with_member,
     )
 except ImportError:
     raise MissingExtraError("minari") from None
@@ -98,6 +102,10 @@ class Storage:
         with _reading("its spaces"):
             observation_space = deserialize_space(self.metadata.observation_space)
             action_space = deserialize_space(self.metadata.action_space)
+        wider_space = self._space_for_exact_camera(action_space)
+        if wider_space is not None:
+            action_space = wider_space
+            self.metadata = replace(self.metadata, action_space=str(serialize_space(wider_space)))
         self.layout = Layout(observation_space, action_space)
         self.declaration = declaration_of(self.metadata, self.layout.actions)
 
@@ -169,6 +177,30 @@ class Storage:
         if self.metadata.data_format != HDF5:
             return bytes_in(self._folder / str(number))
         return Blob(MAIN_FILE, self._folder / MAIN_FILE).size() // self.metadata.episode_count
+
+    def _space_for_exact_camera(self, space: spaces.Space[Any]) -> spaces.Space[Any] | None:
+        """Return the action space with a float64 `camera`, if float32 would round a stored one.
+
+        Minari stores what the agent gave, whatever the space says. demoprep's `camera` is float32,
+        and one of float64 gets another name.
+        """
+        camera = next((leaf for leaf in action_leaves(space) if leaf.name == CAMERA), None)
+        numbers = range(self.metadata.episode_count)
+        if camera is None or all(self._fits_float32(camera, number) for number in numbers):
+            return None
+        assert isinstance(camera.space, spaces.Box)
+        low, high = np.array([camera.space.low, camera.space.high], np.float64)
+        wider = spaces.Box(low, high, dtype=np.float64)
+        return with_member(space, camera.keys, wider)
+
+    def _fits_float32(self, action: Leaf, number: int) -> bool:
+        try:
+            with _reading("it"):
+                arrays, _ = read_episode(self._folder, self.metadata.data_format, number, [ACTIONS])
+                stored = _take(arrays, ACTIONS, action)
+                return bool(survives_cast(stored[np.isfinite(stored)], np.float32).all())
+        except TrajectoryError:
+            return True  # The survey skips the episode.
 
     def _take_observations(self, arrays: Columns) -> Columns:
         leaves = _all_leaves(arrays, OBSERVATIONS, self.layout.observations, undeclared_observation)
