@@ -22,14 +22,7 @@ from demoprep.sources.recording import ignore
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 
-def choose(
-    survey: Survey,
-    recipe: Recipe,
-    filters: Episodes,
-    base: Manifest | None,
-    *,
-    accept_unchecked: bool = False,
-) -> Recipe:
+def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None) -> Recipe:
     """Narrow the survey down, and return the recipe with the defaults that its sources imply.
 
     `base` is the dataset that the recordings are to be appended to. Its episodes are judged with
@@ -44,7 +37,7 @@ def choose(
     survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
     if filters.top:
         old_episodes = base.episodes if base else []
-        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes, accept_unchecked))
+        survey.skip(_broken_in_top(survey.chosen, filters.top, old_episodes))
         survey.exclude(below_top(survey.chosen, filters.top, old_episodes))
     return recipe
 
@@ -64,9 +57,7 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
         )
 
 
-def _broken_in_top(
-    chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord], accept_unchecked: bool
-) -> Reasons:
+def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord]) -> Reasons:
     """Check the best trajectories' videos now, until `top` good ones are found.
 
     A broken video that showed only in the write stage would have taken a good one's place.
@@ -76,8 +67,7 @@ def _broken_in_top(
     for surveyed in best_first(chosen):
         if good_count + old_ahead(surveyed, old_episodes) >= top:
             break
-        is_accepted = accept_unchecked or surveyed.recording.is_accepted
-        warn = on_evidence(ignore, accept_unchecked=is_accepted)
+        warn = on_evidence(ignore, accept_unchecked=surveyed.recording.is_accepted)
         try:
             surveyed.recording.check_alignment(surveyed.ticks, warn)
         except TrajectoryError as error:

@@ -39,9 +39,8 @@ class Sorted:
 class Catalogue:
     """A dataset's episodes and broken videos, by name and by content."""
 
-    def __init__(self, manifest: Manifest, digests: Digests, *, accept_unchecked: bool) -> None:
+    def __init__(self, manifest: Manifest, digests: Digests) -> None:
         self._digests = digests
-        self._accept_unchecked = accept_unchecked
         self._episodes = {episode.name: episode for episode in manifest.episodes}
         self._by_last_part: dict[str, list[EpisodeRecord]] = defaultdict(list)
         self._by_identity: dict[str, list[EpisodeRecord]] = defaultdict(list)
@@ -132,12 +131,8 @@ class Catalogue:
         """Return why the recording's video was skipped, if it was, and is still the same."""
         by_identity = self._broken.get((last_part(name), self._digests.identity(recording)))
         skipped = by_identity or self._broken.get((last_part(name), self._digests.video(recording)))
-        is_accepted = self._accept_unchecked or recording.is_accepted
-        if (
-            skipped
-            and skipped.unchecked
-            and (is_accepted or isinstance(recording, ConvertedRecording))
-        ):
+        is_accepted = recording.is_accepted or isinstance(recording, ConvertedRecording)
+        if skipped and skipped.unchecked and is_accepted:
             return None
         return skipped
 

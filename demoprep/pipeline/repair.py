@@ -45,9 +45,9 @@ def repair_jobs(
     for shard in damaged:
         _check_is_not_anothers(context.folder.path / shard.file, shard)
         recipe = base.recipe_of(shard)
-        recordings = {episode.name: known[episode.name] for episode in shard.episodes}
         # The dataset has these episodes, so any guess in them has been accepted.
-        surveyed = survey_recordings(context, recordings, recipe, accept_unchecked=True)
+        recordings = {episode.name: known[episode.name].accepted() for episode in shard.episodes}
+        surveyed = survey_recordings(context, recordings, recipe)
         if surveyed.skipped:
             raise _cannot_repair(shard, surveyed.skipped[0].name, "can no longer be read")
         check_shaping(surveyed.chosen, recipe)
@@ -56,7 +56,6 @@ def repair_jobs(
             file=shard.file,
             episodes=planned_episodes(surveyed.chosen, digests),
             recipe=recipe,
-            accept_unchecked=True,
             repaired_id=shard.id,
         )
         jobs.append(job)

@@ -6,7 +6,7 @@ The command and `demoprep.convert` both call `make_request`, and pass its result
 import os
 import pickle
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -74,6 +74,9 @@ def make_request(
 
     found = find(sources, partial(waiting_room.folder_in, folder) if waiting_room else None)
     _check_is_no_source(folder, found, options)
+    if options.accept_unchecked:
+        accepted = {name: recording.accepted() for name, recording in found.recordings.items()}
+        found = replace(found, recordings=accepted)
     claim = waiting_room.claim if waiting_room else None
     return Request(found=found, folder=folder, options=options, claim=claim)
 

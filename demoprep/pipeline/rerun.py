@@ -30,7 +30,7 @@ def check_is_wanted(context: Context, dataset: Manifest, wanted: Wanted, digests
             "or to repair it, or --overwrite to replace all of it"
         )
     differences = _other_settings(context, dataset, wanted.manifest)
-    if not differences and (other := _other_sources(context, dataset, wanted, digests)):
+    if not differences and (other := _other_sources(dataset, wanted, digests)):
         folder.refuse(
             f"already holds a dataset with {other}", other_way="pass --append to add to it"
         )
@@ -60,30 +60,26 @@ def _other_settings(context: Context, dataset: Manifest, wanted: Manifest) -> li
     return differences
 
 
-def _other_sources(
-    context: Context, dataset: Manifest, wanted: Wanted, digests: Digests
-) -> str | None:
+def _other_sources(dataset: Manifest, wanted: Wanted, digests: Digests) -> str | None:
     stored_names = [name for record in dataset.records for name in record.video_digests]
     names = [episode.name for episode in wanted.episodes]
     if names != stored_names:
         odd_names = sorted(set(names) ^ set(stored_names))
         return f"other or changed sources ({listing(odd_names) or 'in another order'})"
 
-    accept_unchecked = context.options.accept_unchecked
-    catalogue = Catalogue(dataset, digests, accept_unchecked=accept_unchecked)
+    catalogue = Catalogue(dataset, digests)
     digests.take_videos(episode.recording for episode in wanted.episodes)
     for episode in wanted.episodes:
         if difference := catalogue.difference(episode.name, episode.recording):
             return difference
 
-    recorded = {
-        episode.name
-        for episode in wanted.episodes
-        if not isinstance(episode.recording.frames_source, ConvertedRecording)
-    }
+    recordings = {episode.name: episode.recording for episode in wanted.episodes}
     for stored in dataset.episodes:
-        is_unchecked = Effect.MAY_SHIFT in stored.effects.values()
-        if is_unchecked and stored.name in recorded and not accept_unchecked:
+        recording = recordings[stored.name]
+        is_accepted = recording.is_accepted or isinstance(
+            recording.frames_source, ConvertedRecording
+        )
+        if Effect.MAY_SHIFT in stored.effects.values() and not is_accepted:
             return f"an episode that only --accept-unchecked takes ({stored.name})"
     return None
 

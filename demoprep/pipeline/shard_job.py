@@ -198,8 +198,7 @@ class _ShardBuilder:
         recording = planned.recording
         identity = recording.identity(planned.signature, video_digest)
         warnings = list(planned.surveyed.warnings)
-        is_accepted = self._job.accept_unchecked or recording.is_accepted
-        warn = on_evidence(warnings.append, accept_unchecked=is_accepted)
+        warn = on_evidence(warnings.append, accept_unchecked=recording.is_accepted)
         trajectory = planned.surveyed.load()
 
         try:

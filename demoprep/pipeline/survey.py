@@ -104,13 +104,12 @@ def survey(
     *,
     workers: Workers,
     progress: bool,
-    accept_unchecked: bool = False,
     memory: int = _CACHE_BYTES,
 ) -> Survey:
     """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached."""
     count = len(recordings)
     cache_bytes = memory // max(count, 1)
-    read = partial(_read, cuts=cuts, accept_unchecked=accept_unchecked, cache_bytes=cache_bytes)
+    read = partial(_read, cuts=cuts, cache_bytes=cache_bytes)
     chunk = min(_MIN_CHUNK + count // _RECORDINGS_PER_EXTRA_IN_CHUNK, _MAX_CHUNK)
     readings = workers.map_with_bar(
         read, list(recordings.values()), label="surveying", shown=progress, chunk=chunk
@@ -164,14 +163,12 @@ def _joined(
         )
 
 
-def _read(
-    recording: Recording, *, cuts: Episodes, accept_unchecked: bool, cache_bytes: int
-) -> _Reading | str:
+def _read(recording: Recording, *, cuts: Episodes, cache_bytes: int) -> _Reading | str:
     """Read one recording, or return the reason why it cannot be read."""
     warnings: list[str] = []
-    is_accepted = accept_unchecked or recording.is_accepted
+    warn = on_evidence(warnings.append, accept_unchecked=recording.is_accepted)
     try:
-        trajectory = recording.load(on_evidence(warnings.append, accept_unchecked=is_accepted))
+        trajectory = recording.load(warn)
         schema = Schema.of(trajectory, recording.frame_shape())
     except TrajectoryError as error:
         return str(error)

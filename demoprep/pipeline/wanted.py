@@ -71,8 +71,8 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
 
     sorted_recordings = _sorted(context, digests, recordings, base)
     new = sorted_recordings.new
-    surveyed = survey_recordings(context, new, recipe, accept_unchecked=options.accept_unchecked)
-    recipe = choose(surveyed, recipe, filters, base, accept_unchecked=options.accept_unchecked)
+    surveyed = survey_recordings(context, new, recipe)
+    recipe = choose(surveyed, recipe, filters, base)
     _check_no_episode_is_skipped(surveyed.skipped, new)
     _apply_inherited(context, surveyed, base)
     for excluded in surveyed.excluded:
@@ -93,16 +93,13 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
     )
 
 
-def survey_recordings(
-    context: Context, recordings: dict[str, Recording], recipe: Recipe, *, accept_unchecked: bool
-) -> Survey:
+def survey_recordings(context: Context, recordings: dict[str, Recording], recipe: Recipe) -> Survey:
     check_source_shards(context, recordings.values())
     return survey(
         recordings,
         recipe.episodes,
         workers=context.workers,
         progress=context.options.progress,
-        accept_unchecked=accept_unchecked,
     )
 
 
@@ -136,7 +133,7 @@ def _sorted(
         digests.take_videos(recordings.values())
     if base is None:
         return Sorted(new=recordings)
-    catalogue = Catalogue(base, digests, accept_unchecked=context.options.accept_unchecked)
+    catalogue = Catalogue(base, digests)
     return catalogue.sort(recordings, folder=context.folder.path)
 
 
