@@ -6,7 +6,6 @@ an append that read them all would show it.
 """
 
 import json
-import logging
 import os
 import shutil
 import time
@@ -40,7 +39,8 @@ def run(bench: Bench) -> None:
     shortest = min(bench.videos, key=lambda video: video.stat().st_size)
     _link_recordings(shortest.parent, source / "old", scratch=folder)
     time.sleep(_SETTLING_SECONDS)
-    _call_seconds(source, out)
+    # The 800 are all alike, so they take the ids of the whole corpus, which the new ones need.
+    demoprep.convert(source, out, bench.dataset, append=True, jobs=_JOBS).close()
     for number, video in enumerate(new_videos):
         shutil.copytree(video.parent, source / "new" / f"new-{number}")
 
@@ -115,7 +115,5 @@ def _command_seconds(source: Path, out: Path) -> float:
 
 def _call_seconds(source: Path, out: Path) -> float:
     started = time.perf_counter()
-    # The 800 are all alike, so every round would warn of the actions that their fit never saw.
-    with mock.patch.object(logging.getLogger("demoprep"), "disabled", True):
-        demoprep.convert(source, out, append=True, jobs=_JOBS).close()
+    demoprep.convert(source, out, append=True, jobs=_JOBS).close()
     return time.perf_counter() - started
