@@ -2,9 +2,11 @@
 
 import functools
 import math
+import pickle
 import random
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -220,13 +222,18 @@ def test_a_later_episode_that_changes_an_earlier_reward_is_noticed(out):
         demoprep.convert(sources, out, RECIPE, macro_reward=NormalizingOffTheGrid())
 
 
+class CopyingExecutor(ThreadPoolExecutor):
+    """Gives each call its own copy of everything, as worker processes have."""
+
+    def submit(self, call):
+        return super().submit(pickle.loads(pickle.dumps(call)))
+
+
 def test_workers_that_each_seem_pure_are_held_against_each_other(out):
     """Each shard gets a fresh copy of the function, and sees one total."""
-    function = NormalizingOffTheGrid()
-    with pytest.raises(UsageError, match="two arguments alone"):
-        demoprep.convert(
-            with_totals([48, 36]), out, RECIPE, macro_reward=function, shard_size=1, jobs=2
-        )
+    options = {"macro_reward": NormalizingOffTheGrid(), "shard_size": 1}
+    with CopyingExecutor(2) as executor, pytest.raises(UsageError, match="two arguments alone"):
+        demoprep.convert(with_totals([48, 36]), out, RECIPE, executor=executor, **options)
 
 
 def test_a_buffer_refuses_state_that_shows_only_in_play():
