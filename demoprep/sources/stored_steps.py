@@ -27,8 +27,7 @@ from demoprep.data.selection import kept_observations
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory, head, recorded_events
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
-from demoprep.recipe.fitted import action_inputs
-from demoprep.recipe.recipe import to_table
+from demoprep.recipe.recipe import to_table, with_fit
 from demoprep.shaping.skip import observed_ticks, step_sums
 from demoprep.shaping.spec import aggregation_of
 from demoprep.sources.dataset import ConvertedRecording
@@ -56,8 +55,7 @@ def recipe_for_actions(recipe: Recipe, actions: Columns) -> Recipe:
 def _with_fit_of(fitted: Recipe, unfitted: Recipe) -> Recipe:
     """The same steps are to get the same action ids."""
     assert fitted.fitted
-    fit = replace(fitted.fitted, actions_from=action_inputs(unfitted))
-    return unfitted.replace(fitted=fit)
+    return with_fit(unfitted, fitted.fitted)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

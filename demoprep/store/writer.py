@@ -16,8 +16,7 @@ from demoprep.store.checksums import CHECKSUMS
 from demoprep.store.codecs.protocol import Codec, FrameWriter, Packets, RunWriter, WrittenFrames
 from demoprep.store.event_table import EVENT_NAMES, EventTable, as_utf8, event_table
 from demoprep.store.hdf import ColumnFile, ColumnId
-
-_FORMAT_VERSION = 3
+from demoprep.store.json_file import NEWEST_FORMAT
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ class ShardWriter:
             id_column = np.frombuffer(bytes.fromhex(shard_id), np.uint8)
             offsets[layout.IDENTITY] = self._write(layout.IDENTITY, id_column)
             self._file.set_attributes(
-                format_version=_FORMAT_VERSION, fingerprint=self._recipe.fingerprint
+                format_version=NEWEST_FORMAT, fingerprint=self._recipe.fingerprint
             )
             offsets[CHECKSUMS] = self._file.reserve_checksums()
             self._file.close()
