@@ -3,7 +3,6 @@
 These are the refusals of a conversion into a folder that an earlier run has written to.
 """
 
-from demoprep.data.declared import UNDECLARED
 from demoprep.data.schema import Fields
 from demoprep.errors import DatasetError, UsageError, listing
 from demoprep.pipeline.context import Context
@@ -92,7 +91,7 @@ def _other_fit(dataset: Manifest, wanted: Manifest) -> str | None:
     # Format 1 had no extras, and is not made again only for those that VPT gives unasked.
     if dataset.extras and dataset.extras != wanted.extras:
         return "other extras"
-    if dataset.declared not in (UNDECLARED, wanted.declared):
+    if dataset.declared and dataset.declared != wanted.declared:
         return "other spaces"
     return None
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium
 import h5py
@@ -23,6 +24,7 @@ from PIL import Image
 
 import demoprep
 from demoprep import Recipe
+from demoprep.store.manifest import Manifest
 
 # Minari asks for an author, a description and the like.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -652,3 +654,13 @@ def test_a_frame_skip_method_leaves_the_default_raw(store, out):
     recipe = Recipe(frame_skip=2, actions={"aggregate": {"grip": "first"}})
     grips = demoprep.convert(store, out, recipe)[:].controls["grip"]
     assert np.array_equal(grips, episode.actions["grip"][::2])
+
+
+def test_the_same_command_keeps_a_dataset_that_has_no_declarations(store, out):
+    """Formats 1 and 2 stored none."""
+    collect()
+    demoprep.convert(store, out)
+    replace(Manifest.read(out), declared=frozenset()).write(out)
+    before = hashes(out)
+    demoprep.convert(store, out)
+    assert hashes(out) == before
