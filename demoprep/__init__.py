@@ -7,6 +7,7 @@ The public names are those in `__all__` here, in `demoprep.replay` and in the mo
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from demoprep import migrations
 from demoprep.errors import DatasetError, DemoprepError, TrajectoryError, UsageError
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ __all__ = [
     "open",
     "trajectories",
 ]
+
+migrations.install()
 
 # These names are imported on first use, so that `demoprep --help` loads no NumPy and a reader
 # loads no PyAV.

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array
-from demoprep.data.minecraft import ACTION_ID, POV, VECTOR
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
+from demoprep.data.minecraft import POV
+from demoprep.data.names import ACTION_ID, VECTOR
 
 STATE = "state"
 """The name of a bare observation that is no image."""

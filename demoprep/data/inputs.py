@@ -17,8 +17,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns, NotAnArray, as_array, is_text
+from demoprep.base.frames import check_frame_size
 from demoprep.data.frames import LazyFrames
-from demoprep.data.minecraft import ACTION_ID, BUTTONS, CAMERA, POV, VECTOR
+from demoprep.data.minecraft import BUTTONS, CAMERA, POV
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.errors import TrajectoryError
 
 _LARGEST_INTEGER = 2**63 - 1  # A batch gives integers as int64.
@@ -63,15 +65,6 @@ def check_length(ticks: int) -> None:
         raise TrajectoryError("it has no steps; there is nothing to learn from, so remove it")
     if ticks > limits.TICKS:
         raise TrajectoryError(f"it has more than the limit of {limits.TICKS:,} ticks; split it")
-
-
-def check_frame_size(height: int, width: int) -> None:
-    """Refuse frames that are empty or too large."""
-    if not (0 < height <= limits.FRAME_SIDE and 0 < width <= limits.FRAME_SIDE):
-        raise TrajectoryError(
-            f"its frames are {height}x{width}, and the limit is 1 to {limits.FRAME_SIDE} "
-            "pixels a side; scale them first"
-        )
 
 
 def checked_rewards(given: ArrayLike) -> Array:

@@ -5,6 +5,8 @@ The names are stored in datasets and are keys of a batch, so none of them can ch
 
 import re
 
+from demoprep.data.names import ENUM_NONE
+
 TICK_RATE = 20
 """The game's ticks per second."""
 
@@ -38,12 +40,6 @@ CAMERA_PARTS = {"pitch": 0, "yaw": 1}
 CAMERA_CLASS = "camera_class"
 """The control that holds VPT's camera head: one number for the bins of pitch and yaw."""
 
-VECTOR = "vector"
-"""The one action of the VectorObf tasks: floats that hide which buttons are pressed."""
-
-ACTION_ID = "id"
-"""The one action of a trajectory whose actions are already numbered."""
-
 HELD_BUTTONS = ("forward", "back", "left", "right", "jump", "sneak", "sprint", "attack")
 """The buttons that a player holds down for many ticks. The other buttons are tapped."""
 
@@ -57,9 +53,6 @@ BUTTONS = (*HELD_BUTTONS, "use", "drop", "inventory", "swapHands", "pickItem", E
 """Every action that is either 0 or 1."""
 
 # Enums
-
-ENUM_NONE = "none"
-"""The value of an enum that stands for no action or no item. Its code is always 0."""
 
 ENUM_OTHER = "other"
 """The value that stands for every unlisted item in the hand."""

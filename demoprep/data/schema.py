@@ -23,20 +23,12 @@ from numpy.typing import DTypeLike
 
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, distinct_strings, is_text, survives_cast
+from demoprep.base.frames import Cameras, FrameShape
 from demoprep.data.inputs import is_binary
-from demoprep.data.minecraft import (
-    ACTION_ID,
-    BUTTONS,
-    ENUM_NONE,
-    ENUM_OTHER,
-    HELD_ITEM,
-    MINERL_ENUMS,
-)
+from demoprep.data.minecraft import BUTTONS, ENUM_OTHER, HELD_ITEM, MINERL_ENUMS
+from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA, ENUM_NONE
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError, listing
-
-FrameShape = tuple[int, int, int]
-"""The height, width and channels of a frame."""
 
 _STORED_TYPES = {"button": "<i1", "integer": "<i8", "real": "<f4", "enum": "<i2"}
 _KINDS = tuple(_STORED_TYPES)
@@ -201,7 +193,12 @@ class Schema:
 
     actions: Fields
     observations: Fields
-    frame: FrameShape | None = None
+    frame: FrameShape | None = None  # BRIDGE
+
+    @property
+    def cameras(self) -> Cameras:
+        """The shape of each camera's frames as recorded."""
+        return {DEFAULT_CAMERA: self.frame} if self.frame else {}
 
     @classmethod
     def of(cls, trajectory: Trajectory, frame: FrameShape | None = None) -> Self:

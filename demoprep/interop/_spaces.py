@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from demoprep.data.bare import bare_action_name
-from demoprep.data.minecraft import ACTION_ID, POV, VECTOR
+from demoprep.data.minecraft import POV
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.schema import Field
 from demoprep.shaping.actions.vpt import CAMERA_CLASSES, VptHeads
 from demoprep.shaping.spec import DatasetSpec

@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from demoprep.data.inputs import check_frame_size
+from demoprep.base.frames import check_frame_size
 from demoprep.errors import TrajectoryError
 from demoprep.media import containers, h264
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob, check_resources

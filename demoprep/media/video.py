@@ -8,9 +8,8 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
-from demoprep.data.inputs import check_frame_size
+from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.data.minecraft import MINERL_FRAME
-from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError
 from demoprep.media import h264
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob

@@ -23,11 +23,11 @@ from demoprep.data.minecraft import (
     CAMERA,
     HOTBAR,
     POV,
-    VECTOR,
     is_game_action,
     is_game_observation,
     is_minerl_task,
 )
+from demoprep.data.names import VECTOR
 from demoprep.data.schema import Field, Schema
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.survey import Surveyed

@@ -3,7 +3,8 @@
 import logging
 from dataclasses import dataclass
 
-from demoprep.data.minecraft import ACTION_ID, ESCAPE, VECTOR
+from demoprep.data.minecraft import ESCAPE
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.errors import listing
 from demoprep.pipeline.counts import Counts
 from demoprep.shaping.actions.combinations import Combinations

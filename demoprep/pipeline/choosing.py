@@ -6,8 +6,8 @@ filter leaves it out. Each rule below gives its reasons by the recordings' names
 
 from collections import Counter
 
+from demoprep.base.frames import FrameShape
 from demoprep.data.minecraft import MINERL_FRAME
-from demoprep.data.schema import FrameShape
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.pipeline.absence import damaged_by_fields
 from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import ACTION_ID, CAMERA, TICK_RATE, VECTOR
+from demoprep.data.minecraft import CAMERA, TICK_RATE
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.trajectory import Trajectory
 from demoprep.pipeline.goal import find_goal
 from demoprep.recipe.sections import Episodes

@@ -13,7 +13,8 @@ import numpy as np
 
 from demoprep.base.arrays import Array, survives_cast
 from demoprep.data.extras import VPT_EXTRAS, Extras
-from demoprep.data.minecraft import ACTION_ID, CAMERA, VECTOR
+from demoprep.data.minecraft import CAMERA
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.schema import Field, FieldClash, Fields, Schema, join_fields, with_sorted_values
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import DemoprepError, UsageError, listing

@@ -18,7 +18,7 @@ from itertools import islice
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.unwritten import bytes_of_frames

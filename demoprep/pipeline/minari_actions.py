@@ -7,7 +7,7 @@ may have replaced them.
 import logging
 
 from demoprep.data.declared import UNDECLARED, Declaration, Declarations
-from demoprep.data.minecraft import VECTOR
+from demoprep.data.names import VECTOR
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import FittedAction

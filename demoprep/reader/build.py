@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.frames import FrameShape
 from demoprep.data.minecraft import POV
-from demoprep.data.schema import FrameShape
 from demoprep.reader.batch import Batch, NStep, map_arrays
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.rows import Part, Rows, Storage

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape
 from demoprep.base.wording import counted
 from demoprep.data.minecraft import MINERL_FRAME
-from demoprep.data.schema import FrameShape
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.globs import matching_by_task
 from demoprep.report.contents import Contents

@@ -14,7 +14,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.report.pictures import size_within
 
 # Colour at half the resolution saves bytes, but blurs the edges of a small frame.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.recipe.sections import Images
 from demoprep.report.png import png_data_uri
 from demoprep.shaping.images import shape_image

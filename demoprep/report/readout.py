@@ -6,7 +6,8 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.data.events import REWARD
-from demoprep.data.minecraft import ACTION_ID, CAMERA, CAMERA_PARTS
+from demoprep.data.minecraft import CAMERA, CAMERA_PARTS
+from demoprep.data.names import ACTION_ID
 from demoprep.data.schema import Field
 from demoprep.report.budget import shortened
 from demoprep.report.excerpts import NO_MACRO, Excerpt, covering_rows

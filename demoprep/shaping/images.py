@@ -17,7 +17,7 @@ from functools import lru_cache
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.recipe.sections import Images
 
 # The shares of red, green and blue in gray, by ITU-R 601.

@@ -29,7 +29,7 @@ class DatasetSpec:
         macros: Each macro's primitive ids, by its name.
         action_names: The name of every action id: the primitives', then the macros'.
         macro_rule: Finds the rows in an episode's primitive ids.
-        frame: The (H, W, C) of a stored frame, or None for a dataset without frames.
+        cameras: The (H, W, C) of each camera's stored frames, by its name.
         controls: The fields of a step's controls.
     """
 
@@ -58,7 +58,10 @@ class DatasetSpec:
             mode=recipe.macros.mode,
         )
 
-        self.frame = image_shape(self.schema.frame, recipe.images) if self.schema.frame else None
+        self.cameras = {
+            name: image_shape(frame, recipe.images) for name, frame in self.schema.cameras.items()
+        }
+        self.frame = next(iter(self.cameras.values()), None)  # BRIDGE
         self.controls = dict(self.aggregation.fields)
         if isinstance(self.primitives, VptHeads):
             # VPT's action id covers only the buttons. The camera has a class of its own.

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, as_bytes
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.data.trajectory import Trajectory
 from demoprep.sources.recording import Frames
 

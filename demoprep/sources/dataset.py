@@ -8,11 +8,12 @@ from typing import NoReturn
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.frames import FrameShape
 from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.events import RecordedEvents, TickEvents, no_events
 from demoprep.data.extras import Extras
 from demoprep.data.held import HeldActions
-from demoprep.data.schema import Fields, FrameShape, Schema
+from demoprep.data.schema import Fields, Schema
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import UsageError

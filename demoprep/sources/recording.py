@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape
 from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.held import HeldActions, check_methods
-from demoprep.data.schema import FrameShape
 from demoprep.data.signature import identity_of
 from demoprep.data.ties import Kinship, recording_ties, with_group
 from demoprep.data.trajectory import Trajectory

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
+from demoprep.base.frames import FrameShape
 from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.held import HeldActions
-from demoprep.data.schema import FrameShape
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError

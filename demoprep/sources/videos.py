@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
 from demoprep.data import on_disk
 from demoprep.data.frames import LazyFrames
-from demoprep.data.schema import FrameShape
 from demoprep.data.ties import Kinship
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.media import video

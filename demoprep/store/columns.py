@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store import layout
 from demoprep.store.codecs.protocol import Codec, Packets, RunCodec
 from demoprep.store.frames import Threads, block_frames

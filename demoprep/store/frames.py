@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.shard_bytes import Items
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, as_bytes
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout

@@ -36,7 +36,7 @@ from helpers import (
 
 import demoprep
 from demoprep import DatasetError, Recipe
-from demoprep.data.minecraft import ACTION_ID
+from demoprep.data.names import ACTION_ID
 from demoprep.pipeline.lock import claimed
 
 EPISODES = id_episodes([9, 6, 7, 8, 5])

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.interop.minerl._names import match_ignoring_case
 from demoprep.interop.minerl._steps import Step, file_arrays, read_steps, refusing_guesses

@@ -10,8 +10,8 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.frames import FrameShape
 from demoprep.data.extras import Extras
-from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
 from demoprep.recipe.recipe import Recipe

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import ACTION_ID
+from demoprep.data.names import ACTION_ID
 from demoprep.data.trajectory import Trajectory
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.agent.experience import Experience

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import ACTION_ID, CAMERA_CLASS
+from demoprep.data.minecraft import CAMERA_CLASS
+from demoprep.data.names import ACTION_ID
 from demoprep.errors import UsageError, listing, suggest
 from demoprep.replay.arguments import as_columns, initial_errors, row_count
 from demoprep.shaping.actions.raw import RAW_ID

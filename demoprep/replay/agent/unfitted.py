@@ -14,7 +14,8 @@ from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.bare import bare_observation_name, with_channel_axis
 from demoprep.data.inputs import name_bare_actions
-from demoprep.data.minecraft import ACTION_ID, CAMERA, CAMERA_CLASS, POV
+from demoprep.data.minecraft import CAMERA, CAMERA_CLASS, POV
+from demoprep.data.names import ACTION_ID
 from demoprep.data.schema import Field, Schema, field_of
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe

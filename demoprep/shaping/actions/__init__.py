@@ -7,7 +7,7 @@ what its ids play. The kinds that learn their ids from the data also have a func
 from collections.abc import Iterable
 
 from demoprep.base.arrays import Columns
-from demoprep.data.minecraft import ACTION_ID, VECTOR
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.schema import Fields
 from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions

@@ -6,7 +6,7 @@ import numpy as np
 
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import ACTION_ID
+from demoprep.data.names import ACTION_ID
 from demoprep.errors import UsageError
 from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions

@@ -10,7 +10,7 @@ import numpy as np
 
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import VECTOR
+from demoprep.data.names import VECTOR
 from demoprep.data.schema import Field
 from demoprep.errors import UsageError
 from demoprep.recipe.fitted import FittedAction

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import CAMERA, CAMERA_PARTS, VECTOR
+from demoprep.data.minecraft import CAMERA, CAMERA_PARTS
+from demoprep.data.names import VECTOR
 from demoprep.errors import UsageError, suggest
 from demoprep.recipe.conditions import Comparison, condition_terms, parse_condition
 from demoprep.recipe.rules import Rule, rule_ids

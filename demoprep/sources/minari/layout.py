@@ -19,17 +19,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from demoprep.base.frames import FrameShape
 from demoprep.data.bare import SMALLEST_IMAGE_SIDE, STATE, as_frame_shape
-from demoprep.data.minecraft import (
-    ACTION_ID,
-    BUTTONS,
-    CAMERA,
-    CAMERA_PARTS,
-    POV,
-    VECTOR,
-    canonical_name,
-)
-from demoprep.data.schema import FrameShape
+from demoprep.data.minecraft import BUTTONS, CAMERA, CAMERA_PARTS, POV, canonical_name
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.errors import TrajectoryError, listing
 
 Keys = tuple[str | int, ...]

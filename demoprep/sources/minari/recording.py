@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.declared import Declaration
-from demoprep.data.inputs import check_frame_size
-from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
-from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.errors import TrajectoryError
 from demoprep.media import video

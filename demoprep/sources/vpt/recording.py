@@ -7,10 +7,10 @@ from itertools import chain
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
 from demoprep.data.events import RecordedEvents
 from demoprep.data.extras import GUI_OPEN, POSE
-from demoprep.data.schema import FrameShape
 from demoprep.data.trajectory import LoadedTrajectory, Trajectory
 from demoprep.media import video
 from demoprep.media.blobs import Blob

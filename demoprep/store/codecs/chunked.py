@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store import layout
 from demoprep.store.codecs.frame_column import FrameColumnWriter
 from demoprep.store.codecs.protocol import FrameReader, FrameWriter, WrittenFrames

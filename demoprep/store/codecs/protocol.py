@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.frames import Threads
 from demoprep.store.shard_bytes import ShardBytes
 

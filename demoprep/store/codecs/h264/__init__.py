@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.codecs import DEFAULT_QUALITY
 from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import check_x264

@@ -8,7 +8,7 @@ import av
 from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264.encoder import RUN_LENGTH
 from demoprep.store.codecs.h264.planes import first_plane
 from demoprep.store.codecs.h264.runs import Run

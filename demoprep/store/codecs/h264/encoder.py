@@ -8,7 +8,7 @@ from av.codec.codec import UnknownCodecError
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.errors import UsageError
 from demoprep.store.codecs.h264.planes import first_plane
 

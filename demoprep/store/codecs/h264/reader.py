@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264.decoder import DecoderCache
 from demoprep.store.codecs.h264.runs import RunIndex
 from demoprep.store.frames import Threads

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.schema import FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder
 from demoprep.store.codecs.protocol import Packets, WrittenFrames

@@ -1,0 +1,6 @@
+"""BRIDGE: rows of `table`, which they will join. Import nothing here."""
+
+OLD_NAMES: dict[str, dict[str, str]] = {
+    "demoprep.trajectory": {"Trajectory": "demoprep.data.trajectory:Trajectory"}
+}
+OLD_STATES: dict[str, dict[str, str]] = {}

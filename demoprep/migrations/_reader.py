@@ -1,0 +1,4 @@
+"""BRIDGE: rows of `table`, which they will join. Import nothing here."""
+
+OLD_NAMES: dict[str, dict[str, str]] = {}
+OLD_STATES: dict[str, dict[str, str]] = {}
