@@ -18,7 +18,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.minecraft import TICK_RATE
 from demoprep.media.timeline import Break
 
 # These are in periods.
@@ -47,15 +46,16 @@ class Spacing:
     breaks: tuple[Break, ...] = ()
 
 
-def measure_spacing(seconds: Array, first_frame: int) -> Spacing:
+def measure_spacing(seconds: Array, first_frame: int, tick_rate: float | None) -> Spacing:
     """Measures the period, and finds the breaks.
 
     Args:
         seconds: The (frames,) rising times of at least two frames.
         first_frame: The number in the video of the frame at `seconds[0]`.
+        tick_rate: The frames per second that the video should have, if that is known.
     """
-    if _keeps_to_ticks(seconds):
-        return Spacing(period=1 / TICK_RATE, is_regular=True)
+    if tick_rate and _keeps_to_ticks(seconds, tick_rate):
+        return Spacing(period=1 / tick_rate, is_regular=True)
     estimate = _estimate_period(seconds)
     if estimate.period == 0:
         return estimate
@@ -69,12 +69,12 @@ def measure_spacing(seconds: Array, first_frame: int) -> Spacing:
     return Spacing(period=float(mean_period), is_regular=estimate.is_regular)
 
 
-def _keeps_to_ticks(seconds: Array) -> bool:
-    """Whether there is one frame for each tick of the game, give or take some jitter."""
+def _keeps_to_ticks(seconds: Array, tick_rate: float) -> bool:
+    """Whether there is one frame for each tick, give or take some jitter."""
     if len(seconds) <= _MEDIAN_FRAMES:
         # So few frames would stay within the range at other rates too.
         return False
-    lags = seconds * TICK_RATE - np.arange(len(seconds))
+    lags = seconds * tick_rate - np.arange(len(seconds))
     return bool(np.ptp(lags) < _JITTER_RANGE)
 
 

@@ -40,7 +40,9 @@ _JITTER = 0.2  # A time that is this much short of a whole frame still counts as
 class Stamps:
     """Notes the stamps of one stream while it is read, in the units of its time base."""
 
-    def __init__(self, stream: av.VideoStream, passed_over: int = 0) -> None:
+    def __init__(
+        self, stream: av.VideoStream, tick_rate: float | None, passed_over: int = 0
+    ) -> None:
         """`passed_over` is the number of frames before the first one that will be noted."""
         formats = stream.container.format.name.split(",")
         self._is_avi = containers.AVI in formats
@@ -50,6 +52,7 @@ class Stamps:
         self._has_other_streams = _has_other_streams(stream)
         self._seconds_per_unit = float(stream.time_base or 0)
         self._announced_seconds = _announced_seconds(stream, formats)
+        self._tick_rate = tick_rate
         self._passed_over = passed_over
 
         # Arrays of int64 take a fraction of the memory of lists.
@@ -124,7 +127,9 @@ class Stamps:
 
         # Some muxers stamp B-frames in the order of decoding, which harms no frame.
         stamps = np.sort(noted_stamps)  # (frames,) int64
-        spacing = measure_spacing(stamps * self._seconds_per_unit, first_frame=self._passed_over)
+        spacing = measure_spacing(
+            stamps * self._seconds_per_unit, self._passed_over, self._tick_rate
+        )
         if spacing.period == 0:
             return Timeline(count)
 

@@ -21,8 +21,6 @@ This module only describes. Each source decides what it can accept.
 
 from dataclasses import dataclass
 
-from demoprep.data.minecraft import TICK_RATE
-
 # A frame rate within this share of the tick rate counts as the tick rate.
 _RATE_TOLERANCE = 0.03
 
@@ -97,20 +95,18 @@ class Timeline:
             return last_break
         return None
 
-    @property
-    def has_other_rate(self) -> bool:
-        """Whether the video is either resampled, or labelled with a rate that is not the game's."""
+    def has_other_rate(self, tick_rate: float) -> bool:
+        """Whether the video is either resampled, or labelled with a rate that is not the ticks'."""
         if self.rate is None:
             return False
-        return abs(self.rate / TICK_RATE - 1) > _RATE_TOLERANCE
+        return abs(self.rate / tick_rate - 1) > _RATE_TOLERANCE
 
-    @property
-    def duration_ticks(self) -> float:
+    def duration_ticks(self, tick_rate: float) -> float:
         """How many ticks the video lasts. A resampled video had about that many frames before."""
         frames = self.count + self.lost_within
-        rate = self.rate or TICK_RATE
-        return frames * TICK_RATE / rate
+        rate = self.rate or tick_rate
+        return frames * tick_rate / rate
 
-    def describe_rate(self) -> str:
+    def describe_rate(self, tick_rate: float) -> str:
         """A clause for a message about a video that has another rate."""
-        return f"its frame rate is {self.rate:.3g} fps, and the game's {TICK_RATE}"
+        return f"its frame rate is {self.rate:.3g} fps, and the game's {tick_rate:g}"

@@ -1,6 +1,6 @@
 """Gives a video's frames, their shape and their timeline, with only a few frames in memory."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 
 import av
@@ -9,7 +9,6 @@ from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape, check_frame_size
-from demoprep.data.minecraft import MINERL_FRAME
 from demoprep.errors import TrajectoryError
 from demoprep.media import h264
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
@@ -30,13 +29,15 @@ _RUN_PACKETS = 32
 class Decoder:
     """Counts every frame of a video, and converts to RGB only those that are asked for.
 
-    A decoder serves for one call of `frames`.
+    A decoder serves for one call of `frames`. `tick_rate` is the frames per second that the video
+    should have, if that is known. Jitter around it is then never taken for a lost frame.
     """
 
     _stamps: Stamps
 
-    def __init__(self, video: Blob) -> None:
+    def __init__(self, video: Blob, tick_rate: float | None = 20) -> None:  # BRIDGE: the default
         self._video = video
+        self._tick_rate = tick_rate
         self._reformatter = VideoReformatter()
         self._stored_size: tuple[int, int] | None = None
         self._orientation: Orientation | None = None
@@ -65,7 +66,7 @@ class Decoder:
             packets = demuxer.packets()
             if first_wanted and total:
                 self.count, packets = h264.pass_over(stream, packets, first_wanted, total)
-            self._stamps = Stamps(stream, passed_over=self.count)
+            self._stamps = Stamps(stream, self._tick_rate, passed_over=self.count)
 
             run_length = _run_length(stream)
             while run := list(islice(packets, run_length)):
@@ -152,22 +153,51 @@ class Decoder:
         )
 
 
-def scan_frames(video: Blob) -> Timeline:
+def frames_of_ticks(
+    video: Blob,
+    ticks: Array,
+    *,
+    first_frame: int,
+    length: int,
+    tick_rate: float | None,
+    doubt: Callable[[str], None],
+) -> Generator[Array, None, None]:
+    """Yields frame `first_frame` + t for each t of the (N,) rising `ticks`.
+
+    The video must end with the frame of tick `length`. That shows only at its end, so run the
+    generator out before trusting its frames. `doubt` is told if the frames may be shifted.
+    """
+    needed = first_frame + length + 1
+    decoder = Decoder(video, tick_rate)
+    yield from decoder.frames(ticks + first_frame, needed)
+    if decoder.count != needed:
+        raise TrajectoryError(
+            f"{video.name} has {decoder.count} frames, but first_frame = {first_frame} and "
+            f"{length} ticks need exactly {needed}; if the surplus is at the start, set first_frame"
+        )
+    if stamp_break := decoder.timeline().break_after(first_frame):
+        doubt(
+            f"{video.name} has as many frames as its ticks need, but {stamp_break}; unless the "
+            "recording only paused there, the later frames belong to other ticks"
+        )
+
+
+def scan_frames(video: Blob, tick_rate: float | None) -> Timeline:
     """Finds the timeline by decoding the whole video.
 
     Only this is sure: in some of MineRL's videos, the header and the packets both count too many.
     """
-    decoder = Decoder(video)
+    decoder = Decoder(video, tick_rate)
     for _ in decoder.frames(numbers=()):
         pass
     return decoder.timeline()
 
 
-def scan_packets(video: Blob) -> Timeline:
+def scan_packets(video: Blob, tick_rate: float | None) -> Timeline:
     """Finds the timeline without decoding. It is quick, and usually agrees with `scan_frames`."""
     video.verify_checksum()
     with open_video(video, for_decoding=False) as demuxer:
-        stamps = Stamps(demuxer.stream)
+        stamps = Stamps(demuxer.stream, tick_rate)
         packets = demuxer.packets()
         while run := list(islice(packets, _RUN_PACKETS)):
             stamps.note_packets(run)
@@ -176,19 +206,21 @@ def scan_packets(video: Blob) -> Timeline:
 
 def count_packets(video: Blob) -> int:
     """Counts the packets that are meant to be shown, which is usually the number of frames."""
-    return scan_packets(video).count
+    return scan_packets(video, tick_rate=None).count
 
 
-def frame_shape(video: Blob) -> FrameShape:
+def frame_shape(video: Blob, usual: FrameShape | None = (64, 64, 3)) -> FrameShape:  # BRIDGE: None
     """The (height, width, 3) of the frames as they are shown.
 
-    A header can be wrong, so the first frame is decoded. Only a header that gives MineRL's usual
-    size is taken on trust, which takes 0.5 ms a video in place of 11 ms.
+    A header can be wrong, so the first frame is decoded. Only a header that gives the `usual` shape
+    is taken on trust, which takes 0.5 ms a video in place of 11 ms. That shape must be square, so
+    that no rotation changes it.
     """
-    with open_video(video, for_decoding=False) as demuxer:
-        codec = demuxer.stream.codec_context
-        if (codec.height, codec.width, _RGB_CHANNELS) == MINERL_FRAME:
-            return MINERL_FRAME  # It is square, so no rotation changes it.
+    if usual:
+        with open_video(video, for_decoding=False) as demuxer:
+            codec = demuxer.stream.codec_context
+            if (codec.height, codec.width, _RGB_CHANNELS) == usual:
+                return usual
     with open_video(video, for_decoding=True) as demuxer:
         for packet in demuxer.packets():
             frames = h264.decode(demuxer.stream, packet)

@@ -17,6 +17,6 @@ from demoprep.media.timeline import Break
     ],
 )
 def test_only_a_lasting_shift_is_a_break(ticks, expected):
-    spacing = measure_spacing(np.array(ticks) / 20, first_frame=100)
+    spacing = measure_spacing(np.array(ticks) / 20, first_frame=100, tick_rate=20)
     assert spacing.period == pytest.approx(1 / 20)
     assert spacing.breaks == expected

@@ -22,6 +22,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.data.minecraft import TICK_RATE
 from demoprep.errors import TrajectoryError
 from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
@@ -65,7 +66,7 @@ class EndAlignedVideo:
             check_enough_frames(
                 count=self.claimed_count, length=self.length, subject=self.file.name
             )
-            decoder = video.Decoder(self.file)
+            decoder = video.Decoder(self.file, TICK_RATE)
             numbers = self._frame_numbers(ticks, self.claimed_count)
             with closing(decoder.frames(numbers, self.claimed_count)) as decoded:
                 for frame in decoded:
@@ -77,21 +78,21 @@ class EndAlignedVideo:
                     self._check_claim(self._aligning_count(decoder.timeline(), warn))
                     return
 
-        count = self._aligning_count(video.scan_frames(self.file), warn)
+        count = self._aligning_count(video.scan_frames(self.file, TICK_RATE), warn)
         if yielded:
             self._check_claim(count)
         numbers = self._frame_numbers(ticks[yielded:], count)
-        yield from video.Decoder(self.file).frames(numbers, count)
+        yield from video.Decoder(self.file, TICK_RATE).frames(numbers, count)
 
     def check(self, warn: Warn) -> None:
         """Raise and warn as `frames` would, without decoding where that can be avoided."""
         if self.claimed_count is not None:
             # Packets that disagree prove nothing, because some real videos have more packets than
             # frames. But evenly spaced ones that agree with the metadata are enough.
-            packets = video.scan_packets(self.file)
+            packets = video.scan_packets(self.file, TICK_RATE)
             if packets.count == self.claimed_count and not packets.breaks:
                 return
-        self._aligning_count(video.scan_frames(self.file), warn)
+        self._aligning_count(video.scan_frames(self.file, TICK_RATE), warn)
 
     def _first_frame(self, count: int) -> int:
         """Return the number of the episode's first frame in a video of `count` frames."""
@@ -116,10 +117,9 @@ class EndAlignedVideo:
 
         # Another frame rate is harmless if the metadata's count shows that no frame was dropped.
         resampling = None
-        if timeline.has_other_rate and timeline.count != self.claimed_count:
-            resampling = (
-                f"{timeline.describe_rate()}, so it may be resampled; use the original video"
-            )
+        if timeline.has_other_rate(TICK_RATE) and timeline.count != self.claimed_count:
+            rate = timeline.describe_rate(TICK_RATE)
+            resampling = f"{rate}, so it may be resampled; use the original video"
 
         if self.claimed_count is None or self.claimed_count == timeline.count:
             count, notice = self._undisputed_count(timeline)
@@ -136,11 +136,11 @@ class EndAlignedVideo:
             warn(notice)
 
         # Resampling keeps the duration, so a video shorter than its episode is only mislabelled.
-        lasts_the_episode = timeline.duration_ticks >= self.length - 1
+        lasts_the_episode = timeline.duration_ticks(TICK_RATE) >= self.length - 1
         if resampling and self.claimed_count is None and lasts_the_episode:
             text = (
                 f"no metadata.json counts the frames of {self.file.name}; "
-                f"{timeline.describe_rate()}; if it was resampled, its frames belong to other "
+                f"{rate}; if it was resampled, its frames belong to other "
                 "ticks, so use the original video"
             )
             warn(Notice(text, Effect.MAY_SHIFT))

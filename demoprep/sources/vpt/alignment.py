@@ -15,6 +15,7 @@ be shifted.
 from dataclasses import dataclass
 
 from demoprep.base.wording import counted
+from demoprep.data.minecraft import TICK_RATE
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.media.timeline import Timeline
@@ -70,16 +71,16 @@ class StartAlignment:
         """
         lines = self.line_count
         count = self._count_with_gaps
-        if not self.timeline.has_other_rate or self._surplus in _EXACT_SURPLUSES:
+        if not self.timeline.has_other_rate(TICK_RATE) or self._surplus in _EXACT_SURPLUSES:
             return None
 
         has_a_frame_per_line = lines <= count <= lines + _USUAL_SURPLUS
-        extra_ticks = self.timeline.duration_ticks - lines
+        extra_ticks = self.timeline.duration_ticks(TICK_RATE) - lines
         lasts_as_long = -_RESAMPLING_ERROR <= extra_ticks <= _USUAL_SURPLUS + _RESAMPLING_ERROR
         if has_a_frame_per_line and not lasts_as_long:
             return None
 
-        facts = f"{self._describe_counts(lines)}, and {self.timeline.describe_rate()}"
+        facts = f"{self._describe_counts(lines)}, and {self.timeline.describe_rate(TICK_RATE)}"
         # Where both the count and the duration fit, only a duration this close decides.
         ends_with_the_log = extra_ticks <= 1 + _RESAMPLING_ERROR
         if lasts_as_long and (ends_with_the_log or not has_a_frame_per_line):
