@@ -7,8 +7,7 @@ from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
-from demoprep.data.minecraft import POV
-from demoprep.data.names import ACTION_ID, VECTOR
+from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA, VECTOR
 
 STATE = "state"
 """The name of a bare observation that is no image."""
@@ -41,7 +40,7 @@ def with_channel_axis(observations: Array) -> Array:
 
 def bare_observation_name(shape: tuple[int, ...], dtype: DTypeLike) -> str:
     """Return `pov` if one observation is an image, and otherwise `state`."""
-    return POV if as_frame_shape(shape, dtype) else STATE
+    return DEFAULT_CAMERA if as_frame_shape(shape, dtype) else STATE
 
 
 def bare_action_name(field_names: Collection[str]) -> str:

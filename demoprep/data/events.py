@@ -15,13 +15,13 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, first_rows, is_text
-from demoprep.data.minecraft import INVENTORY_PREFIX
+from demoprep.data import conventions
+from demoprep.data.conventions import convention
 
 REWARD = "reward"
 """The name of the event for a reward other than zero."""
 
-GAIN_PREFIX = "gain:"
-"""Put before an item's name, it gives the event for a rise of that item in the inventory."""
+GAIN_PREFIX = conventions.GAIN_PREFIX  # BRIDGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +184,7 @@ def _gain_series(observations: Columns) -> list[_Series]:
 def _rises(observation: str, *, before: Array, after: Array) -> _Series:
     """Return the gains of an item, given its (N,) counts before and after each tick."""
     changes = after.astype(np.float64) - before  # Unsigned counts would wrap around.
-    return _nonzero_series(gain_name(observation), np.maximum(changes, 0))
+    return _nonzero_series(convention(observation).event, np.maximum(changes, 0))
 
 
 def _nonzero_series(name: str, amounts: Array) -> _Series:
@@ -215,15 +215,14 @@ def _joined(series: list[_Series]) -> CodedEvents:
     return CodedEvents(names=names, tick=tick, code=code, amount=amount)
 
 
-def gain_name(observation: str) -> str:
-    """Return the name of the event for a rise of an observation: gain:log for inventory.log."""
-    return GAIN_PREFIX + observation.removeprefix(INVENTORY_PREFIX)
-
-
 def inventory(observations: Columns) -> Columns:
     """Return the observations that count an item: one number for each tick."""
     return {
         name: values
         for name, values in observations.items()
-        if name.startswith(INVENTORY_PREFIX) and values.ndim == 1 and not is_text(values)
+        if convention(name).event and values.ndim == 1 and not is_text(values)
     }
+
+
+def gain_name(observation: str) -> str:  # BRIDGE
+    return convention(observation).event or GAIN_PREFIX + observation

@@ -1,6 +1,7 @@
 """Minecraft's vocabulary: the names, buttons, items and rates that MineRL and VPT share.
 
-The names are stored in datasets and are keys of a batch, so none of them can change.
+The names are stored in datasets and are keys of a batch, so none of them can change. The generic
+code does not import this module, and asks `conventions` instead.
 """
 
 import re
@@ -31,14 +32,9 @@ _EQUIPMENT_PREFIX = "equipped_items."
 
 # Actions
 
-CAMERA = "camera"
-"""The action that turns the view: (pitch, yaw) in degrees."""
-
-CAMERA_PARTS = {"pitch": 0, "yaw": 1}
-"""The column of each angle in the camera action."""
-
-CAMERA_CLASS = "camera_class"
-"""The control that holds VPT's camera head: one number for the bins of pitch and yaw."""
+CAMERA = "camera"  # BRIDGE
+CAMERA_PARTS = {"pitch": 0, "yaw": 1}  # BRIDGE
+CAMERA_CLASS = "camera_class"  # BRIDGE
 
 HELD_BUTTONS = ("forward", "back", "left", "right", "jump", "sneak", "sprint", "attack")
 """The buttons that a player holds down for many ticks. The other buttons are tapped."""
@@ -84,7 +80,7 @@ def is_game_observation(name: str) -> bool:
     return name == COMPASS or name.startswith((INVENTORY_PREFIX, _EQUIPMENT_PREFIX))
 
 
-def canonical_name(key: str) -> str:
+def canonical_name(key: str) -> str:  # BRIDGE
     """Return the one name of a field that MineRL's generations spell in several ways."""
     name = key.replace("$", ".")
     if name == "compassAngle":

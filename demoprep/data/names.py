@@ -1,4 +1,4 @@
-"""The names of what a user gives without one. Datasets store them, so none can change."""
+"""The names that mean the same in any data. Datasets store them, so none can change."""
 
 DEFAULT_CAMERA = "pov"
 """The camera of frames that come as one array or one video."""
@@ -8,6 +8,12 @@ VECTOR = "vector"
 
 ACTION_ID = "id"
 """An action that comes already numbered."""
+
+CAMERA = "camera"
+"""The action that turns the view, as a mouse does: (pitch, yaw) in degrees."""
+
+CAMERA_PARTS = {"pitch": 0, "yaw": 1}
+"""The column of each angle in that action."""
 
 ENUM_NONE = "none"
 """The value of an enum that stands for nothing. Its code is always 0."""

@@ -24,9 +24,9 @@ from numpy.typing import DTypeLike
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, distinct_strings, is_text, survives_cast
 from demoprep.base.frames import Cameras, FrameShape
+from demoprep.data.conventions import convention
 from demoprep.data.inputs import is_binary
-from demoprep.data.minecraft import BUTTONS, ENUM_OTHER, HELD_ITEM, MINERL_ENUMS
-from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA, ENUM_NONE
+from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError, listing
 
@@ -168,8 +168,9 @@ class Field:
     def _code_of(self, name: str, value: str) -> int:
         if value in self.names:
             return self.names.index(value)
-        if name == HELD_ITEM and ENUM_OTHER in self.names:  # MineRL's word for any unlisted item
-            return self.names.index(ENUM_OTHER)
+        fallback = convention(name).fallback
+        if fallback and fallback in self.names:
+            return self.names.index(fallback)
         raise UsageError(f"{name} is {value!r}, which is not among {listing(self.names, 30)}")
 
 
@@ -187,35 +188,49 @@ class FieldClash(UsageError):
         self.second = second
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Schema:
-    """The fields of one trajectory or of many. `frame` is the images' shape as recorded."""
+    """The fields of one trajectory or of many. `cameras` has the frames' shapes as recorded."""
 
     actions: Fields
     observations: Fields
-    frame: FrameShape | None = None  # BRIDGE
+    cameras: Cameras
+
+    def __init__(  # BRIDGE
+        self,
+        actions: Fields,
+        observations: Fields,
+        cameras: Cameras | None = None,
+        frame: FrameShape | None = None,
+    ) -> None:
+        cameras = {DEFAULT_CAMERA: frame} if frame else dict(cameras or {})
+        vars(self).update(actions=actions, observations=observations, cameras=cameras)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.actions, self.observations, self.cameras)
 
     @property
-    def cameras(self) -> Cameras:
-        """The shape of each camera's frames as recorded."""
-        return {DEFAULT_CAMERA: self.frame} if self.frame else {}
+    def frame(self) -> FrameShape | None:  # BRIDGE
+        return self.cameras.get(DEFAULT_CAMERA)
 
     @classmethod
-    def of(cls, trajectory: Trajectory, frame: FrameShape | None = None) -> Self:
+    def of(cls, trajectory: Trajectory, cameras: Cameras | FrameShape | None = None) -> Self:
         """Infer the fields from a trajectory's arrays."""
         actions = {name: _action_field(name, trajectory.actions) for name in trajectory.actions}
         observations = {
             name: _observation_field(name, values)
             for name, values in trajectory.observations.items()
         }
-        return cls(actions=actions, observations=observations, frame=frame)
+        if isinstance(cameras, tuple):  # BRIDGE
+            cameras = {DEFAULT_CAMERA: cameras}
+        return cls(actions=actions, observations=observations, cameras=cameras)
 
     def join(self, other: "Schema", *, frozen: bool) -> "Schema":
-        """Return the schema for the data of both, as `join_fields` says, with this one's frame."""
+        """Return the schema for the data of both, as `join_fields` says, with these cameras."""
         return Schema(
             actions=join_fields(self.actions, other.actions, frozen=frozen),
             observations=join_fields(self.observations, other.observations, frozen=frozen),
-            frame=self.frame,
+            cameras=self.cameras,
         )
 
     def to_table(self) -> dict[str, Any]:
@@ -262,7 +277,7 @@ def with_sorted_values(fields: Fields, *, kept: Fields) -> Fields:
     ordered = dict(fields)
     for name, field in fields.items():
         if field.kind == "enum":
-            first = kept[name].names if name in kept else _listed_values(name)
+            first = kept[name].names if name in kept else convention(name).values
             ordered[name] = replace(field, names=(*first, *sorted({*field.names} - {*first})))
     return ordered
 
@@ -291,7 +306,7 @@ def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns
 def field_of(name: str, values: Array) -> Field:
     """Infer an enum, a real or an integer field from its (N, ...) values."""
     if is_text(values):
-        listed = _listed_values(name)
+        listed = convention(name).values
         seen = sorted(distinct_strings(values).difference(listed))
         return _with_values(name, Field("enum", names=listed), seen)
     if values.dtype.kind == "f":
@@ -307,7 +322,7 @@ def _action_field(name: str, actions: Columns) -> Field:
     """Infer the field of one of a trajectory's actions. Integers of 0 and 1 are a button."""
     field = field_of(name, actions[name])
     # A lone action that is no known button is an id. It stays an id even if it is always 0 or 1.
-    is_id = name == ACTION_ID or (len(actions) == 1 and name not in BUTTONS)
+    is_id = name == ACTION_ID or (len(actions) == 1 and not convention(name).is_button)
     if field.kind == "integer" and not is_id and is_binary(actions[name]):
         return replace(field, kind="button")
     return field
@@ -321,16 +336,11 @@ def _compact_type(dtype: np.dtype[Any]) -> str:
     return ""
 
 
-def _listed_values(name: str) -> tuple[str, ...]:
-    """Return the values that an enum has whether they occur or not: MineRL's, or only `none`."""
-    return MINERL_ENUMS.get(name, (ENUM_NONE,))
-
-
 def _with_values(name: str, enum: Field, values: Iterable[str]) -> Field:
     """Return the enum with the next codes for those of the values that it lacks."""
     names = tuple(dict.fromkeys([*enum.names, *values]))
     has_grown = len(names) > len(enum.names)
-    if has_grown and len(names) - len(_listed_values(name)) > limits.ENUM_NAMES:
+    if has_grown and len(names) - len(convention(name).values) > limits.ENUM_NAMES:
         raise TrajectoryError(
             f"{name} has more than the limit of {limits.ENUM_NAMES:,} different values; "
             "leave the field out"

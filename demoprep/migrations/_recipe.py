@@ -7,4 +7,6 @@ OLD_NAMES: dict[str, dict[str, str]] = {
     },
     "demoprep.recipe.fit": {"Fit": "demoprep.recipe.fitted:Fit"},
 }
-OLD_STATES: dict[str, dict[str, str]] = {}
+OLD_STATES: dict[str, dict[str, str]] = {
+    "demoprep.data.schema": {"Schema": "demoprep.migrations.recipes:restore_schema"},
+}

@@ -13,8 +13,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, survives_cast
 from demoprep.data.extras import VPT_EXTRAS, Extras
-from demoprep.data.minecraft import CAMERA
-from demoprep.data.names import ACTION_ID, VECTOR
+from demoprep.data.names import ACTION_ID, CAMERA, VECTOR
 from demoprep.data.schema import Field, FieldClash, Fields, Schema, join_fields, with_sorted_values
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import DemoprepError, UsageError, listing
@@ -46,7 +45,7 @@ def dataset_fields(
     kept = recipe.fitted.schema if recipe.fitted else None
     is_raw = recipe.actions.kind == "raw"
     _check_action_families(chosen, kept, is_raw=is_raw)
-    start = Schema(actions={}, observations={}, frame=chosen[0].schema.frame)
+    start = Schema(actions={}, observations={}, cameras=chosen[0].schema.cameras)
     if kept:
         actions = _still_binding(kept, "actions", chosen) if is_raw else kept.actions
         start = replace(start, actions=actions, observations=_still_binding(kept, "obs", chosen))

@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from demoprep.data.minecraft import BUTTONS, CAMERA, CAMERA_PARTS
+from demoprep.data.conventions import convention
+from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.recipe.action_table import parse_rows, row_ids
 from demoprep.recipe.conditions import condition_terms, parse_term
 from demoprep.recipe.toml import with_text_restored
-
-_NUMBER_FIELDS = (CAMERA, *CAMERA_PARTS, *BUTTONS)
-"""The fields that are known to be no enums before any data is seen."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,9 @@ def rule_ids(rules: tuple[Rule, ...]) -> list[int]:
 
 
 def _check_condition(name: str, *, key: str, condition: object) -> None:
+    is_number = key == CAMERA or key in CAMERA_PARTS or convention(key).is_button
     for term in condition_terms(name, condition):
         # An enum's value can be any text, so that is checked once the data is known.
-        may_be_enum_value = isinstance(term, str) and key not in _NUMBER_FIELDS
+        may_be_enum_value = isinstance(term, str) and not is_number
         if not may_be_enum_value:
             parse_term(name, term)

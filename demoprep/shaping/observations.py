@@ -12,7 +12,8 @@ import numpy as np
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns, is_text, survives_cast
 from demoprep.data.bare import STATE, bare_observation_name, with_channel_axis
-from demoprep.data.minecraft import POV, canonical_name
+from demoprep.data.conventions import canonical_name
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.schema import Field, Fields, Schema
 from demoprep.errors import UsageError, listing
 from demoprep.shaping.actions.raw import named_action
@@ -37,10 +38,11 @@ def flat_names(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def bare_field(schema: Schema, shape: tuple[int, ...], dtype: Any) -> str:
     """Return the field of this schema that a bare observation of this shape and dtype is."""
-    if schema.frame and STATE not in schema.observations:
+    has_bare_frames = DEFAULT_CAMERA in schema.cameras
+    if has_bare_frames and STATE not in schema.observations:
         # Only a frame can be meant, so a wrong one gets the message that says what a frame is.
-        return POV
-    if STATE in schema.observations and not schema.frame:
+        return DEFAULT_CAMERA
+    if STATE in schema.observations and not has_bare_frames:
         return STATE  # The data has it as a plain array, even if it looks like an image.
     return bare_observation_name(shape, dtype)
 
@@ -76,15 +78,14 @@ def encode_observations(
     """
     flat = flat_names(given)
     fields = spec.schema.observations
-    required = [POV, *fields] if spec.frame else list(fields)
-    missing = [name for name in required if name not in flat]
+    missing = [name for name in (*spec.cameras, *fields) if name not in flat]
     if missing:
         raise UsageError(f"{label} lacks {listing(missing, most=12)}, which the recipe's data has")
 
     stored = encode_fields(fields, label=label, given=flat, count=count)
     obs = {name: values.astype(fields[name].dtype, copy=False) for name, values in stored.items()}
-    if spec.frame:
-        obs[POV] = _shaped_frames(spec, label=f"{label}[{POV!r}]", given=flat[POV], count=count)
+    for camera in spec.cameras:
+        obs[camera] = _shaped_frames(spec, camera, f"{label}[{camera!r}]", flat[camera], count)
     return obs
 
 
@@ -106,11 +107,11 @@ def encode_fields(fields: Fields, label: str, given: Mapping[str, Any], count: i
     return encoded
 
 
-def resize_fix(spec: DatasetSpec, shape: tuple[int, ...]) -> str:
+def resize_fix(spec: DatasetSpec, shape: tuple[int, ...], camera: str = DEFAULT_CAMERA) -> str:
     """Say what to do about (H, W, C) frames of the wrong size, or "" if resizing would not help."""
-    if spec.frame is None or spec.recipe.images.size:
+    if spec.recipe.images.size:
         return ""
-    height, width, _ = spec.frame
+    height, width, _ = spec.cameras[camera]
     is_rgb = len(shape) == 3 and shape[2] == 3
     if not is_rgb or shape[:2] == (height, width):
         return ""
@@ -147,31 +148,25 @@ def _check_nothing_lost(field: Field, label: str, values: Array, stored: Array) 
         raise UsageError(f"{label} is {wrong}, which is no value of this {field.kind} field")
 
 
-def _shaped_frames(spec: DatasetSpec, label: str, given: Any, count: int) -> Array:
-    """Return (count, H, W, C) uint8 frames of the dataset's shape, from raw or shaped ones."""
+def _shaped_frames(spec: DatasetSpec, camera: str, label: str, given: Any, count: int) -> Array:
+    """Return (count, H, W, C) uint8 frames of the camera's shape, from raw or shaped ones."""
+    recorded = spec.schema.cameras[camera]
     frames = with_channel_axis(checks.array(label, given))
+    shape = frames.shape[1:]
     if frames.dtype == np.uint8 and frames.ndim == 4 and len(frames) == count:
-        if frames.shape[1:] == spec.frame:
+        if shape == spec.cameras[camera]:
             return frames
-        assert spec.schema.frame
-        *_, recorded_channels = spec.schema.frame
-        if frames.shape[3] in (3, recorded_channels):
+        if shape[2] in (3, recorded[2]):
             shaped = np.array([shape_image(frame, spec.recipe.images) for frame in frames])
-            if shaped.shape[1:] == spec.frame:
+            if shaped.shape[1:] == spec.cameras[camera]:
                 return shaped
 
-    shape = frames.shape[1:]
     problem = (
-        f"{label} must be one uint8 frame of shape {spec.schema.frame} for each step, "
+        f"{label} must be one uint8 frame of shape {recorded} for each step, "
         f"not {frames.dtype} of shape {shape}"
     )
-    fix = _frame_fix(spec, shape)
+    if len(shape) == 4:
+        fix = "of a stack give the newest, or let RecipeEnv(replay=) add the steps"
+    else:
+        fix = resize_fix(spec, shape, camera)
     raise UsageError(f"{problem}; {fix}" if fix else problem)
-
-
-def _frame_fix(spec: DatasetSpec, shape: tuple[int, ...]) -> str:
-    """Say what to do about a step's frame of this wrong shape, or "" if no fix is known."""
-    is_stack = len(shape) == 4
-    if is_stack:
-        return "of a stack give the newest, or let RecipeEnv(replay=) add the steps"
-    return resize_fix(spec, shape)

@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import HELD_BUTTONS
+from demoprep.data.conventions import convention
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, suggest
 
@@ -92,7 +92,7 @@ class Aggregation:
         kind = self.tick_fields[name].kind
         if kind == "button":
             # With these methods, a press on the first tick would not aggregate back to a press.
-            return name in HELD_BUTTONS or self.how[name] in ("half", "last", "mean")
+            return convention(name).is_held or self.how[name] in ("half", "last", "mean")
         return kind != "enum"
 
     def per_tick(self, name: str, value: Array) -> Array:
@@ -164,7 +164,7 @@ def _check_methods(fields: Fields, chosen: Mapping[str, str]) -> None:
 
 
 def _default_method(name: str, field: Field) -> str:
-    if name in HELD_BUTTONS:
+    if convention(name).is_held:
         return "half"
     return _METHODS_BY_KIND[field.kind][0]
 

@@ -1,14 +1,12 @@
 """`DatasetSpec`: the action ids, fields and frame shape that a fitted recipe defines."""
 
 from demoprep.base.arrays import Columns, first_rows
-from demoprep.data.minecraft import CAMERA_CLASS
 from demoprep.data.schema import Field, Schema, encode
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.actions import action_set
 from demoprep.shaping.actions.base import Labels
-from demoprep.shaping.actions.vpt import VptHeads
 from demoprep.shaping.ends import find_end
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.macros import MacroRule, resolve_macros
@@ -62,10 +60,8 @@ class DatasetSpec:
             name: image_shape(frame, recipe.images) for name, frame in self.schema.cameras.items()
         }
         self.frame = next(iter(self.cameras.values()), None)  # BRIDGE
-        self.controls = dict(self.aggregation.fields)
-        if isinstance(self.primitives, VptHeads):
-            # VPT's action id covers only the buttons. The camera has a class of its own.
-            self.controls[CAMERA_CLASS] = Field("integer")
+        heads = {name: Field("integer") for name in self.primitives.heads}
+        self.controls = self.aggregation.fields | heads
 
     @property
     def has_raw_actions(self) -> bool:

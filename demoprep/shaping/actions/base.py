@@ -5,17 +5,20 @@ array with one row for each of the S steps. An enum is *encoded* there, as the p
 in the field's `names`.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import CAMERA, CAMERA_PARTS
+from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, listing, suggest
 from demoprep.recipe.fitted import FittedAction
+from demoprep.shaping.macros import UNLABELLED
 
 _CONTENTS_OF_KIND = {"button": "0 or 1", "integer": "integers", "real": "floats", "enum": "text"}
 
@@ -32,16 +35,21 @@ class Labels:
     """How many steps were sent to the nearest id, for want of their own."""
 
 
-class ActionSet(Protocol):
+class ActionSet(ABC):
     """The primitives of a recipe. It maps controls to ids, and an id back to an action."""
 
-    @property
-    def names(self) -> Sequence[str]:
-        """The name of each primitive, in the order of their ids."""
+    names: Sequence[str]
+    """The name of each primitive, in the order of their ids."""
+    heads: Mapping[str, int] = MappingProxyType({})
+    """The further controls that an agent chooses beside the id, each with its number of classes."""
+    null_id = UNLABELLED
+    """The id that an unlabelled step has where every step needs one, as in a clip."""
 
+    @abstractmethod
     def label(self, controls: Columns) -> Labels:
         """Give an id to each step of these (S, ...) controls."""
 
+    @abstractmethod
     def play(self, action: int) -> Columns:
         """Return the encoded value, per tick, of each field that the id sets."""
 

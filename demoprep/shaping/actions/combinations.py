@@ -18,12 +18,14 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import BUTTONS, CAMERA, CAMERA_PARTS, MINERL_ENUMS
+from demoprep.data.conventions import convention
+from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError
 from demoprep.recipe.fitted import Fit, FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
+    ActionSet,
     Labels,
     describe_field,
     encode_fitted_plays,
@@ -53,8 +55,8 @@ class _Discretizer:
     def __init__(self, settings: Actions, aggregation: Aggregation) -> None:
         fields = aggregation.tick_fields
         _check_fields(fields)
-        self.buttons = _names_of_kind(fields, "button", usual_order=BUTTONS)
-        self.enums = _names_of_kind(fields, "enum", usual_order=tuple(MINERL_ENUMS))
+        self.buttons = _names_of_kind(fields, "button")
+        self.enums = _names_of_kind(fields, "enum")
         self.columns = [*self.buttons, *CAMERA_PARTS]
         self._aggregation = aggregation
         threshold = settings.camera_threshold
@@ -104,12 +106,12 @@ def _unique_rows(rows: Array) -> tuple[Array, Array]:
     return sorted_rows[is_first], inverse
 
 
-def _names_of_kind(fields: Fields, kind: str, *, usual_order: tuple[str, ...]) -> list[str]:
-    """Return the fields of one kind: Minecraft's in their usual order, then any others."""
+def _names_of_kind(fields: Fields, kind: str) -> list[str]:
+    """Return the buttons or the enums: the known ones in their usual order, then any others."""
     names = [name for name, field in fields.items() if field.kind == kind]
-    known = [name for name in usual_order if name in names]
-    others = [name for name in names if name not in usual_order]
-    return known + others
+    known = [name for name in names if convention(name).usual_kind == kind]
+    others = [name for name in names if name not in known]
+    return sorted(known, key=lambda name: convention(name).rank) + others
 
 
 def can_combine(name: str, field: Field) -> bool:
@@ -248,7 +250,7 @@ class _ItemAction:
     code: Array
 
 
-class Combinations:
+class Combinations(ActionSet):
     """Labels a step with its item action if it has one, and else with the nearest combination."""
 
     def __init__(

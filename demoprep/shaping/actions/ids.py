@@ -10,7 +10,7 @@ from demoprep.data.names import ACTION_ID
 from demoprep.errors import UsageError
 from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions
-from demoprep.shaping.actions.base import Labels, describe_fields
+from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.skip import Aggregation
 
@@ -30,7 +30,7 @@ def fit(
     return tuple(FittedAction(name) for name in names)
 
 
-class GivenIds:
+class GivenIds(ActionSet):
     """Labels each step with the id that the data gives it."""
 
     def __init__(self, aggregation: Aggregation, fitted: tuple[FittedAction, ...]) -> None:

@@ -16,6 +16,7 @@ from demoprep.errors import UsageError
 from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
+    ActionSet,
     Labels,
     describe_fields,
     encode_fitted_plays,
@@ -57,7 +58,7 @@ def fit(
     )
 
 
-class Centres:
+class Centres(ActionSet):
     """Labels each step with the fitted centre that is nearest to its vector."""
 
     def __init__(self, aggregation: Aggregation, fitted: tuple[FittedAction, ...]) -> None:

@@ -12,16 +12,16 @@ import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.data.bare import bare_action_name
-from demoprep.data.minecraft import BUTTONS
+from demoprep.data.conventions import convention
 from demoprep.data.schema import Fields, Schema
 from demoprep.errors import UsageError
-from demoprep.shaping.actions.base import Labels, describe_fields, step_count
+from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields, step_count
 from demoprep.shaping.skip import Aggregation
 
 RAW_ID = 0
 
 
-class RawActions:
+class RawActions(ActionSet):
     """Gives every step the one id, which says nothing of what was played."""
 
     names = ("raw",)
@@ -43,13 +43,13 @@ class RawActions:
 
 
 def without_guessed_buttons(schema: Schema) -> Schema:
-    """Return the schema with only Minecraft's buttons as buttons, and the others as integers.
+    """Return the schema with only the known buttons as buttons, and the others as integers.
 
     A field that was always 0 or 1 in the demonstrations may take other values from an agent.
     """
     actions = dict(schema.actions)
     for name, field in schema.actions.items():
-        if field.kind == "button" and name not in BUTTONS:
+        if field.kind == "button" and not convention(name).is_button:
             actions[name] = replace(field, kind="integer")
     return replace(schema, actions=actions)
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import CAMERA, CAMERA_PARTS
-from demoprep.data.names import VECTOR
+from demoprep.data.names import CAMERA, CAMERA_PARTS, VECTOR
 from demoprep.errors import UsageError, suggest
 from demoprep.recipe.conditions import Comparison, condition_terms, parse_condition
 from demoprep.recipe.rules import Rule, rule_ids
-from demoprep.shaping.actions.base import Labels, encode_play, step_count
+from demoprep.shaping.actions.base import ActionSet, Labels, encode_play, step_count
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.skip import Aggregation
 
@@ -52,7 +51,7 @@ class _CompiledRule:
     tests: list[_Test]
 
 
-class RuleSet:
+class RuleSet(ActionSet):
     """Labels each step with the first rule that matches it, or leaves it unlabelled."""
 
     def __init__(self, rules: tuple[Rule, ...], aggregation: Aggregation) -> None:

@@ -16,16 +16,21 @@ The *camera class* is stored beside the id. Each axis falls into one of 11 bins,
 
 from functools import cache
 from itertools import product
+from types import MappingProxyType
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import CAMERA, CAMERA_CLASS, HOTBAR
+from demoprep.data.minecraft import HOTBAR
+from demoprep.data.names import CAMERA
 from demoprep.errors import UsageError
 from demoprep.recipe.sections import Actions
-from demoprep.shaping.actions.base import Labels, describe_fields
+from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.skip import Aggregation
+
+CAMERA_CLASS = "camera_class"
+"""The control that holds the camera head."""
 
 # The VPT agents were trained with these numbers, so none of them can change.
 _MAX_DEGREES = 10
@@ -72,8 +77,11 @@ def camera_degrees(camera_class: int) -> Array:
     return degrees
 
 
-class VptHeads:
+class VptHeads(ActionSet):
     """Labels each step with its button class, and adds the control `camera_class`."""
+
+    heads = MappingProxyType({CAMERA_CLASS: CAMERA_CLASSES})
+    null_id = NULL_CLASS
 
     def __init__(self, settings: Actions, aggregation: Aggregation) -> None:
         if CAMERA not in aggregation.fields:
