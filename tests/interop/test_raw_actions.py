@@ -1,13 +1,11 @@
 """Raw actions and bare observations, from the converter through the wrapper to the buffers."""
 
-import subprocess
-import sys
-
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
+from helpers import cli
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
@@ -76,7 +74,7 @@ def test_controls_come_back_value_for_value(out):
 
 def test_inspect_says_where_the_actions_are(out):
     demoprep.convert(arm_run(), out, "raw")
-    printed = subprocess.check_output([sys.executable, "-m", "demoprep", "inspect", out], text=True)
+    printed = cli("inspect", out).out
     assert "raw: every row has the id 0" in printed
     assert "controls/arm.torque  (2, 3)  float32  -1 to 1" in printed
 
@@ -216,11 +214,9 @@ def test_a_buffer_names_a_bare_observation(shape, dtype, field):
 @pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1", "arm"])
 def test_the_minari_export_writes_the_actions(tmp_path, name):
     minari = pytest.importorskip("minari")
-    from demoprep.interop._minari import export_minari
-
     run = arm_run() if name == "arm" else random_play(name)
     controls = demoprep.convert(run, tmp_path / "raw", "raw")[:].controls
-    export_minari(tmp_path / "raw", tmp_path / "raw-v0")
+    assert cli("export", tmp_path / "raw", tmp_path / "raw-v0", "--format", "minari").status == 0
     exported = minari.MinariDataset(tmp_path / "raw-v0" / "data")
     actions = exported[0].actions
     if name == "arm":

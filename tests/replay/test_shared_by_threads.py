@@ -13,7 +13,6 @@ import pytest
 from helpers import assert_same, id_episodes
 
 import demoprep
-from demoprep.reader import locking as guard
 from demoprep.replay import MixInBuffer, Prioritized, Replay, RingBuffer, SequenceReplay, lanes
 
 forks = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -142,8 +141,7 @@ def test_a_fork_in_mid_run_gets_whole_rows(user):
 
 @forks
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-def test_a_fork_does_not_wait_for_ever_for_a_call_that_waits_for_it(dataset, monkeypatch):
-    monkeypatch.setattr(guard, "_FORK_WAIT_SECONDS", 0.01)
+def test_a_fork_does_not_wait_for_ever_for_a_call_that_waits_for_it(dataset):
     inside, forked = threading.Event(), threading.Event()
 
     def share(batch):
