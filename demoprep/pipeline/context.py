@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from demoprep.pipeline.folder import Folder
@@ -9,6 +10,8 @@ from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.request import Request
 from demoprep.pipeline.settings import Options
 from demoprep.pipeline.workers import Workers
+from demoprep.sources.find import FoundSources
+from demoprep.store.manifest import Manifest
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,6 +36,14 @@ class Context:
     @property
     def options(self) -> Options:
         return self.request.options
+
+    @property
+    def found(self) -> FoundSources:
+        return self.request.found
+
+    @property
+    def datasets(self) -> dict[Path, Manifest]:
+        return self.request.datasets
 
     def run_all(
         self, function: Callable[[T], R], items: list[T], *, label: str, chunk: int = 1

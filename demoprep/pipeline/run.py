@@ -96,6 +96,7 @@ def _running(request: Request, *, jobs: int, executor: Executor | None) -> Itera
                 executor=executor,
                 threads=request.needs_threads,
                 check=claim.check,
+                progress=request.options.progress,
             ) as workers:
                 yield Context(request=request, claim=claim, folder=folder, workers=workers)
         finally:
@@ -132,7 +133,10 @@ def _only_reading(request: Request, *, jobs: int, executor: Executor | None) -> 
     # Only a shard job uses the claim, and a dry run starts none.
     claim = Claim(folder=folder.path, token="", sources=tuple(request.found.paths))
     with start_workers(
-        jobs=_useful_jobs(request, jobs), executor=executor, threads=request.needs_threads
+        jobs=_useful_jobs(request, jobs),
+        executor=executor,
+        threads=request.needs_threads,
+        progress=request.options.progress,
     ) as workers:
         yield Context(request=request, claim=claim, folder=folder, workers=workers)
 

@@ -55,8 +55,13 @@ class Workers:
     """
 
     def __init__(
-        self, submit: Submit | None = None, max_pending: int = 1, check: Check | None = None
+        self,
+        submit: Submit | None = None,
+        max_pending: int = 1,
+        check: Check | None = None,
+        progress: bool = False,
     ) -> None:
+        self.progress = progress
         self._submit = submit
         self._max_pending = max_pending
         self._check = check
@@ -66,7 +71,12 @@ class Workers:
         """Whether the work is done in the calling thread."""
         return self._submit is None
 
-    def map(self, function: Callable[[T], R], items: Iterable[T], chunk: int = 1) -> Iterator[R]:
+    def map(
+        self, function: Callable[[T], R], items: list[T], *, label: str = "", chunk: int = 1
+    ) -> Iterator[R]:
+        return self.map_with_bar(function, items, label=label, shown=self.progress, chunk=chunk)
+
+    def _map(self, function: Callable[[T], R], items: Iterable[T], chunk: int = 1) -> Iterator[R]:
         """Yield the results in the order of the items. Only a few are in memory at a time.
 
         `chunk` items go to a worker in one call, which pays when each takes little time.
@@ -85,7 +95,7 @@ class Workers:
             for future in pending:
                 future.cancel()
 
-    def map_with_bar(
+    def map_with_bar(  # BRIDGE
         self,
         function: Callable[[T], R],
         items: list[T],
@@ -95,7 +105,7 @@ class Workers:
         chunk: int = 1,
     ) -> Iterator[R]:
         """Do as `map` does, with a progress bar that has this label if it is `shown`."""
-        results = self.map(function, items, chunk)
+        results = self._map(function, items, chunk)
         return with_progress_bar(results, total=len(items), label=label, shown=shown)
 
     def as_finished(
@@ -140,7 +150,11 @@ def _apply_to_all(check: Check | None, function: Callable[[T], R], items: list[T
 
 @contextmanager
 def start_workers(
-    jobs: int, executor: Executor | None, threads: bool, check: Check | None = None
+    jobs: int,
+    executor: Executor | None = None,
+    threads: bool = False,
+    check: Check | None = None,
+    progress: bool = False,
 ) -> Iterator[Workers]:
     """Start the workers, and stop them at the end. The user's own executor is left running.
 
@@ -155,17 +169,17 @@ def start_workers(
     try:
         if isinstance(executor, ProcessPoolExecutor):
             _check_workers_start(executor)
-            yield Workers(partial(_submit_pickled, executor), _PENDING_ON_EXECUTOR, check)
+            yield Workers(partial(_submit_pickled, executor), _PENDING_ON_EXECUTOR, check, progress)
         elif executor is not None:
-            yield Workers(executor.submit, _PENDING_ON_EXECUTOR, check)
+            yield Workers(executor.submit, _PENDING_ON_EXECUTOR, check, progress)
         elif jobs == 1:
-            yield Workers()
+            yield Workers(progress=progress)
         elif threads or is_script_rerun():  # A process that is still starting cannot start others.
             with ThreadPoolExecutor(jobs, thread_name_prefix="demoprep") as pool:
-                yield Workers(pool.submit, max_pending, check)
+                yield Workers(pool.submit, max_pending, check, progress)
         else:
             with process_pool(jobs) as submit:
-                yield Workers(submit, max_pending, check)
+                yield Workers(submit, max_pending, check, progress)
     except (BrokenExecutor, CancelledError):
         raise DemoprepError(
             "a worker died or was lost, perhaps for lack of memory; finished shards are kept, so "
