@@ -10,18 +10,17 @@ from functools import partial
 
 import numpy as np
 
-from demoprep.base.arrays import Columns
-from demoprep.data.schema import Schema
-from demoprep.pipeline.minari_actions import with_declared_ids
+from demoprep.base.arrays import Columns, first_rows
+from demoprep.data.schema import Schema, encode
+from demoprep.pipeline.minari_actions import declared_id_count
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import Fit, action_inputs, macro_inputs
 from demoprep.shaping.actions import fit_actions
-from demoprep.shaping.actions.rules import RuleSet
 from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.skip import Aggregation
-from demoprep.shaping.spec import DatasetSpec, aggregation_of, kept_actions
+from demoprep.shaping.spec import DatasetSpec, aggregation_of
 
 log = logging.getLogger("demoprep")
 
@@ -33,63 +32,65 @@ _TICKS_PER_CALL = 20_000  # Short trajectories go to a worker several at a time.
 
 
 def fit(
-    recipe: Recipe, schema: Schema, chosen: list[Surveyed], *, workers: Workers, progress: bool
-) -> Recipe:
-    """Return the recipe with its fitted parts, for these fields. Parts that it has are kept."""
-    kept_fit = recipe.fitted
-    aggregation = aggregation_of(recipe, schema)
-    read = partial(read_controls, recipe=recipe, schema=schema, workers=workers, progress=progress)
-
-    if kept_fit:
-        fitted = replace(kept_fit, schema=schema)
-    else:
-        controls = read(chosen, label="fitting actions")
-        actions, pressed = fit_actions(recipe.actions, aggregation, controls)
-        actions = with_declared_ids(actions, recipe.actions, chosen)
-        fitted = Fit(
-            schema=schema,
-            actions=actions,
-            actions_from=action_inputs(recipe),
-            pressed=pressed,
-        )
-
-    spec = DatasetSpec(recipe.replace(fitted=fitted))
-    if isinstance(spec.primitives, RuleSet):
-        for warning in spec.primitives.warnings():
-            log.warning("warning: %s", warning)
-
-    if recipe.macros.discover and not fitted.macros_from:
-        sample = _discovery_sample(chosen, recipe.frame_skip)
-        macros = _discover(spec, read(sample, label="discovering macros"))
-        fitted = replace(fitted, macros=macros, macros_from=macro_inputs(recipe))
-    return recipe.replace(fitted=fitted)
-
-
-def read_controls(
-    trajectories: list[Surveyed],
-    *,
     recipe: Recipe,
     schema: Schema,
-    label: str,
+    chosen: list[Surveyed],
+    *,
     workers: Workers,
-    progress: bool,
+    progress: bool = False,  # BRIDGE
+) -> Recipe:
+    """Return the recipe with its fitted parts, for these fields. Parts that it has are kept."""
+    read = partial(_read_controls, recipe, schema, workers=workers)
+    if recipe.fitted:
+        fitted = replace(recipe.fitted, schema=schema)
+    else:
+        actions, pressed = fit_actions(
+            recipe.actions,
+            aggregation_of(recipe, schema),
+            read(chosen, label="fitting actions"),
+            declared_ids=declared_id_count(chosen),
+        )
+        fitted = Fit(schema, actions, actions_from=action_inputs(recipe), pressed=pressed)
+    recipe = recipe.replace(fitted=fitted)
+
+    spec = DatasetSpec(recipe)
+    for warning in spec.primitives.warnings():
+        log.warning("warning: %s", warning)
+    if fitted.macros_from or not recipe.macros.discover:
+        return recipe
+    sample = _discovery_sample(chosen, recipe.frame_skip)
+    macros = _discover(spec, read(sample, label="discovering macros"))
+    return recipe.replace(fitted=replace(fitted, macros=macros, macros_from=macro_inputs(recipe)))
+
+
+def why_not_covered(
+    recipe: Recipe, schema: Schema, newcomers: list[Surveyed], *, workers: Workers
+) -> str | None:
+    """Say why the recipe's fit has no ids for these recordings, or return None if it has."""
+    assert recipe.fitted
+    spec = DatasetSpec(recipe.replace(fitted=replace(recipe.fitted, schema=schema)))
+    if not newcomers:
+        return None
+    names = [surveyed.name for surveyed in newcomers]
+    controls = _read_controls(recipe, schema, newcomers, label="checking actions", workers=workers)
+    return spec.primitives.why_not_covered(zip(names, controls, strict=True), recipe.fitted)
+
+
+def _read_controls(
+    recipe: Recipe, schema: Schema, trajectories: list[Surveyed], *, label: str, workers: Workers
 ) -> Iterator[Columns]:
-    """Yield each trajectory's controls, as (steps, ...) arrays. `label` names the progress bar."""
+    """Yield each trajectory's (S, ...) controls. Nothing is read until the first is asked for."""
     longest = max(surveyed.ticks for surveyed in trajectories)
     chunk = max(_TICKS_PER_CALL // longest, 1)
     if all(surveyed.cached is not None for surveyed in trajectories):
         workers = Workers()  # Nothing is left to read, so the work stays in this thread.
-    read = partial(
-        _controls, recipe=recipe, schema=schema, aggregation=aggregation_of(recipe, schema)
-    )
-    yield from workers.map_with_bar(read, trajectories, label=label, shown=progress, chunk=chunk)
+    read = partial(_controls, aggregation_of(recipe, schema))
+    yield from workers.map(read, trajectories, label=label, chunk=chunk)
 
 
-def _controls(
-    surveyed: Surveyed, *, recipe: Recipe, schema: Schema, aggregation: Aggregation
-) -> Columns:
-    tick_actions = kept_actions(surveyed.load(), recipe, schema)
-    return aggregation(tick_actions)
+def _controls(aggregation: Aggregation, surveyed: Surveyed) -> Columns:
+    actions = first_rows(surveyed.load().actions, surveyed.kept_ticks)
+    return aggregation(encode(aggregation.tick_fields, actions, length=surveyed.kept_ticks))
 
 
 def _discovery_sample(chosen: list[Surveyed], frame_skip: int) -> list[Surveyed]:

@@ -10,7 +10,6 @@ from demoprep.data.declared import UNDECLARED, Declaration, Declarations
 from demoprep.data.names import VECTOR
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
-from demoprep.recipe.fitted import FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions import can_fit_automatically
 
@@ -48,17 +47,9 @@ def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
     return recipe
 
 
-def with_declared_ids(
-    fitted: tuple[FittedAction, ...], settings: Actions, chosen: list[Surveyed]
-) -> tuple[FittedAction, ...]:
-    """Add the ids above the highest in the data, unless the recipe says how many there are."""
-    are_given_ids = bool(fitted) and all(
-        action == FittedAction(str(number)) for number, action in enumerate(fitted)
-    )
-    if not are_given_ids or settings.count or settings.names:
-        return fitted
-    counts = [_action_declaration(surveyed).id_count for surveyed in chosen]
-    return tuple(FittedAction(str(number)) for number in range(max([len(fitted), *counts])))
+def declared_id_count(chosen: list[Surveyed]) -> int:
+    """Return how many ids their action spaces have, which may be more than occur, or else 0."""
+    return max(_action_declaration(surveyed).id_count for surveyed in chosen)
 
 
 def _needs_raw_actions(surveyed: Surveyed) -> bool:

@@ -1,13 +1,11 @@
 """`DatasetSpec`: the action ids, fields and frame shape that a fitted recipe defines."""
 
-from demoprep.base.arrays import Columns, first_rows
+from demoprep.base.arrays import Columns
 from demoprep.data.schema import Field, Schema, encode
-from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.actions import action_set
 from demoprep.shaping.actions.base import Labels
-from demoprep.shaping.ends import find_end
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.macros import MacroRule, resolve_macros
 from demoprep.shaping.skip import Aggregation
@@ -21,7 +19,8 @@ class DatasetSpec:
 
     Attributes:
         recipe: The fitted recipe.
-        schema: The fields of a tick, and the shape of a frame as recorded.
+        fit: Its fit.
+        schema: The fields of a tick, and the frames' shapes as recorded.
         aggregation: How the actions of a step's ticks become its controls.
         primitives: The action set, which gives controls an id, and says how to play an id.
         macros: Each macro's primitive ids, by its name.
@@ -39,6 +38,7 @@ class DatasetSpec:
                 "with its frame skip, episodes and actions unchanged"
             )
         self.recipe = recipe
+        self.fit = fitted
         self.schema = fitted.schema
         self.aggregation = aggregation_of(recipe, self.schema)
         self.primitives = action_set(recipe.actions, self.aggregation, fitted.actions)
@@ -95,10 +95,3 @@ def aggregation_of(recipe: Recipe, schema: Schema) -> Aggregation:
         chosen=recipe.actions.aggregate,
         skip=recipe.frame_skip,
     )
-
-
-def kept_actions(trajectory: Trajectory, recipe: Recipe, schema: Schema) -> Columns:
-    """Return the encoded actions of the ticks that the recipe's cuts keep."""
-    end = find_end(trajectory.rewards, trajectory.truncated, recipe.episodes)
-    actions = first_rows(trajectory.actions, end.ticks)
-    return encode(schema.actions, columns=actions, length=end.ticks)

@@ -20,7 +20,7 @@ from demoprep.shaping.skip import Aggregation
 
 
 def fit_actions(
-    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
+    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns], *, declared_ids: int
 ) -> tuple[tuple[FittedAction, ...], tuple[str, ...] | None]:
     """Learn a fit's `actions` and `pressed` from each episode's (S, ...) controls, read once."""
     match _resolved_kind(settings, aggregation.tick_fields):
@@ -29,7 +29,7 @@ def fit_actions(
         case "kmeans":
             return kmeans.fit(settings, aggregation, episodes), None
         case "ids":
-            return ids.fit(settings, aggregation, episodes), None
+            return ids.fit(settings, aggregation, episodes, declared_ids), None
         case _:  # The ids of "rules", "vpt" and "raw" follow from the settings alone.
             return (), None
 

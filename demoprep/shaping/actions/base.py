@@ -6,7 +6,7 @@ in the field's `names`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
@@ -17,7 +17,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, listing, suggest
-from demoprep.recipe.fitted import FittedAction
+from demoprep.recipe.fitted import Fit, FittedAction
 from demoprep.shaping.macros import UNLABELLED
 
 _CONTENTS_OF_KIND = {"button": "0 or 1", "integer": "integers", "real": "floats", "enum": "text"}
@@ -52,6 +52,17 @@ class ActionSet(ABC):
     @abstractmethod
     def play(self, action: int) -> Columns:
         """Return the encoded value, per tick, of each field that the id sets."""
+
+    def why_not_covered(self, episodes: Iterable[tuple[str, Columns]], fit: Fit) -> str | None:
+        """Say why some named episodes' controls have no ids in this fit, or None if all have.
+
+        Ids that follow from the settings cover any data, and so do the centres of k-means.
+        """
+        return None
+
+    def warnings(self) -> Iterator[str]:
+        """Yield a message for each thing that is allowed, but hardly what the user meant."""
+        yield from ()
 
 
 def step_count(controls: Columns) -> int:

@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.wording import counted
 from demoprep.data.conventions import convention
 from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
-from demoprep.errors import UsageError
+from demoprep.errors import UsageError, listing
 from demoprep.recipe.fitted import Fit, FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
@@ -299,12 +300,24 @@ class Combinations(ActionSet):
     def play(self, action: int) -> Columns:
         return self._plays[action]
 
-    def unseen(self, controls: Columns, fit: Fit) -> Counter[str]:
+    def why_not_covered(self, episodes: Iterable[tuple[str, Columns]], fit: Fit) -> str | None:
+        seen = self._seen_words(fit)
+        steps: Counter[str] = Counter()
+        names = []
+        for name, controls in episodes:
+            if unseen := self._unseen(controls, seen):
+                steps += unseen
+                names.append(name)
+        if not steps:
+            return None
+        actions = [f"{word} ({counted(count, 'step')})" for word, count in steps.most_common()]
+        return f"the fit has never seen {listing(actions, most=12)}, in {listing(names)}"
+
+    def _unseen(self, controls: Columns, seen: set[str]) -> Counter[str]:
         """Count the steps of each button, turn and item action that the fit's data never had."""
         steps: Counter[str] = Counter()
         distinct, row_of_step = self._discretizer.distinct(controls)
         row_counts = np.bincount(row_of_step[self._discretizer.has_no_item(controls)])
-        seen = self._seen_words(fit)
         for row in np.flatnonzero(row_counts):
             for word in self._discretizer.words(distinct[row].tolist()):
                 if word not in seen:

@@ -8,7 +8,7 @@ from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import ACTION_ID
 from demoprep.errors import UsageError
-from demoprep.recipe.fitted import FittedAction
+from demoprep.recipe.fitted import Fit, FittedAction
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields
 from demoprep.shaping.macros import UNLABELLED
@@ -16,12 +16,12 @@ from demoprep.shaping.skip import Aggregation
 
 
 def fit(
-    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
+    settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns], declared_ids: int
 ) -> tuple[FittedAction, ...]:
-    """Return an action for each id: as many as the recipe says, or as many as the data needs."""
+    """Return an action for each id: as many as the recipe says, or as the data has or declares."""
     id_field = _id_field(aggregation)
     given_count = len(settings.names) if settings.names else settings.count
-    count = given_count or 1
+    count = given_count or declared_ids or 1
     for controls in episodes:
         ids = controls[id_field]
         _check_range(ids, count=given_count or limits.ACTIONS)
@@ -44,6 +44,14 @@ class GivenIds(ActionSet):
 
     def play(self, action: int) -> Columns:
         return {self._id_field: np.array(action)}
+
+    def why_not_covered(self, episodes: Iterable[tuple[str, Columns]], fit: Fit) -> str | None:
+        last = len(self.names) - 1
+        for name, controls in episodes:
+            largest = controls[self._id_field].max()
+            if largest > last:
+                return f"{name} has the action id {largest}, but ids run from 0 to {last:,}"
+        return None
 
 
 def _id_field(aggregation: Aggregation) -> str:

@@ -83,7 +83,6 @@ class RuleSet(ActionSet):
         return self._plays[action]
 
     def warnings(self) -> Iterator[str]:
-        """Yield a message for each thing that is allowed, but hardly what the writer meant."""
         for position, compiled in enumerate(self._compiled_rules):
             earlier_rules = self._compiled_rules[:position]
             yield from self._ambiguous_terms(compiled.rule)
