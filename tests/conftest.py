@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 import demoprep
 from demoprep import Recipe
 
+# Tests run side by side, one on each core, so a library's own threads would only wait.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -5,9 +5,10 @@ such as a download, has the language `text`.
 """
 
 import importlib
+import multiprocessing
 import re
+import runpy
 import shlex
-import subprocess
 import sys
 import tomllib
 
@@ -38,6 +39,32 @@ def run_commands(block):
         assert result.status == 0, f"{line}\n{result.err}"
 
 
+@pytest.fixture
+def run_script(tmp_path, monkeypatch, capsys):
+    """Runs a file as the main module, and gives what it printed.
+
+    It runs in this process, because a new one would spend seconds on importing PyTorch.
+    """
+    monkeypatch.chdir(tmp_path)
+    start_method = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("spawn", force=True)  # As on Windows and macOS.
+
+    def run(path, *arguments):
+        monkeypatch.syspath_prepend(path.parent)
+        monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+        runpy.run_path(str(path), run_name="__main__")
+        return capsys.readouterr().out
+
+    yield run
+    multiprocessing.set_start_method(start_method, force=True)
+
+
+@pytest.fixture
+def run_example(run_script):
+    pytest.importorskip("torch")
+    return lambda name: run_script(ROOT / f"examples/{name}.py", "--brief")
+
+
 def anchors(page):
     """Return the anchors that GitHub gives to a page's headings."""
     prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
@@ -46,14 +73,12 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, monkeypatch):
+def test_code_runs(page, tmp_path, run_script):
     """A page's commands run first, and then all of its Python as one script."""
     script = "".join(blocks(page, "python"))
     for library in ["torch", "lightning"]:
         if re.search(rf"^(import|from) (demoprep\.interop\.)?{library}\b", script, re.MULTILINE):
             pytest.importorskip(library)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     if page not in GUIDES:
         (tmp_path / "sample_data").symlink_to(SAMPLE_DATA)
 
@@ -63,10 +88,8 @@ def test_code_runs(page, tmp_path, monkeypatch):
         recipe = demoprep.Recipe(**tomllib.loads(block))
         assert len(demoprep.convert(SAMPLE_DATA, f"toml-{number}", recipe))
     if script:
-        # As on Windows and macOS, and with no guard around the main module.
-        spawning = "import multiprocessing; multiprocessing.set_start_method('spawn')\n"
-        (tmp_path / "page.py").write_text(spawning + script)
-        subprocess.run([sys.executable, "page.py"], check=True)
+        (tmp_path / "page.py").write_text(script)
+        run_script(tmp_path / "page.py")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -91,12 +114,8 @@ def test_the_reference_lists_exactly_what_is_public():
         assert sorted(listed) == sorted(importlib.import_module(module).__all__)
 
 
-def test_dagger_example(monkeypatch, tmp_path):
-    pytest.importorskip("torch")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    printed = subprocess.check_output(
-        [sys.executable, ROOT / "examples/dagger.py", "--brief"], text=True, cwd=tmp_path
-    )
+def test_dagger_example(run_example, tmp_path):
+    printed = run_example("dagger")
     returns = dict(re.findall(r"^  (\w+) +([\d.]+) ", printed, re.MULTILINE))
     assert list(returns) == ["cloning", "DAgger", "expert"]
     assert float(returns["expert"]) == 8
@@ -112,12 +131,8 @@ def test_dagger_example(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("example", ["behaviour_cloning", "dqfd"])
-def test_examples(example, monkeypatch, tmp_path):
-    pytest.importorskip("torch")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    printed = subprocess.check_output(
-        [sys.executable, ROOT / f"examples/{example}.py", "--brief"], text=True, cwd=tmp_path
-    )
+def test_examples(example, run_example, tmp_path):
+    printed = run_example(example)
     random, trained, scripted = map(float, re.findall(r"^  \w+ +([\d.]+)$", printed, re.MULTILINE))
     assert random < scripted == 8
     assert example == "dqfd" or trained > random
@@ -126,12 +141,8 @@ def test_examples(example, monkeypatch, tmp_path):
     assert demoprep.Recipe.load(out / "recipe.toml") == demoprep.open(out / "dataset").recipe
 
 
-def test_the_next_frame_example_beats_both_baselines(monkeypatch, tmp_path):
-    pytest.importorskip("torch")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    printed = subprocess.check_output(
-        [sys.executable, ROOT / "examples/next_frame.py", "--brief"], text=True, cwd=tmp_path
-    )
+def test_the_next_frame_example_beats_both_baselines(run_example):
+    printed = run_example("next_frame")
     errors = re.findall(r"^  [a-z ]+ ([\d.]+)$", printed, re.MULTILINE)
     copying, without_actions, with_actions = map(float, errors)
     assert with_actions < 0.8 * without_actions < 0.8 * copying

@@ -18,7 +18,7 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, way):
     project, site, pip = (
         tmp_path / "project",
         tmp_path / "site",
-        (sys.executable, "-m", "pip", "-q"),
+        (sys.executable, "-m", "pip", "-q", "--disable-pip-version-check"),
     )
     shutil.copytree(
         ROOT / "demoprep", project / "demoprep", ignore=shutil.ignore_patterns("__pycache__")
@@ -36,8 +36,10 @@ def test_an_installed_copy_runs_outside_the_checkout(tmp_path, way):
         ):
             run("git", *arguments.split(), cwd=project)
         requirement = f"git+{project.as_uri()}"
-    run(*pip, "install", "--no-deps", "--no-build-isolation", "--target", site, requirement)
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    flags = ["--no-deps", "--no-build-isolation", "--no-compile"]
+    run(*pip, "install", *flags, "--target", site, requirement)
+    environment = os.environ | {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": ""}
+    options = {"cwd": tmp_path, "env": environment}
     assert str(site) in run(
         sys.executable, "-c", "import demoprep; print(demoprep.__file__)", **options
     )

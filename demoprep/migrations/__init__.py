@@ -8,7 +8,6 @@ which loads no old pickle imports nothing for them.
 import sys
 from collections.abc import Sequence
 from functools import partial
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pkgutil import resolve_name
 from types import ModuleType
@@ -22,7 +21,7 @@ def install() -> None:
     sys.meta_path.insert(0, _Finder())
 
 
-class _Finder(MetaPathFinder):
+class _Finder:
     """Finds the modules that the table names, also those that are gone."""
 
     def find_spec(
@@ -31,15 +30,18 @@ class _Finder(MetaPathFinder):
         if fullname not in OLD_NAMES and fullname not in OLD_STATES:
             return None
         spec = PathFinder.find_spec(fullname, path) or ModuleSpec(fullname, loader=None)
-        spec.loader = _Loader(spec.loader)
+        spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec
 
 
-class _Loader(Loader):
+class _Loader:
     """Runs a module, if it still exists, and then gives it its entries of the table."""
 
-    def __init__(self, source: Loader | None) -> None:
+    def __init__(self, source: Any) -> None:
         self._source = source
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Leave that to Python."""
 
     def exec_module(self, module: ModuleType) -> None:
         if self._source:
