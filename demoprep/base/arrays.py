@@ -24,7 +24,7 @@ Columns = dict[str, Array]
 _SCALAR_TYPES = (str, bytes, Number, np.generic)
 # Arrays of these kinds are read again from their Python values, which gives them a plain type.
 _OBJECT_KINDS = "OT"
-_EXACT_INTEGERS = 2**53  # A float64 holds every integer below this size.
+EXACT_INTEGERS = 2**53  # A float64 holds every integer below this size.
 _Count = TypeVar("_Count", int, Array)
 
 
@@ -169,7 +169,7 @@ def _check_values_kept(rows: Sequence[Any], array: Array) -> None:
             raise NotAnArray("has both text and numbers; use one of them in every row")
     if array.dtype != np.float64:
         return
-    for index in np.argwhere(np.abs(array) >= _EXACT_INTEGERS):
+    for index in np.argwhere(np.abs(array) >= EXACT_INTEGERS):
         given = reduce(getitem, index, rows)
         if isinstance(given, Integral) and int(given) != int(array[tuple(index)]):
             raise NotAnArray(

@@ -32,14 +32,6 @@ VPT_EXTRAS: Extras = {GUI_OPEN: Field.of_type("bool"), POSE: Field.of_type("floa
 _WHEN_ABSENT = {GUI_OPEN: False, POSE: np.nan}
 
 
-class Extra(Field):
-    """What the pickled trajectories of release 0.1 call the type of an extra."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(Field.of_type(state["type_name"], state["shape"])))
-        object.__setattr__(self, "__class__", Field)
-
-
 def extras_of(columns: Columns) -> Extras:
     """Return the types of a trajectory's (T, ...) extras."""
     return {name: Field.of_type(values.dtype, values.shape[1:]) for name, values in columns.items()}

@@ -236,8 +236,11 @@ class Schema:
     def to_table(self) -> dict[str, Any]:
         """Return the schema's keys in a recipe's `fitted` table, where actions are `controls`."""
         table: dict[str, Any] = {}
-        if self.frame:
-            table["frame"] = list(self.frame)
+        cameras = {name: list(shape) for name, shape in self.cameras.items()}
+        if DEFAULT_CAMERA in cameras:
+            table["frame"] = cameras.pop(DEFAULT_CAMERA)
+        if cameras:
+            table["cameras"] = cameras
         table["controls"] = _fields_to_table(self.actions)
         table["observations"] = _fields_to_table(self.observations)
         return table
@@ -245,13 +248,15 @@ class Schema:
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> Self:
         """Check and read the schema's keys in a recipe's `fitted` table."""
-        frame = None
+        cameras = {}
         if "frame" in table:
-            frame = _frame_from_list("fitted.frame", table["frame"])
+            cameras[DEFAULT_CAMERA] = _frame_from_list("fitted.frame", table["frame"])
+        for name, shape in checks.table("fitted.cameras", table.get("cameras", {})).items():
+            cameras[name] = _frame_from_list(f"fitted.cameras.{name}", shape)
         return cls(
             actions=_fields_from_table("fitted.controls", table.get("controls", {})),
             observations=_fields_from_table("fitted.observations", table.get("observations", {})),
-            frame=frame,
+            cameras=cameras,
         )
 
 

@@ -50,7 +50,8 @@ def fit(
             read(chosen, label="fitting actions"),
             declared_ids=declared_id_count(chosen),
         )
-        fitted = Fit(schema, actions, actions_from=action_inputs(recipe), pressed=pressed)
+        learnt = Fit(schema, actions, actions_from=action_inputs(recipe), pressed=pressed)
+        fitted = Fit.from_table(learnt.to_table())  # It must equal itself once saved and loaded.
     recipe = recipe.replace(fitted=fitted)
 
     spec = DatasetSpec(recipe)

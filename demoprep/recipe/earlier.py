@@ -12,9 +12,9 @@ from itertools import combinations, product
 from typing import Any
 
 from demoprep.recipe.fitted import Fit, action_inputs, macro_inputs
+from demoprep.recipe.keys import non_defaults
 from demoprep.recipe.recipe import Recipe
 from demoprep.recipe.sections import Actions
-from demoprep.recipe.settings import section_non_defaults
 
 
 def made_with(fit: Fit, edited: Recipe) -> Recipe | None:
@@ -30,15 +30,6 @@ def made_with(fit: Fit, edited: Recipe) -> Recipe | None:
         except (ValueError, TypeError):
             continue  # A candidate need not be a valid recipe.
     return None
-
-
-def guessed(fit: Fit, edited: Recipe) -> Recipe:
-    """Return the best substitute for `made_with` where the settings are lost."""
-    # A fitted table says by itself what its ids mean. Rules and VPT's heads have no such table.
-    actions = Actions() if fit.actions else edited.actions
-    recipe = Recipe(frame_skip=edited.frame_skip, actions=actions, macros=edited.macros)
-    adopted_fit = replace(fit, actions_from=action_inputs(recipe))
-    return _with_whole_fit(recipe, adopted_fit)
 
 
 def _with_whole_fit(recipe: Recipe, fit: Fit) -> Recipe:
@@ -65,7 +56,7 @@ def _candidate_settings(fit: Fit, edited: Recipe) -> Iterator[dict[str, Any]]:
     else:
         yield noted
 
-    episode_settings = list(section_non_defaults(edited.episodes).items())
+    episode_settings = list(non_defaults(edited.episodes).items())
     frame_skips = (edited.frame_skip, 1)
     action_sections = (edited.actions, Actions())
     for kept_count in range(len(episode_settings), -1, -1):

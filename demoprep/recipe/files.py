@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tomllib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,10 @@ from demoprep.base import checks, limits
 from demoprep.base.encodings import decode_text
 from demoprep.base.sizes import format_limit
 from demoprep.errors import UsageError, suggest
+from demoprep.recipe import toml
+from demoprep.recipe.keys import is_none
 from demoprep.recipe.patch import check_keys
-from demoprep.recipe.sections import checks_of_section, is_none
-from demoprep.recipe.settings import SECTIONS, TOP_LEVEL_KEYS, Table, check_alone
-from demoprep.recipe.toml import NO_BREAK_SPACE, with_text_restored
+from demoprep.recipe.settings import KEYS, SECTIONS, Table, check_alone
 
 log = logging.getLogger("demoprep")
 _PRESETS = resources.files("demoprep.recipe") / "presets"
@@ -41,10 +40,10 @@ def read_settings(source: str | os.PathLike[str]) -> dict[str, Any]:
     them: `cut = "goal"` can get its goal from `--goal-return`.
     """
     if is_preset(source):
-        return tomllib.loads(preset_text(str(source)))
+        return toml.loads(preset_text(str(source)))
     data = _read_bytes(source)
     try:
-        table = check_keys(_parse_toml(data))
+        table = check_keys(toml.loads(decode_text(data)))
         _check_each_value(table)
     except UsageError as error:
         raise UsageError(f"{source}: {error}") from None
@@ -73,19 +72,11 @@ def _read_bytes(source: str | os.PathLike[str]) -> bytes:
     return data
 
 
-def _parse_toml(data: bytes) -> Table:
-    # Text that was pasted from a web page has no-break spaces, which are no spaces to TOML.
-    text = decode_text(data).replace(NO_BREAK_SPACE, " ")
-    table: Table = with_text_restored(tomllib.loads(text))
-    return table
-
-
 def _check_each_value(table: Table) -> None:
     for key, value in table.items():
-        if key in TOP_LEVEL_KEYS:
-            check_alone(key, value)
-        elif key in SECTIONS:
-            section = checks.table(f"[{key}]", value, checks_of_section(SECTIONS[key]))
-            for inner_key, inner_value in section.items():
+        if key in SECTIONS:
+            for inner_key, inner_value in checks.table(f"[{key}]", value, SECTIONS[key]).items():
                 if not is_none(inner_value):
                     check_alone(f"{key}.{inner_key}", inner_value)
+        elif key in KEYS:
+            check_alone(key, value)

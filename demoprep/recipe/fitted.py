@@ -7,10 +7,12 @@ from typing import Any, Self
 from demoprep.base import checks
 from demoprep.base.hashing import digest
 from demoprep.data.schema import Schema
-from demoprep.recipe.action_table import parse_rows
-from demoprep.recipe.sections import is_none, macro_steps, to_plain
-from demoprep.recipe.settings import DIGEST_LENGTH, Settings, non_defaults, settings_digest
-from demoprep.recipe.toml import with_text_restored
+from demoprep.recipe.keys import is_none, non_defaults, to_plain
+from demoprep.recipe.rules import Rule, parse_actions
+from demoprep.recipe.sections import macro_steps
+from demoprep.recipe.settings import DIGEST_LENGTH, Settings, settings_digest
+
+FittedAction = Rule  # BRIDGE
 
 _ACTION_SETTINGS = ("frame_skip", "episodes", "actions")
 """The settings that decide, together with the data, what the primitives' ids mean."""
@@ -23,26 +25,11 @@ _TABLE_KEYS = (
     "pressed",
     "macros",
     "frame",
+    "cameras",
     "controls",
     "observations",
     "actions",
 )
-
-
-@dataclass(frozen=True)
-class FittedAction:
-    """One primitive that was learnt from the data. Its id is its position in `Fit.actions`."""
-
-    name: str
-    when: dict[str, Any] = field(default_factory=dict)
-    """The values that it stands for, such as `{"attack": 1, "yaw": -1}`; never a comparison.
-
-    Only button combinations and item actions have any. A camera axis has the sign of the turn.
-    """
-    play: dict[str, Any] | None = None
-    """What an agent sends for it on each tick, by field. For k-means this is the centre."""
-    id: int | None = None
-    """No fit sets this and nothing reads it. An edited file may, and the fingerprint covers it."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +41,8 @@ class Fit:
     """
 
     schema: Schema
-    actions: tuple[FittedAction, ...]
-    """This is empty for the kinds "rules", "vpt" and "raw", which learn nothing."""
+    actions: tuple[Rule, ...]
+    """The primitives by id. The kinds "rules", "vpt" and "raw" learn none."""
     actions_from: str
     """What `action_inputs` gave when the actions were fitted."""
     macros: tuple[tuple[int, ...], ...] = ()
@@ -73,9 +60,12 @@ class Fit:
     Only a TOML file holds them. They are in no manifest and no fingerprint.
     """
 
-    def to_table(self) -> dict[str, Any]:
-        """Return the `[fitted]` table as a manifest stores it."""
-        table: dict[str, Any] = {"actions_from": self.actions_from}
+    def to_table(self, *, with_note: bool = False) -> dict[str, Any]:
+        """Return the `[fitted]` table as a manifest stores it, or with `made_with` for a file."""
+        table: dict[str, Any] = {}
+        if with_note and self.made_with:
+            table["made_with"] = self.made_with
+        table["actions_from"] = self.actions_from
         if self.macros_from:
             table["macros_from"] = self.macros_from
             table["macros"] = to_plain(self.macros)
@@ -88,19 +78,16 @@ class Fit:
     @classmethod
     def from_table(cls, value: object) -> Self:
         """Check and read the `[fitted]` table of a manifest or a TOML file."""
-        table = checks.table("[fitted]", with_text_restored(value), _TABLE_KEYS)
+        table = checks.table("[fitted]", value, _TABLE_KEYS)
         macros = checks.items("fitted.macros", table.get("macros", ()))
-        schema = Schema.from_table(table)
-        action_rows = parse_rows("fitted.actions", table.get("actions", ()))
+        pressed = table.get("pressed")
         return cls(
-            schema=schema,
-            actions=tuple(FittedAction(**row) for row in action_rows),
+            schema=Schema.from_table(table),
+            actions=parse_actions("fitted.actions", table.get("actions", ())),
             actions_from=checks.word("fitted.actions_from", table.get("actions_from")),
             macros=tuple(macro_steps("a fitted macro", steps) for steps in macros),
             macros_from=str(table.get("macros_from", "")),
-            pressed=checks.words("fitted.pressed", table["pressed"])
-            if "pressed" in table
-            else None,
+            pressed=None if pressed is None else checks.words("fitted.pressed", pressed),
             made_with=str(table.get("made_with", "")),
         )
 
@@ -125,15 +112,10 @@ def parse_fit(value: object, settings: Settings) -> Fit | None:
     """
     if value is None or is_none(value):
         return None
-    if isinstance(value, Fit):
-        # It goes through the table, so that a fit equals itself after it is saved and loaded.
-        value = value.to_table() | {"made_with": value.made_with}
-    fit = Fit.from_table(value)
-
-    is_wholly_valid = valid_part(fit, settings) == fit
-    if is_wholly_valid and not fit.made_with:
-        return replace(fit, made_with=json.dumps(non_defaults(settings, _ID_SETTINGS)))
-    return fit
+    fit = value if isinstance(value, Fit) else Fit.from_table(value)
+    if fit.made_with or valid_part(fit, settings) is not fit:
+        return fit
+    return replace(fit, made_with=json.dumps(non_defaults(settings, _ID_SETTINGS)))
 
 
 def valid_part(fit: Fit | None, settings: Settings) -> Fit | None:

@@ -6,66 +6,28 @@ it to 4, although the two recipes are equal.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
-from demoprep.recipe.action_table import flatten
-from demoprep.recipe.fitted import Fit
-from demoprep.recipe.sections import checks_of_section
-from demoprep.recipe.settings import (
-    SECTIONS,
-    SETTING_KEYS,
-    TOP_LEVEL_KEYS,
-    Settings,
-    Table,
-    settings_table,
-)
+from demoprep.recipe.keys import to_plain
+from demoprep.recipe.rules import flatten
+from demoprep.recipe.settings import KEYS, SECTIONS, Table
 
-_SECTION_OF_KEY = {
-    key: name
-    for name, section_class in SECTIONS.items()
-    for key in checks_of_section(section_class)
-}
+_SECTION_OF_KEY = {key: name for name, keys in SECTIONS.items() for key in keys}
+_TOP_LEVEL_KEYS = KEYS.keys() - SECTIONS.keys()
 _MACRO_REWARD_KEYS = ("macro_bonus", "macro_function")
 """The two ways to give a macro its reward. A recipe can have only one of them."""
 
 
-@dataclass(frozen=True)
-class Patch:
-    """Which keys a recipe was given. Their values are in the recipe's settings."""
-
-    keys: dict[str, tuple[str, ...] | None]
-    """For each top-level key, the keys that were given inside it, or None if it was given whole.
-
-    `Recipe(gamma=0.9, images={"gray": True})` has `{"gamma": None, "images": ("gray",)}`.
-    """
-    fit: Fit | None
-    """The fit as it was given, even if the recipe has dropped it because its settings differ.
-
-    With it a conversion can keep the fit's ids, or say which of them change.
-    """
-
-    @classmethod
-    def from_table(cls, given: Table, fit: Fit | None) -> Self:
-        """Note the keys of `given`. `fit` is the parsed value of its key `fitted`."""
-        keys: dict[str, tuple[str, ...] | None] = {}
-        for key, value in given.items():
-            keys[key] = tuple(value) if _is_section_table(key, value) else None
-        return cls(keys=keys, fit=fit)
-
-    def to_table(self, settings: Settings) -> dict[str, Any]:
-        """Return the given keys with the values that they have in `settings`, None if unset."""
-        values = settings_table(settings)
-        values["fitted"] = self.fit
-        table = {}
-        for key, inner_keys in self.keys.items():
-            if inner_keys is None:
-                table[key] = values[key]
-            else:
-                table[key] = {inner: values[key].get(inner) for inner in inner_keys}
-        return table
+def with_values(given: Table, values: Table) -> dict[str, Any]:
+    """Return the keys of `given` with the plain form of their checked `values`, None if unset."""
+    patch = {}
+    for key, value in given.items():
+        patch[key] = to_plain(values[key])
+        if _is_section_table(key, value):
+            patch[key] = {inner: patch[key].get(inner) for inner in value}
+    return patch
 
 
 def merge(base: Table, changes: Table) -> dict[str, Any]:
@@ -73,10 +35,7 @@ def merge(base: Table, changes: Table) -> dict[str, Any]:
     merged = dict(base)
     for key, value in check_keys(changes).items():
         if _is_section_table(key, value) and _is_section_table(key, base.get(key)):
-            kept = _keys_that_still_apply(key, old=base[key], new=value)
-            merged[key] = kept | dict(value)
-            if key == "actions":
-                merged[key] |= _joined_methods(old=kept, new=value)
+            merged[key] = _merged_section(key, old=base[key], new=value)
         else:
             merged[key] = value
     return merged
@@ -88,33 +47,18 @@ def check_keys(table: Table) -> dict[str, Any]:
     Rules imply `kind = "rules"`. The copy says so, and thus replaces the kind of any settings that
     it is laid over.
     """
-    _refuse_misplaced_keys(table)
-    checked = checks.table("the recipe", table, (*SETTING_KEYS, "fitted"))
+    for key, value in table.items():
+        if section := _SECTION_OF_KEY.get(key):
+            raise UsageError(f"unknown key {key!r} in the recipe; it belongs in [{section}]")
+        if _is_section_table(key, value) and (misplaced := _TOP_LEVEL_KEYS & value.keys()):
+            raise UsageError(
+                f"unknown key {min(misplaced)!r} in [{key}]; it belongs above all sections"
+            )
+    checked = checks.table("the recipe", table, (*KEYS, "fitted"))
     actions = checked.get("actions")
     if isinstance(actions, Mapping) and actions.get("rules") and "kind" not in actions:
         checked["actions"] = {"kind": "rules", **actions}
     return checked
-
-
-def _joined_methods(*, old: Table, new: Table) -> Table:
-    """A method for one field must not put the other fields back to their defaults."""
-    if not (old.get("aggregate") and new.get("aggregate")):
-        return {}
-    name = "actions.aggregate"
-    return {"aggregate": flatten(name, old["aggregate"]) | flatten(name, new["aggregate"])}
-
-
-def _refuse_misplaced_keys(table: Table) -> None:
-    for key, value in table.items():
-        if key in _SECTION_OF_KEY:
-            section = _SECTION_OF_KEY[key]
-            raise UsageError(f"unknown key {key!r} in the recipe; it belongs in [{section}]")
-        if _is_section_table(key, value):
-            misplaced = TOP_LEVEL_KEYS.keys() & value
-            if misplaced:
-                raise UsageError(
-                    f"unknown key {min(misplaced)!r} in [{key}]; it belongs above all sections"
-                )
 
 
 def _is_section_table(key: str, value: object) -> bool:
@@ -122,13 +66,16 @@ def _is_section_table(key: str, value: object) -> bool:
     return key in SECTIONS and isinstance(value, Mapping)
 
 
-def _keys_that_still_apply(section: str, *, old: Table, new: Table) -> dict[str, Any]:
-    """Return the old keys of a section, less those that would contradict the new ones."""
-    if section == "actions":
-        new_kind = new.get("kind")
-        if new_kind is not None and new_kind != old.get("kind", "auto"):
-            # Only `aggregate` means the same for every kind.
-            return {key: value for key, value in old.items() if key == "aggregate"}
+def _merged_section(section: str, *, old: Table, new: Table) -> dict[str, Any]:
+    """Lay the new keys over the old ones, less those that would contradict them."""
+    if section == "actions" and new.get("kind") not in (None, old.get("kind", "auto")):
+        # Only `aggregate` means the same for every kind.
+        old = {key: value for key, value in old.items() if key == "aggregate"}
     if section == "reward" and ("macro_bonus" in new or new.get("macro_function")):
-        return {key: value for key, value in old.items() if key not in _MACRO_REWARD_KEYS}
-    return dict(old)
+        old = {key: value for key, value in old.items() if key not in _MACRO_REWARD_KEYS}
+    merged = {**old, **new}
+    if old.get("aggregate") and new.get("aggregate"):
+        # A method for one field must not put the other fields back to their defaults.
+        name = "actions.aggregate"
+        merged["aggregate"] = flatten(name, old["aggregate"]) | flatten(name, new["aggregate"])
+    return merged

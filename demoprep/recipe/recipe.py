@@ -1,22 +1,18 @@
 """The public `Recipe`, which joins a patch, the settings and a fit."""
 
 import os
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from demoprep.recipe import toml
 from demoprep.recipe.files import read_settings
 from demoprep.recipe.fitted import Fit, action_inputs, parse_fit, valid_part
-from demoprep.recipe.patch import Patch, check_keys, merge
-from demoprep.recipe.settings import (
-    Settings,
-    non_defaults,
-    parse_settings,
-    settings_digest,
-    settings_table,
-)
+from demoprep.recipe.keys import non_defaults, parse
+from demoprep.recipe.patch import check_keys, merge, with_values
+from demoprep.recipe.settings import Settings, settings_digest, settings_table
 
 _FIT_COMMENT = "# Fitted to the data. Some changes to the settings above give new action ids."
 
@@ -44,20 +40,20 @@ class Recipe(Settings):
         reward: `steps`, `macro_sum`, `macro_bonus`.
     """
 
-    fitted: Fit | None
+    fitted: Fit | None = None
     if TYPE_CHECKING:  # This keeps it from being a field, which `dataclasses.replace` passes on.
-        _patch: Patch
+        _patch: dict[str, Any]
 
     def __init__(self, **settings: Any) -> None:
-        given = check_keys(settings)
-        parsed = parse_settings(given)
-        given_fit = parse_fit(given.get("fitted"), parsed)
-
+        given = check_keys(toml.with_text_restored(settings))
+        given_fit = given.pop("fitted", None)
+        parsed = parse(Settings, "", given)
+        fit = parse_fit(given_fit, parsed)
+        patch = with_values(given, vars(parsed))
+        if "fitted" in settings:
+            patch["fitted"] = fit
         # The class is frozen, so its attributes cannot be assigned.
-        attributes = vars(self)
-        attributes.update(vars(parsed))
-        attributes["fitted"] = valid_part(given_fit, parsed)
-        attributes["_patch"] = Patch.from_table(given, given_fit)
+        vars(self).update(vars(parsed), fitted=valid_part(fit, parsed), _patch=patch)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Recipe":
@@ -70,10 +66,7 @@ class Recipe(Settings):
 
     def to_toml(self) -> str:
         """Return the text that `save` writes."""
-        table = to_table(self)
-        if self.fitted and self.fitted.made_with:
-            table["fitted"] = {"made_with": self.fitted.made_with} | table["fitted"]
-        text = toml.dumps(table)
+        text = toml.dumps(to_table(self, with_note=True))
         return text.replace("\n[fitted]\n", f"\n{_FIT_COMMENT}\n[fitted]\n")
 
     def replace(self, **settings: Any) -> "Recipe":
@@ -103,22 +96,18 @@ class Recipe(Settings):
             arguments.append("fitted=...")
         return f"Recipe({', '.join(arguments)})"
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Unpickle. The first release pickled the given table, `_given`, in place of a patch."""
-        attributes = vars(self)
-        attributes.update(state)
-        if "_given" in attributes:
-            given = attributes.pop("_given")
-            attributes["_patch"] = Patch.from_table(given, parse_fit(given.get("fitted"), self))
-            # That release held the fitted actions as `Rule`s. Parsing makes them `FittedAction`s.
-            attributes["fitted"] = parse_fit(self.fitted, self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        given = given_settings(self)
+        if fit := given.get("fitted"):
+            given["fitted"] = fit.to_table(with_note=True)
+        return partial(Recipe, **given), ()
 
 
-def to_table(recipe: Recipe) -> dict[str, Any]:
+def to_table(recipe: Recipe, *, with_note: bool = False) -> dict[str, Any]:
     """Return the whole recipe, with its fit, as the plain values that a manifest stores."""
     table = settings_table(recipe)
     if recipe.fitted:
-        table["fitted"] = recipe.fitted.to_table()
+        table["fitted"] = recipe.fitted.to_table(with_note=with_note)
     return table
 
 
@@ -131,5 +120,6 @@ def given_settings(recipe: Recipe) -> dict[str, Any]:
     """Return the recipe's patch as a table: only the keys that it was given, with their values.
 
     If it was given a fit, `fitted` holds that `Fit`, even where `recipe.fitted` has dropped it.
+    With it a conversion can keep the fit's ids, or say which of them change.
     """
-    return recipe._patch.to_table(recipe)  # noqa: SLF001
+    return {key: copy(value) for key, value in recipe._patch.items()}  # noqa: SLF001

@@ -1,22 +1,15 @@
 """The five sections of a recipe, with each key's default and check.
 
-A section is a frozen dataclass with a field for each key. `_setting` ties a check to the field, and
-`__post_init__` checks what concerns several keys. docs/recipe.md says what the keys mean.
+docs/recipe.md says what the keys mean.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
-from functools import partial
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
 from demoprep.base import checks, limits
 from demoprep.errors import UsageError, suggest
-from demoprep.recipe.action_table import flatten
-from demoprep.recipe.rules import Rule, parse_rules
-
-Check = Callable[[str, Any], Any]
-"""It takes the name for errors and a user's value, and returns the value in its normal form."""
-Section = TypeVar("Section")
+from demoprep.recipe.keys import setting
+from demoprep.recipe.rules import Rule, flatten, parse_rules
 
 _ACTION_KINDS = ("auto", "rules", "kmeans", "vpt", "ids", "raw")
 _AGGREGATES = ("half", "any", "first", "last", "mean", "sum")
@@ -34,54 +27,6 @@ _KINDS_THAT_TAKE = {
 """For each optional key of `[actions]`, the kinds that use it. An error suggests the first."""
 
 
-# Between tables and sections
-
-
-def parse_section(section_class: type[Section], name: str, value: object) -> Section:
-    """Check a section's table. None gives a key its default, as "none" does an optional key."""
-    if isinstance(value, section_class):
-        value = to_plain(value)
-    key_checks = checks_of_section(section_class)
-    section_fields = fields(section_class)  # type: ignore[arg-type]
-    optional_keys = [key.name for key in section_fields if key.default is None]
-
-    checked = {}
-    for key, item in checks.table(f"[{name}]", value, key_checks).items():
-        is_unset = item is None or (key in optional_keys and is_none(item))
-        if not is_unset:
-            checked[key] = key_checks[key](f"{name}.{key}", item)
-    return section_class(**checked)
-
-
-def checks_of_section(section_class: type) -> dict[str, Check]:
-    """Return the keys of a section, each with its check."""
-    return {key.name: key.metadata["check"] for key in fields(section_class)}
-
-
-def is_none(value: object) -> bool:
-    """Say whether this is the word that unsets a key in TOML, which has no None."""
-    return isinstance(value, str) and value == "none"
-
-
-def to_plain(value: Any) -> Any:
-    """Turn dataclasses and tuples into the tables and lists of TOML and JSON, dropping Nones."""
-    if is_dataclass(value):
-        value = {key.name: getattr(value, key.name) for key in fields(value)}
-    if isinstance(value, dict):
-        return {key: to_plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple):
-        return [to_plain(item) for item in value]
-    return value
-
-
-def _setting(default: Any, check: Callable[..., Any], **check_arguments: Any) -> Any:
-    """Declare a key of a section. The default `{}` gives each section a dict of its own."""
-    metadata = {"check": partial(check, **check_arguments)}
-    if isinstance(default, dict):
-        return field(default_factory=dict, metadata=metadata)
-    return field(default=default, metadata=metadata)
-
-
 # [episodes]
 
 
@@ -89,15 +34,15 @@ def _setting(default: Any, check: Callable[..., Any], **check_arguments: Any) ->
 class Episodes:
     """Which trajectories become episodes, and where each of them ends."""
 
-    include: tuple[str, ...] = _setting(("*",), checks.words)
-    exclude: tuple[str, ...] = _setting((), checks.words)
-    success: bool | None = _setting(None, checks.flag)
-    min_return: float | None = _setting(None, checks.number)
-    max_ticks: int | None = _setting(None, checks.integer)
-    top: int | None = _setting(None, checks.integer)
-    goal_return: float | None = _setting(None, checks.number)
-    cut: str = _setting("none", checks.choice, among=("none", "last_reward", "goal"))
-    cut_ticks: int | None = _setting(None, checks.integer)
+    include: tuple[str, ...] = setting(("*",), checks.words)
+    exclude: tuple[str, ...] = setting((), checks.words)
+    success: bool | None = setting(None, checks.flag)
+    min_return: float | None = setting(None, checks.number)
+    max_ticks: int | None = setting(None, checks.integer)
+    top: int | None = setting(None, checks.integer)
+    goal_return: float | None = setting(None, checks.number)
+    cut: str = setting("none", checks.choice, among=("none", "last_reward", "goal"))
+    cut_ticks: int | None = setting(None, checks.integer)
 
     def __post_init__(self) -> None:
         if self.cut == "goal" and self.goal_return is None:
@@ -121,8 +66,8 @@ def _check_size(name: str, value: object) -> tuple[int, int]:
 class Images:
     """How a frame is shaped before it is stored. `size` is (height, width) in pixels."""
 
-    size: tuple[int, int] | None = _setting(None, _check_size)
-    gray: bool = _setting(False, checks.flag)
+    size: tuple[int, int] | None = setting(None, _check_size)
+    gray: bool = setting(False, checks.flag)
 
 
 # [actions]
@@ -137,14 +82,14 @@ def _check_aggregate(name: str, value: object) -> dict[str, str]:
 class Actions:
     """How the ticks of a step become one action, and how that action gets its id."""
 
-    kind: str = _setting("auto", checks.choice, among=_ACTION_KINDS)
-    count: int | None = _setting(None, checks.integer, high=limits.ACTIONS)
-    camera_threshold: float | None = _setting(None, checks.number, low=0)
-    seed: int | None = _setting(None, checks.integer, low=0)
-    names: tuple[str, ...] | None = _setting(None, checks.words)
-    drop_null: bool | None = _setting(None, checks.flag)
-    aggregate: dict[str, str] = _setting({}, _check_aggregate)  # noqa: RUF009
-    rules: tuple[Rule, ...] | None = _setting(None, parse_rules)
+    kind: str = setting("auto", checks.choice, among=_ACTION_KINDS)
+    count: int | None = setting(None, checks.integer, high=limits.ACTIONS)
+    camera_threshold: float | None = setting(None, checks.number, low=0)
+    seed: int | None = setting(None, checks.integer, low=0)
+    names: tuple[str, ...] | None = setting(None, checks.words)
+    drop_null: bool | None = setting(None, checks.flag)
+    aggregate: dict[str, str] = setting({}, _check_aggregate)  # noqa: RUF009
+    rules: tuple[Rule, ...] | None = setting(None, parse_rules)
 
     def __post_init__(self) -> None:
         for key, kinds in _KINDS_THAT_TAKE.items():
@@ -188,10 +133,10 @@ def _check_defined_macros(name: str, value: object) -> dict[str, tuple[str | int
 class Macros:
     """Which runs of primitives get an id of their own. The order of `define` gives the ids."""
 
-    mode: str = _setting("augment", checks.choice, among=("augment", "segment"))
-    discover: int = _setting(0, checks.integer, low=0, high=limits.MACROS)
-    max_length: int = _setting(8, checks.integer, low=2, high=limits.MACRO_LENGTH)
-    define: dict[str, tuple[str | int, ...]] = _setting({}, _check_defined_macros)  # noqa: RUF009
+    mode: str = setting("augment", checks.choice, among=("augment", "segment"))
+    discover: int = setting(0, checks.integer, low=0, high=limits.MACROS)
+    max_length: int = setting(8, checks.integer, low=2, high=limits.MACRO_LENGTH)
+    define: dict[str, tuple[str | int, ...]] = setting({}, _check_defined_macros)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.discover + len(self.define) > limits.MACROS:
@@ -251,10 +196,10 @@ def _check_function_record(name: str, value: object) -> dict[str, str]:
 class Reward:
     """How a step's reward is shaped, and how a macro's reward follows from those of its steps."""
 
-    steps: tuple[str, ...] = _setting((), _check_reward_steps)
-    macro_sum: str = _setting("plain", checks.choice, among=("plain", "discounted"))
-    macro_bonus: float = _setting(0.0, checks.number)
-    macro_function: dict[str, str] | None = _setting(None, _check_function_record)  # noqa: RUF009
+    steps: tuple[str, ...] = setting((), _check_reward_steps)
+    macro_sum: str = setting("plain", checks.choice, among=("plain", "discounted"))
+    macro_bonus: float = setting(0.0, checks.number)
+    macro_function: dict[str, str] | None = setting(None, _check_function_record)  # noqa: RUF009
     """The record of the user's function. A recipe never holds the function itself."""
 
     def __post_init__(self) -> None:

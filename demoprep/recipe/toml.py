@@ -1,33 +1,44 @@
-"""Writing the TOML that recipes use. The standard library only reads TOML."""
+"""The TOML text of a recipe, which is compact enough to edit, and can hold any Python string."""
 
-import json
 import re
 import sys
+import tomllib
 from typing import Any
+
+import tomli_w
 
 from demoprep.base import checks
 
-NO_BREAK_SPACE = "\xa0"
-_DELETE = "\x7f"
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-_INLINE_TABLES = ("when", "play", "macro_function")
-"""The tables that are written on one line, as in `when = { jump = 1 }`."""
-_SECTIONS_OF_INLINE_TABLES = ("controls", "observations")
-"""The sections that list fields, each as a table on one line."""
+_NO_BREAK_SPACE = "\xa0"
 _CODE_POINTS = "code/points"
 """The key of a table that stands for text, as in `{ "code/points" = [97, 56448] }`.
 
 TOML's strings cannot hold a lone surrogate, which Python makes of bytes that are not UTF-8. No
 field can have a slash in its name, so no other table has this key.
 """
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+# `tomli_w` gives each item of a list a line, and each table a header. Its strings hold no line
+# break, so these patterns never match inside one. A list of tables keeps a line for each.
+_BREAK_AT_BRACKET = re.compile(r"(?<=\[)\n +(?![ {])|(?<!}),\n *(?=\])")
+_BREAK_AFTER_ITEM = re.compile(r"(?<=,)\n +(?![ {\]])")
+_TABLE_OF_RULE = re.compile(r"\n\[(?:actions\.rules|fitted\.actions)\.(when|play)\]\n((?:.+\n)*)")
 
 
 def dumps(table: dict[str, Any]) -> str:
-    """Return the TOML text of a table of numbers, booleans, text, lists and further tables."""
-    lines = _section_lines(table, path=())
-    return "\n".join(lines).strip() + "\n"
+    """Return the TOML text of a recipe's table."""
+    text = _BREAK_AT_BRACKET.sub("", tomli_w.dumps(table))
+    text = _BREAK_AFTER_ITEM.sub(" ", text)
+    text = _TABLE_OF_RULE.sub(_as_inline_table, text)
+    text = _STRING.sub(_without_surrogates, text)
+    return text.replace(_NO_BREAK_SPACE, "\\u00a0")
+
+
+def loads(text: str) -> dict[str, Any]:
+    """Undo `dumps`. No-break spaces, which text from a web page has, count as spaces."""
+    table: dict[str, Any] = with_text_restored(tomllib.loads(text.replace(_NO_BREAK_SPACE, " ")))
+    return table
 
 
 def with_text_restored(value: Any) -> Any:
@@ -36,72 +47,21 @@ def with_text_restored(value: Any) -> Any:
         return [with_text_restored(item) for item in value]
     if not isinstance(value, dict):
         return value
-    if value.keys() == {_CODE_POINTS}:
-        return _text_of_code_points(value[_CODE_POINTS])
-    return {key: with_text_restored(item) for key, item in value.items()}
+    if value.keys() != {_CODE_POINTS}:
+        return {key: with_text_restored(item) for key, item in value.items()}
+    items = checks.items(_CODE_POINTS, value[_CODE_POINTS])
+    code_points = [checks.integer(_CODE_POINTS, item, 0, sys.maxunicode) for item in items]
+    return "".join(map(chr, code_points))
 
 
-def _text_of_code_points(value: object) -> str:
-    characters = []
-    for item in checks.items(_CODE_POINTS, value):
-        code_point = checks.integer(_CODE_POINTS, item, low=0, high=sys.maxunicode)
-        characters.append(chr(code_point))
-    return "".join(characters)
+def _as_inline_table(section: re.Match[str]) -> str:
+    key, lines = section.groups()
+    pairs = lines.removesuffix("\n").replace("\n", ", ")
+    return f"{key} = {{ {pairs} }}\n"
 
 
-def _section_lines(table: dict[str, Any], path: tuple[str, ...]) -> list[str]:
-    """Return the lines below a section's header. `path` holds the keys that lead to the section."""
-    own_lines = []
-    subsection_lines = []
-    for key, value in table.items():
-        inner_path = (*path, key)
-        header = ".".join(_format_key(part) for part in inner_path)
-        if _is_subsection(value, key=key, parent=path):
-            subsection_lines += ["", f"[{header}]", *_section_lines(value, inner_path)]
-        elif _is_list_of_tables(value):
-            for item in value:
-                subsection_lines += ["", f"[[{header}]]", *_section_lines(item, inner_path)]
-        else:
-            own_lines.append(_format_pair(key, value))
-    # A key belongs to the last header above it, so the section's own keys must come first.
-    return own_lines + subsection_lines
-
-
-def _is_subsection(value: object, *, key: str, parent: tuple[str, ...]) -> bool:
-    if not isinstance(value, dict) or not value:
-        return False
-    if parent and parent[-1] in _SECTIONS_OF_INLINE_TABLES:
-        return False
-    return key not in _INLINE_TABLES
-
-
-def _is_list_of_tables(value: object) -> bool:
-    return isinstance(value, list) and len(value) > 0 and isinstance(value[0], dict)
-
-
-def _format_pair(key: str, value: object) -> str:
-    return f"{_format_key(key)} = {_format_value(value)}"
-
-
-def _format_key(key: str) -> str:
-    return key if _BARE_KEY.fullmatch(key) else _format_text(key)
-
-
-def _format_value(value: object) -> str:
-    if isinstance(value, dict):
-        pairs = ", ".join(_format_pair(key, item) for key, item in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list):
-        items = ", ".join(_format_value(item) for item in value)
-        return f"[{items}]"
-    if isinstance(value, str):
-        return _format_text(value)
-    return json.dumps(value)  # JSON spells finite numbers and booleans as TOML does.
-
-
-def _format_text(text: str) -> str:
-    if _SURROGATE.search(text):
-        return _format_value({_CODE_POINTS: [ord(character) for character in text]})
-    quoted = json.dumps(text, ensure_ascii=False)
-    # TOML forbids a bare DEL, and loading a recipe turns a bare no-break space into a space.
-    return quoted.replace(_DELETE, "\\u007f").replace(NO_BREAK_SPACE, "\\u00a0")
+def _without_surrogates(string: re.Match[str]) -> str:
+    if not _SURROGATE.search(string[0]):
+        return string[0]
+    text = tomllib.loads(f"text = {string[0]}")["text"]
+    return f'{{ "{_CODE_POINTS}" = {list(map(ord, text))} }}'

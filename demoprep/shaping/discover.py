@@ -93,13 +93,14 @@ class _PairReplacement:
     """
 
     def __init__(self, episodes: Sequence[Array], max_length: int) -> None:
-        actions = np.concatenate([np.append(episode, UNLABELLED) for episode in episodes])
+        end = np.array([UNLABELLED], np.int64)
+        actions = np.concatenate([part for episode in episodes for part in (episode, end)])
         self.step_count = len(actions)
         self._max_length = max_length
         self._episode_ends = np.cumsum([len(episode) + 1 for episode in episodes])
         self._least_episodes = _LEAST_EPISODE_SHARE * len(episodes)
 
-        self._text = actions.astype(np.int64)
+        self._text = actions
         # For each position, the step at which its symbol starts.
         self._step_at = np.arange(len(actions), dtype=np.int32)
         # For each symbol, the actions that it stands for.

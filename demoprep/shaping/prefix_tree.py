@@ -18,7 +18,7 @@ from demoprep.base.arrays import Array
 
 _ROOT = 0
 # No macro holds a negative id, so none matches past the end of the actions.
-_PAST_THE_END = -1
+_PAST_THE_END = np.array([-1], np.int8)
 
 
 class PrefixTree:
@@ -42,7 +42,7 @@ class PrefixTree:
 
         Overlaps are included. A macro comes before the longer ones that begin with it.
         """
-        padded = np.append(actions, _PAST_THE_END)
+        padded = np.concatenate([actions, _PAST_THE_END])
         pending = [(_ROOT, np.arange(len(actions)))]
         while pending:
             node, starts = pending.pop()

@@ -40,8 +40,9 @@ _METHODS_BY_KIND = {
 
 def observed_ticks(ticks: int, skip: int) -> Array:
     """Return the (S+1,) ticks whose observations are kept: each step's first, and the end."""
-    first_ticks = np.arange(0, ticks, skip)
-    return np.append(first_ticks, ticks)
+    observed = np.arange(0, ticks + skip, skip)
+    observed[-1] = ticks
+    return observed
 
 
 def step_sums(values: Array, skip: int, dtype: DTypeLike = np.float64) -> Array:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from demoprep.base.arrays import Columns
 from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.schema import Fields
-from demoprep.recipe.fitted import FittedAction
+from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions import combinations, ids, kmeans
 from demoprep.shaping.actions.base import ActionSet
@@ -21,7 +21,7 @@ from demoprep.shaping.skip import Aggregation
 
 def fit_actions(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns], *, declared_ids: int
-) -> tuple[tuple[FittedAction, ...], tuple[str, ...] | None]:
+) -> tuple[tuple[Rule, ...], tuple[str, ...] | None]:
     """Learn a fit's `actions` and `pressed` from each episode's (S, ...) controls, read once."""
     match _resolved_kind(settings, aggregation.tick_fields):
         case "combinations":
@@ -34,9 +34,7 @@ def fit_actions(
             return (), None
 
 
-def action_set(
-    settings: Actions, aggregation: Aggregation, fitted: tuple[FittedAction, ...]
-) -> ActionSet:
+def action_set(settings: Actions, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> ActionSet:
     """Return the recipe's action set. `fitted` is what `fit_actions` gave."""
     match _resolved_kind(settings, aggregation.tick_fields):
         case "combinations":

@@ -17,7 +17,8 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, listing, suggest
-from demoprep.recipe.fitted import Fit, FittedAction
+from demoprep.recipe.fitted import Fit
+from demoprep.recipe.rules import Rule
 from demoprep.shaping.macros import UNLABELLED
 
 _CONTENTS_OF_KIND = {"button": "0 or 1", "integer": "integers", "real": "floats", "enum": "text"}
@@ -91,7 +92,7 @@ def short_floats(values: Array) -> Any:
     return decimals.astype(np.float64).tolist()
 
 
-def encode_fitted_plays(fitted: Sequence[FittedAction], fields: Fields) -> list[Columns]:
+def encode_fitted_plays(fitted: Sequence[Rule], fields: Fields) -> list[Columns]:
     """Return the encoded `play` table of each fitted action."""
     return [encode_play(action.name, action.play or {}, fields) for action in fitted]
 

@@ -23,7 +23,8 @@ from demoprep.data.conventions import convention
 from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError, listing
-from demoprep.recipe.fitted import Fit, FittedAction
+from demoprep.recipe.fitted import Fit
+from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
     ActionSet,
@@ -149,7 +150,7 @@ class _Usage:
 
 def fit(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
-) -> tuple[tuple[FittedAction, ...], tuple[str, ...] | None]:
+) -> tuple[tuple[Rule, ...], tuple[str, ...] | None]:
     """Return the most frequent combinations, the commonest first, and then every item action.
 
     The second result is `Fit.pressed`.
@@ -169,11 +170,11 @@ def fit(
         _combination_action(discretizer, combination, usage) for combination, usage in kept.items()
     ]
     if not actions:  # Every step had an item action, but labelling needs a combination.
-        actions.append(FittedAction("noop"))
+        actions.append(Rule("noop"))
     for name, codes in seen_codes.items():
         for code in sorted(codes - {_NONE_CODE}):
             value = aggregation.fields[name].names[code]
-            actions.append(FittedAction(f"{name}:{value}", when={name: value}, play={name: value}))
+            actions.append(Rule(f"{name}:{value}", when={name: value}, play={name: value}))
     pressed = None
     if len(kept) == (settings.count or DEFAULT_COUNT):
         words = {word for combination in usages for word in discretizer.words(combination)}
@@ -210,7 +211,7 @@ def _most_frequent(usages: dict[_Combination, _Usage], count: int) -> dict[_Comb
 
 def _combination_action(
     discretizer: _Discretizer, combination: _Combination, usage: _Usage
-) -> FittedAction:
+) -> Rule:
     """Name a combination. It plays its buttons, and the mean turn of the steps that had it."""
     when = {}
     play: dict[str, Any] = {}
@@ -223,12 +224,12 @@ def _combination_action(
     if usage.pitch_sum or usage.yaw_sum:
         mean_turn = np.array([usage.pitch_sum, usage.yaw_sum]) / usage.steps
         play[CAMERA] = short_floats(mean_turn)
-    return FittedAction("+".join(discretizer.words(combination)) or "noop", when=when, play=play)
+    return Rule("+".join(discretizer.words(combination)) or "noop", when=when, play=play)
 
 
-def _with_distinct_names(actions: list[FittedAction]) -> tuple[FittedAction, ...]:
+def _with_distinct_names(actions: list[Rule]) -> tuple[Rule, ...]:
     """Add `#2`, `#3` and so on to a name that is taken. Fields and enum values can be any text."""
-    by_name: dict[str, FittedAction] = {}
+    by_name: dict[str, Rule] = {}
     for action in actions:
         name = action.name
         suffix = 2
@@ -255,7 +256,7 @@ class Combinations(ActionSet):
     """Labels a step with its item action if it has one, and else with the nearest combination."""
 
     def __init__(
-        self, settings: Actions, aggregation: Aggregation, fitted: tuple[FittedAction, ...]
+        self, settings: Actions, aggregation: Aggregation, fitted: tuple[Rule, ...]
     ) -> None:
         self._discretizer = _Discretizer(settings, aggregation)
         self._fields = aggregation.fields

@@ -8,7 +8,8 @@ from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import ACTION_ID
 from demoprep.errors import UsageError
-from demoprep.recipe.fitted import Fit, FittedAction
+from demoprep.recipe.fitted import Fit
+from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields
 from demoprep.shaping.macros import UNLABELLED
@@ -17,7 +18,7 @@ from demoprep.shaping.skip import Aggregation
 
 def fit(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns], declared_ids: int
-) -> tuple[FittedAction, ...]:
+) -> tuple[Rule, ...]:
     """Return an action for each id: as many as the recipe says, or as the data has or declares."""
     id_field = _id_field(aggregation)
     given_count = len(settings.names) if settings.names else settings.count
@@ -27,13 +28,13 @@ def fit(
         _check_range(ids, count=given_count or limits.ACTIONS)
         count = max(count, int(ids.max()) + 1)
     names = settings.names or [str(action_id) for action_id in range(count)]
-    return tuple(FittedAction(name) for name in names)
+    return tuple(Rule(name) for name in names)
 
 
 class GivenIds(ActionSet):
     """Labels each step with the id that the data gives it."""
 
-    def __init__(self, aggregation: Aggregation, fitted: tuple[FittedAction, ...]) -> None:
+    def __init__(self, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> None:
         self._id_field = _id_field(aggregation)
         self.names = [action.name for action in fitted]
 

@@ -13,7 +13,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import VECTOR
 from demoprep.data.schema import Field
 from demoprep.errors import UsageError
-from demoprep.recipe.fitted import FittedAction
+from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
 from demoprep.shaping.actions.base import (
     ActionSet,
@@ -34,7 +34,7 @@ _BLOCK_STEPS = 1024
 
 def fit(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
-) -> tuple[FittedAction, ...]:
+) -> tuple[Rule, ...]:
     """Return an action for each centre, the most used first. Unused centres are left out."""
     _check_fields(aggregation)
     count = settings.count or DEFAULT_COUNT
@@ -53,7 +53,7 @@ def fit(
     is_float64 = aggregation.tick_fields[VECTOR].dtype == np.float64
     tick_vectors = per_tick.tolist() if is_float64 else short_floats(per_tick)
     return tuple(
-        FittedAction(f"centre_{action_id}", play={VECTOR: vector})
+        Rule(f"centre_{action_id}", play={VECTOR: vector})
         for action_id, vector in enumerate(tick_vectors)
     )
 
@@ -61,7 +61,7 @@ def fit(
 class Centres(ActionSet):
     """Labels each step with the fitted centre that is nearest to its vector."""
 
-    def __init__(self, aggregation: Aggregation, fitted: tuple[FittedAction, ...]) -> None:
+    def __init__(self, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> None:
         _check_fields(aggregation)
         self.names = [action.name for action in fitted]
         self._plays = encode_fitted_plays(fitted, aggregation.tick_fields)
