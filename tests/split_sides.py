@@ -3,8 +3,8 @@
 import dataclasses
 
 from demoprep.reader.split import held_out
+from demoprep.store.old_formats import seated_as_before
 from demoprep.store.records import EpisodeRecord
-from demoprep.store.splits import seated_as_before
 
 _REQUIRED = {
     field.name: None

@@ -4,17 +4,18 @@ An append adds shards at the end. In the recipe it can only change the filters, 
 the end of an enum. So the old filters and a few counts describe the dataset as it was.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
+
+from msgspec import field
 
 from demoprep.data.schema import Fields
 from demoprep.recipe.recipe import Recipe, with_fit
 from demoprep.recipe.settings import section_non_defaults
-from demoprep.store.json_file import Table, refuse_unknown_keys
+from demoprep.store.records import Record, Table
 
 
-@dataclass(frozen=True, kw_only=True)
-class Append:
+class Append(Record, frozen=True, kw_only=True):
     """One append.
 
     Attributes:
@@ -25,9 +26,9 @@ class Append:
     """
 
     first_shard: int
-    action_values: dict[str, int]
-    observation_values: dict[str, int]
-    episodes: Table | None
+    action_values: dict[str, int] = field(name="controls")
+    observation_values: dict[str, int] = field(name="observations")
+    episodes: Table | None = None
 
     @classmethod
     def between(cls, before: Recipe, after: Recipe, *, first_shard: int) -> Self:
@@ -58,31 +59,9 @@ class Append:
             recipe = recipe.replace(episodes=None).replace(episodes=self.episodes)
         return with_fit(recipe, replace(fit, schema=schema))
 
-    def to_table(self) -> Table:
-        table: Table = {
-            "first_shard": self.first_shard,
-            "controls": self.action_values,
-            "observations": self.observation_values,
-        }
-        if self.episodes is not None:
-            table["episodes"] = self.episodes
-        return table
-
-    @classmethod
-    def from_table(cls, table: Table) -> Self:
-        unread = dict(table)
-        append = cls(
-            first_shard=unread.pop("first_shard"),
-            action_values=unread.pop("controls"),
-            observation_values=unread.pop("observations"),
-            episodes=unread.pop("episodes", None),
-        )
-        refuse_unknown_keys(unread)
-        return append
-
 
 def _earlier_value_counts(before: Fields, after: Fields) -> dict[str, int]:
-    return {name: len(field.names) for name, field in before.items() if field != after[name]}
+    return {name: len(old.names) for name, old in before.items() if old != after[name]}
 
 
 def _with_first_values(fields: Fields, value_counts: dict[str, int]) -> Fields:

@@ -1,7 +1,8 @@
 """A new HDF5 file, written so that a reader can go straight to each column's bytes."""
 
+import io
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -20,7 +21,7 @@ ColumnId = Any
 
 
 class ColumnFile:
-    """An HDF5 file that is being written. Columns are named by paths such as `obs/pov`.
+    """An HDF5 file that is being written. Columns are named by paths such as `steps/action`.
 
     It holds no timestamps, so the same columns always give the same bytes. A failed write shows
     only at the end of a `checked` block, so write inside one.
@@ -29,7 +30,8 @@ class ColumnFile:
     dozens of columns, so that saves about 5% of a small reshape.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """Without a `path` the file stays in memory, which tells how large it would be."""
         self._group_settings = h5py.h5p.create(h5py.h5p.GROUP_CREATE)
         self._group_settings.set_obj_track_times(False)
         self._column_settings = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
@@ -40,16 +42,13 @@ class ColumnFile:
         self._scratch_files: list[IO[bytes]] = []
         self._open(path)
 
-    def _open(self, path: Path) -> None:
+    def _open(self, path: Path | None) -> None:
         self.path = path
-        self._sink = self._new_sink(path)
+        self._sink = Sink(path)
         self._hdf = h5py.File(
             self._sink, "w", alignment_interval=layout.ALIGNMENT, meta_block_size=_METADATA_BYTES
         )
         self._groups: dict[str, Any] = {"": self._hdf.id}
-
-    def _new_sink(self, path: Path) -> Sink:
-        return Sink(path)
 
     def create(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> ColumnId:
         """Add a contiguous column, to be filled by `write`."""
@@ -58,13 +57,16 @@ class ColumnFile:
         group, name = self._group_and_name(path)
         return h5py.h5d.create(group, name, hdf_type, hdf_shape, dcpl=self._column_settings)
 
-    def create_chunked(
-        self, path: str, shape: tuple[int, ...], hdf_filter: Mapping[str, Any]
-    ) -> ColumnId:
-        """Add a uint8 column with a chunk for each row. `hdf_filter` goes to `create_dataset`."""
+    def create_gzip(self, path: str, shape: tuple[int, ...], level: int) -> ColumnId:
+        """Add a uint8 column with a deflated chunk for each row."""
         group, name = self._group_and_name(path)
         dataset = h5py.Group(group).create_dataset(
-            name, shape=shape, dtype=np.uint8, chunks=(1, *shape[1:]), **hdf_filter
+            name,
+            shape,
+            np.uint8,
+            chunks=(1, *shape[1:]),
+            compression="gzip",
+            compression_opts=level,
         )
         return dataset.id
 
@@ -96,15 +98,13 @@ class ColumnFile:
             del self._hdf[checksums.CHECKSUMS]
             length *= 2
 
-    def fill_checksums(self, offset: int, shard_id: str) -> str:
-        """Fill that table once the file is closed, and return the hash of the whole file."""
-        return checksums.fill_table(self.path, offset, shard_id)
-
     def set_attributes(self, **attributes: object) -> None:
         self._hdf.attrs.update(attributes)
 
     def scratch_file(self) -> IO[bytes]:
         """Open a file on the same disk. It is gone once this one is closed, or the process ends."""
+        if not self.path:
+            return io.BytesIO()
         scratch = tempfile.TemporaryFile(prefix=".", dir=self.path.parent)  # noqa: SIM115
         self._scratch_files.append(scratch)
         return scratch
@@ -119,6 +119,7 @@ class ColumnFile:
 
         The block is given the old file as an `h5py.File` to copy from. Then that is removed.
         """
+        assert self.path
         old_path = self.path
         old_sink = self._sink
         old_hdf = self._hdf
@@ -131,15 +132,12 @@ class ColumnFile:
             _close(old_hdf, old_sink)
             old_path.unlink()
 
-    def close(self) -> None:
+    def close(self) -> int:
+        """Close the file, and return its size in bytes."""
         for scratch in self._scratch_files:
             with suppress(OSError):  # What it has not written yet is no longer needed.
                 scratch.close()
-        _close(self._hdf, self._sink)
-
-    def size(self) -> int:
-        """Return the number of bytes, once the file is closed."""
-        return self.path.stat().st_size
+        return _close(self._hdf, self._sink)
 
     def _group_and_name(self, path: str) -> tuple[Any, bytes]:
         """Split a path into its group, which is created if need be, and its last part."""
@@ -151,8 +149,7 @@ class ColumnFile:
         return self._groups[group_path], name.encode()
 
 
-def _close(hdf: Any, sink: Sink) -> None:
-    try:
+def _close(hdf: Any, sink: Sink) -> int:
+    with sink:
         hdf.close()
-    finally:
-        sink.close()
+        return sink.seek(0, io.SEEK_END)

@@ -9,18 +9,19 @@ Every one of them starts with the format's mark and version, and ends with a che
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from demoprep.base.encodings import decode_text
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
 from demoprep.store.files import REPAIR, write_text
+from demoprep.store.records import Table as Table  # BRIDGE: the alias
 
 T = TypeVar("T")
-Table = dict[str, Any]
-"""A JSON object."""
 
 NEWEST_FORMAT = 3
 """The version of every new dataset and every new shard."""
@@ -80,17 +81,11 @@ def read_as(path: Path, parse: Callable[[int, Table], T]) -> T:
     version, table = read_table(path)
     try:
         return parse(version, table)
-    except (KeyError, TypeError):
+    except (KeyError, TypeError, msgspec.ValidationError) as error:
         raise DatasetError(
-            f"{path} is not laid out as this demoprep writes it; convert its recordings again "
-            "with --overwrite"
+            f"{path} is not laid out as this demoprep writes it ({error}); convert its "
+            "recordings again with --overwrite"
         ) from None
-
-
-def refuse_unknown_keys(unread: Mapping[str, Any]) -> None:
-    """Raise `KeyError` for the keys that a parser left over, since they may change the meaning."""
-    if unread:
-        raise KeyError(*unread)
 
 
 def has_mark(path: Path) -> bool:

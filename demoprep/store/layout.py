@@ -5,19 +5,19 @@ are stored.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.recipe import Recipe
 from demoprep.shaping.rewards import discounts
 from demoprep.shaping.shaper import ROW_TYPES, ShapedEpisode
 from demoprep.shaping.stacks import ZEROS, stack_steps
 
-FRAMES = "obs/pov"
-TICKS = "ticks"
-"""The group that keeps the source's own values, so that a dataset can be reshaped."""
+FRAMES = "obs/pov"  # BRIDGE
+EVENT_NAMES = "events/names"
 RECORDED_EVENTS = "ticks/events"
 """The group that keeps the events which the other tick columns do not show."""
 IDENTITY = "id"
@@ -36,14 +36,19 @@ _TWIN_PREFIXES = {
 _BLOCK_INDICES = 1 << 18  # This bounds the memory for deriving the stacks of a large shard.
 
 
-class ColumnType(Protocol):
-    """What an array and an h5py dataset both tell without being read."""
+def frames_path(camera: str) -> str:
+    """The column that has a row for each of a camera's frames, unless they are video."""
+    return f"obs/{camera}"
 
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
 
-    @property
-    def ndim(self) -> int: ...
+def codec_path(camera: str, column: str) -> str:
+    """Where a camera has one of its codec's own columns, such as `video/data`."""
+    return column if camera == DEFAULT_CAMERA else f"cameras/{camera}/{column}"
+
+
+def as_utf8(texts: Sequence[str]) -> Array:
+    """Return texts as the (N,) column of UTF-8 bytes that a shard stores."""
+    return np.array([text.encode(errors="replace") for text in texts], np.bytes_)
 
 
 def episode_columns(episode: ShapedEpisode) -> Columns:
@@ -77,7 +82,7 @@ def twin_of(path: str) -> str | None:
 
 def is_mapped(path: str) -> bool:
     """Whether batches are read from this column, so that the manifest needs its offset."""
-    return not path.startswith(f"{TICKS}/")
+    return not path.startswith(("ticks/", "episodes/")) and path != EVENT_NAMES
 
 
 def pack_path(group: str, value_bytes: int) -> str:
@@ -110,8 +115,11 @@ def packs(group: str, scalar_types: Mapping[str, np.dtype[Any]]) -> dict[str, li
     return members
 
 
-def packs_of(columns: Mapping[str, ColumnType]) -> dict[str, list[str]]:
-    """The path of every pack in a shard with these columns, and its members' paths."""
+def packs_of(columns: Mapping[str, Array]) -> dict[str, list[str]]:
+    """The path of every pack in a shard with these columns, and its members' paths.
+
+    No value is read, so h5py's datasets serve as well.
+    """
     paths_by_group = {
         "obs": sorted(path for path in columns if path.startswith("obs/")),
         "controls": sorted(path for path in columns if path.startswith("controls/")),
@@ -130,60 +138,42 @@ def packed(members: Sequence[Array]) -> Array:
     return np.column_stack([member.view(f"<i{member.itemsize}") for member in members])
 
 
-class DerivedColumns:
-    """The columns that spare a user of plain h5py from knowing the rules for stacks and ends.
+def derived_columns(
+    recipe: Recipe, step: Array, duration: Array, episodes: Columns
+) -> Iterator[tuple[slice, Columns]]:
+    """Yield the columns that spare a user of plain h5py from knowing the rules for stacks and ends.
 
     demoprep's reader works these out for itself. The writer stores them, and `verify` checks them.
+    They come as ranges of rows with their values by path. There is at least one range, so that a
+    shard without rows still gets its columns.
+
+    Args:
+        step, duration: (rows,), of the shard's transitions.
+        episodes: The columns under `episodes/`, by path.
     """
+    steps = episodes["episodes/steps"]
+    episode_of_row = np.arange(len(steps), dtype="<i4").repeat(episodes["episodes/transitions"])
+    first_observations = np.cumsum(steps + 1) - (steps + 1)
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        *,
-        step: Array,
-        duration: Array,
-        episode_steps: Sequence[int],
-        episode_transitions: Sequence[int],
-        episode_terminated: Sequence[bool],
-    ) -> None:
-        """`step` and `duration` are (rows,). The others have an item for each episode."""
-        self._recipe = recipe
-        self._step = step
-        self._duration = duration
-        self._episode_steps = np.array(episode_steps)
-        self._episode_terminated = np.array(episode_terminated)
-        episode_numbers = np.arange(len(episode_steps), dtype="<i4")
-        self._episode = np.repeat(episode_numbers, episode_transitions)
-        observation_counts = self._episode_steps + 1
-        self._first_observation = np.cumsum(observation_counts) - observation_counts
+    def stacks(episode: Array, last_step: Array) -> Array:
+        """Return the (rows, K) int32 positions in `obs/*` of the stacks that end at these steps."""
+        in_episode = stack_steps(last_step, recipe.frame_stack, recipe.padding)
+        in_shard = in_episode + first_observations[episode, None]
+        return np.where(in_episode == ZEROS, ZEROS, in_shard).astype("<i4")
 
-    def blocks(self) -> Iterator[tuple[slice, Columns]]:
-        """Yield ranges of rows with their values by path.
-
-        There is at least one block, so that a shard without rows still gets its columns.
-        """
-        block_rows = max(1, _BLOCK_INDICES // self._recipe.frame_stack)
-        for start in range(0, max(len(self._step), 1), block_rows):
-            rows = slice(start, start + block_rows)
-            yield rows, self._columns(rows)
-
-    def _columns(self, rows: slice) -> Columns:
-        episode = self._episode[rows]
-        step = self._step[rows]
-        duration = self._duration[rows]
-        done = step + duration == self._episode_steps[episode]
-        terminated = done & self._episode_terminated[episode]
-        return {
+    block_rows = max(1, _BLOCK_INDICES // recipe.frame_stack)
+    for start in range(0, max(len(step), 1), block_rows):
+        rows = slice(start, start + block_rows)
+        episode = episode_of_row[rows]
+        next_step = step[rows] + duration[rows]
+        done = next_step == steps[episode]
+        terminated = done & episodes["episodes/terminated"][episode]
+        columns = {
             "transitions/episode": episode,
             "transitions/terminated": terminated,
             "transitions/truncated": done & ~terminated,
-            "transitions/discount": discounts(self._recipe.gamma, duration, terminated),
-            "transitions/obs_index": self._stacks(episode, step),
-            "transitions/next_obs_index": self._stacks(episode, step + duration),
+            "transitions/discount": discounts(recipe.gamma, duration[rows], terminated),
+            "transitions/obs_index": stacks(episode, step[rows]),
+            "transitions/next_obs_index": stacks(episode, next_step),
         }
-
-    def _stacks(self, episode: Array, step: Array) -> Array:
-        """Return the (rows, K) int32 positions in `obs/*` of the stacks that end at these steps."""
-        in_episode = stack_steps(step, self._recipe.frame_stack, self._recipe.padding)
-        in_shard = in_episode + self._first_observation[episode, None]
-        return np.where(in_episode == ZEROS, ZEROS, in_shard).astype("<i4")
+        yield rows, columns

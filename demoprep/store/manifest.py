@@ -6,8 +6,11 @@ it has a manifest. docs/format.md lists the keys.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
+
+import msgspec
 
 from demoprep.data.declared import (
     UNDECLARED,
@@ -21,28 +24,20 @@ from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.appends import Append
 from demoprep.store.codecs import CODEC_NAMES, load_codec
+from demoprep.store.codecs.protocol import Codec
+from demoprep.store.counts import Counts
 from demoprep.store.files import LOCK, MANIFEST, WORK, shard_number
-from demoprep.store.json_file import (
-    NEWEST_FORMAT,
-    NewerFormatError,
-    Table,
-    has_mark,
-    read_as,
-    refuse_unknown_keys,
-    write_table,
-)
+from demoprep.store.json_file import NEWEST_FORMAT, NewerFormatError, has_mark, read_as, write_table
 from demoprep.store.old_formats import upgraded
 from demoprep.store.records import (
     EpisodeRecord,
+    Record,
     ShardRecord,
     Skipped,
-    skipped_from_tables,
+    Table,
     skipped_to_tables,
 )
-from demoprep.store.splits import seated_as_before
-
-if TYPE_CHECKING:
-    from demoprep.store.codecs.protocol import Codec
+from demoprep.store.shard_file import HDF_ERRORS
 
 # A manifest is made of these records, so its users may take them from here.
 __all__ = [
@@ -102,7 +97,7 @@ class Manifest:
         return manifest
 
     @property
-    def codec(self) -> "Codec":
+    def codec(self) -> Codec:
         return load_codec(self.compression, self.quality)
 
     @cached_property
@@ -114,6 +109,11 @@ class Manifest:
     def episodes(self) -> list[EpisodeRecord]:
         """Every episode, in stored order."""
         return [episode for record in self.records for episode in record.episodes]
+
+    @cached_property
+    def counts(self) -> Counts:
+        """What all episodes add up to."""
+        return Counts.merged(shard.counts for shard in self.shards)
 
     @property
     def source_frame_skip(self) -> int:
@@ -139,7 +139,7 @@ class Manifest:
         """Return the manifest with what `store.splits` has made of its episodes."""
         remaining = iter(episodes)
         records = [
-            replace(record, episodes=[next(remaining) for _ in record.episodes])
+            record.replace(episodes=[next(remaining) for _ in record.episodes])
             for record in self.records
         ]
         return replace(self, records=records, split=split)
@@ -164,71 +164,78 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         """Replace the folder's manifest, in one rename."""
-        # The episodes stand at the top level, where users look for them. A shard then says only
-        # how many of the episodes are its own.
-        shards = [shard.to_table() | {"episodes": len(shard.episodes)} for shard in self.shards]
-        table = {
-            "recipe": to_table(self.recipe),
-            "fingerprint": self.recipe.fingerprint,
-            "episodes": [episode.to_table() for episode in self.episodes],
-            "skipped": skipped_to_tables(self.skipped),
-            "shards": shards,
-            "empty_shards": [record.to_table() for record in self.records if not record.episodes],
-            "split": self.split,
-            "plan": self._plan_table(),
-        }
+        plan = _Plan(
+            compression=self.compression,
+            quality=self.quality,
+            extras=extras_to_table(self.extras),
+            declared=declared_to_tables(self.declared),
+            shard_size=self.shard_size,
+            skipped=skipped_to_tables(self.unreadable),
+            excluded=skipped_to_tables(self.excluded),
+            appends=self.appends,
+        )
+        file = _File(
+            recipe=to_table(self.recipe),
+            fingerprint=self.recipe.fingerprint,
+            episodes=self.episodes,
+            skipped=skipped_to_tables(self.skipped),
+            shards=[one.to_table() | {"episodes": len(one.episodes)} for one in self.shards],
+            empty_shards=[one.to_table() for one in self.records if not one.episodes],
+            split=self.split,
+            plan=plan,
+        )
         (folder / WORK).mkdir(exist_ok=True)
-        write_table(folder / MANIFEST, table, scratch=folder / WORK)
-
-    def _plan_table(self) -> Table:
-        table: Table = {
-            "compression": self.compression,
-            "extras": extras_to_table(self.extras),
-            "shard_size": self.shard_size,
-            "skipped": skipped_to_tables(self.unreadable),
-            "excluded": skipped_to_tables(self.excluded),
-        }
-        if self.quality is not None:
-            table["quality"] = self.quality
-        if declared := declared_to_tables(self.declared):
-            table["declared"] = declared
-        if self.appends:
-            table["appends"] = [append.to_table() for append in self.appends]
-        return table
+        write_table(folder / MANIFEST, file.to_table(), scratch=folder / WORK)
 
     @classmethod
     def _from_table(cls, version: int, table: Table) -> Self:
-        table = upgraded(table, version)
-        plan = dict(table["plan"])
-        manifest = cls(
-            recipe=Recipe(**table["recipe"]),
-            compression=plan.pop("compression"),
-            quality=plan.pop("quality", None),
-            extras=extras_from_table(plan.pop("extras")),
-            declared=declared_from_tables(plan.pop("declared", {})),
-            shard_size=plan.pop("shard_size"),
-            records=_shard_records(table),
-            unreadable=skipped_from_tables(plan.pop("skipped")),
-            excluded=skipped_from_tables(plan.pop("excluded")),
-            appends=[Append.from_table(append) for append in plan.pop("appends", [])],
-            split=table["split"],
+        file = _File.from_table(upgraded(table, version))
+        episodes = iter(file.episodes)
+        records = [ShardRecord.from_table(shard) for shard in file.empty_shards]
+        for shard in file.shards:
+            own_episodes = list(islice(episodes, shard["episodes"]))
+            records.append(ShardRecord.from_table(shard | {"episodes": own_episodes}))
+        plan = file.plan
+        return cls(
+            recipe=Recipe(**file.recipe),
+            compression=plan.compression,
+            quality=plan.quality,
+            extras=extras_from_table(plan.extras),
+            declared=declared_from_tables(plan.declared),
+            shard_size=plan.shard_size,
+            records=sorted(records, key=lambda record: shard_number(record.file)),
+            unreadable=[Skipped(**one) for one in plan.skipped],
+            excluded=[Skipped(**one) for one in plan.excluded],
+            appends=plan.appends,
+            split=file.split,
             format_version=version,
         )
-        refuse_unknown_keys(plan)
-        if version < NEWEST_FORMAT:
-            return manifest.with_seats(*seated_as_before(manifest.episodes))
-        return manifest
 
 
-def _shard_records(table: Table) -> list[ShardRecord]:
-    """Give each shard its episodes back, and put the empty shards in their places."""
-    records = [ShardRecord.from_table(shard) for shard in table["empty_shards"]]
-    start = 0
-    for shard in table["shards"]:
-        stop = start + shard["episodes"]
-        records.append(ShardRecord.from_table(shard | {"episodes": table["episodes"][start:stop]}))
-        start = stop
-    return sorted(records, key=lambda record: shard_number(record.file))
+class _Plan(Record, frozen=True, kw_only=True):
+    """The file's key `plan`."""
+
+    compression: str
+    quality: int | None = None
+    extras: Table
+    declared: Table = msgspec.field(default_factory=dict)
+    shard_size: int | None
+    skipped: list[Table]
+    excluded: list[Table]
+    appends: list[Append] = msgspec.field(default_factory=list)
+
+
+class _File(Record, frozen=True):
+    """The episodes stand at the file's top, where users look, and a shard only counts its own."""
+
+    recipe: Table
+    fingerprint: str
+    episodes: list[EpisodeRecord]
+    skipped: list[Table]
+    shards: list[Table]
+    empty_shards: list[Table]
+    split: Table
+    plan: _Plan
 
 
 def is_ours(folder: Path) -> bool:
@@ -260,7 +267,7 @@ def shard_label(path: Path) -> ShardLabel | None:
                 fingerprint=hdf.attrs["fingerprint"],
                 episode_names={name.decode() for name in hdf["episodes/name"][:]},
             )
-    except (OSError, KeyError, RuntimeError, ValueError):
+    except HDF_ERRORS:
         return None
 
 

@@ -8,7 +8,7 @@ gives the same results with the loop.
 An *address* counts bytes from the start of that range. A *pointer* is a position in the process's
 memory. `items` views the range as one array of equal *items*, such as whole frames, so an item's
 index is its distance from a base address, divided by its size. That finds the frames of every shard
-only if they all lie a multiple of a frame's size apart. The codec asks for this with `alignment`.
+only if they all lie a multiple of a frame's size apart. The shards are placed so for one camera.
 """
 
 import ctypes
@@ -19,11 +19,12 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
+from demoprep.base.frames import Cameras
 from demoprep.errors import DatasetError
 from demoprep.store import layout
 from demoprep.store.records import ShardRecord
@@ -39,22 +40,34 @@ _WIDEST_GAP = 1 << 30  # A gap between two shards takes no memory, but addresses
 _MOST_MAPS = 16_384  # This is a quarter of what Linux allows a process.
 
 
-def map_shards(folder: Path, shards: Sequence[ShardRecord], alignment: int) -> ShardBytes:
-    """Map the shards so that their frames start a multiple of `alignment` bytes apart."""
+def map_shards(folder: Path, shards: Sequence[ShardRecord], cameras: Cameras) -> ShardBytes:
+    """Map the shards so that the first camera's frames lie a whole number of frames apart."""
+    cameras = cameras if cameras != 1 else {}  # BRIDGE
     try:
-        return JoinedMapping(folder, shards, alignment)
+        return JoinedMapping(folder, shards, cameras)
     except (OSError, OverflowError, ValueError):
         # The system cannot map at a chosen pointer, the range is too large for it, or no page
         # aligns some shard's frames. A damaged shard raises `DatasetError`, which is not caught.
-        return SeparateMappings(folder, shards, alignment)
+        return SeparateMappings(folder, shards, cameras)
 
 
-def _shard_addresses(shards: Sequence[ShardRecord], alignment: int, page: int) -> list[int]:
+def _frames_in_step(shards: Sequence[ShardRecord], cameras: Cameras) -> tuple[list[int], int]:
+    """Return each shard's offset of the first contiguous column of frames, and a frame's bytes."""
+    for camera, frame in cameras.items():
+        path = layout.frames_path(camera)
+        if all(path in shard.offsets for shard in shards):
+            return [shard.offsets[path] for shard in shards], math.prod(frame)
+    return [0] * len(shards), 1
+
+
+def _shard_addresses(
+    shards: Sequence[ShardRecord], offsets: list[int], alignment: int, page: int
+) -> list[int]:
     """Choose the address at which each shard starts.
 
-    A file can be mapped only at the start of a page. Its frames must also start a multiple of
-    `alignment` bytes after the first shard's. Each shard takes the first free page that does both.
-    With pages of 4 bytes, frames (F) of 3, and a header (h) of 2:
+    A file can be mapped only at the start of a page. Its frames, which are at `offsets`, must also
+    start a multiple of `alignment` bytes after the first shard's. Each shard takes the first free
+    page that does both. With pages of 4 bytes, frames (F) of 3, and a header (h) of 2:
 
         address   0   4   8   12  16  20
         pages     |   |   |   |   |   |
@@ -76,8 +89,8 @@ def _shard_addresses(shards: Sequence[ShardRecord], alignment: int, page: int) -
 
     starts = []
     free_page = 0
-    for shard in shards:
-        shift = _frames_offset(shards[0]) - _frames_offset(shard)
+    for shard, offset in zip(shards, offsets, strict=True):
+        shift = offsets[0] - offset
         if shift % common_factor:
             raise ValueError("no page puts this shard's frames in step")
         fitting_page = (shift // common_factor) * inverse
@@ -88,24 +101,20 @@ def _shard_addresses(shards: Sequence[ShardRecord], alignment: int, page: int) -
     return starts
 
 
-def _frames_offset(shard: ShardRecord) -> int:
-    """Return where the frames start in the file. If they are not contiguous, any offset will do."""
-    return shard.offsets.get(layout.FRAMES, 0)
-
-
 class JoinedMapping(ShardBytes):
     """All shards in one range of memory. It keeps no file open, and it survives a fork."""
 
     can_prefetch = True
 
-    def __init__(self, folder: Path, shards: Sequence[ShardRecord], alignment: int) -> None:
+    def __init__(self, folder: Path, shards: Sequence[ShardRecord], cameras: Cameras) -> None:
         if os.name != "posix":
             raise OSError("this system cannot map a file at a chosen address")
+        offsets, alignment = _frames_in_step(shards, cameras)
         # A file that is cached as huge pages is mapped as such only from a huge page's boundary.
         # With frames of an odd size, the boundaries that fit are too far apart.
         can_use_huge_pages = math.lcm(alignment, HUGE_PAGE) <= _WIDEST_GAP
         page = HUGE_PAGE if can_use_huge_pages else mmap.PAGESIZE
-        starts = _shard_addresses(shards, alignment, page)
+        starts = _shard_addresses(shards, offsets, alignment, page)
         super().__init__(folder, shards, starts)
         end = 0
         if shards:
@@ -168,14 +177,15 @@ class SeparateMappings(ShardBytes):
     Here an address is only a number, which is turned into a shard and an offset on every read.
     """
 
-    def __init__(self, folder: Path, shards: Sequence[ShardRecord], alignment: int) -> None:
-        super().__init__(folder, shards, _shard_addresses(shards, alignment, page=layout.ALIGNMENT))
+    def __init__(self, folder: Path, shards: Sequence[ShardRecord], cameras: Cameras) -> None:
+        offsets, alignment = _frames_in_step(shards, cameras)
+        starts = _shard_addresses(shards, offsets, alignment, page=layout.ALIGNMENT)
+        super().__init__(folder, shards, starts)
         # A cache of a bound method would be a reference cycle, and keep the files mapped for long.
         self._map = partial(_map_shard, folder, shards)
         self._cached_map = lru_cache(_maps_allowed(shards))(self._map)
         for shard in shards:
-            with open_shard(folder, shard):
-                pass  # A missing or foreign shard is refused now, and not during an epoch.
+            open_shard(folder, shard).close()  # A bad shard is refused now, and not in an epoch.
 
     def shard_bytes(self, number: int) -> Array:
         """Return one shard's whole file as uint8."""
@@ -199,33 +209,30 @@ class SeparateMappings(ShardBytes):
         return self.shard_bytes(number)[offset : offset + size]
 
 
-class _SeparateItems:
+class _SeparateItems(NamedTuple):
     """`Items` that are gathered from one shard after the other."""
 
-    def __init__(
-        self, mappings: SeparateMappings, dtype: np.dtype[Any], shape: tuple[int, ...], base: int
-    ) -> None:
-        self._mappings = mappings
-        self._dtype = dtype
-        self._shape = shape
-        self._base = base
-        self._item_bytes = dtype.itemsize * math.prod(shape)
+    mappings: SeparateMappings
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    base: int
 
     def take(self, indices: Any, axis: Any = None, out: Any = None, mode: Any = "clip") -> Any:
         """Gather (*indices.shape, *shape) values. `axis` and `mode` are there to match NumPy's."""
         if out is None:
-            out = np.empty((*indices.shape, *self._shape), self._dtype)
-        starts = self._mappings.starts
-        addresses = self._base + indices * self._item_bytes
+            out = np.empty((*indices.shape, *self.shape), self.dtype)
+        item_bytes = self.dtype.itemsize * math.prod(self.shape)
+        starts = self.mappings.starts
+        addresses = self.base + indices * item_bytes
         shard_numbers = (np.searchsorted(starts, addresses, "right") - 1).clip(0)
         for number in np.unique(shard_numbers).tolist():
             # Items are counted from `base`, so the shard may begin in the middle of one.
-            first_item_offset = (self._base - starts[number]) % self._item_bytes
-            data = self._mappings.shard_bytes(number)[first_item_offset:]
-            items = as_items(data, self._dtype, self._shape)
+            first_item_offset = (self.base - starts[number]) % item_bytes
+            data = self.mappings.shard_bytes(number)[first_item_offset:]
+            items = as_items(data, self.dtype, self.shape)
             is_in_shard = shard_numbers == number
             offsets = addresses[is_in_shard] - starts[number]
-            out[is_in_shard] = items.take(offsets // self._item_bytes, axis=0, mode="clip")
+            out[is_in_shard] = items.take(offsets // item_bytes, axis=0, mode="clip")
         return out
 
 

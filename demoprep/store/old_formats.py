@@ -1,7 +1,12 @@
 """Turns the manifest of an earlier format into today's. Nothing is ever written in those."""
 
+from demoprep.base.hashing import digest
+from demoprep.data.ties import recording_ties, with_group
 from demoprep.shaping.actions.combinations import TURN_NAMES
-from demoprep.store.json_file import NEWEST_FORMAT, Table
+from demoprep.store.json_file import NEWEST_FORMAT
+from demoprep.store.records import EpisodeRecord, Table
+from demoprep.store.rounds import grown
+from demoprep.store.splits import arrival_of, session_name
 
 _STILL_BIN = 7
 """The bin of a tally that counts the ticks without a turn."""
@@ -13,11 +18,34 @@ def upgraded(table: Table, version: int) -> Table:
     if version == NEWEST_FORMAT:
         return table
     recipe = table["recipe"]
+    episodes, split = seated_as_before([EpisodeRecord.from_table(one) for one in table["episodes"]])
     return table | {
         "recipe": recipe | {"fitted": _upgraded_fit(recipe["fitted"], table["shards"])},
-        "split": {},
+        "episodes": episodes,
+        "split": split,
         "plan": _upgraded_plan(table["plan"]),
     }
+
+
+def seated_as_before(episodes: list[EpisodeRecord]) -> tuple[list[EpisodeRecord], Table]:
+    """Give the episodes their ties, and a history with the sides that they had.
+
+    Their sessions went by name alone, and they came in the order of their `append`.
+    """
+    episodes = [episode.replace(ties=_ties(episode)) for episode in episodes]
+    arrivals = [arrival_of(episode, session=session_name(episode)) for episode in episodes]
+    history, seats = grown(arrivals, times=[episode.append for episode in episodes])
+    seated = [episode.replace(seat=seat) for episode, seat in zip(episodes, seats, strict=True)]
+    return seated, history.to_table()
+
+
+def _ties(episode: EpisodeRecord) -> tuple[str, ...]:
+    """Any group counts as stated, for the older formats do not say which were only implied."""
+    name = episode.name
+    if episode.group and name.startswith(f"{episode.group}@"):
+        name = episode.group
+    identity = episode.source or digest([episode.name, episode.ticks, episode.raw_return])
+    return with_group(recording_ties(identity, name, episode.task), episode.group)
 
 
 def _upgraded_fit(old: Table, shards: list[Table]) -> Table:

@@ -1,14 +1,35 @@
 """What the manifest says about an episode, a shard and a skipped trajectory.
 
-The JSON keys and their order are part of the file format, so they are written out here. A field
-can be renamed without changing what is stored.
+The fields, in their order, are the keys of the file. To rename one, give it `field(name=...)`.
 """
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import field as dataclass_field
+from typing import Any, NamedTuple, Self
 
-from demoprep.data.held import HeldAction, HeldActions
-from demoprep.store.json_file import Table, refuse_unknown_keys
+import msgspec
+from msgspec import field
+
+from demoprep.data.held import HeldAction
+
+Table = dict[str, Any]
+"""A JSON object."""
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A JSON object with typed keys. An unknown key is refused, since it may change the meaning."""
+
+    def replace(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, **changes)
+
+    def to_table(self) -> Table:
+        table: Table = msgspec.to_builtins(self)
+        return table
+
+    @classmethod
+    def from_table(cls, table: Table) -> Self:
+        return msgspec.convert(table, cls)
 
 
 @dataclass(frozen=True)
@@ -17,26 +38,21 @@ class Skipped:
 
     name: str
     reason: str
-    mark: str = field(default="", compare=False, repr=False)
+    mark: str = dataclass_field(default="", compare=False, repr=False)
     """For one that a filter left out, a digest that tells it from another of its name."""
-    unchecked: bool = field(default=False, compare=False, repr=False)
+    unchecked: bool = dataclass_field(default=False, compare=False, repr=False)
     """Whether `--accept-unchecked` would take it."""
 
 
 def skipped_to_tables(trajectories: list[Skipped]) -> list[Table]:
-    tables = []
-    for skipped in trajectories:
-        table = {"name": skipped.name, "reason": skipped.reason}
-        tables.append(table | _those_set(mark=skipped.mark, unchecked=skipped.unchecked))
-    return tables
+    """Leave out the keys that say nothing, as a `Record` does."""
+    return [
+        {key: value for key, value in vars(one).items() if value or key in ("name", "reason")}
+        for one in trajectories
+    ]
 
 
-def skipped_from_tables(tables: list[Table]) -> list[Skipped]:
-    return [Skipped(**table) for table in tables]
-
-
-@dataclass(frozen=True)
-class EpisodeRecord:
+class EpisodeRecord(Record, frozen=True):
     """All that is known of a converted episode without opening its shard.
 
     The recipe may cut a recording short. The `recorded_` fields describe it before the cut and
@@ -80,9 +96,9 @@ class EpisodeRecord:
     """Which append brought the episode, counted from 1. A reshape keeps it, and so the split."""
     source_frame_skip: int | None = None
     """If each of its ticks was a step of another dataset, the game ticks that one stands for."""
-    places: dict[str, list[list[int]]] = field(default_factory=dict)
+    places: dict[str, list[list[int]]] = {}
     """The first and last steps of a few runs of `idle` and of `camera_spike`."""
-    effects: dict[str, str] = field(default_factory=dict)
+    effects: dict[str, str] = {}
     """What each of the `warnings` means for the rows, where that is known."""
     ties: tuple[str, ...] = ()
     """Episodes that share one of these stay on one side of a split. `data.ties` lists them."""
@@ -90,88 +106,28 @@ class EpisodeRecord:
     """Its place in the manifest's `split`. The episodes of a lone session have none."""
     held_ticks: int = 0
     """If some of its values are known only for steps of several ticks, how many ticks those are."""
-    held_actions: HeldActions = field(default_factory=dict)
+    held_actions: dict[str, HeldAction] = {}
     """The actions among those values."""
     declared: str = ""
     """The key of what its source declares, among the manifest's declarations."""
 
-    def to_table(self) -> Table:
-        table = {
-            "name": self.name,
-            "task": self.task,
-            "ticks": self.ticks,
-            "steps": self.steps,
-            "labelled": self.labelled,
-            "transitions": self.transitions,
-            "raw_return": self.raw_return,
-            "terminated": self.terminated,
-            "success": self.success,
-            "recorded_ticks": self.recorded_ticks,
-            "recorded_frame": self.recorded_frame,
-            "recorded_truncated": self.recorded_truncated,
-            "filled": self.filled,
-            "profile": self.profile,
-            "warnings": self.warnings,
-            "source": self.source,
-        }
-        return table | _those_set(
-            lossy=self.lossy,
-            group=self.group,
-            recorded_events=self.recorded_events,
-            recorded_gains=self.recorded_gains,
-            append=self.append,
-            source_frame_skip=self.source_frame_skip,
-            places=self.places,
-            effects=self.effects,
-            ties=list(self.ties),
-            seat=self.seat,
-            held_ticks=self.held_ticks,
-            held_actions={name: asdict(held) for name, held in self.held_actions.items()},
-            declared=self.declared,
-        )
 
-    @classmethod
-    def from_table(cls, table: Table) -> Self:
-        unread = dict(table)
-        record = cls(
-            name=unread.pop("name"),
-            task=unread.pop("task"),
-            ticks=unread.pop("ticks"),
-            steps=unread.pop("steps"),
-            labelled=unread.pop("labelled"),
-            transitions=unread.pop("transitions"),
-            raw_return=unread.pop("raw_return"),
-            terminated=unread.pop("terminated"),
-            success=unread.pop("success"),
-            recorded_ticks=unread.pop("recorded_ticks"),
-            recorded_frame=unread.pop("recorded_frame"),
-            recorded_truncated=unread.pop("recorded_truncated"),
-            filled=unread.pop("filled"),
-            profile=unread.pop("profile"),
-            warnings=unread.pop("warnings"),
-            source=unread.pop("source", ""),
-            lossy=unread.pop("lossy", False),
-            group=unread.pop("group", None),
-            recorded_events=unread.pop("recorded_events", 0),
-            recorded_gains=unread.pop("recorded_gains", False),
-            append=unread.pop("append", 0),
-            source_frame_skip=unread.pop("source_frame_skip", None),
-            places=unread.pop("places", {}),
-            effects=unread.pop("effects", {}),
-            ties=tuple(unread.pop("ties", ())),
-            seat=unread.pop("seat", ""),
-            held_ticks=unread.pop("held_ticks", 0),
-            held_actions={
-                name: HeldAction(**held) for name, held in unread.pop("held_actions", {}).items()
-            },
-            declared=unread.pop("declared", ""),
-        )
-        refuse_unknown_keys(unread)
-        return record
+class Span(NamedTuple):
+    """The rows that one episode has in the columns of its shard."""
+
+    ticks: slice
+    """In `ticks/actions/*`, `ticks/extras/*` and `ticks/reward`."""
+    tick_observations: slice
+    """In `ticks/obs/*`."""
+    recorded_events: slice
+    """In `ticks/events/*`."""
+    steps: slice
+    """In `steps/*`, `controls/*` and `extras/*`."""
+    observations: slice
+    """In `obs/*`. These are also the numbers of its frames."""
 
 
-@dataclass(frozen=True)
-class ShardRecord:
+class ShardRecord(Record, frozen=True, omit_defaults=False):
     """The result of one shard's job. If all its videos were broken, it has no episodes or file."""
 
     file: str
@@ -182,52 +138,45 @@ class ShardRecord:
     """The hash of the whole file."""
     id: str = ""
     """The shard's `id` column in hex. Comparing it is a quick test that this is the right file."""
-    offsets: dict[str, int] = field(default_factory=dict)
+    offsets: dict[str, int] = {}
     """The byte at which each column starts, for the columns that the reader uses."""
-    counts: dict[str, Any] = field(default_factory=dict)
-    """The counts of actions and values that `inspect` shows."""
-    skipped: list[Skipped] = field(default_factory=list)
-    video_digests: dict[str, str] = field(default_factory=dict)
+    counts: Table = field(default_factory=dict, name="tally")
+    """The `Counts` of actions and values that `inspect` shows."""
+    skipped: list[Skipped] = []
+    video_digests: dict[str, str] = field(default_factory=dict, name="images")
     """A digest of each planned trajectory's video, to notice one that changes."""
-    events: dict[str, int] = field(default_factory=dict)
+    events: dict[str, int] = {}
     """How many rows each name has in the table of events, which a format 1 shard lacks."""
-    skipped_sources: dict[str, str] = field(default_factory=dict)
+    skipped_sources: dict[str, str] = {}
     """The `source` of each skipped trajectory, so that an append does not try it again in vain."""
 
-    def to_table(self) -> Table:
-        table = {
-            "file": self.file,
-            "episodes": [episode.to_table() for episode in self.episodes],
-            "size": self.size,
-            "xxh128": self.xxh128,
-            "id": self.id,
-            "offsets": self.offsets,
-            "tally": self.counts,
-            "skipped": skipped_to_tables(self.skipped),
-            "images": self.video_digests,
-        }
-        return table | _those_set(events=self.events, skipped_sources=self.skipped_sources)
+    def spans(self) -> Iterator[tuple[EpisodeRecord, Span]]:
+        """Yield each episode with the rows that it has."""
+        span = Span._make([slice(0, 0)] * len(Span._fields))
+        for episode in self.episodes:
+            span = Span(
+                ticks=_after(span.ticks, episode.recorded_ticks),
+                tick_observations=_after(span.tick_observations, episode.recorded_ticks + 1),
+                recorded_events=_after(span.recorded_events, episode.recorded_events),
+                steps=_after(span.steps, episode.steps),
+                observations=_after(span.observations, episode.steps + 1),
+            )
+            yield episode, span
 
-    @classmethod
-    def from_table(cls, table: Table) -> Self:
-        unread = dict(table)
-        record = cls(
-            file=unread.pop("file"),
-            episodes=[EpisodeRecord.from_table(episode) for episode in unread.pop("episodes")],
-            size=unread.pop("size"),
-            xxh128=unread.pop("xxh128"),
-            id=unread.pop("id"),
-            offsets=unread.pop("offsets"),
-            counts=unread.pop("tally"),
-            skipped=skipped_from_tables(unread.pop("skipped")),
-            video_digests=unread.pop("images"),
-            events=unread.pop("events", {}),
-            skipped_sources=unread.pop("skipped_sources", {}),
+    def slim(self) -> "ShardRecord":
+        """Return only what identifies the file and finds its columns, which is quick to pickle."""
+        return ShardRecord(
+            self.file, [], size=self.size, xxh128=self.xxh128, id=self.id, offsets=self.offsets
         )
-        refuse_unknown_keys(unread)
-        return record
+
+    def to_table(self) -> Table:
+        return super().to_table() | {"skipped": skipped_to_tables(self.skipped)}
 
 
-def _those_set(**values: object) -> Table:
-    """Leave out the keys that say nothing."""
-    return {key: value for key, value in values.items() if value}
+def _after(rows: slice, count: int) -> slice:
+    return slice(rows.stop, rows.stop + count)
+
+
+for _record in (EpisodeRecord, ShardRecord):  # BRIDGE for dataclasses.replace
+    _twin = __import__("dataclasses").make_dataclass("_", _record.__struct_fields__)
+    _record.__dataclass_fields__ = _twin.__dataclass_fields__

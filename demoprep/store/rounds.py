@@ -12,14 +12,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from msgspec import field
+
 from demoprep.base.hashing import digest
-from demoprep.store.json_file import Table
+from demoprep.store.records import Record, Table
 
 _ID_DIGITS = 16
 
 
-@dataclass(frozen=True, kw_only=True)
-class Session:
+class Session(Record, frozen=True, kw_only=True):
     """The episodes that one play session brought in one round.
 
     Attributes:
@@ -32,33 +33,12 @@ class Session:
 
     name: str
     episodes: int
-    is_vpt: bool = False
+    is_vpt: bool = field(default=False, name="vpt")
     joins: str = ""
     ties: tuple[str, ...] = ()
 
-    def to_table(self) -> Table:
-        table = {
-            "name": self.name,
-            "episodes": self.episodes,
-            "vpt": self.is_vpt,
-            "joins": self.joins,
-            "ties": list(self.ties),
-        }
-        return {key: value for key, value in table.items() if value or key == "name"}
 
-    @classmethod
-    def from_table(cls, table: Table) -> Self:
-        return cls(
-            name=table["name"],
-            episodes=table["episodes"],
-            is_vpt=table.get("vpt", False),
-            joins=table.get("joins", ""),
-            ties=tuple(table.get("ties", ())),
-        )
-
-
-@dataclass(frozen=True)
-class Round:
+class Round(Record, frozen=True, dict=True):
     """Sessions that came at once, `after` the rounds with these ids and all before those."""
 
     after: tuple[str, ...]
@@ -78,7 +58,7 @@ class Round:
     def with_ties_of(self, same: "Round") -> "Round":
         """Return this round with the ties that another dataset has for it, too."""
         sessions = [
-            replace(own, ties=tuple(sorted({*own.ties, *other.ties})))
+            own.replace(ties=tuple(sorted({*own.ties, *other.ties})))
             for own, other in zip(self.sessions, same.sessions, strict=True)
         ]
         return Round(self.after, tuple(sessions))
@@ -127,18 +107,12 @@ class SplitHistory:
 
     def to_table(self) -> Table:
         """Return the manifest's `split`. It is empty for a dataset that has had no sides yet."""
-        rounds = [
-            {"after": list(one.after), "sessions": [part.to_table() for part in one.sessions]}
-            for one in self.rounds.values()
-        ]
+        rounds = [one.to_table() for one in self.rounds.values()]
         return {"rounds": rounds} if rounds else {}
 
     @classmethod
     def from_table(cls, table: Table) -> Self:
-        return cls(
-            Round(tuple(one["after"]), tuple(map(Session.from_table, one["sessions"])))
-            for one in table.get("rounds", ())
-        )
+        return cls(map(Round.from_table, table.get("rounds", ())))
 
 
 def round_of(seat: str) -> str:

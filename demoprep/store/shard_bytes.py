@@ -52,6 +52,7 @@ class ShardBytes(ABC):
     Threads need no lock: a block is marked only after it has passed, so at worst two check it.
 
     Attributes:
+        folder: The dataset's folder.
         shards: The shards' records. Rely only on their `file`, `size`, `id` and `offsets`, because
             a reshape leaves the episodes out.
         starts: (shards,) int64, the rising address of each shard's first byte.
@@ -61,7 +62,7 @@ class ShardBytes(ABC):
     """Whether `prefetch` does anything."""
 
     def __init__(self, folder: Path, shards: Sequence[ShardRecord], starts: Sequence[int]) -> None:
-        self._folder = folder
+        self.folder = folder
         self.shards = shards
         self.starts: Array = np.array(starts, np.int64)
         end = starts[-1] + shards[-1].size + _GROUP_BYTES if shards else 0  # past the last group
@@ -76,7 +77,7 @@ class ShardBytes(ABC):
 
     def refuse(self, shard: int, cause: str) -> NoReturn:
         """Raise the `DatasetError` for damage in the shard at this position in `shards`."""
-        path = self._folder / self.shards[shard].file
+        path = self.folder / self.shards[shard].file
         raise DatasetError(f"{path} is damaged: {cause}; {REPAIR}") from None
 
     def items(self, dtype: DTypeLike, shape: tuple[int, ...] = (), base: int = 0) -> "CheckedItems":

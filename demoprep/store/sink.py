@@ -27,9 +27,10 @@ class Sink(io.RawIOBase):
     A write before the window goes straight to the file. A write past it moves the window on.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """Without a `path`, the bytes stay in memory."""
         self._path = path
-        self._file = io.FileIO(path, "w+")
+        self._file = io.FileIO(path, "w+") if path else io.BytesIO()
         self._failure: OSError | None = None
         self._position = 0
         self._window = np.empty(HUGE_PAGE, np.uint8).data

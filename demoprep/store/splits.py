@@ -5,22 +5,11 @@ joins its session's side, or else gets a new seat. `rounds` has the history that
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from demoprep.base.hashing import digest
-from demoprep.data.ties import (
-    Kinship,
-    binding,
-    last_part,
-    recording_ties,
-    stated_groups,
-    vpt_session,
-    with_group,
-    with_name,
-)
+from demoprep.data.ties import Kinship, binding, last_part, stated_groups, vpt_session, with_name
 from demoprep.errors import UsageError
-from demoprep.store.json_file import Table
-from demoprep.store.records import EpisodeRecord
+from demoprep.store.records import EpisodeRecord, Table
 from demoprep.store.rounds import Arrival, SplitHistory, grown, round_for
 
 
@@ -52,7 +41,7 @@ def seated(
     arrivals = []
     for position in unseated:
         number = sessions.numbers[position]
-        arrivals.append(_arrival(episodes[position], number, joins=known.get(number, "")))
+        arrivals.append(arrival_of(episodes[position], number, joins=known.get(number, "")))
 
     history = sessions.history
     seats: list[str] = []
@@ -63,27 +52,13 @@ def seated(
         history.add(new)
 
     for position, seat in zip(unseated, seats, strict=True):
-        episodes[position] = replace(episodes[position], seat=seat)
+        episodes[position] = episodes[position].replace(seat=seat)
     return episodes, history.to_table()
 
 
 def check_seats(members: list[Member], histories: list[Table]) -> None:
     """Raise the `UsageError` of `seated`, if a session would have two seats."""
     _Sessions(members, histories).check()
-
-
-def seated_as_before(episodes: list[EpisodeRecord]) -> tuple[list[EpisodeRecord], Table]:
-    """Give the episodes of format 1 or 2 their ties, and a history with the sides that they had.
-
-    Their sessions went by name alone, and they came in the order of their `append`.
-    """
-    arrivals = [_arrival_of_old(episode) for episode in episodes]
-    history, seats = grown(arrivals, times=[episode.append for episode in episodes])
-    with_seats = [
-        replace(episode, ties=arrival.ties, seat=seat)
-        for episode, arrival, seat in zip(episodes, arrivals, seats, strict=True)
-    ]
-    return with_seats, history.to_table()
 
 
 def session_name(episode: EpisodeRecord) -> str:
@@ -174,35 +149,17 @@ def _connected(links: list[list[str]]) -> list[int]:
 
 
 def _named(episode: EpisodeRecord, *, seat: str) -> EpisodeRecord:
-    return replace(episode, ties=with_name(episode.ties, episode.name), seat=seat)
+    return episode.replace(ties=with_name(episode.ties, episode.name), seat=seat)
 
 
-def _arrival(episode: EpisodeRecord, session: int, joins: str) -> Arrival:
+def arrival_of(episode: EpisodeRecord, session: str | int, joins: str = "") -> Arrival:
     return Arrival(
         session=session,
         name=session_name(episode),
-        is_vpt=_is_vpt(episode),
+        is_vpt=bool(vpt_session(episode.group or episode.name)),
         joins=joins,
         ties=episode.ties,
     )
-
-
-def _arrival_of_old(episode: EpisodeRecord) -> Arrival:
-    name = session_name(episode)
-    return Arrival(session=name, name=name, is_vpt=_is_vpt(episode), ties=_ties_of_old(episode))
-
-
-def _is_vpt(episode: EpisodeRecord) -> bool:
-    return bool(vpt_session(episode.group or episode.name))
-
-
-def _ties_of_old(episode: EpisodeRecord) -> tuple[str, ...]:
-    """Any group counts as stated, for the older formats do not say which were only implied."""
-    name = episode.name
-    if episode.group and name.startswith(f"{episode.group}@"):
-        name = episode.group
-    identity = episode.source or digest([episode.name, episode.ticks, episode.raw_return])
-    return with_group(recording_ties(identity, name, episode.task), episode.group)
 
 
 def _two_seats_error(first: str, second: str) -> UsageError:

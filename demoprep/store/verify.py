@@ -4,6 +4,8 @@ The hash shows that the file is as it was written. The other checks show that it
 Frames are covered by the hash and the checksums, and are not decoded.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Columns
+from demoprep.base.frames import Cameras
 from demoprep.base.hashing import content_hash
 from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
@@ -18,12 +21,11 @@ from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
 from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, checksum, shard_key
 from demoprep.store.codecs.protocol import Codec
-from demoprep.store.event_table import EVENT_NAMES, as_utf8, has_event_table
+from demoprep.store.events import events_from_ticks, has_event_table
 from demoprep.store.files import REPAIR
 from demoprep.store.manifest import Manifest
 from demoprep.store.records import ShardRecord
-from demoprep.store.shard_file import FileBytes, open_shard
-from demoprep.store.tick_events import events_from_ticks
+from demoprep.store.shard_file import HDF_ERRORS, ShardFile, open_shard
 
 
 def check_bytes(folder: Path, shard: ShardRecord) -> None:
@@ -45,7 +47,7 @@ def vouches_for_itself(path: Path, shard_id: str) -> bool:
             start = number * BLOCK_BYTES
             file.seek(start)
             block = file.read(min(BLOCK_BYTES, table.id.get_offset() - start))
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError, IndexError):
+    except HDF_ERRORS:
         return False
     return checksum(block, number, shard_key(shard_id)) == entry
 
@@ -53,154 +55,118 @@ def vouches_for_itself(path: Path, shard_id: str) -> bool:
 def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: Manifest) -> None:
     """Check the bytes, and that the columns agree with the manifest and the recipe."""
     check_bytes(folder, shard)
-    path = folder / shard.file
-    with open_shard(folder, shard) as file, h5py.File(file, "r") as hdf:
-        column = (
-            _misplaced_column(hdf, shard, manifest.codec)
-            or _wrong_column(hdf, shard, spec)
-            or _wrong_extra(hdf, shard, manifest)
-            or _wrong_events(hdf, shard, manifest)
-            or _wrong_groups(hdf, shard)
-        )
-    if column:
-        raise DatasetError(
-            f"{path} is inconsistent: {column} disagrees with the manifest or the "
-            "recipe; convert again with --overwrite"
-        )
-    _check_blocks(folder, shard)
-
-
-def _check_blocks(folder: Path, shard: ShardRecord) -> None:
-    """Raise `DatasetError` if a reader would refuse any block."""
-    with open_shard(folder, shard) as file:
-        data = FileBytes(folder, shard, file)
+    with (
+        ShardFile(folder, shard) as data,
+        open_shard(folder, shard) as file,
+        h5py.File(file, "r") as hdf,
+    ):
         for address in range(0, shard.size, BLOCK_BYTES):
             data.check(address, BLOCK_BYTES)
+        wrong_columns = chain(
+            _misplaced(hdf, shard, manifest.codec, spec.cameras),
+            _wrong_rows(hdf, shard, spec),
+            _wrong_packs(hdf, shard),
+            _wrong_extras(hdf, shard, manifest),
+            _wrong_events(hdf, data, spec),
+            _wrong_groups(hdf, shard),
+        )
+        if column := next(wrong_columns, None):
+            raise DatasetError(
+                f"{folder / shard.file} is inconsistent: {column} disagrees with the manifest or "
+                "the recipe; convert again with --overwrite"
+            )
 
 
-def _misplaced_column(hdf: Any, shard: ShardRecord, codec: Codec) -> str | None:
-    """The path of the first column that is missing, or has another offset or length."""
+# Each of the following yields the paths of wrong columns. Only the first path is ever taken.
+
+
+def _differing(hdf: Any, expected: Columns, rows: slice = slice(None)) -> Iterator[str]:
+    for path, values in expected.items():
+        if path not in hdf or not np.array_equal(hdf[path][rows], values):
+            yield path
+
+
+def _misplaced(hdf: Any, shard: ShardRecord, codec: Codec, cameras: Cameras) -> Iterator[str]:
+    """Columns that are missing, or have another offset or length."""
     steps = sum(episode.steps for episode in shard.episodes)
-    observation_counts = [episode.steps + 1 for episode in shard.episodes]
-    codec_lengths = codec.column_lengths(observation_counts)
+    observations = steps + len(shard.episodes)
+    lengths: dict[str, int | None] = {layout.IDENTITY: layout.IDENTITY_BYTES, CHECKSUMS: None}
+    for camera in cameras:
+        lengths |= codec.column_lengths(camera, observations)
     group_lengths = {
-        "obs": sum(observation_counts),
+        "obs": observations,
         "controls": steps,
         "extras": steps,
         "events": sum(shard.events.values()),
         "steps": steps,
         "transitions": sum(episode.transitions for episode in shard.episodes),
         "primitives": sum(episode.labelled for episode in shard.episodes),
-        layout.IDENTITY: layout.IDENTITY_BYTES,
-        CHECKSUMS: None,
     }
     for path, offset in shard.offsets.items():
+        length = lengths[path] if path in lengths else group_lengths[layout.group_of(path)]
         if path not in hdf:
-            return path
-        if path in codec_lengths:
-            length = codec_lengths[path]
-        else:
-            length = group_lengths[layout.group_of(path)]
-        column = hdf[path]
-        actual_offset = column.id.get_offset() or 0  # An empty column has none.
-        if actual_offset != offset or length not in (None, len(column)):
-            return path
-    return None
+            yield path
+        actual_offset = hdf[path].id.get_offset() or 0  # An empty column has none.
+        if actual_offset != offset or length not in (None, len(hdf[path])):
+            yield path
 
 
-def _wrong_column(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> str | None:
-    """The path of the first column that differs from what the other columns imply."""
-    expected = _expected_rows(hdf, shard, spec) | _expected_packs(hdf, shard)
-    for path, values in expected.items():
-        if not np.array_equal(hdf[path], values):
-            return path
+def _wrong_rows(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> Iterator[str]:
+    """Columns that differ from what every step's action and the recipe's macros imply."""
+    all_actions = hdf["steps/action"][:]
+    actions = [all_actions[span.steps] for _, span in shard.spans()]
+    step, duration, action = np.hstack([spec.macro_rule.rows(one) for one in actions])
+    episodes = {
+        "episodes/steps": np.array([one.steps for one in shard.episodes]),
+        "episodes/transitions": np.array([one.transitions for one in shard.episodes]),
+        "episodes/terminated": np.array([one.terminated for one in shard.episodes]),
+    }
+    expected = {
+        "transitions/step": step,
+        "transitions/duration": duration,
+        "transitions/action": action,
+        "primitives/step": np.concatenate([np.flatnonzero(one != UNLABELLED) for one in actions]),
+    }
+    yield from _differing(hdf, expected | episodes)
+    for rows, columns in layout.derived_columns(spec.recipe, step, duration, episodes):
+        yield from _differing(hdf, columns, rows)
 
-    derived = layout.DerivedColumns(
-        spec.recipe,
-        step=expected["transitions/step"],
-        duration=expected["transitions/duration"],
-        episode_steps=[episode.steps for episode in shard.episodes],
-        episode_transitions=[episode.transitions for episode in shard.episodes],
-        episode_terminated=[episode.terminated for episode in shard.episodes],
-    )
-    for rows, columns in derived.blocks():
-        for path, values in columns.items():
-            if not np.array_equal(hdf[path][rows], values):
-                return path
-    return None
+
+def _wrong_packs(hdf: Any, shard: ShardRecord) -> Iterator[str]:
+    """Packed columns that differ from their members."""
+    columns = {path: hdf[path] for path in shard.offsets}
+    for path, members in layout.packs_of(columns).items():
+        yield from _differing(hdf, {path: layout.packed([hdf[member][:] for member in members])})
 
 
-def _wrong_extra(hdf: Any, shard: ShardRecord, manifest: Manifest) -> str | None:
-    """The path of the first extra that has another type, or other values than its ticks."""
+def _wrong_extras(hdf: Any, shard: ShardRecord, manifest: Manifest) -> Iterator[str]:
+    """Extras that have another type, or other values than their ticks."""
     for name, extra in manifest.extras.items():
         path = f"extras/{name}"
         if path not in shard.offsets or f"ticks/{path}" not in hdf:
-            return path
+            yield path
         steps = hdf[path]
         ticks = hdf[f"ticks/{path}"]
         if steps.dtype != extra.stored or steps.shape[1:] != extra.shape:
-            return path
-        first_step = 0
-        first_tick = 0
-        for episode in shard.episodes:
-            stored = steps[first_step : first_step + episode.steps]
-            kept = ticks[first_tick : first_tick + episode.ticks]
+            yield path
+        for episode, span in shard.spans():
+            first_ticks = ticks[span.ticks][: episode.ticks : manifest.recipe.frame_skip]
             # The bytes are compared, because a NaN does not equal itself.
-            if stored.tobytes() != kept[:: manifest.recipe.frame_skip].tobytes():
-                return path
-            first_step += episode.steps
-            first_tick += episode.recorded_ticks
-    return None
+            if steps[span.steps].tobytes() != first_ticks.tobytes():
+                yield path
 
 
-def _wrong_events(hdf: Any, shard: ShardRecord, manifest: Manifest) -> str | None:
-    """The path of the first column of events that differs from what the ticks imply."""
-    if not has_event_table(shard):
-        return None
-    table = events_from_ticks(hdf, shard, manifest.recipe)
-    if table.counts() != shard.events:
-        return "events/name"
-    expected = {f"events/{name}": values for name, values in table.columns.items()}
-    expected[EVENT_NAMES] = as_utf8(table.names)
-    for path, values in expected.items():
-        if path not in hdf or not np.array_equal(hdf[path], values):
-            return path
-    return None
+def _wrong_events(hdf: Any, data: ShardFile, spec: DatasetSpec) -> Iterator[str]:
+    """Columns of events that differ from what the ticks imply."""
+    (shard,) = data.shards
+    if has_event_table(shard):
+        table = events_from_ticks(data, spec.recipe)
+        if table.counts() != shard.events:
+            yield "events/name"
+        yield from _differing(hdf, table.stored())
 
 
-def _wrong_groups(hdf: Any, shard: ShardRecord) -> str | None:
-    path = "episodes/group"
+def _wrong_groups(hdf: Any, shard: ShardRecord) -> Iterator[str]:
     groups = [episode.group or "" for episode in shard.episodes]
-    if path not in hdf:
-        return path if any(groups) else None
-    return None if np.array_equal(hdf[path], as_utf8(groups)) else path
-
-
-def _expected_rows(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> Columns:
-    """Work out the rows again, by path, from every step's action and the recipe's macros."""
-    episode_ends = np.cumsum([episode.steps for episode in shard.episodes])
-    steps = []
-    durations = []
-    actions = []
-    labelled_steps = []
-    for step_actions in np.split(hdf["steps/action"][:], episode_ends[:-1]):
-        step, duration, action = spec.macro_rule.rows(step_actions)
-        steps.append(step)
-        durations.append(duration)
-        actions.append(action)
-        labelled_steps.append(np.flatnonzero(step_actions != UNLABELLED))
-    return {
-        "transitions/step": np.concatenate(steps),
-        "transitions/duration": np.concatenate(durations),
-        "transitions/action": np.concatenate(actions),
-        "primitives/step": np.concatenate(labelled_steps),
-    }
-
-
-def _expected_packs(hdf: Any, shard: ShardRecord) -> Columns:
-    """Build the packed columns again, by path, from their members."""
-    columns = {path: hdf[path] for path in shard.offsets if path != layout.FRAMES}
-    expected = {}
-    for path, members in layout.packs_of(columns).items():
-        expected[path] = layout.packed([hdf[member][:] for member in members])
-    return expected
+    if any(groups) or "episodes/group" in hdf:
+        yield from _differing(hdf, {"episodes/group": layout.as_utf8(groups)})

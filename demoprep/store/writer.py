@@ -2,131 +2,137 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, as_bytes
-from demoprep.base.frames import FrameShape
+from demoprep.base.frames import Cameras
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
-from demoprep.store.checksums import CHECKSUMS
-from demoprep.store.codecs.protocol import Codec, FrameWriter, Packets, RunWriter, WrittenFrames
-from demoprep.store.event_table import EVENT_NAMES, EventTable, as_utf8, event_table
+from demoprep.store.checksums import CHECKSUMS, fill_table
+from demoprep.store.codecs.protocol import Codec, Packets, RunWriter
+from demoprep.store.counts import Counts
+from demoprep.store.events import event_table
 from demoprep.store.hdf import ColumnFile, ColumnId
 from demoprep.store.json_file import NEWEST_FORMAT
-
-
-@dataclass(frozen=True)
-class WrittenShard:
-    """A complete shard that is still under its temporary name."""
-
-    path: Path
-    size: int
-    """The file's size in bytes."""
-    xxh128: str
-    """The hash of the whole file."""
-    id: str
-    """The `id` column in hex."""
-    offsets: dict[str, int]
-    """The byte at which each column starts, for the columns that the reader uses."""
-    events: dict[str, int]
-    """How many events of each name the shard's table has."""
+from demoprep.store.records import ShardRecord
 
 
 class ShardWriter:
     """Writes episodes into a new file.
 
-    For each episode, call `append_frames` any number of times, and then `end_episode` or
-    `discard_episode`. At the end, call `finish` or `abort`.
+    For each episode, call `append_frames` any number of times for each camera, and then
+    `end_episode` or `discard_episode`. At the end, call `finish` or `abort`.
+
+    Each camera's column is made as long as planned, and `finish` mends that if it was wrong:
+
+        | episodes that are kept | the current episode | not written yet |
+        0                      _kept               _written          _planned
     """
 
     def __init__(
-        self, file: ColumnFile, recipe: Recipe, frame: FrameShape | None, planned: int, codec: Codec
+        self,
+        path: Path | None = None,  # BRIDGE: the default
+        *,
+        recipe: Recipe,
+        cameras: Cameras | None = None,  # BRIDGE: None
+        planned: int,
+        codec: Codec,
+        file: Any = None,  # BRIDGE
+        frame: Any = None,  # BRIDGE
     ) -> None:
-        """`frame` is None without images. `planned` is the most frames that will be kept."""
+        """`planned` is the most observations that will be kept. No `path` is only for measuring."""
+        if cameras is None:  # BRIDGE
+            cameras = {"pov": frame} if frame else {}
         self._recipe = recipe
-        self._file = file
-        self._frames: FrameWriter | None = None
-        if frame:
-            self._frames = codec.writer(self._file, frame, planned)
+        self._file = file or ColumnFile(path)
+        self._cameras = {
+            camera: codec.writer(self._file, camera, frame, planned)
+            for camera, frame in cameras.items()
+        }
+        self._planned = planned
+        self._kept = 0
+        self._written = dict.fromkeys(cameras, 0)
+        self._has_discarded_frames = False
         # The id is a digest of the recipe, the frames and the small columns. Hashing every frame
         # would be slow, so the digest of each episode's recording stands in for them.
         self._id_hash = hashlib.sha256(recipe.fingerprint.encode())
         self._names: list[str] = []
         self._episodes: list[ShapedEpisode] = []
-        self._frames_in_episode = 0
+        self._offsets: dict[str, int] = {}
 
     @property
     def path(self) -> Path:
         """Where the file is now. `finish` may move it."""
+        assert self._file.path
         return self._file.path
 
-    def append_frames(self, block: Array) -> None:
-        """Add (N, H, W, C) uint8 frames to the current episode."""
-        assert self._frames
-        self._frames.append_frames(block)
-        self._frames_in_episode += len(block)
+    def append_frames(self, block: Array, camera: str = "pov") -> None:  # BRIDGE: the default
+        """Add a camera's (N, H, W, C) uint8 frames to the current episode."""
+        with self._file.checked():
+            self._cameras[camera].write(self._written[camera], block)
+        self._written[camera] += len(block)
 
-    def append_run(self, packets: Packets) -> None:
+    def append_run(self, packets: Packets, camera: str = "pov") -> None:  # BRIDGE: the default
         """Add frames that this shard's codec has already encoded, in place of `append_frames`."""
-        assert isinstance(self._frames, RunWriter)
-        self._frames.append_run(packets)
-        self._frames_in_episode += len(packets)
+        writer = self._cameras[camera]
+        assert isinstance(writer, RunWriter)
+        writer.append_run(packets)
+        self._written[camera] += len(packets)
 
     def end_episode(self, name: str, episode: ShapedEpisode, source: str) -> None:
         """Keep the current episode. `source` is a digest of its whole recording."""
-        if self._frames:
-            if self._frames_in_episode != len(episode.observed):
-                raise AssertionError(f"{name} gave {self._frames_in_episode} frames")
-            self._frames.end_episode()
-        self._frames_in_episode = 0
+        for camera, writer in self._cameras.items():
+            count = self._written[camera] - self._kept
+            if count != len(episode.observed):
+                raise AssertionError(f"{name} gave {count} frames of {camera}")
+            writer.end_episode()
+        self._kept += len(episode.observed)
         self._names.append(name)
         self._episodes.append(episode)
         self._id_hash.update(source.encode())
 
     def discard_episode(self) -> None:
         """Drop the frames that were appended since the last episode ended, if there are any."""
-        if self._frames:
-            self._frames.discard_episode()
-        self._frames_in_episode = 0
+        for camera, writer in self._cameras.items():
+            self._has_discarded_frames |= self._written[camera] > self._kept
+            self._written[camera] = self._kept
+            writer.discard_episode()
 
-    def finish(self, shard_id: str = "") -> WrittenShard:
+    def finish(self, shard_id: str = "") -> ShardRecord:
         """Write the small columns and close the file. At least one episode must have been kept.
 
-        A repair gives the old shard's `shard_id`, on which saved positions and reshapes depend.
+        The record describes the file, and has no name or episodes yet. A repair gives the old
+        shard's `shard_id`, on which saved positions and reshapes depend.
         """
-        frames = self._frames.finish() if self._frames else WrittenFrames()
-        offsets = dict(frames.offsets)
+        events = event_table([one.events for one in self._episodes], self._recipe.frame_skip)
+        self._remove_gaps()
         # The id is a digest of the columns in this order, so the order is part of the format.
         with self._file.checked():
-            for path, values in frames.index_columns.items():
-                offsets[path] = self._write(path, values)
-            offsets |= self._write_episode_columns()
-            self._write_episode_table()
-            episode_events = [episode.events for episode in self._episodes]
-            events = event_table(episode_events, self._recipe.frame_skip)
-            offsets |= self._write_events(events)
-            self._write_recorded_events()
-            self._write_groups()
+            self._finish_frames()
+            self._write_episode_columns()
+            self._write_all(self._episode_table())
+            self._write_all(events.stored())
+            self._write_all(self._optional_columns())
             self._write_derived_columns()
             shard_id = shard_id or self._id_hash.digest()[: layout.IDENTITY_BYTES].hex()
-            id_column = np.frombuffer(bytes.fromhex(shard_id), np.uint8)
-            offsets[layout.IDENTITY] = self._write(layout.IDENTITY, id_column)
+            self._write(layout.IDENTITY, np.frombuffer(bytes.fromhex(shard_id), np.uint8))
             self._file.set_attributes(
                 format_version=NEWEST_FORMAT, fingerprint=self._recipe.fingerprint
             )
-            offsets[CHECKSUMS] = self._file.reserve_checksums()
-            self._file.close()
-        xxh128 = self._file.fill_checksums(offsets[CHECKSUMS], shard_id)
-        return WrittenShard(
-            path=self.path,
-            size=self._file.size(),
-            xxh128=xxh128,
+            table_offset = self._offsets[CHECKSUMS] = self._file.reserve_checksums()
+            size = self._file.close()
+        return ShardRecord(
+            file="",
+            episodes=[],
+            size=size,
+            xxh128=fill_table(self.path, table_offset, shard_id) if self._file.path else "",
             id=shard_id,
-            offsets=offsets,
+            offsets={path: at for path, at in self._offsets.items() if layout.is_mapped(path)},
+            counts=Counts.of(self._episodes).to_table(),
             events=events.counts(),
         )
 
@@ -136,97 +142,86 @@ class ShardWriter:
             self._file.close()
         self.path.unlink(missing_ok=True)
 
-    def _write(self, path: str, values: Array) -> int:
-        """Write a whole column, add it to the id, and return its offset in the file."""
+    def _remove_gaps(self) -> None:
+        """After a broken video, move the frames that stay to a new file.
+
+        A column cannot shrink, and an overwritten chunk leaves a hole.
+        """
+        if self._cameras and (self._has_discarded_frames or self._kept != self._planned):
+            with self._file.start_over() as old_file:
+                for writer in self._cameras.values():
+                    writer.move(old_file, self._kept)
+
+    def _finish_frames(self) -> None:
+        for writer in self._cameras.values():
+            frames = writer.finish()
+            self._offsets |= frames.offsets
+            self._write_all(frames.index_columns)
+
+    def _write(self, path: str, values: Array) -> None:
+        """Write a whole column, add it to the id, and note its offset."""
         self._id_hash.update(as_bytes(values))
         column = self._file.create(path, values.shape, values.dtype)
         self._file.write(column, 0, values)
-        return column.get_offset() or 0  # An empty column has none.
+        self._offsets[path] = column.get_offset() or 0  # An empty column has none.
 
-    def _write_episode_columns(self) -> dict[str, int]:
-        """Write the episodes' own values, and return the offsets that the reader needs."""
+    def _write_all(self, columns: Columns) -> None:
+        for path, values in columns.items():
+            self._write(path, values)
+
+    def _write_episode_columns(self) -> None:
+        """Write the episodes' own values, and then their packed copies."""
         episodes = [layout.episode_columns(episode) for episode in self._episodes]
-        offsets: dict[str, int] = {}
         for path in episodes[0]:
             twin = layout.twin_of(path)
             if twin and all(_are_equal(columns[path], columns[twin]) for columns in episodes):
                 self._file.link(path, existing=twin)
-                offsets[path] = offsets[twin]
+                self._offsets[path] = self._offsets[twin]
             else:
-                offsets[path] = self._write(path, _concatenate(episodes, path))
+                self._write(path, _concatenate(episodes, path))
         for path, member_paths in layout.packs_of(episodes[0]).items():
             members = [_concatenate(episodes, member) for member in member_paths]
-            offsets[path] = self._write(path, layout.packed(members))
-        return {path: offset for path, offset in offsets.items() if layout.is_mapped(path)}
+            self._write(path, layout.packed(members))
 
-    def _write_episode_table(self) -> None:
-        """Write the columns under `episodes/`, which have one row for each episode."""
+    def _episode_table(self) -> Columns:
+        """Return the columns that have one row for each episode."""
         episodes = self._episodes
-        table = {
-            "steps": np.array([_step_count(episode) for episode in episodes]),
-            "transitions": np.array([_transition_count(episode) for episode in episodes]),
-            "terminated": np.array([episode.terminated for episode in episodes]),
-            "ticks": np.array([len(episode.tick_rewards) for episode in episodes]),
-            "name": as_utf8(self._names),
+        return {
+            "episodes/steps": np.array([len(one.observed) - 1 for one in episodes]),
+            "episodes/transitions": np.array([len(one.transitions["step"]) for one in episodes]),
+            "episodes/terminated": np.array([one.terminated for one in episodes]),
+            "episodes/ticks": np.array([len(one.tick_rewards) for one in episodes]),
+            "episodes/name": layout.as_utf8(self._names),
         }
-        for name, values in table.items():
-            self._write(f"episodes/{name}", values)
 
-    def _write_events(self, events: EventTable) -> dict[str, int]:
-        """Write the columns under `events/`, and return the offsets that the reader needs."""
-        self._write(EVENT_NAMES, as_utf8(events.names))
-        offsets = {}
-        for name, values in events.columns.items():
-            offsets[f"events/{name}"] = self._write(f"events/{name}", values)
-        return offsets
-
-    def _write_recorded_events(self) -> None:
-        """Keep the events that a reshape could not work out from the other tick columns."""
+    def _optional_columns(self) -> Columns:
+        """Return the groups, and the events that a reshape could not work out from the ticks."""
+        columns = {}
         recorded = [episode.recorded.events for episode in self._episodes]
-        names = [name for events in recorded for name in events.name.tolist()]
-        if not names:
-            return
-        columns = {
-            "tick": np.concatenate([events.tick for events in recorded]).astype("<i4"),
-            "name": as_utf8(names),
-            "amount": np.concatenate([events.amount for events in recorded]).astype("<f8"),
-        }
-        for name, values in columns.items():
-            self._write(f"{layout.RECORDED_EVENTS}/{name}", values)
-
-    def _write_groups(self) -> None:
+        if names := [name for events in recorded for name in events.name.tolist()]:
+            ticks = np.concatenate([events.tick for events in recorded])
+            amounts = np.concatenate([events.amount for events in recorded])
+            columns[f"{layout.RECORDED_EVENTS}/tick"] = ticks.astype("<i4")
+            columns[f"{layout.RECORDED_EVENTS}/name"] = layout.as_utf8(names)
+            columns[f"{layout.RECORDED_EVENTS}/amount"] = amounts.astype("<f8")
         groups = [episode.group or "" for episode in self._episodes]
         if any(groups):
-            self._write("episodes/group", as_utf8(groups))
+            columns["episodes/group"] = layout.as_utf8(groups)
+        return columns
 
     def _write_derived_columns(self) -> None:
         """These follow from the other columns, so they are no part of the id."""
-        episodes = self._episodes
-        transitions = [episode.transitions for episode in episodes]
+        transitions = [episode.transitions for episode in self._episodes]
         step = _concatenate(transitions, "step")
-        derived = layout.DerivedColumns(
-            self._recipe,
-            step=step,
-            duration=_concatenate(transitions, "duration"),
-            episode_steps=[_step_count(episode) for episode in episodes],
-            episode_transitions=[_transition_count(episode) for episode in episodes],
-            episode_terminated=[episode.terminated for episode in episodes],
-        )
+        duration = _concatenate(transitions, "duration")
+        blocks = layout.derived_columns(self._recipe, step, duration, self._episode_table())
         created: dict[str, ColumnId] = {}
-        for rows, columns in derived.blocks():
+        for rows, columns in blocks:
             for path, values in columns.items():
                 if path not in created:
                     shape = (len(step), *values.shape[1:])
                     created[path] = self._file.create(path, shape, values.dtype)
                 self._file.write(created[path], rows.start, values)
-
-
-def _step_count(episode: ShapedEpisode) -> int:
-    return len(episode.observed) - 1
-
-
-def _transition_count(episode: ShapedEpisode) -> int:
-    return len(episode.transitions["step"])
 
 
 def _concatenate(episodes: list[Columns], path: str) -> Array:

@@ -8,13 +8,12 @@ them as one array, and gathers a batch from any number of shards with one `take`
     index              0    1    2    3    4    5    6    7    8    9
                        ^ first index of shard 0                ^ first index of shard 1
 
-The indices between two shards' frames are never asked for.
+The indices between two shards' frames are never asked for. A mapping can be in step with only
+one frame size, so a further camera of another size may be copied frame by frame.
 """
 
 import math
 import sys
-from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,8 +21,7 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store import layout
-from demoprep.store.codecs.frame_column import FrameColumnWriter
-from demoprep.store.codecs.protocol import FrameReader, FrameWriter, WrittenFrames
+from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter, WrittenFrames
 from demoprep.store.frames import Threads, block_frames, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -36,60 +34,81 @@ if sys.platform != "win32":
 _BATCHES_PER_CHECK = 8  # Each check is a system call, and one batch alone may happen to be cached.
 
 
-class PlainCodec:
+class PlainCodec(Codec):
     """Stores frames uncompressed, which is the fastest to write and to read."""
 
     label = ""
 
-    def check_writable(self) -> None:
-        return
-
     def estimate(self, frame: FrameShape) -> int:
         return math.prod(frame)
 
-    def alignment(self, frame: FrameShape) -> int:
-        return math.prod(frame)
+    def column_lengths(self, camera: str, frames: int = 0) -> dict[str, int]:
+        camera = camera if isinstance(camera, str) else "pov"  # BRIDGE, and the default
+        return {layout.frames_path(camera): frames}
 
-    def column_lengths(self, frame_counts: Sequence[int]) -> dict[str, int]:
-        return {layout.FRAMES: sum(frame_counts)}
+    def writer(
+        self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
+    ) -> FrameWriter:
+        return _PlainWriter(file, layout.frames_path(camera), frame, planned)
 
-    def writer(self, file: "ColumnFile", frame: FrameShape, planned: int) -> FrameWriter:
-        return FrameColumnWriter(file, partial(_PlainColumn, file, frame), planned)
+    def reader(
+        self,
+        data: ShardBytes,
+        frame: FrameShape,
+        threads: Threads,
+        camera: str = "pov",  # BRIDGE
+    ) -> FrameReader:
+        addresses = data.column_addresses(layout.frames_path(camera))
+        if np.any(np.diff(addresses) % math.prod(frame)):
+            return _OutOfStepReader(data, addresses)
+        return _PlainReader(data, addresses, frame, threads)
 
-    def reader(self, data: ShardBytes, frame: FrameShape, threads: Threads) -> FrameReader:
-        return _PlainReader(data, frame, threads)
 
-
-class _PlainColumn:
-    """A `FrameColumn` that is contiguous."""
-
-    def __init__(self, file: "ColumnFile", frame: FrameShape, length: int) -> None:
+class _PlainWriter(FrameWriter):
+    def __init__(self, file: "ColumnFile", path: str, frame: FrameShape, planned: int) -> None:
         self._file = file
+        self._path = path
         self._frame = frame
-        self._length = length
-        self._column = file.create(layout.FRAMES, (length, *frame), np.dtype(np.uint8))
+        self._column = file.create(path, (planned, *frame), np.dtype(np.uint8))
 
     def write(self, start: int, block: Array) -> None:
         self._file.write(self._column, start, block)
 
-    def fill_from(self, longer: Any) -> None:
+    def move(self, old_file: Any, length: int) -> None:
+        self._column = self._file.create(self._path, (length, *self._frame), np.dtype(np.uint8))
+        old_column = old_file[self._path]
         block_length = block_frames(self._frame)
-        for start in range(0, self._length, block_length):
-            stop = min(start + block_length, self._length)
-            self.write(start, longer[start:stop])
+        for start in range(0, length, block_length):
+            self.write(start, old_column[start : min(start + block_length, length)])
 
-    def describe(self) -> WrittenFrames:
-        return WrittenFrames(offsets={layout.FRAMES: self._column.get_offset()})
+    def finish(self) -> WrittenFrames:
+        return WrittenFrames(offsets={self._path: self._column.get_offset()})
 
 
-class _PlainReader:
-    """A `FrameReader` that indexes the frames of all shards as one array."""
+class _OutOfStepReader(FrameReader):
+    """Copies each frame by itself, from columns at any (shards,) addresses."""
 
-    def __init__(self, data: ShardBytes, frame: FrameShape, threads: Threads) -> None:
+    def __init__(self, data: ShardBytes, addresses: Array) -> None:
+        self._data = data
+        self._addresses = addresses
+
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+        frame = out.shape[numbers.ndim :]
+        frame_bytes = math.prod(frame)
+        addresses = self._addresses[shards, None] + numbers * frame_bytes
+        for place, address in np.ndenumerate(addresses):
+            out[place] = self._data.read(int(address), frame_bytes).reshape(frame)
+
+
+class _PlainReader(FrameReader):
+    """Indexes the frames of all shards as one array, from columns at these (shards,) addresses."""
+
+    def __init__(
+        self, data: ShardBytes, addresses: Array, frame: FrameShape, threads: Threads
+    ) -> None:
         self._data = data
         self._threads = threads
         self._frame_bytes = math.prod(frame)
-        addresses = data.column_addresses(layout.FRAMES)
         self._base = int(addresses[0])
         self._frames = data.items(np.uint8, frame, base=self._base)
         # (shards, 1), so that the rows for a batch broadcast over the axis K.

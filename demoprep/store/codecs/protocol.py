@@ -7,12 +7,12 @@ through the shard's episodes in order, and an episode of S steps has S + 1 of th
     episode    0 (2 steps)   1 (3 steps)
     frame      0   1   2     3   4   5   6
 
-A dataset without images asks its codec for no writer and no reader.
+Each camera has a writer and a reader of its own.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
@@ -28,7 +28,7 @@ Packets = Sequence[bytes | memoryview]
 
 @dataclass(frozen=True)
 class WrittenFrames:
-    """How a reader will find a shard's frames. The manifest gets the offsets of both kinds."""
+    """How a reader will find a camera's frames. The manifest gets the offsets of both kinds."""
 
     offsets: dict[str, int] = field(default_factory=dict)
     """The file offset of each contiguous column that the codec has written itself."""
@@ -37,23 +37,31 @@ class WrittenFrames:
 
 
 class FrameWriter(Protocol):
-    """Stores the frames of one shard, one episode after the other."""
+    """Stores one camera's frames in a shard, one episode after the other."""
 
-    def append_frames(self, block: Array) -> None:
-        """Add (N, H, W, C) uint8 frames to the current episode. The caller reuses `block`."""
+    def write(self, start: int, block: Array) -> None:
+        """Store (N, H, W, C) uint8 frames under the next numbers, from `start` on.
+
+        The caller reuses `block`.
+        """
 
     def end_episode(self) -> None:
-        """Keep the frames that were appended since the last episode ended."""
+        """Keep the frames that were written since the last episode ended."""
+        return
 
     def discard_episode(self) -> None:
-        """Drop those frames, if there are any. The finished file must bear no trace of them."""
+        """Drop those frames, if there are any. The next ones get their numbers."""
+        return
+
+    def move(self, old_file: Any, length: int) -> None:
+        """The file has started over. Bring the `length` kept frames from the old `h5py.File`."""
 
     def finish(self) -> WrittenFrames:
         """Complete the codec's columns. The file stays open for the other columns."""
 
 
 class FrameReader(Protocol):
-    """Reads the frames of some shards. Several threads may call it at once."""
+    """Reads one camera's frames in some shards. Several threads may call it at once."""
 
     def read(self, shards: Array, numbers: Array, out: Array) -> None:
         """Set `out[m, b, k]` to the frame `numbers[m, b, k]` of the shard `shards[b]`.
@@ -76,26 +84,32 @@ class Codec(Protocol):
 
     def check_writable(self) -> None:
         """Raise `UsageError` if this installation cannot encode frames. It may still read them."""
+        return
 
     def estimate(self, frame: FrameShape) -> int:
         """About how many bytes of disk one frame takes. It sizes shards and checks free space."""
 
-    def alignment(self, frame: FrameShape) -> int:
-        """The reader needs all shards' `obs/pov` a multiple of this many bytes apart in memory.
+    def alignment(self, frame: FrameShape) -> Any:  # BRIDGE
+        return {"pov": frame}
 
-        It is 1 unless the reader indexes the frames of all shards as one array.
+    def column_lengths(self, camera: str, frames: int) -> Mapping[str, int | None]:
+        """The path and length of each column in `WrittenFrames`, given the number of frames.
+
+        A length that does not follow from that is None.
         """
 
-    def column_lengths(self, frame_counts: Sequence[int]) -> Mapping[str, int | None]:
-        """The path and length of each column in `WrittenFrames`, given each episode's frames.
+    def writer(
+        self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
+    ) -> FrameWriter:
+        """Start on a new file. At most `planned` frames will be kept."""
 
-        A length that does not follow from those is None.
-        """
-
-    def writer(self, file: "ColumnFile", frame: FrameShape, planned: int) -> FrameWriter:
-        """Start on a new, empty file. At most `planned` frames will be kept."""
-
-    def reader(self, data: ShardBytes, frame: FrameShape, threads: Threads) -> FrameReader:
+    def reader(
+        self,
+        data: ShardBytes,
+        frame: FrameShape,
+        threads: Threads,
+        camera: str = "pov",  # BRIDGE
+    ) -> FrameReader:
         """Return a reader that shares its slow work among `threads`."""
 
 
@@ -111,5 +125,5 @@ class RunWriter(FrameWriter, Protocol):
 class RunCodec(Codec, Protocol):
     """A codec whose frames a reshape copies without decoding, since encoding again loses more."""
 
-    def episode_runs(self, data: ShardBytes, frames: range) -> Iterator[Packets]:
+    def episode_runs(self, data: ShardBytes, camera: str, frames: range) -> Iterator[Packets]:
         """Yield the runs of these frames of one shard. They start at an episode's first frame."""

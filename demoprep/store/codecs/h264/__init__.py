@@ -6,7 +6,7 @@ writer, reader      the two halves of the codec
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from demoprep.base.frames import FrameShape
@@ -15,7 +15,7 @@ from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import check_x264
 from demoprep.store.codecs.h264.reader import VideoReader
 from demoprep.store.codecs.h264.writer import VideoWriter
-from demoprep.store.codecs.protocol import FrameReader, FrameWriter, Packets
+from demoprep.store.codecs.protocol import FrameReader, FrameWriter, Packets, RunCodec
 from demoprep.store.frames import Threads
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -30,8 +30,8 @@ _QUALITY_STEPS_PER_HALVING = 7
 _GRAY_SHARE = 0.85
 
 
-class H264Codec:
-    """A `RunCodec` that stores frames in a small part of their size, and not exactly."""
+class H264Codec(RunCodec):
+    """Stores frames in a small part of their size, and not exactly."""
 
     def __init__(self, quality: int = DEFAULT_QUALITY) -> None:
         """`quality` is x264's constant rate factor. A lower one is more exact, and larger."""
@@ -49,20 +49,27 @@ class H264Codec:
             size *= _GRAY_SHARE
         return math.ceil(size) + runs.INDEX_BYTES_PER_FRAME
 
-    def alignment(self, frame: FrameShape) -> int:
-        return 1
+    def column_lengths(self, camera: str, frames: int = 0) -> dict[str, int | None]:
+        camera = camera if isinstance(camera, str) else "pov"  # BRIDGE, and the default
+        paths = runs.Paths.of(camera)
+        return {paths.data: None, paths.runs: None, paths.run: frames, paths.packet_size: frames}
 
-    def column_lengths(self, frame_counts: Sequence[int]) -> dict[str, int | None]:
-        return runs.column_lengths(frame_counts)
+    def writer(
+        self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
+    ) -> FrameWriter:
+        return VideoWriter(file, camera, frame, self._quality)
 
-    def writer(self, file: "ColumnFile", frame: FrameShape, planned: int) -> FrameWriter:
-        return VideoWriter(file, frame, self._quality)
+    def reader(
+        self,
+        data: ShardBytes,
+        frame: FrameShape,
+        threads: Threads,
+        camera: str = "pov",  # BRIDGE
+    ) -> FrameReader:
+        return VideoReader(data, camera, frame, threads)
 
-    def reader(self, data: ShardBytes, frame: FrameShape, threads: Threads) -> FrameReader:
-        return VideoReader(data, frame, threads)
-
-    def episode_runs(self, data: ShardBytes, frames: range) -> Iterator[Packets]:
-        index = runs.RunIndex(data)
+    def episode_runs(self, data: ShardBytes, camera: str, frames: range) -> Iterator[Packets]:
+        index = runs.RunIndex(data, camera)
         number = frames.start
         while number < frames.stop:
             packets = index.run_starting_at(shard=0, frame=number).packets

@@ -32,8 +32,8 @@ class _Wanted:
 class VideoReader:
     """A `FrameReader` whose threads take one run after the other."""
 
-    def __init__(self, data: ShardBytes, frame: FrameShape, threads: Threads) -> None:
-        self._index = RunIndex(data)
+    def __init__(self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads) -> None:
+        self._index = RunIndex(data, camera)
         self._decoders = DecoderCache(frame)
         self._threads = threads
 

@@ -16,22 +16,17 @@ the run's first frame as well. A damaged index that leads to another whole run i
 that run does not hold the frame that was asked for.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, Self
 
 import numpy as np
 import xxhash
 
 from demoprep.base.arrays import Array
+from demoprep.store import layout
 from demoprep.store.codecs.protocol import Packets
 from demoprep.store.shard_bytes import ShardBytes
-
-DATA = "video/data"
-RUNS = "video/runs"
-RUN_OF_FRAME = "video/run"
-PACKET_SIZES = "video/packet_size"
 
 ROW_TYPE = np.dtype("<u8")
 """The type of `video/runs`. Like the next it is unsigned, so no damage makes a value negative."""
@@ -39,6 +34,19 @@ FRAME_TYPE = np.dtype("<u4")
 """The type of the two columns that have a value for each frame."""
 INDEX_BYTES_PER_FRAME = 13
 """Those two values, and the frame's share of its run's row."""
+
+
+class Paths(NamedTuple):
+    """Where one camera has each of the columns under `video/`."""
+
+    data: str
+    runs: str
+    run: str
+    packet_size: str
+
+    @classmethod
+    def of(cls, camera: str) -> Self:
+        return cls._make(layout.codec_path(camera, f"video/{name}") for name in cls._fields)
 
 
 class RunRow(NamedTuple):
@@ -56,16 +64,11 @@ _ROW_BYTES = len(RunRow._fields) * ROW_TYPE.itemsize
 
 @dataclass(frozen=True)
 class Run:
-    """A run that has been checked. No other run of the dataset has its `address`."""
+    """A run that has been checked. No other run of its camera has its `address`."""
 
     address: int
     first_frame: int
     packets: Packets
-
-
-def column_lengths(frame_counts: Sequence[int]) -> dict[str, int | None]:
-    frames = sum(frame_counts)
-    return {DATA: None, RUNS: None, RUN_OF_FRAME: frames, PACKET_SIZES: frames}
 
 
 def checksum(first_frame: int, packet_sizes: bytes, data: bytes | memoryview) -> int:
@@ -76,12 +79,13 @@ def checksum(first_frame: int, packet_sizes: bytes, data: bytes | memoryview) ->
 
 
 class RunIndex:
-    """Finds the runs of some shards. It trusts no value that it reads from them."""
+    """Finds one camera's runs in some shards. It trusts no value that it reads from them."""
 
-    def __init__(self, data: ShardBytes) -> None:
+    def __init__(self, data: ShardBytes, camera: str) -> None:
+        self._paths = Paths.of(camera)
         self._data = data
         self._run_numbers = data.items(FRAME_TYPE)
-        self._first_run_number = data.column_addresses(RUN_OF_FRAME) // FRAME_TYPE.itemsize
+        self._first_run_number = data.column_addresses(self._paths.run) // FRAME_TYPE.itemsize
 
     def run_numbers(self, shards: Array, frames: Array) -> Array:
         """Return the number of each frame's run within its shard. Both arguments are (N,)."""
@@ -91,15 +95,15 @@ class RunIndex:
 
     def run(self, shard: int, number: int, wanted: range) -> Run:
         """Read and check a run, which must hold the `wanted` frames, or raise `DatasetError`."""
-        row_bytes = self._read(shard, RUNS, start=number * _ROW_BYTES, size=_ROW_BYTES)
+        row_bytes = self._read(shard, self._paths.runs, start=number * _ROW_BYTES, size=_ROW_BYTES)
         row = RunRow._make(row_bytes.view(ROW_TYPE).tolist())
         packet_sizes = self._read(
             shard,
-            PACKET_SIZES,
+            self._paths.packet_size,
             start=row.first_frame * FRAME_TYPE.itemsize,
             size=row.frames * FRAME_TYPE.itemsize,
         )
-        data = self._read(shard, DATA, start=row.offset, size=row.size).data
+        data = self._read(shard, self._paths.data, start=row.offset, size=row.size).data
         if checksum(row.first_frame, packet_sizes.tobytes(), data) != row.checksum:
             self._data.refuse(shard, f"the video of frame {wanted.start:,} fails its checksum")
         if wanted.start < row.first_frame or wanted.stop > row.first_frame + row.frames:

@@ -4,7 +4,7 @@ A contiguous column needs its length first, and that is known only at the end. S
 a scratch file, and memory holds no more than one of them.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,8 +23,9 @@ _COPY_BYTES = 1 << 20
 class VideoWriter:
     """A `RunWriter`. Each episode has an encoder of its own, so none affects another's bytes."""
 
-    def __init__(self, file: "ColumnFile", frame: FrameShape, quality: int) -> None:
+    def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, quality: int) -> None:
         self._file = file
+        self._paths = runs.Paths.of(camera)
         self._frame = frame
         self._quality = quality
         self._scratch = file.scratch_file()
@@ -34,7 +35,7 @@ class VideoWriter:
         self._packet_sizes: list[bytes] = []  # Each run's part of the column.
         self._kept_runs = 0
 
-    def append_frames(self, block: Array) -> None:
+    def write(self, start: int, block: Array) -> None:
         if self._encoder is None:
             self._encoder = Encoder(self._frame, self._quality)
         for image in block:
@@ -72,17 +73,20 @@ class VideoWriter:
         self._scratch.seek(self._byte_count())
         self._scratch.truncate()
 
+    def move(self, old_file: Any, length: int) -> None:
+        """Nothing is in the file before `finish`."""
+
     def finish(self) -> WrittenFrames:
-        with self._file.checked():
-            self._file.set_attributes(run_length=RUN_LENGTH)
-            data_offset = self._write_data()
+        self._file.set_attributes(run_length=RUN_LENGTH)
         run_numbers = np.arange(len(self._rows), dtype=runs.FRAME_TYPE)
         return WrittenFrames(
-            offsets={runs.DATA: data_offset},
+            offsets={self._paths.data: self._write_data()},
             index_columns={
-                runs.RUNS: np.array(self._rows, runs.ROW_TYPE),
-                runs.RUN_OF_FRAME: run_numbers.repeat([row.frames for row in self._rows]),
-                runs.PACKET_SIZES: np.frombuffer(b"".join(self._packet_sizes), runs.FRAME_TYPE),
+                self._paths.runs: np.array(self._rows, runs.ROW_TYPE),
+                self._paths.run: run_numbers.repeat([row.frames for row in self._rows]),
+                self._paths.packet_size: np.frombuffer(
+                    b"".join(self._packet_sizes), runs.FRAME_TYPE
+                ),
             },
         )
 
@@ -96,7 +100,7 @@ class VideoWriter:
     def _write_data(self) -> int:
         """Move the scratch file into its column, and return the column's offset."""
         size = self._byte_count()
-        column = self._file.create(runs.DATA, (size,), np.dtype(np.uint8))
+        column = self._file.create(self._paths.data, (size,), np.dtype(np.uint8))
         self._scratch.seek(0)
         for start in range(0, size, _COPY_BYTES):
             part = np.frombuffer(self._scratch.read(_COPY_BYTES), np.uint8)

@@ -1,0 +1,14 @@
+"""The manifest's records, which an old pickle of a dataset's trajectory holds as dataclasses."""
+
+from typing import Any
+
+from msgspec.structs import force_setattr
+
+from demoprep.store.records import Record
+
+
+def restore_record(record: Record, state: dict[str, Any]) -> None:
+    """Fill in the old attributes, and the defaults of those that came later."""
+    complete = type(record)(**state)
+    for name in record.__struct_fields__:
+        force_setattr(record, name, getattr(complete, name))
