@@ -1,21 +1,17 @@
 """The sides of a split, for episodes that need not be converted."""
 
-import dataclasses
+from msgspec.structs import fields
 
 from demoprep.reader.split import held_out
 from demoprep.store.old_formats import seated_as_before
 from demoprep.store.records import EpisodeRecord
 
-_REQUIRED = {
-    field.name: None
-    for field in dataclasses.fields(EpisodeRecord)
-    if field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
-}
+_REQUIRED = {field.name: None for field in fields(EpisodeRecord) if field.required}
 
 
-def old_record(name, **fields):
+def old_record(name, **values):
     """What the manifest of format 1 or 2 says of an episode, as far as a split looks."""
-    return EpisodeRecord(**_REQUIRED | {"name": name, "task": "", "source": name} | fields)
+    return EpisodeRecord(**_REQUIRED | {"name": name, "task": "", "source": name} | values)
 
 
 def held_out_of_old(names, share, seed, appends=None):

@@ -2,20 +2,25 @@
 
 import multiprocessing
 import shutil
-from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
-import xxhash
+from by_hand import (
+    BLOCK_BYTES,
+    block_checksums,
+    bytes_of,
+    edited_manifest,
+    note_hash,
+    overwrite,
+    read_manifest,
+)
 from helpers import assert_same, cli, file_hash, flip_bit
 
 import demoprep
 from demoprep.replay import Replay, SequenceReplay
 from demoprep.store import mapping, shard_bytes
-from demoprep.store.checksums import BLOCK_BYTES
 from demoprep.store.hdf import ColumnFile
-from demoprep.store.manifest import Manifest
 
 DAMAGED = r"shard-00001.h5 is damaged.*again to repair"
 
@@ -39,21 +44,9 @@ def convert(folder, *, seed=0, ticks=100, side=32, **options):
     return folder / "shard-00001.h5"
 
 
-def bytes_of(path, column):
-    with h5py.File(path) as shard:
-        start = shard[column].id.get_offset()
-        return range(start, start + shard[column].nbytes)
-
-
 def flip_middle(path, column):
     places = bytes_of(path, column)
     flip_bit(path, places[len(places) // 2])
-
-
-def overwrite(path, offset, data):
-    with path.open("r+b") as file:
-        file.seek(offset)
-        file.write(data)
 
 
 def read_all(dataset):
@@ -67,16 +60,11 @@ def use_separate_mappings(monkeypatch):
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
 def test_the_table_is_as_the_manual_says(out, compression):
     path = convert(out, compression=compression)
-    content = path.read_bytes()
+    expected = block_checksums(path)
     with h5py.File(path) as shard:
         assert shard.attrs["format_version"] == 3
-        table = shard["checksums"][:].tolist()
-        covered = content[: shard["checksums"].id.get_offset()]
-        key = int.from_bytes(shard["id"][:8].tobytes(), "little")
-    for number, start in enumerate(range(0, len(covered), 65536)):
-        block = covered[start : start + 65536]
-        assert table[number] == xxhash.xxh3_64_intdigest(block) ^ number ^ key
-    assert Manifest.read(out).shards[1].xxh128 == file_hash(path)
+        assert shard["checksums"][: len(expected)].tolist() == expected
+    assert read_manifest(out)["shards"][1]["xxh128"] == file_hash(path)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
@@ -113,8 +101,9 @@ def test_a_flip_gives_the_right_values_or_an_error(out, monkeypatch, compression
             yield dataset.events()
 
     expected = list(read())
-    shard = Manifest.read(out).shards[1]
-    places = [*shard.offsets.values(), *range(4095, shard.size, shard.size // 4096 // 8 * 4096)]
+    offsets = read_manifest(out)["shards"][1]["offsets"]
+    size = path.stat().st_size
+    places = [*offsets.values(), *range(4095, size, size // 4096 // 8 * 4096)]
     refusals = 0
     for place in places:
         flip_bit(path, place)
@@ -205,9 +194,7 @@ def test_a_block_that_came_with_its_entry_from_elsewhere_is_refused(out, origin,
 def test_verify_finds_a_wrong_table_under_a_right_hash(out):
     path = convert(out)
     flip_bit(path, bytes_of(path, "checksums").start)
-    manifest = Manifest.read(out)
-    first, second = manifest.shards
-    replace(manifest, records=[first, replace(second, xxh128=file_hash(path))]).write(out)
+    note_hash(path)
     assert "shard-00001.h5 is damaged: the block at byte 0 fails" in cli("verify", out).err
 
 
@@ -245,13 +232,12 @@ def test_a_shard_without_a_table_is_read_beside_one_that_is_checked(out, tmp_pat
     convert(out)
     expected = demoprep.open(out)[:]
     mixed = shutil.copytree(out, tmp_path / "mixed")
-    manifest = Manifest.read(mixed)
-    first, second = manifest.shards
-    offsets = {path: offset for path, offset in first.offsets.items() if path != "checksums"}
-    replace(manifest, records=[replace(first, offsets=offsets), second]).write(mixed)
-    overwrite(mixed / first.file, first.offsets["checksums"], bytes(8))
+    with edited_manifest(mixed) as manifest:
+        overwrite(
+            mixed / "shard-00000.h5", manifest["shards"][0]["offsets"].pop("checksums"), bytes(8)
+        )
     assert_same(demoprep.open(mixed)[:], expected)
-    flip_middle(mixed / second.file, "obs/pov")
+    flip_middle(mixed / "shard-00001.h5", "obs/pov")
     with pytest.raises(demoprep.DatasetError, match=DAMAGED):
         demoprep.open(mixed)[:]
 

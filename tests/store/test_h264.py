@@ -11,6 +11,7 @@ import av
 import h5py
 import numpy as np
 import pytest
+from by_hand import bytes_of
 from helpers import assert_same, cli, hashes, painted, pyav_frames, read_paint
 
 import demoprep
@@ -203,12 +204,6 @@ def test_reading_plain_shards_imports_no_pyav(out):
     assert subprocess.check_output([sys.executable, "-c", script, out], text=True) == "False\n"
 
 
-def column_bytes(path, column):
-    with h5py.File(path) as shard:
-        start = shard[column].id.get_offset()
-        return range(start, start + shard[column].nbytes)
-
-
 def assert_refused(folder):
     with pytest.raises(demoprep.DatasetError, match="shard-00000.h5 is damaged.*again to repair"):
         demoprep.open(folder, threads=2)[:]
@@ -219,7 +214,7 @@ def test_a_flipped_bit_is_an_error(video, column):
     path = video / "shard-00000.h5"
     whole = path.read_bytes()
     rng = np.random.default_rng(0)
-    for offset in rng.choice(column_bytes(path, f"video/{column}"), size=40):
+    for offset in rng.choice(bytes_of(path, f"video/{column}"), size=40):
         damaged = bytearray(whole)
         damaged[offset] ^= 1 << rng.integers(8)
         path.write_bytes(damaged)
@@ -240,7 +235,7 @@ def test_an_index_that_leads_to_another_whole_run_is_an_error(video, column, tar
     with h5py.File(path) as shard:
         values = shard[f"video/{column}"][:]
     values[target] = values[origin]
-    start = column_bytes(path, f"video/{column}").start
+    start = bytes_of(path, f"video/{column}").start
     with path.open("r+b") as file:
         file.seek(start)
         file.write(values.tobytes())
@@ -253,7 +248,7 @@ def test_a_cached_run_is_checked_too_and_can_be_repaired(video):
     with demoprep.open(video) as dataset:
         dataset[0]
         with path.open("r+b") as file:
-            file.seek(column_bytes(path, "video/data").start + 100)
+            file.seek(bytes_of(path, "video/data").start + 100)
             file.write(bytes(8))
         with pytest.raises(demoprep.DatasetError, match="frame 0 fails its checksum"):
             dataset[0]

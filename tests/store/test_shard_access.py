@@ -11,12 +11,11 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+from by_hand import read_manifest
 from helpers import ROOT, assert_same, assert_same_dataset, cli, flip_bit, id_episodes
 
 import demoprep
 from demoprep.store import mapping
-from demoprep.store.files import staged_path
-from demoprep.store.manifest import Manifest
 
 
 @pytest.mark.parametrize("tick", [0, 3])
@@ -105,18 +104,18 @@ def test_a_reshape_of_a_replaced_dataset_reads_the_new_one(tmp_path, out):
 
 def stage(folder, shard):
     """Move a shard to where it waits for its name, and return that path."""
-    staged = staged_path(folder, shard.xxh128)
+    staged = folder / ".demoprep.work" / f"{shard['xxh128']}.h5"
     staged.parent.mkdir(exist_ok=True)
-    return (folder / shard.file).rename(staged)
+    return (folder / shard["file"]).rename(staged)
 
 
 @pytest.mark.parametrize("name", ["format-1/none", "format-1/gzip", "format-2/h264"])
 def test_a_shard_is_read_where_it_waits_for_its_name(tmp_path, out, name):
     released = ROOT / "tests/data" / name
     shutil.copytree(released, out)
-    for shard in Manifest.read(out).shards:
+    for shard in read_manifest(out)["shards"]:
         stage(out, shard)
-        (out / shard.file).write_text("the shard that is being replaced")
+        (out / shard["file"]).write_text("the shard that is being replaced")
     assert_same_dataset(out, released)
     assert_same(demoprep.open(out).events(), demoprep.open(released).events())
     assert cli("verify", out).status == cli("inspect", out).status == 0
@@ -126,13 +125,13 @@ def test_a_shard_is_read_where_it_waits_for_its_name(tmp_path, out, name):
 
 def test_a_shard_that_gets_its_name_meanwhile_is_found(out, monkeypatch):
     expected = demoprep.convert(id_episodes([3]), out)[:]
-    [shard] = Manifest.read(out).shards
+    [shard] = read_manifest(out)["shards"]
     staged = stage(out, shard)
     open_path = Path.open
 
     def rename_first(path, *arguments, **options):
         if path == staged and staged.exists():
-            staged.rename(out / shard.file)
+            staged.rename(out / shard["file"])
         return open_path(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", rename_first)
@@ -141,8 +140,8 @@ def test_a_shard_that_gets_its_name_meanwhile_is_found(out, monkeypatch):
 
 def test_damage_in_a_waiting_shard_is_told_by_its_name(out):
     demoprep.convert(id_episodes([3]), out).close()
-    [shard] = Manifest.read(out).shards
-    flip_bit(stage(out, shard), shard.offsets["obs/pov"])
+    [shard] = read_manifest(out)["shards"]
+    flip_bit(stage(out, shard), shard["offsets"]["obs/pov"])
     with pytest.raises(demoprep.DatasetError, match="out.shard-00000.h5 is damaged"):
         demoprep.open(out)[:]
-    assert f"{out / shard.file} is damaged" in cli("verify", out).err
+    assert f"{out / shard['file']} is damaged" in cli("verify", out).err

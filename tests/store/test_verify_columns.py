@@ -1,14 +1,12 @@
 """`verify` notices extras, events and groups that were written wrongly, under a right hash."""
 
-from dataclasses import replace
-
 import h5py
 import numpy as np
 import pytest
-from helpers import cli, file_hash, numbered
+from by_hand import vouch_for
+from helpers import cli, numbered
 
 import demoprep
-from demoprep.store.manifest import Manifest
 
 
 @pytest.mark.parametrize(
@@ -29,9 +27,7 @@ def test_a_wrong_value_is_named(column, value, out):
     demoprep.convert(runs, out, demoprep.Recipe(frame_skip=2), shard_size="1GB").close()
     assert cli("verify", out).status == 0
 
-    manifest = Manifest.read(out)
-    [shard] = manifest.shards
-    with h5py.File(out / shard.file, "r+") as hdf:
+    with h5py.File(out / "shard-00000.h5", "r+") as hdf:
         hdf[column][-1] = value
-    replace(manifest, records=[replace(shard, xxh128=file_hash(out / shard.file))]).write(out)
+    vouch_for(out / "shard-00000.h5")
     assert f"{column} disagrees" in cli("verify", out).err
