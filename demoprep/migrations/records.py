@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import force_setattr
 
-from demoprep.store.records import Record
+from demoprep.store.catalogue import Record
 
 
 def restore_record(record: Record, state: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from msgspec import field
 from demoprep.data.schema import Fields
 from demoprep.recipe.recipe import Recipe, with_fit
 from demoprep.recipe.settings import section_non_defaults
-from demoprep.store.records import Record, Table
+from demoprep.store.catalogue import Record, Table
 
 
 class Append(Record, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128
 
 from demoprep.base.arrays import ceil_div
-from demoprep.store.records import ShardRecord
+from demoprep.store.catalogue import ShardRecord
 
 CHECKSUMS = "checksums"
 """The table's path. Shards of formats 1 and 2 lack it."""

@@ -21,7 +21,7 @@ from demoprep.data.conventions import convention
 from demoprep.data.events import CodedEvents, RecordedEvents, coded_events
 from demoprep.recipe import Recipe
 from demoprep.store import layout
-from demoprep.store.records import ShardRecord
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.shard_bytes import ShardBytes
 from demoprep.store.shard_file import ShardFile
 

@@ -50,20 +50,9 @@ def staged_path(folder: Path, xxh128: str) -> Path:
 
 def publish(temporary: Path, final: Path) -> None:
     """Rename a file so that, even after a power cut, it is complete or absent under that name."""
-    with temporary.open("rb+") as file:
-        os.fsync(file.fileno())
+    flush_file(temporary)
     os.replace(temporary, final)
     flush_folder(final.parent)
-
-
-def write_text(path: Path, text: str, *, scratch: Path) -> None:
-    """Write one of the dataset's own files. A crash leaves the old file or the new one.
-
-    `scratch` is a folder on the same disk, for the file while it is being written.
-    """
-    temporary = scratch / f"{path.name}.tmp"
-    temporary.write_text(text, encoding="utf-8")
-    publish(temporary, path)
 
 
 def replace_file(path: Path, data: bytes) -> None:
@@ -80,6 +69,12 @@ def replace_file(path: Path, data: bytes) -> None:
         publish(temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def flush_file(path: Path) -> None:
+    """Write a file's content to the disk."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 def flush_folder(folder: Path) -> None:

@@ -18,8 +18,8 @@ import msgspec
 from demoprep.base.encodings import decode_text
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
-from demoprep.store.files import REPAIR, write_text
-from demoprep.store.records import Table as Table  # BRIDGE: the alias
+from demoprep.store.catalogue import Table as Table  # BRIDGE: the alias
+from demoprep.store.files import REPAIR, publish
 
 T = TypeVar("T")
 
@@ -35,11 +35,21 @@ class NewerFormatError(DatasetError):
 
 
 def write_table(path: Path, table: Table, *, scratch: Path) -> None:
-    """Write a table with the mark and a checksum, as `write_text` writes."""
+    """Write a table so that a crash leaves the old file or the new one.
+
+    `scratch` is a folder on the same disk, for the file while it is being written.
+    """
+    temporary = scratch / f"{path.name}.tmp"
+    temporary.write_text(table_text(table), encoding="utf-8")
+    publish(temporary, path)
+
+
+def table_text(table: Table) -> str:
+    """Return a table as the text of a file, with the mark and a checksum."""
     marked = {"format": "demoprep", "format_version": NEWEST_FORMAT, **table}
     signed = {**marked, "checksum": digest(marked)}
     entries = [_entry(key, value) for key, value in signed.items()]
-    write_text(path, "{" + ",\n".join(entries) + "}\n", scratch=scratch)
+    return "{" + ",\n".join(entries) + "}\n"
 
 
 def _entry(key: str, value: object) -> str:

@@ -23,13 +23,7 @@ from demoprep.data.extras import Extras, extras_from_table, extras_to_table
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.appends import Append
-from demoprep.store.codecs import CODEC_NAMES, load_codec
-from demoprep.store.codecs.protocol import Codec
-from demoprep.store.counts import Counts
-from demoprep.store.files import LOCK, MANIFEST, WORK, shard_number
-from demoprep.store.json_file import NEWEST_FORMAT, NewerFormatError, has_mark, read_as, write_table
-from demoprep.store.old_formats import upgraded
-from demoprep.store.records import (
+from demoprep.store.catalogue import (
     EpisodeRecord,
     Record,
     ShardRecord,
@@ -37,6 +31,12 @@ from demoprep.store.records import (
     Table,
     skipped_to_tables,
 )
+from demoprep.store.codecs import CODEC_NAMES, load_codec
+from demoprep.store.codecs.protocol import Codec
+from demoprep.store.counts import Counts
+from demoprep.store.files import LOCK, MANIFEST, WORK, shard_number
+from demoprep.store.json_file import NEWEST_FORMAT, NewerFormatError, has_mark, read_as, write_table
+from demoprep.store.old_formats import upgraded
 from demoprep.store.shard_file import HDF_ERRORS
 
 # A manifest is made of these records, so its users may take them from here.

@@ -27,7 +27,7 @@ from demoprep.base.arrays import Array, ceil_div
 from demoprep.base.frames import Cameras
 from demoprep.errors import DatasetError
 from demoprep.store import layout
-from demoprep.store.records import ShardRecord
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.shard_bytes import Items, ShardBytes, as_items
 from demoprep.store.shard_file import open_shard
 from demoprep.store.sink import HUGE_PAGE

@@ -3,8 +3,8 @@
 from demoprep.base.hashing import digest
 from demoprep.data.ties import recording_ties, with_group
 from demoprep.shaping.actions.combinations import TURN_NAMES
+from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.json_file import NEWEST_FORMAT
-from demoprep.store.records import EpisodeRecord, Table
 from demoprep.store.rounds import grown
 from demoprep.store.splits import arrival_of, session_name
 

@@ -15,7 +15,7 @@ from typing import Self
 from msgspec import field
 
 from demoprep.base.hashing import digest
-from demoprep.store.records import Record, Table
+from demoprep.store.catalogue import Record, Table
 
 _ID_DIGITS = 16
 

@@ -26,9 +26,9 @@ from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.errors import DatasetError
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.checksums import BLOCK_BYTES, ENTRY_BYTES, checksum, table_of
 from demoprep.store.files import REPAIR
-from demoprep.store.records import ShardRecord
 
 _GROUP_BYTES = 4096  # Mapped shards start on a page, so such a group of values is in one block.
 

@@ -16,10 +16,10 @@ from demoprep.base.frames import FrameShape
 from demoprep.data.events import TickEvents, no_events
 from demoprep.errors import DatasetError
 from demoprep.store import layout
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.codecs.protocol import Codec, Packets, RunCodec
 from demoprep.store.files import REPAIR, staged_path
 from demoprep.store.frames import Threads, block_frames
-from demoprep.store.records import ShardRecord
 from demoprep.store.shard_bytes import Items, ShardBytes
 
 HDF_ERRORS = (OSError, KeyError, RuntimeError, ValueError, TypeError, IndexError)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from demoprep.data.ties import Kinship, binding, last_part, stated_groups, vpt_session, with_name
 from demoprep.errors import UsageError
-from demoprep.store.records import EpisodeRecord, Table
+from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.rounds import Arrival, SplitHistory, grown, round_for
 
 

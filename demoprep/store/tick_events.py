@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from demoprep.recipe import Recipe
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.events import EventTable, events_from_ticks
-from demoprep.store.records import ShardRecord
 from demoprep.store.shard_file import ShardFile
 
 

@@ -19,12 +19,12 @@ from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, checksum, shard_key
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.events import events_from_ticks, has_event_table
 from demoprep.store.files import REPAIR
 from demoprep.store.manifest import Manifest
-from demoprep.store.records import ShardRecord
 from demoprep.store.shard_file import HDF_ERRORS, ShardFile, open_shard
 
 
@@ -60,8 +60,6 @@ def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: M
         open_shard(folder, shard) as file,
         h5py.File(file, "r") as hdf,
     ):
-        for address in range(0, shard.size, BLOCK_BYTES):
-            data.check(address, BLOCK_BYTES)
         wrong_columns = chain(
             _misplaced(hdf, shard, manifest.codec, spec.cameras),
             _wrong_rows(hdf, shard, spec),
@@ -75,6 +73,8 @@ def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: M
                 f"{folder / shard.file} is inconsistent: {column} disagrees with the manifest or "
                 "the recipe; convert again with --overwrite"
             )
+        for address in range(0, shard.size, BLOCK_BYTES):
+            data.check(address, BLOCK_BYTES)
 
 
 # Each of the following yields the paths of wrong columns. Only the first path is ever taken.

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from itertools import accumulate, pairwise, product
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,13 @@ from demoprep.base.frames import Cameras
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
+from demoprep.store.catalogue import ShardRecord
 from demoprep.store.checksums import CHECKSUMS, fill_table
 from demoprep.store.codecs.protocol import Codec, Packets, RunWriter
 from demoprep.store.counts import Counts
 from demoprep.store.events import event_table
 from demoprep.store.hdf import ColumnFile, ColumnId
 from demoprep.store.json_file import NEWEST_FORMAT
-from demoprep.store.records import ShardRecord
 
 
 class ShardWriter:
@@ -147,10 +148,14 @@ class ShardWriter:
 
         A column cannot shrink, and an overwritten chunk leaves a hole.
         """
-        if self._cameras and (self._has_discarded_frames or self._kept != self._planned):
-            with self._file.start_over() as old_file:
-                for writer in self._cameras.values():
-                    writer.move(old_file, self._kept)
+        if not self._cameras or (self._kept == self._planned and not self._has_discarded_frames):
+            return
+        edges = accumulate((len(episode.observed) for episode in self._episodes), initial=0)
+        with self._file.start_over() as old_file:
+            for writer in self._cameras.values():
+                writer.start_over(self._kept)
+            for (start, stop), writer in product(pairwise(edges), self._cameras.values()):
+                writer.copy(old_file, range(start, stop))
 
     def _finish_frames(self) -> None:
         for writer in self._cameras.values():

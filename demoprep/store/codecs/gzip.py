@@ -66,17 +66,19 @@ class _GzipWriter(FrameWriter):
         self._camera = camera
         self._path = layout.frames_path(camera)
         self._frame = frame
-        self._column = file.create_gzip(self._path, (planned, *frame), _LEVEL)
+        self.start_over(planned)
+
+    def start_over(self, length: int) -> None:
+        self._column = self._file.create_gzip(self._path, (length, *self._frame), _LEVEL)
 
     def write(self, start: int, block: Array) -> None:
         for number, frame in enumerate(block, start):
             chunk = zlib.compress(frame.data, _LEVEL)
             self._column.write_direct_chunk(_chunk_position(number), chunk)
 
-    def move(self, old_file: Any, length: int) -> None:
-        self._column = self._file.create_gzip(self._path, (length, *self._frame), _LEVEL)
+    def copy(self, old_file: Any, frames: range) -> None:
         old_column = old_file[self._path].id
-        for number in range(length):
+        for number in frames:
             _skipped_filters, chunk = old_column.read_direct_chunk(_chunk_position(number))
             self._column.write_direct_chunk(_chunk_position(number), chunk)
 

@@ -69,17 +69,19 @@ class _PlainWriter(FrameWriter):
         self._file = file
         self._path = path
         self._frame = frame
-        self._column = file.create(path, (planned, *frame), np.dtype(np.uint8))
+        self.start_over(planned)
+
+    def start_over(self, length: int) -> None:
+        self._column = self._file.create(self._path, (length, *self._frame), np.dtype(np.uint8))
 
     def write(self, start: int, block: Array) -> None:
         self._file.write(self._column, start, block)
 
-    def move(self, old_file: Any, length: int) -> None:
-        self._column = self._file.create(self._path, (length, *self._frame), np.dtype(np.uint8))
+    def copy(self, old_file: Any, frames: range) -> None:
         old_column = old_file[self._path]
         block_length = block_frames(self._frame)
-        for start in range(0, length, block_length):
-            self.write(start, old_column[start : min(start + block_length, length)])
+        for start in frames[::block_length]:
+            self.write(start, old_column[start : min(start + block_length, frames.stop)])
 
     def finish(self) -> WrittenFrames:
         return WrittenFrames(offsets={self._path: self._column.get_offset()})

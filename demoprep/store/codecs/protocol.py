@@ -53,8 +53,13 @@ class FrameWriter(Protocol):
         """Drop those frames, if there are any. The next ones get their numbers."""
         return
 
-    def move(self, old_file: Any, length: int) -> None:
-        """The file has started over. Bring the `length` kept frames from the old `h5py.File`."""
+    def start_over(self, length: int) -> None:
+        """The file is new and empty. Add the column again, now for exactly `length` frames."""
+        return
+
+    def copy(self, old_file: Any, frames: range) -> None:
+        """Bring a kept episode's frames from the `h5py.File` that was left, if they are in it."""
+        return
 
     def finish(self) -> WrittenFrames:
         """Complete the codec's columns. The file stays open for the other columns."""

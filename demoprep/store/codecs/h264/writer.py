@@ -4,7 +4,7 @@ A contiguous column needs its length first, and that is known only at the end. S
 a scratch file, and memory holds no more than one of them.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder
-from demoprep.store.codecs.protocol import Packets, WrittenFrames
+from demoprep.store.codecs.protocol import Packets, RunWriter, WrittenFrames
 
 if TYPE_CHECKING:
     from demoprep.store.hdf import ColumnFile
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _COPY_BYTES = 1 << 20
 
 
-class VideoWriter:
-    """A `RunWriter`. Each episode has an encoder of its own, so none affects another's bytes."""
+class VideoWriter(RunWriter):
+    """Each episode has an encoder of its own, so none affects another's bytes."""
 
     def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, quality: int) -> None:
         self._file = file
@@ -72,9 +72,6 @@ class VideoWriter:
         del self._packet_sizes[self._kept_runs :]
         self._scratch.seek(self._byte_count())
         self._scratch.truncate()
-
-    def move(self, old_file: Any, length: int) -> None:
-        """Nothing is in the file before `finish`."""
 
     def finish(self) -> WrittenFrames:
         self._file.set_attributes(run_length=RUN_LENGTH)
