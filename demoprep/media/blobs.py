@@ -18,6 +18,8 @@ from demoprep.errors import DemoprepError, TrajectoryError
 
 # The remedy that ends every message about a damaged recording.
 DOWNLOAD_AGAIN = "download it again"
+# Of several videos with one stem, the one whose suffix comes first here is used.
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".avi", ".mov", ".webm")
 # What reading a damaged file or archive can raise.
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
 

@@ -9,32 +9,39 @@ those of the frames that came out shows what was lost at either end:
                ----                 -------
                lost at the start    lost at the end
 
-`breaks` finds what was lost in between, and `damage` finds which pictures that spoils.
+`timeline.from_times` finds what was lost in between, and `_damaged` which pictures that spoils.
 """
 
 from array import array
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import av
 import numpy as np
+from av.stream import Disposition
 
 from demoprep.base.arrays import Array
 from demoprep.media import containers, h264
-from demoprep.media.breaks import Spacing, measure_spacing
-from demoprep.media.damage import StreamTimes, damaged_frames
-from demoprep.media.demux import is_cover
-from demoprep.media.timeline import Timeline
+from demoprep.media.timeline import Timeline, from_times
 
 # An AVI's stamps follow the order of decoding, so a break may be this many frames from where they
 # show it. Encoders put up to three B-frames in a row by default.
 _AVI_REORDERING = 4
 # An AVI that was streamed announces this many frames, or more, in place of its length.
 _AVI_UNKNOWN_LENGTH = 1 << 30
+# Encoders put at most this many B-frames in a row, so a loss is at most this far from its gap.
+_MOST_B_FRAMES = 16
 
-# These are shares of a frame.
+# These are in frames.
 _ROUNDING = 0.05  # A time this near to a whole number of frames is exactly that number.
 _JITTER = 0.2  # A time that is this much short of a whole frame still counts as one.
+_PAUSE = 1.5  # Packets are decoded one frame apart, or two if one between them is missing.
+
+
+def played_streams(streams: Iterable[Any]) -> list[Any]:
+    """Leaves out the pictures that are attached to a file, which FFmpeg lists as videos."""
+    return [stream for stream in streams if Disposition.attached_pic not in stream.disposition]
 
 
 class Stamps:
@@ -44,16 +51,24 @@ class Stamps:
         self, stream: av.VideoStream, tick_rate: float | None, passed_over: int = 0
     ) -> None:
         """`passed_over` is the number of frames before the first one that will be noted."""
-        formats = stream.container.format.name.split(",")
+        container: Any = stream.container
+        formats = container.format.name.split(",")
+        self._tick_rate = tick_rate
+        self._passed_over = passed_over
         self._is_avi = containers.AVI in formats
         # In other containers, such as an MPEG stream, the clock may start anywhere.
         self._clock_starts_at_0 = any(name in formats for name in containers.KNOWN)
         self._has_b_frames = bool(stream.codec_context.has_b_frames)
-        self._has_other_streams = _has_other_streams(stream)
+        self._has_other_streams = len(played_streams(container.streams)) > 1
         self._seconds_per_unit = float(stream.time_base or 0)
-        self._announced_seconds = _announced_seconds(stream, formats)
-        self._tick_rate = tick_rate
-        self._passed_over = passed_over
+
+        # In AVI and Matroska FFmpeg stops at damage without an error, so their length is needed.
+        # Matroska's is that of its longest stream, which may be the sound.
+        self._announced_seconds = 0.0
+        if self._is_avi and stream.frames < _AVI_UNKNOWN_LENGTH:
+            self._announced_seconds = stream.frames * self._seconds_per_unit
+        elif containers.MATROSKA in formats and not self._has_other_streams:
+            self._announced_seconds = (container.duration or 0) / av.time_base
 
         # Arrays of int64 take a fraction of the memory of lists.
         self._packet_stamps = array("q")
@@ -79,14 +94,16 @@ class Stamps:
     def note_frames(self, frames: Sequence[av.VideoFrame]) -> None:
         """Notes the next frames. Their packets must have been noted before."""
         new_stamps = self._stamps_of(frames)
-        if not new_stamps:
-            return
         earlier_count = len(self._frame_stamps)
         self._frame_stamps.fromlist(new_stamps)
-        if earlier_count == 0:
-            self.is_steady = new_stamps[0] == self._expected_first_stamp()
+        if new_stamps and earlier_count == 0:
+            expected_first = min(self._packet_stamps, default=0) if self._passed_over else 0
+            self.is_steady = new_stamps[0] == expected_first
         if self.is_steady and len(self._frame_stamps) > 1:
-            self.is_steady = new_stamps == self._even_stamps_from(earlier_count)
+            first, second = self._frame_stamps[:2]
+            interval = max(second - first, 1)
+            even_stamps = range(first, first + len(self._frame_stamps) * interval, interval)
+            self.is_steady = new_stamps == list(even_stamps[earlier_count:])
 
     def timeline_of_packets(self) -> Timeline:
         """The timeline that the video has if every packet gives a frame."""
@@ -103,20 +120,6 @@ class Stamps:
             return _decoding_stamps_of(packets_or_frames)
         return [stamp for item in packets_or_frames if (stamp := item.pts) is not None]
 
-    def _expected_first_stamp(self) -> int:
-        """The stamp that the first noted frame has if none is lost before it."""
-        if self._passed_over:
-            return min(self._packet_stamps, default=0)
-        return 0
-
-    def _even_stamps_from(self, index: int) -> list[int]:
-        """The stamps of the noted frames from `index` on, were all spaced like the first two."""
-        first = self._frame_stamps[0]
-        interval = max(self._frame_stamps[1] - first, 1)
-        start = first + index * interval
-        stop = first + len(self._frame_stamps) * interval
-        return list(range(start, stop, interval))
-
     def _timeline(self, noted_stamps: Sequence[int], count: int) -> Timeline:
         """The timeline of a video of `count` frames, given the stamps that were noted for them."""
         unstamped = count - self._passed_over - len(noted_stamps)
@@ -127,31 +130,22 @@ class Stamps:
 
         # Some muxers stamp B-frames in the order of decoding, which harms no frame.
         stamps = np.sort(noted_stamps)  # (frames,) int64
-        spacing = measure_spacing(
-            stamps * self._seconds_per_unit, self._passed_over, self._tick_rate
-        )
-        if spacing.period == 0:
-            return Timeline(count)
+        seconds = stamps * self._seconds_per_unit
+        timeline = from_times(seconds, count, self._passed_over, self._tick_rate)
+        if timeline.rate is None:
+            return timeline
 
         lost_at_start = self._lost_at_start(first_stamp=stamps[0], unstamped=unstamped)
-        frames_before_first = float(stamps[0]) * self._seconds_per_unit / spacing.period
-        break_uncertainty = 0
-        if self._is_avi:
-            # An AVI's first stamp includes the decoder's delay, so only its packets can tell.
-            frames_before_first = lost_at_start
-            if self._has_b_frames:
-                break_uncertainty = _AVI_REORDERING
-        return Timeline(
-            count=count,
-            rate=1 / spacing.period,
-            breaks=spacing.breaks,
-            damaged=self._damaged(stamps, spacing),
-            is_regular=spacing.is_regular,
-            break_uncertainty=break_uncertainty,
+        # An AVI's first stamp includes the decoder's delay, so only its packets can tell.
+        frames_before_first = lost_at_start if self._is_avi else float(seconds[0]) * timeline.rate
+        return replace(
+            timeline,
+            damaged=self._damaged(stamps, timeline, rate=timeline.rate),
+            break_uncertainty=_AVI_REORDERING if self._is_avi and self._has_b_frames else 0,
             late_start=self._late_start(frames_before_first),
             may_start_late=self._first_decoding_stamp == 0,
             lost_at_start=lost_at_start,
-            lost_at_end=self._lost_at_end(last_stamp=stamps[-1], period=spacing.period),
+            lost_at_end=self._lost_at_end(last_stamp=stamps[-1], rate=timeline.rate),
         )
 
     def _lost_at_start(self, first_stamp: int, unstamped: int) -> int:
@@ -168,15 +162,15 @@ class Stamps:
         earlier_packets = np.count_nonzero(np.asarray(self._packet_stamps) < first_stamp)
         return max(int(earlier_packets) - unstamped, 0)
 
-    def _lost_at_end(self, last_stamp: int, period: float) -> int:
+    def _lost_at_end(self, last_stamp: int, rate: float) -> int:
         """How many frames after the last one are in the file, or announced by its header."""
         packet_stamps = np.asarray(self._packet_stamps)
         undecoded = int(np.count_nonzero(packet_stamps > last_stamp))
-        if self._announced_seconds is None:
+        if not self._announced_seconds:
             return undecoded
         last_packet_seconds = packet_stamps.max() * self._seconds_per_unit
-        # The last packet itself lasts for one period.
-        unread = (self._announced_seconds - last_packet_seconds) / period - 1
+        # The last packet itself lasts for one frame.
+        unread = (self._announced_seconds - last_packet_seconds) * rate - 1
         return undecoded + _whole_frames(unread)
 
     def _late_start(self, frames_before_first: float) -> int:
@@ -189,19 +183,54 @@ class Stamps:
             return 0
         return _whole_frames(frames_before_first)
 
-    def _damaged(self, frame_stamps: Array, spacing: Spacing) -> tuple[range, ...]:
+    def _damaged(self, frame_stamps: Array, timeline: Timeline, rate: float) -> tuple[range, ...]:
+        """Finds the frames that are predicted from a lost one, and silently decode wrong.
+
+        A B-frame is predicted from a frame that is shown after it, so packets are stored in another
+        order than they are shown. Here a frame is named by its type and its stamp, and P6 is lost:
+
+            order of showing     I0  B1  B2  P3  B4  B5  P6  I7
+            frame number         0   1   2   3   4   5       6
+
+            order of decoding    I0  P3  B1  B2  P6  B4  B5  I7
+            latest stamp so far  0   3   3   3   6   6   6   7
+            next frame           1   4   4   4   6   6   6   7
+                                             ^ the last packet before the loss
+
+        A packet's next frame is the first that is shown after all that has been decoded so far. The
+        damage begins at that of the last packet before the loss, and ends at a key frame. Above it
+        is range(4, 6). A frame that was dropped before encoding leaves a gap, but damages nothing.
+        """
         # An AVI does not store the order of showing, without which a reference cannot be told.
-        if self._is_avi or not spacing.breaks:
+        if self._is_avi or not timeline.breaks:
             return ()
-        times = StreamTimes(
-            frame_stamps=frame_stamps,
-            first_frame=self._passed_over,
-            packet_stamps=np.asarray(self._packet_stamps),
-            key_frame_stamps=np.asarray(self._key_frame_stamps),
-            decoding_stamps=np.asarray(self._decoding_stamps),
-            seconds_per_unit=self._seconds_per_unit,
+        packet_stamps = np.asarray(self._packet_stamps)
+        latest_stamps = np.maximum.accumulate(packet_stamps)
+        next_frames = self._passed_over + np.searchsorted(frame_stamps, latest_stamps, side="right")
+
+        # A packet that is shown before an earlier one is a B-frame. Any other is a reference.
+        is_reference = packet_stamps == latest_stamps
+        gave_no_frame = ~np.isin(packet_stamps, frame_stamps) & (packet_stamps > frame_stamps[0])
+        is_lost = is_reference & gave_no_frame
+        starts = next_frames[:-1][is_lost[1:]].tolist()
+
+        # A packet that is not in the file at all leaves a pause in the times of decoding. That of
+        # a reference comes earlier than its gap, as it is decoded ahead of its B-frames.
+        if len(self._decoding_stamps) == len(packet_stamps):
+            is_pause = np.diff(self._decoding_stamps) * self._seconds_per_unit * rate > _PAUSE
+            gaps = np.array([break_.frame for break_ in timeline.breaks])
+            for next_frame in next_frames[:-1][is_pause].tolist():
+                nearby_gaps = gaps[np.abs(gaps - next_frame) <= _MOST_B_FRAMES]
+                if len(nearby_gaps) and nearby_gaps[0] > next_frame:
+                    starts.append(next_frame)
+
+        is_key_frame = np.isin(frame_stamps, self._key_frame_stamps)
+        key_frames = self._passed_over + np.flatnonzero(is_key_frame)
+        damaged = (
+            range(start, key_frames[key_frames >= start].min(initial=timeline.count))
+            for start in sorted(starts)
         )
-        return damaged_frames(times, period=spacing.period, breaks=spacing.breaks)
+        return tuple(filter(None, damaged))
 
 
 def _decoding_stamps_of(packets_or_frames: Iterable[Any]) -> list[int]:
@@ -211,22 +240,3 @@ def _decoding_stamps_of(packets_or_frames: Iterable[Any]) -> list[int]:
 def _whole_frames(frames: float) -> int:
     """Rounds a stretch of time down to whole frames, with an allowance for jitter."""
     return max(int(frames + _JITTER), 0)
-
-
-def _has_other_streams(stream: av.VideoStream) -> bool:
-    """Whether anything else in the file, such as sound, has a say in its start and duration."""
-    return sum(not is_cover(other) for other in stream.container.streams) > 1
-
-
-def _announced_seconds(stream: av.VideoStream, formats: list[str]) -> float | None:
-    """How long the header says that the video lasts, or None if that is unknown or not needed.
-
-    It is needed for AVI and Matroska, where FFmpeg stops at damage without an error.
-    """
-    container: Any = stream.container
-    if containers.AVI in formats and 0 < stream.frames < _AVI_UNKNOWN_LENGTH:
-        return float(stream.frames * (stream.time_base or 0))
-    # Matroska's duration is that of its longest stream, which may be the sound.
-    if containers.MATROSKA in formats and not _has_other_streams(stream) and container.duration:
-        return float(container.duration / av.time_base)
-    return None

@@ -1,29 +1,37 @@
 """Gives a video's frames, their shape and their timeline, with only a few frames in memory."""
 
-from collections.abc import Callable, Generator, Iterable
+import errno
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import PurePosixPath
+from typing import IO, Any
 
 import av
-import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.errors import TrajectoryError
-from demoprep.media import h264
-from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
-from demoprep.media.colours import rgb_frame
-from demoprep.media.demux import open_video
-from demoprep.media.orientation import Orientation
-from demoprep.media.stamps import Stamps
+from demoprep.media import containers, h264
+from demoprep.media.blobs import DOWNLOAD_AGAIN, VIDEO_SUFFIXES, Blob, check_resources
+from demoprep.media.picture import RGB_CHANNELS, Pictures
+from demoprep.media.stamps import Stamps, played_streams
 from demoprep.media.timeline import Timeline
 
-_RGB_CHANNELS = 3
 # Frames are decoded in runs of about this many pixels (32 frames of 64x64), and then converted.
 # That keeps each of the two loops in the CPU's cache, and makes decoding about 3% faster.
 _RUN_PIXELS = 1 << 17
 # When nothing is decoded, packets are noted this many at a time.
 _RUN_PACKETS = 32
+
+# PyAV 18 fails on a title that is not UTF-8 unless it is told otherwise. PyAV 19 never does, and
+# has dropped the keyword.
+_PYAV_MAJOR = int(av.__version__.partition(".")[0])
+_ACCEPT_ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if _PYAV_MAJOR < 19 else {}
+
+# A file with a video's suffix must be in one of these formats. FFmpeg would also open, say, a
+# picture of an error page.
+_VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,nut,ivf,h264,hevc,yuv4mpegpipe"
 
 
 class Decoder:
@@ -38,10 +46,7 @@ class Decoder:
     def __init__(self, video: Blob, tick_rate: float | None = 20) -> None:  # BRIDGE: the default
         self._video = video
         self._tick_rate = tick_rate
-        self._reformatter = VideoReformatter()
-        self._stored_size: tuple[int, int] | None = None
-        self._orientation: Orientation | None = None
-        self._timeline: Timeline | None = None
+        self._pictures: Pictures | None = None
         self.count = 0
         """How many frames have been decoded or passed over, and so the number of the next one."""
 
@@ -51,24 +56,22 @@ class Decoder:
         Args:
             numbers: Rising frame numbers. A number that is repeated gives its frame again.
             total: How many frames the video is said to have, or 0 if that is unknown. It can spare
-                decoding the start. With it, the numbers are taken to be counted back from the end,
-                so a frame that is lost after the first of them is an error.
+                decoding the start.
 
         Yields:
             (height, width, 3) uint8 RGB images, turned as the video's rotation tag says.
         """
         wanted_numbers = map(int, numbers)
-        first_wanted = next(wanted_numbers, None)
-        next_wanted = first_wanted
+        next_wanted = first = next(wanted_numbers, None)
         self._video.verify_checksum()
-        with open_video(self._video, for_decoding=True) as demuxer:
-            stream = demuxer.stream
-            packets = demuxer.packets()
-            if first_wanted and total:
-                self.count, packets = h264.pass_over(stream, packets, first_wanted, total)
+        with _open(self._video, for_decoding=True) as stream:
+            packets = _packets(self._video, stream)
+            if next_wanted and total:
+                self.count, packets = h264.pass_over(stream, packets, next_wanted, total)
             self._stamps = Stamps(stream, self._tick_rate, passed_over=self.count)
 
-            run_length = _run_length(stream)
+            codec = stream.codec_context
+            run_length = max(_RUN_PIXELS // (codec.height * codec.width), 1)
             while run := list(islice(packets, run_length)):
                 self._stamps.note_packets(run)
                 decoded = [frame for packet in run for frame in h264.decode(stream, packet)]
@@ -76,16 +79,17 @@ class Decoder:
 
                 images = []
                 for frame in decoded:
-                    if frame.is_corrupt or (frame.height, frame.width) != self._stored_size:
-                        self._accept_only_as_first(frame)
+                    pictures = self._checked_pictures(frame)
                     while next_wanted == self.count:
-                        images.append(self._to_rgb(frame))
+                        images.append(pictures.of(frame))
                         next_wanted = next(wanted_numbers, None)
                     self.count += 1
                 del decoded  # The decoder can use their buffers again.
                 yield from images
-        if total and first_wanted is not None:
-            self._check_no_break_after(first_wanted, total)
+        if total and first is not None:  # BRIDGE
+            timeline = self.timeline()
+            if self.count != total or (first and timeline.is_regular):
+                timeline.check_unbroken_after(first, self._video.name)
 
     @property
     def is_steady(self) -> bool:
@@ -94,63 +98,22 @@ class Decoder:
 
     def timeline(self) -> Timeline:
         """What the time stamps say. Call it once `frames` has run out."""
-        if self._stored_size is None:
+        if self._pictures is None:
             raise _no_frame_error(self._video)
-        if self._timeline is None:
-            self._timeline = self._stamps.timeline_of_frames(self.count)
-        return self._timeline
+        return self._stamps.timeline_of_frames(self.count)
 
-    def _accept_only_as_first(self, frame: av.VideoFrame) -> None:
-        """Handles a frame that is corrupt or has a new size.
-
-        A sound first frame sets the video's size and orientation. Any other is an error.
-        """
-        name = self._video.name
+    def _checked_pictures(self, frame: av.VideoFrame) -> Pictures:
+        """Refuses a frame that is corrupt or unlike the first, and returns what converts it."""
         if frame.is_corrupt:
-            raise TrajectoryError(f"{name} is damaged at frame {self.count}; {DOWNLOAD_AGAIN}")
-        if self._stored_size is not None:
-            raise TrajectoryError(
-                f"{name} changes its frame size at frame {self.count}; {DOWNLOAD_AGAIN}"
-            )
-        self._stored_size = (frame.height, frame.width)
-        self._orientation = Orientation.of(frame)
-        _keep_freed_frames(frame.height * frame.width * _RGB_CHANNELS)
+            raise self._fault("is damaged")
+        if self._pictures is None:
+            self._pictures = Pictures(self._video.name, frame)
+        elif (frame.height, frame.width) != self._pictures.stored_size:
+            raise self._fault("changes its frame size")
+        return self._pictures
 
-    def _to_rgb(self, frame: av.VideoFrame) -> Array:
-        plane = rgb_frame(frame, self._reformatter, self._video.name).planes[0]
-        # This is a view of FFmpeg's buffer, whose rows are padded to `line_size` bytes.
-        image: Array = np.ndarray(
-            shape=(plane.height, plane.width, _RGB_CHANNELS),
-            dtype=np.uint8,
-            buffer=memoryview(plane),
-            strides=(plane.line_size, _RGB_CHANNELS, 1),
-        )
-        if self._orientation is None:
-            return image
-        return self._orientation.apply(image)
-
-    def _check_no_break_after(self, first_wanted: int, total: int) -> None:
-        """Refuses a video in which counting back from the end may have given the wrong frames.
-
-        A break before the wanted frames does no harm, but one among or after them does:
-
-            | lead-in             | wanted frames             | end
-                 ^ harmless                ^ shifts those before it
-        """
-        timeline = self.timeline()
-        late_break = timeline.break_after(first_wanted)
-        if late_break is None:
-            return
-        # The expected count clears a video that is used from its start, and one whose stamps are
-        # too uneven to trust. With a lead-in it proves nothing, as it may be taken after the loss.
-        count_is_proof = first_wanted == 0 or not timeline.is_regular
-        if self.count == total and count_is_proof:
-            return
-        raise TrajectoryError(
-            f"{self._video.name} has {self.count} frames, and {late_break}; a frame that is extra "
-            "or lost before the end shifts the rest; use a copy with one frame for each tick, "
-            "evenly spaced"
-        )
+    def _fault(self, what: str) -> TrajectoryError:
+        return TrajectoryError(f"{self._video.name} {what} at frame {self.count}; {DOWNLOAD_AGAIN}")
 
 
 def frames_of_ticks(
@@ -167,15 +130,23 @@ def frames_of_ticks(
     The video must end with the frame of tick `length`. That shows only at its end, so run the
     generator out before trusting its frames. `doubt` is told if the frames may be shifted.
     """
+    numbers = ticks + first_frame
     needed = first_frame + length + 1
     decoder = Decoder(video, tick_rate)
-    yield from decoder.frames(ticks + first_frame, needed)
-    if decoder.count != needed:
+    yield from decoder.frames(numbers, needed)
+
+    timeline = decoder.timeline()
+    # The count clears a video that is used from its start, and one whose stamps are too uneven to
+    # trust. With a lead-in it proves nothing, as it may have been taken after the loss.
+    may_only_pause = timeline.count == needed and (numbers[0] == 0 or not timeline.is_regular)
+    if not may_only_pause:
+        timeline.check_unbroken_after(numbers[0], video.name)
+    if timeline.count != needed:
         raise TrajectoryError(
-            f"{video.name} has {decoder.count} frames, but first_frame = {first_frame} and "
+            f"{video.name} has {timeline.count} frames, but first_frame = {first_frame} and "
             f"{length} ticks need exactly {needed}; if the surplus is at the start, set first_frame"
         )
-    if stamp_break := decoder.timeline().break_after(first_frame):
+    if stamp_break := timeline.break_after(first_frame):
         doubt(
             f"{video.name} has as many frames as its ticks need, but {stamp_break}; unless the "
             "recording only paused there, the later frames belong to other ticks"
@@ -196,16 +167,15 @@ def scan_frames(video: Blob, tick_rate: float | None) -> Timeline:
 def scan_packets(video: Blob, tick_rate: float | None) -> Timeline:
     """Finds the timeline without decoding. It is quick, and usually agrees with `scan_frames`."""
     video.verify_checksum()
-    with open_video(video, for_decoding=False) as demuxer:
-        stamps = Stamps(demuxer.stream, tick_rate)
-        packets = demuxer.packets()
+    with _open(video, for_decoding=False) as stream:
+        stamps = Stamps(stream, tick_rate)
+        packets = _packets(video, stream)
         while run := list(islice(packets, _RUN_PACKETS)):
             stamps.note_packets(run)
         return stamps.timeline_of_packets()
 
 
-def count_packets(video: Blob) -> int:
-    """Counts the packets that are meant to be shown, which is usually the number of frames."""
+def count_packets(video: Blob) -> int:  # BRIDGE
     return scan_packets(video, tick_rate=None).count
 
 
@@ -217,40 +187,79 @@ def frame_shape(video: Blob, usual: FrameShape | None = (64, 64, 3)) -> FrameSha
     that no rotation changes it.
     """
     if usual:
-        with open_video(video, for_decoding=False) as demuxer:
-            codec = demuxer.stream.codec_context
-            if (codec.height, codec.width, _RGB_CHANNELS) == usual:
+        with _open(video, for_decoding=False) as stream:
+            codec = stream.codec_context
+            if (codec.height, codec.width, RGB_CHANNELS) == usual:
                 return usual
-    with open_video(video, for_decoding=True) as demuxer:
-        for packet in demuxer.packets():
-            frames = h264.decode(demuxer.stream, packet)
-            if frames:
-                return _shown_shape(frames[0])
+    with _open(video, for_decoding=True) as stream:
+        for packet in _packets(video, stream):
+            if frames := h264.decode(stream, packet):
+                return Pictures(video.name, frames[0]).shape()
     raise _no_frame_error(video)
-
-
-def _shown_shape(frame: av.VideoFrame) -> FrameShape:
-    check_frame_size(frame.height, frame.width)
-    orientation = Orientation.of(frame)
-    if orientation and orientation.swaps_sides:
-        return frame.width, frame.height, _RGB_CHANNELS
-    return frame.height, frame.width, _RGB_CHANNELS
-
-
-def _keep_freed_frames(frame_bytes: int) -> None:
-    """Has the memory of one RGB frame serve for the next, in place of going back to the system.
-
-    glibc keeps up to twice the largest block that it has seen freed, and this frees one. Otherwise
-    each 360p frame costs a hundred page faults, which take longer than its conversion.
-    """
-    np.empty(2 * frame_bytes, np.uint8)
-
-
-def _run_length(stream: av.VideoStream) -> int:
-    """How many packets to decode before their frames are converted."""
-    codec = stream.codec_context
-    return max(_RUN_PIXELS // (codec.height * codec.width), 1)
 
 
 def _no_frame_error(video: Blob) -> TrajectoryError:
     return TrajectoryError(f"{video.name} has no frame that decodes; {DOWNLOAD_AGAIN}")
+
+
+def _packets(video: Blob, stream: av.VideoStream) -> Iterator[Any]:
+    """Yields the packets in the order of decoding, and last an empty one that flushes."""
+    is_h264 = stream.codec_context.name == "h264"
+    container: Any = stream.container
+    for packet in container.demux(stream):
+        if is_h264 and h264.has_hole(packet):
+            raise TrajectoryError(
+                f"{video.name} is damaged near byte {packet.pos}; {DOWNLOAD_AGAIN}"
+            )
+        yield packet
+
+
+@contextmanager
+def _open(video: Blob, *, for_decoding: bool) -> Iterator[av.VideoStream]:
+    """Opens a file's first video stream. That is quicker if only its header or packets are wanted.
+
+    Raises:
+        TrajectoryError: The file is cut short, damaged or no video. An error of FFmpeg inside the
+            `with` block becomes one too.
+    """
+    with video.open() as file:
+        kind = containers.checked_format(video, file)
+        file.seek(0)
+        options = _ffmpeg_options(video, kind, for_decoding=for_decoding)
+        source: IO[bytes] | str = file
+        if kind is not None and not video.is_in_archive:
+            # FFmpeg reads a plain file faster by itself than through Python.
+            source = f"file:{video.path}"
+            file.close()
+        try:
+            with av.open(source, "r", kind, options, **_ACCEPT_ANY_TITLE) as container:
+                streams = played_streams(container.streams.video)
+                if not streams or not streams[0].codec_context:
+                    raise TrajectoryError(
+                        f"{video.name} holds no video that decodes; {DOWNLOAD_AGAIN}"
+                    )
+                if for_decoding:
+                    codec = streams[0].codec_context
+                    check_frame_size(codec.height, codec.width)
+                    codec.thread_count = 1  # Threads that are alive at a fork hang the child.
+                yield streams[0]
+        except av.FFmpegError as error:
+            # A damaged header can ask for too much memory, so that error says nothing of limits.
+            if error.errno != errno.ENOMEM:
+                check_resources(error)
+            raise TrajectoryError(
+                f"{video.name} is damaged or cut short ({error.strerror}); {DOWNLOAD_AGAIN}"
+            ) from None
+
+
+def _ffmpeg_options(video: Blob, kind: str | None, *, for_decoding: bool) -> dict[str, str]:
+    if kind is None:
+        # FFmpeg guesses the format. With no protocol, a playlist cannot open other files.
+        options = {"protocol_whitelist": "none"}
+        if PurePosixPath(video.name).suffix.lower() in VIDEO_SUFFIXES:
+            options["format_whitelist"] = _VIDEO_FORMATS
+        return options
+    if kind == containers.MP4 and not for_decoding:
+        # FFmpeg would decode some frames to learn about the stream, which an MP4's index tells.
+        return {"skip_frame": "all", "probesize": "32"}
+    return {}

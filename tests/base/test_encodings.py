@@ -1,14 +1,12 @@
 """Bytes become the text that was saved."""
 
 import codecs
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from demoprep import UsageError
+from demoprep import Recipe, UsageError
 from demoprep.base.encodings import decode_text
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -37,16 +35,13 @@ def test_stray_bytes_and_empty_files():
     assert decode_text(b"") == decode_text(codecs.BOM_UTF8) == decode_text(codecs.BOM_UTF16) == ""
 
 
-@pytest.mark.parametrize(
-    "data", [bytes(40), bytes(8) + b"a = 1", b"a = 1\0\0", b"\xff\xfea\0=\x001"]
-)
+@pytest.mark.parametrize("data", [bytes(40), bytes(8) + b"a = 1", b"a = 1\0\0"])
 def test_what_is_no_text_is_refused(data):
     with pytest.raises(UsageError, match="not text in UTF-8, UTF-16"):
         decode_text(data)
 
 
-def test_help_does_not_import_the_detector():
-    command = [sys.executable, "-X", "importtime", "-m", "demoprep", "--help"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "demoprep.cli" in imports
-    assert "charset_normalizer" not in imports
+def test_a_recipe_that_is_cut_within_a_character_is_refused(tmp_path):
+    (tmp_path / "cut.toml").write_bytes("frame_skip = 12".encode("utf-16")[:-1])
+    with pytest.raises(UsageError, match=r"cut\.toml"):
+        Recipe.load(tmp_path / "cut.toml")

@@ -8,7 +8,7 @@ from helpers import pack, vpt_line, write_minerl, write_vpt
 
 import demoprep
 from demoprep.base.hashing import digest
-from demoprep.media import text_digest
+from demoprep.media import text
 from demoprep.sources.find import find
 
 SAVED = {
@@ -54,7 +54,7 @@ def signature_of_bytes(recording):
 @pytest.mark.parametrize("typed", ["", "é€"])
 @pytest.mark.parametrize("saved", SAVED)
 def test_the_signature_is_that_of_the_clean_file(tmp_path, monkeypatch, write, typed, saved):
-    monkeypatch.setattr(text_digest, "_BLOCK_BYTES", 7)  # Blocks then split characters and CRLF.
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 7)  # Blocks then split characters and CRLF.
     file = write(tmp_path / "src", typed)
     recording = recording_in(tmp_path / "src")
     clean = recording.signature()
@@ -71,10 +71,10 @@ def test_the_signature_is_that_of_the_clean_file(tmp_path, monkeypatch, write, t
 @pytest.mark.parametrize(("before", "after"), [(b"", b"\n"), (b"", b"\r\n"), (b"\n", b"")])
 def test_an_editor_may_end_the_last_line(tmp_path, write, before, after):
     file = write(tmp_path)
-    text = file.read_bytes().rstrip()
-    file.write_bytes(text + before)
+    content = file.read_bytes().rstrip()
+    file.write_bytes(content + before)
     known = recording_in(tmp_path).signature()
-    file.write_bytes(text + after)
+    file.write_bytes(content + after)
     assert known in recording_in(tmp_path).earlier_signatures()
 
 

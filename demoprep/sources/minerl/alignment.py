@@ -149,11 +149,7 @@ class EndAlignedVideo:
     def _check_episode_intact(self, timeline: Timeline) -> None:
         """Raise if a frame within the episode is lost, extra or damaged."""
         first_frame = self._first_frame(timeline.count)
-        if stamp_break := timeline.break_after(first_frame):
-            raise TrajectoryError(
-                f"{self.file.name} has {timeline.count} frames, and {stamp_break}; a frame that "
-                f"is extra or lost before the end shifts the rest; {DOWNLOAD_AGAIN}"
-            )
+        timeline.check_unbroken_after(first_frame, self.file.name)
         used = range(first_frame, timeline.count - 1)  # The very last frame is never used.
         for damaged in timeline.damaged:
             if damaged.start < used.stop and used.start < damaged.stop:

@@ -4,13 +4,12 @@ The file is optional. It says whether the player succeeded, and its count of the
 spares decoding the video once more to count them.
 """
 
-import json
 from typing import Any
 
 from demoprep.base import limits
-from demoprep.base.encodings import decode_text
 from demoprep.errors import TrajectoryError
-from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.blobs import Blob
+from demoprep.media.text import read_json_object
 
 _FRAME_COUNT_KEY = "true_video_frame_count"
 _MOST_COUNT_DIGITS = 12  # No video is that long, and frame numbers must fit an int64.
@@ -27,17 +26,7 @@ def read_metadata(file: Blob) -> dict[str, Any]:
             f"{file.name} has {size:,} bytes, past the size limit of {limits.TEXT_BYTES:,}; "
             f"keep only its keys success and {_FRAME_COUNT_KEY}, or remove the file"
         )
-    with file.open() as stream:
-        data = stream.read(size)
-    try:
-        metadata = json.loads(decode_text(data), strict=False)
-        if not isinstance(metadata, dict):
-            raise ValueError("it holds no object")
-    except (ValueError, RecursionError) as error:
-        raise TrajectoryError(
-            f"{file.name} is not valid JSON ({error}); {DOWNLOAD_AGAIN}"
-        ) from None
-    return metadata
+    return read_json_object(file)
 
 
 def claimed_frame_count(metadata: dict[str, Any], file_name: str) -> int | None:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.base.encodings import open_text
 from demoprep.data.inputs import check_length
 from demoprep.data.minecraft import BUTTONS, CAMERA, ESCAPE, HOTBAR
 from demoprep.errors import TrajectoryError
@@ -89,8 +90,8 @@ def read_log(file: Blob, *, recorder: str, warn: Warn, state: GameState | None =
     If there is a `state`, it is given every line too.
     """
     parser = _TickParser()
-    with file.open() as stream:
-        for number, record in json_lines(file.name, stream, warn):
+    with file.open() as stream, open_text(stream) as text:
+        for number, record in json_lines(file.name, text, warn):
             try:
                 parser.add(record)
             except _SCHEMA_ERRORS as error:

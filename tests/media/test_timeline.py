@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from demoprep.media.breaks import measure_spacing
-from demoprep.media.timeline import Break
+from demoprep.media.timeline import Break, from_times
 
 
 @pytest.mark.parametrize(
@@ -17,6 +16,6 @@ from demoprep.media.timeline import Break
     ],
 )
 def test_only_a_lasting_shift_is_a_break(ticks, expected):
-    spacing = measure_spacing(np.array(ticks) / 20, first_frame=100, tick_rate=20)
-    assert spacing.period == pytest.approx(1 / 20)
-    assert spacing.breaks == expected
+    timeline = from_times(np.array(ticks) / 20, count=108, first_frame=100, tick_rate=20)
+    assert timeline.rate == pytest.approx(20)
+    assert timeline.breaks == expected
