@@ -1,13 +1,12 @@
 """What a file's name says about the file. Letter case never matters."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from demoprep.errors import listing
+from demoprep.media.blobs import VIDEO_SUFFIXES, Blob
 from demoprep.store.manifest import Skipped
 
-VIDEO_SUFFIXES = (".mp4", ".mkv", ".avi", ".mov", ".webm")
-"""Of several videos with one stem, the one whose suffix comes first here is used."""
 LOG_SUFFIX = ".jsonl"
 
 
@@ -47,31 +46,33 @@ def spellings(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     return []
 
 
-def choose_spelling(
-    names: list[str], *, usual: str, recording_name: str, skipped: list[Skipped]
-) -> str | None:
-    """Choose the file to use among names that differ only in letter case.
+def choose_file(
+    wanted: Sequence[str], files: Mapping[str, Blob], recording: str, skipped: list[Skipped]
+) -> Blob | None:
+    """Return the first wanted file that is there, or a `Blob` that says it is missing when read.
 
-    Of several names the `usual` spelling wins, and the others are added to `skipped`. If none has
-    that spelling, the whole recording is added to `skipped`, and the result is None.
+    Of names that differ only in letter case the wanted spelling wins, and the others are added to
+    `skipped`. If none has that spelling, the whole recording is added, and the result is None.
     """
-    if len(names) == 1:
-        return names[0]
-    if usual not in names:
-        skipped.append(case_clash(recording_name, names))
+    names = spellings(wanted, files)
+    if len(names) < 2:
+        return files[names[0]] if names else Blob(wanted[0])
+    usual = next((name for name in names if name in wanted), None)
+    if usual is None:
+        skipped.append(case_clash(recording, names))
         return None
     reason = (
-        f"it differs only in letter case from {usual}, which {recording_name} uses; "
+        f"it differs only in letter case from {usual}, which {recording} uses; "
         "remove or rename one of the two"
     )
     skipped.extend(Skipped(name, reason) for name in names if name != usual)
-    return usual
+    return files[usual]
 
 
-def case_clash(recording_name: str, names: Iterable[str]) -> Skipped:
+def case_clash(recording: str, names: Iterable[str]) -> Skipped:
     """Say why a recording is skipped when all these files claim to belong to it."""
     return Skipped(
-        recording_name,
+        recording,
         f"its files are ambiguous, because some of {listing(sorted(names))} differ only in "
         "letter case; remove or rename those that do not belong to it",
     )

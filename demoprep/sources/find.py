@@ -11,19 +11,26 @@ from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
 from demoprep.reader.dataset import Dataset
 from demoprep.recipe import Recipe
-from demoprep.sources.archives import is_archive, why_unseekable
-from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.file_names import printable
-from demoprep.sources.folders import Folder, walk
-from demoprep.sources.formats import SOURCE_FORMATS
+from demoprep.sources.archives import why_unseekable
+from demoprep.sources.dataset import ConvertedRecording, converted_recordings
+from demoprep.sources.file_names import is_log, printable
+from demoprep.sources.folders import walk, with_partners
 from demoprep.sources.intake import Intake, WaitingFolder, named_twice
+from demoprep.sources.minari.format import MINARI
+from demoprep.sources.minerl.format import MINERL
 from demoprep.sources.naming import by_unique_name, with_their_copies
 from demoprep.sources.recording import Recording
 from demoprep.sources.skips import collecting_skipped
-from demoprep.sources.source_format import Findings, SourceFormat
+from demoprep.sources.source_format import Search
+from demoprep.sources.vpt.format import VPT
 from demoprep.store.json_file import Table
-from demoprep.store.manifest import Skipped
+from demoprep.store.manifest import Manifest, Skipped, is_ours
 from demoprep.store.splits import Member
+
+# Each format sees the files that those before it have left. VPT takes every video and every .jsonl,
+# so a format with such files goes before it. Minari stays last, because it must know what the
+# others have found.
+SOURCE_FORMATS = (MINERL, VPT, MINARI)
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Trajectory
@@ -69,15 +76,9 @@ def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> Found
             del source  # Otherwise it would stay in memory while the next one is made.
     intake.finish()
 
-    findings = Findings()
-    formats = [source_format(findings) for source_format in SOURCE_FORMATS]
-    paths = sorted({_source_path(path, formats) for path in given_paths})
-    for path in paths:
-        _search(path, formats, findings)
-    for source_format in formats:
-        source_format.finish()
-
-    in_files = [recording for path in paths for recording in findings.recordings_in(path)]
+    paths = sorted(set(map(_source_path, given_paths)))
+    search, manifests = _search(paths)
+    in_files = [recording for path in paths for recording in search.recordings_in(path)]
     alike = with_their_copies(in_files)
     recordings = by_unique_name([first for first, *_ in alike])
     copies = [
@@ -91,14 +92,14 @@ def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> Found
             raise named_twice(name)
         recordings[name] = recording
 
-    skipped = [Skipped(printable(skip.name), printable(skip.reason)) for skip in findings.skipped]
+    skipped = [Skipped(printable(skip.name), printable(skip.reason)) for skip in search.skipped]
     return FoundSources(
         recordings=recordings,
         skipped=skipped + skipped_by_user,
-        recipes=[*findings.recipes, *intake.recipes],
+        recipes=[manifest.recipe for manifest in manifests] + list(intake.recipes),
         paths=paths,
         datasets_read=sorted(intake.datasets),
-        splits=[*findings.splits, *intake.splits],
+        splits=[manifest.split for manifest in manifests] + list(intake.splits),
         copies=copies,
         logged=frozenset(intake.logged),
     )
@@ -138,7 +139,7 @@ def _checked_type(source: object) -> Source:
     raise UsageError(f"a source must be a path or a Trajectory, not {source!r:.60}{fix}")
 
 
-def _source_path(given: PathLike, formats: list[SourceFormat]) -> Path:
+def _source_path(given: PathLike) -> Path:
     """Return the absolute path to search for one that the user gave, or refuse it."""
     # Links are not resolved, because the names that the user sees become those of the episodes.
     path = Path(os.path.abspath(os.path.expanduser(given)))
@@ -146,42 +147,37 @@ def _source_path(given: PathLike, formats: list[SourceFormat]) -> Path:
         raise UsageError(f"the source {given} does not exist; check the path")
     if path.is_dir():
         return path
+    if reason := why_unseekable(path):
+        raise UsageError(f"{given}: {reason}")
 
-    if is_archive(path.name):
-        if reason := why_unseekable(path):
-            raise UsageError(f"{given}: {reason}")
-        return path
-
-    suffixes = [".tar", ".zip"]
-    for source_format in formats:
-        if source := source_format.source_for_file(path):
-            return source
-        suffixes += source_format.file_suffixes
-    last_suffix = suffixes.pop()
-    raise UsageError(
-        f"the source {given} is no folder, {', '.join(suffixes)} or {last_suffix}; give one"
-    )
+    name = path.name.lower()
+    stands_for_folder = any(name in one.file_names for one in SOURCE_FORMATS)
+    # With a log beside it, a video is a recording by itself, whatever its name.
+    if stands_for_folder and not any(map(is_log, with_partners(path))):
+        return path.parent
+    suffixes = (".tar", ".zip", *(suffix for one in SOURCE_FORMATS for suffix in one.suffixes))
+    if not name.endswith(suffixes):
+        raise UsageError(
+            f"the source {given} is no folder, {', '.join(suffixes[:-1])} or {suffixes[-1]}; "
+            "give one"
+        )
+    return path
 
 
-def _search(source: Path, formats: list[SourceFormat], findings: Findings) -> None:
-    """Offer a source to the formats: first whole, and if none takes it, folder by folder."""
-    for source_format in formats:
-        if source_format.take_source(source):
-            return
-    for entry in walk(source):
-        if isinstance(entry, Skipped):
-            findings.skipped.append(entry)
+def _search(paths: list[Path]) -> tuple[Search, list[Manifest]]:
+    """Find the recordings in these sources, and the manifests of those that are datasets.
+
+    A dataset counts only if the user names it. One that lies deeper in a source is passed over,
+    because it is usually the output of an earlier conversion of that same source.
+    """
+    search = Search()
+    manifests = []
+    for path in paths:
+        if is_ours(path):
+            manifests.append(Manifest.read(path))
+            search.add(path, list(converted_recordings(path, manifests[-1])))
         else:
-            _offer_folder(source, entry, formats)
-
-
-def _offer_folder(source: Path, folder: Folder, formats: list[SourceFormat]) -> None:
-    """Show each format the files that the formats before it have left."""
-    for source_format in formats:
-        taken = source_format.take_files(source, folder)
-        if not taken:
-            continue
-        folder = folder.without(taken)
-        if not folder.files:
-            # To a later format, the emptied folder could look like a download that failed.
-            return
+            search.folders += walk(path, search.skipped)
+    for source_format in SOURCE_FORMATS:
+        source_format.find(search)
+    return search, manifests

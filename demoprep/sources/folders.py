@@ -1,54 +1,85 @@
-"""Walks folders and archives alike, so that a source format need not tell them apart."""
+"""Walks folders, archives and single files alike, so that a format need not tell them apart."""
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
+from demoprep.errors import UsageError
 from demoprep.media.blobs import Blob
 from demoprep.sources.archives import is_archive, list_archive
-from demoprep.sources.file_names import LOG_SUFFIX, is_litter, is_log, is_video, stem_of
+from demoprep.sources.file_names import LOG_SUFFIX, is_litter, is_log, is_video, spellings, stem_of
 from demoprep.store.manifest import Skipped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Folder:
-    """The files of one folder, which is on disk or inside an archive."""
+    """The files of one folder, which is on disk or inside an archive. It equals only itself."""
 
+    source: Path
+    """The source in which it was found."""
     path: tuple[str, ...]
     """The parts of the absolute path. An archive counts as a folder, without its suffix."""
     files: dict[str, Blob]
-    """The files by name."""
+    """The files that no format has taken yet, by name."""
     is_leaf: bool = False
     """Whether the folder has no folders in it."""
     archive: Path | None = None
     """The archive that holds the folder, if one does."""
 
-    def without(self, names: Collection[str]) -> Self:
-        """Return a copy that lacks these files."""
-        left_out = set(names)
-        files = {name: file for name, file in self.files.items() if name not in left_out}
-        return replace(self, files=files)
+    def take(self, is_wanted: Callable[[str], bool]) -> dict[str, Blob]:
+        """Return the files with wanted names. The formats that come later do not see them."""
+        return {name: self.files.pop(name) for name in sorted(self.files) if is_wanted(name)}
 
 
-def walk(path: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Folder | Skipped]:
-    """Yield every folder in a folder or an archive, and a `Skipped` for what cannot be listed.
+def walk(source: Path, skipped: list[Skipped]) -> Iterator[Folder]:
+    """Yield every folder of a source. What cannot be listed is added to `skipped`."""
+    if source.is_dir():
+        yield from _walk_folder(source, source, skipped, ancestors=frozenset())
+    elif is_archive(source.name):
+        yield from _walk_archive(source, source, skipped)
+    else:
+        files = {name: Blob(name, source.with_name(name)) for name in with_partners(source)}
+        yield Folder(source, source.parent.parts, files)
 
-    Links are followed. `ancestors` are the real paths of the folders that the walk is inside, and
-    keep a link from leading it in a circle.
+
+def with_partners(file: Path) -> list[str]:
+    """Return a file's name, and those of the files beside it that could be its partner.
+
+    The partner of a log is a video with the same stem. That of any other file is a log.
     """
-    if not path.is_dir():
-        yield from _walk_archive(path)
-        return
+    try:
+        names = os.listdir(file.parent)
+    except OSError as error:
+        raise UsageError(
+            f"{file.parent} cannot be listed ({error.strerror}); mend its permissions"
+        ) from None
+    # Where the file system ignores letter case, a path need not be spelled as its file is.
+    given = file.name if file.name in names else min(spellings([file.name], names), default="")
+    namesakes = [name for name in names if stem_of(name).casefold() == file.stem.casefold()]
+    is_alike, is_partner = (is_log, is_video) if is_log(given) else (is_video, is_log)
+    partners = [name for name in namesakes if is_partner(name)]
+
+    exact = [name for name in partners if stem_of(name) == stem_of(given)]
+    # A stem in another letter case will do, unless that file has an exact partner of its own.
+    taken_stems = {stem_of(name) for name in namesakes if is_alike(name)}
+    free = [name for name in partners if stem_of(name) not in taken_stems]
+    return [given or file.name, *(exact or free)]
+
+
+def _walk_folder(
+    source: Path, path: Path, skipped: list[Skipped], ancestors: frozenset[Path]
+) -> Iterator[Folder]:
+    """Links are followed. `ancestors` are the real paths above, and keep one from circling."""
     real_path = path.resolve()
-    if real_path in ancestors:
+    if real_path in ancestors or (ancestors and _is_download_cache(path)):
         return
     try:
         names = sorted(name for name in os.listdir(path) if not is_litter(name))
     except OSError as error:
-        yield Skipped(path.name, f"it cannot be listed ({error.strerror}); mend its permissions")
+        reason = f"it cannot be listed ({error.strerror}); mend its permissions"
+        skipped.append(Skipped(path.name, reason))
         return
 
     subfolders = []
@@ -58,11 +89,12 @@ def walk(path: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Folde
             subfolders.append(name)
         else:
             files[name] = Blob(name, path / name)
-    yield Folder(path=path.parts, files=files, is_leaf=not subfolders)
+    yield Folder(source, path.parts, files, is_leaf=not subfolders)
 
-    for name in [*subfolders, *_archives_among(files)]:
-        if not _is_download_cache(path / name):
-            yield from walk(path / name, ancestors | {real_path})
+    for name in subfolders:
+        yield from _walk_folder(source, path / name, skipped, ancestors | {real_path})
+    for name in _archives_among(files):
+        yield from _walk_archive(source, path / name, skipped)
 
 
 def _archives_among(names: Collection[str]) -> list[str]:
@@ -91,11 +123,11 @@ def _is_download_cache(path: Path) -> bool:
     return is_version and path.parent.name.lower() == "download"
 
 
-def _walk_archive(archive: Path) -> Iterator[Folder | Skipped]:
+def _walk_archive(source: Path, archive: Path, skipped: list[Skipped]) -> Iterator[Folder]:
     """Yield the folders of an archive that hold files, in the archive's own order."""
     contents = list_archive(archive)
     if contents.fault:
-        yield Skipped(archive.name, contents.fault)
+        skipped.append(Skipped(archive.name, contents.fault))
 
     files_by_folder: dict[tuple[str, ...], dict[str, Blob]] = {}
     for member_path, file in contents.members.items():
@@ -107,9 +139,5 @@ def _walk_archive(archive: Path) -> Iterator[Folder | Skipped]:
 
     parents = {inner_path[:-1] for inner_path in files_by_folder if inner_path}
     for inner_path, files in files_by_folder.items():
-        yield Folder(
-            path=(*archive.with_suffix("").parts, *inner_path),
-            files=files,
-            is_leaf=inner_path not in parents,
-            archive=archive,
-        )
+        path = (*archive.with_suffix("").parts, *inner_path)
+        yield Folder(source, path, files, is_leaf=inner_path not in parents, archive=archive)

@@ -346,7 +346,7 @@ def test_damaged_episodes_are_skipped_and_named(store, out):
         ("main_data.hdf5", 5000, "main_data.hdf5 is damaged or cut short"),
         ("main_data.hdf5", 0, "main_data.hdf5 is empty"),
         ("main_data.hdf5", None, "main_data.hdf5 is missing"),
-        ("metadata.json", 50, "metadata.json is no valid JSON"),
+        ("metadata.json", 50, "metadata.json is not valid JSON"),
         ("metadata.json", None, "metadata.json is missing"),
     ],
 )

@@ -41,27 +41,24 @@ class RewardRecording(Recording):
         return ""
 
 
-class IndexFormat(SourceFormat):
+def find_indices(search):
     """One file holds many episodes, with a line for each."""
-
-    file_suffixes = (".index",)
-
-    def take_files(self, source, folder):
-        if INDEX not in folder.files:
-            return ()
-        with folder.files[INDEX].open() as file:
-            rewards = [int(line) for line in file]
-        recordings = [
-            RewardRecording(Origin.from_path((*folder.path, f"episode_{number}")), reward)
-            for number, reward in enumerate(rewards)
-        ]
-        self.findings.add(source, recordings)
-        return [INDEX]
+    for folder in search.folders:
+        for index in folder.take(INDEX.__eq__).values():
+            with index.open() as file:
+                rewards = [int(line) for line in file]
+            recordings = [
+                RewardRecording(Origin.from_path((*folder.path, f"episode_{number}")), reward)
+                for number, reward in enumerate(rewards)
+            ]
+            search.add(folder.source, recordings)
 
 
 @pytest.fixture(autouse=True)
 def with_index_format(monkeypatch):
-    monkeypatch.setattr(find_module, "SOURCE_FORMATS", (IndexFormat, *find_module.SOURCE_FORMATS))
+    minerl, *later = find_module.SOURCE_FORMATS
+    index_format = SourceFormat(find_indices, suffixes=(".index",))
+    monkeypatch.setattr(find_module, "SOURCE_FORMATS", (minerl, index_format, *later))
 
 
 def write_index(folder, rewards):

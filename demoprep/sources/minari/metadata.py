@@ -10,6 +10,7 @@ import numpy as np
 
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.text import read_json_object
 
 METADATA_FILE = "metadata.json"
 MAIN_FILE = "main_data.hdf5"
@@ -61,14 +62,6 @@ class Metadata:
         )
 
 
-def names_minari_version(file: Blob) -> bool:
-    """Return whether a `metadata.json` is intact, and is that of a finished Minari dataset."""
-    try:
-        return "minari_version" in _read_json(file)
-    except TrajectoryError:
-        return False
-
-
 def bytes_in(folder: Path) -> int:
     """Return the size of all the files below a folder."""
     return sum(Blob(path.name, path).size() for path in folder.rglob("*") if path.is_file())
@@ -81,19 +74,7 @@ def _read_table(folder: Path) -> dict[str, Any]:
         attributes = _main_file_attributes(folder)
         if "total_episodes" in attributes:
             return attributes
-    return _read_json(Blob(METADATA_FILE, path))
-
-
-def _read_json(file: Blob) -> dict[str, Any]:
-    with file.open() as opened:
-        text = opened.read()
-    try:
-        table = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise TrajectoryError(f"{file.name} is no valid JSON ({error}); {DOWNLOAD_AGAIN}") from None
-    if not isinstance(table, dict):
-        raise TrajectoryError(f"{file.name} is no JSON object; {DOWNLOAD_AGAIN}")
-    return table
+    return read_json_object(Blob(METADATA_FILE, path))
 
 
 def _main_file_attributes(folder: Path) -> dict[str, Any]:

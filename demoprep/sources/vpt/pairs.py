@@ -1,154 +1,182 @@
 """Decides which video goes with which VPT log.
 
-A log takes the video with the same stem in its own folder (see `file_groups`). Failing that, it
-takes the one in a neighbouring folder (see `neighbours`). A file that finds no partner still makes
-a recording, so that the conversion can say which file is missing.
-
 A *group* is the videos and logs that share a stem in one folder. It is *complete* if it has both
-kinds, and a *half* if it has one. A half is *contested* if it could be paired in several ways.
+kinds, and is then its own partner. Otherwise it is a *half*, and looks for its other half in the
+neighbouring folders: those whose paths differ in one name. That name is left out of the recording's
+path, so the task is the same as if the files lay side by side:
 
-    a/x.mp4, a/x.jsonl                  one complete group, which is its own partner
-    videos/x.mp4, logs/x.jsonl          two halves, which are each other's partners
-    a/x.mp4, b/x.mp4, logs/x.jsonl      three contested halves, which are skipped
+    6.8/a.mp4           6.8/a.jsonl            ->  6.8/a
+    6.8/videos/a.mp4    6.8/actions/a.jsonl    ->  6.8/a
+    videos/6.8/a.mp4    actions/6.8/a.jsonl    ->  6.8/a
+    6.8/a.mp4           6.8/actions/a.jsonl    ->  6.8/a
+    x/a.mp4, y/a.mp4    logs/a.jsonl           ->  three rivals, which are skipped
 """
 
+import itertools
+import re
 from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from demoprep.errors import listing
 from demoprep.media.blobs import Blob
-from demoprep.sources.file_names import (
-    LOG_SUFFIX,
-    VIDEO_SUFFIXES,
-    choose_spelling,
-    spellings,
-    stem_of,
-)
-from demoprep.sources.vpt.file_groups import FileGroup, SourceFolder, groups_in
-from demoprep.sources.vpt.neighbours import Neighbours, common_path
+from demoprep.sources.file_names import case_clash, is_log, is_video, stem_of
+from demoprep.sources.folders import Folder
+from demoprep.sources.vpt.log_text import looks_like_log
 from demoprep.store.manifest import Skipped
 
-
-@dataclass(frozen=True)
-class Pair:
-    """The two files of a recording. One that is missing is a `Blob` with no path."""
-
-    source: Path
-    """The source that holds the log."""
-    path: tuple[str, ...]
-    """The recording's path, which ends in its task and its name."""
-    video: Blob
-    log: Blob
+# A recorder's version or a published task. Such a name never just sorts files by their kind.
+_TASK_NAME = re.compile(
+    r"\d+\.(\d+|x)|MineRL.*-v\d+|find-cave|waterfall|pen-animals|build-house", re.IGNORECASE
+)
 
 
-def pair_files(
-    folders: list[SourceFolder], *, mixed_sources: set[Path], skipped: list[Skipped]
-) -> list[Pair]:
-    """Pair the videos and logs in these folders. Ambiguous ones are added to `skipped`.
+@dataclass(frozen=True, eq=False)
+class Group:
+    """The videos and logs of one stem in a folder, by name. It equals only itself.
 
-    `mixed_sources` are the sources that hold recordings of another format. There, a folder that
-    shows no sign of VPT is passed over: it has a stray video, or a log of something else.
+    Attributes:
+        is_among_videos: Whether the folder has any video.
+        is_among_logs: Whether it has any VPT log. This is looked up only for a folder with halves.
     """
-    groups = [group for folder in folders for group in groups_in(folder, skipped)]
 
+    folder: Folder
+    stem: str
+    videos: dict[str, Blob]
+    logs: dict[str, Blob]
+    is_among_videos: bool = False
+    is_among_logs: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        return bool(self.videos and self.logs)
+
+    @property
+    def label(self) -> str:
+        """Enough of a path to tell the group from its neighbours in a message."""
+        return "/".join([*self.folder.path[-2:], min(self.videos or self.logs)])
+
+    @cached_property
+    def path(self) -> tuple[str, ...]:
+        """The folder's path without directly repeated names, so `videos.zip/videos` is one name."""
+        runs = itertools.groupby(self.folder.path, key=str.casefold)
+        return tuple(next(same_names) for _, same_names in runs)
+
+
+def take_groups(folder: Folder, skipped: list[Skipped]) -> list[Group]:
+    """Take a folder's videos and logs, sorted by stem. Ambiguous ones are added to `skipped`."""
+    videos = folder.take(is_video)
+    logs = folder.take(is_log)
+    namesakes: dict[str, dict[str, Group]] = defaultdict(dict)
+    for name, file in sorted((videos | logs).items()):
+        stem = stem_of(name)
+        group = namesakes[stem.casefold()].setdefault(stem, Group(folder, stem, videos={}, logs={}))
+        (group.logs if name in logs else group.videos)[name] = file
+
+    groups = [one for alike in namesakes.values() for one in _joined([*alike.values()], skipped)]
+    groups.sort(key=lambda group: group.stem)
+    if all(group.is_complete for group in groups):
+        return groups
+    has_vpt_logs = any(map(looks_like_log, logs.values()))
+    return [
+        replace(group, is_among_videos=bool(videos), is_among_logs=has_vpt_logs) for group in groups
+    ]
+
+
+def _joined(namesakes: list[Group], skipped: list[Skipped]) -> list[Group]:
+    """Resolve groups whose stems differ only in letter case.
+
+    Complete groups stay as they are. Two halves that complete each other, such as `A.mp4` and
+    `a.jsonl`, are joined. Halves that could be completed in any other way are skipped.
+    """
+    complete = [group for group in namesakes if group.is_complete]
+    halves = [group for group in namesakes if not group.is_complete]
+    videos = {name: file for half in halves for name, file in half.videos.items()}
+    logs = {name: file for half in halves for name, file in half.logs.items()}
+    if len(halves) == 2 and videos and logs:
+        stem = max(half.stem for half in halves)  # Small letters sort after capitals, and win.
+        return [*complete, Group(halves[0].folder, stem, videos, logs)]
+    if halves and (complete or (videos and logs)):
+        names = [name for group in namesakes for name in group.videos | group.logs]
+        skipped.append(case_clash(halves[0].stem, names))
+        return complete
+    return namesakes
+
+
+def match(groups: list[Group]) -> dict[Group, set[Group]]:
+    """Map each group that has a partner to the groups that are involved, itself among them.
+
+    A complete group is alone, two halves are a pair, and more are rivals.
+    """
     # An archive and its unpacked copy have one path, so each first pairs its own files.
-    partners = _partners_within_containers(groups)
-    # Complete groups stay in the index, because they can make a half's partner ambiguous.
-    remaining = [group for group in groups if group.is_complete or group not in partners]
-    neighbours = Neighbours(remaining)
-    partners |= neighbours.partners()
-    contested = neighbours.contested()
-
-    folders_with_pairs = {group.folder for group in partners}
-    paired_stems = {group.stem for group in partners}
-
-    def is_stray(half: FileGroup) -> bool:
-        """Whether this lone file lies among another format's recordings, with no sign of VPT."""
-        folder = half.folder
-        if folder.source not in mixed_sources or folder in folders_with_pairs:
-            return False
-        return not folder.has_vpt_logs
-
-    pairs = []
+    containers = defaultdict(list)
     for group in groups:
-        pair = None
-        if group in partners:
-            if group.logs:  # Two halves make one pair, so it is made only on the log's turn.
-                pair = _pair(video_group=partners[group], log_group=group, skipped=skipped)
-        elif group in contested:
-            skipped.append(_ambiguous(group, contested[group]))
-        elif is_stray(group):
-            continue
-        elif group.stem in paired_stems and _is_reencoded_video(group):
-            # As a recording it would make the real one's name longer, to tell the two apart.
-            reason = f"it has no log, and another video is used for {group.stem}; move it away"
-            skipped.append(Skipped(group.label, reason))
-        else:
-            pair = _pair(video_group=group, log_group=group, skipped=skipped)
-        if pair is not None:
-            pairs.append(pair)
-    return pairs
-
-
-def _partners_within_containers(groups: list[FileGroup]) -> dict[FileGroup, FileGroup]:
-    """Map each group to its partner in the same container. A complete group is its own partner.
-
-    A container is one archive, or all that one source holds outside archives.
-    """
-    containers: dict[tuple[Path, Path | None], list[FileGroup]] = defaultdict(list)
-    for group in groups:
-        containers[group.folder.source, group.folder.contents.archive].append(group)
-
-    partners = {group: group for group in groups if group.is_complete}
+        containers[group.folder.source, group.folder.archive].append(group)
+    pairs: dict[Group, set[Group]] = {}
     for container in containers.values():
-        partners |= Neighbours(container).partners()
-    return partners
+        pairs |= {one: found for one, found in _match_halves(container).items() if len(found) == 2}
+
+    across_containers = _match_halves([group for group in groups if group not in pairs])
+    complete = {group: {group} for group in groups if group.is_complete}
+    return across_containers | pairs | complete
 
 
-def _is_reencoded_video(half: FileGroup) -> bool:
-    """Return whether this is a video that the recorder, which writes `.mp4`, did not write."""
-    return not half.logs and f"{half.stem}.mp4" not in half.videos
+def _match_halves(groups: list[Group]) -> dict[Group, set[Group]]:
+    """Join each lone log with the videos that it could go with, and the logs that want those.
 
-
-def _pair(*, video_group: FileGroup, log_group: FileGroup, skipped: list[Skipped]) -> Pair | None:
-    """Pair one group's video with another's log, or return None if either file is ambiguous."""
-    video = _choose_file(video_group, video_group.videos, suffixes=VIDEO_SUFFIXES, skipped=skipped)
-    if video is None:
-        return None
-    log = _choose_file(log_group, log_group.logs, suffixes=(LOG_SUFFIX,), skipped=skipped)
-    if log is None:
-        return None
-
-    folder_path = log_group.folder.contents.path
-    if video_group is not log_group:
-        folder_path = common_path(log_group.folder, video_group.folder) or folder_path
-    # The stems can differ only in case. Small letters sort after capitals, and so are preferred.
-    name = max(video_group.stem, log_group.stem)
-    return Pair(source=log_group.folder.source, path=(*folder_path, name), video=video, log=log)
-
-
-def _choose_file(
-    group: FileGroup, names: list[str], *, suffixes: tuple[str, ...], skipped: list[Skipped]
-) -> Blob | None:
-    """Return the one of `names` whose suffix comes first in `suffixes`, or None if it is ambiguous.
-
-    With no names, the result is a `Blob` with no path. Reading it says what is missing.
+    A folder that holds both videos and logs is a task that has lost some files, so it neither
+    borrows nor lends any. But its files can make another's partner ambiguous.
     """
-    wanted = [group.stem + suffix for suffix in suffixes]
-    if not names:
-        return Blob(wanted[0])
-    matches = spellings(wanted, names)
-    # Among names that differ only in case, the one with a suffix in small letters is taken.
-    usual = stem_of(matches[0]) + Path(matches[0]).suffix.lower()
-    name = choose_spelling(matches, usual=usual, recording_name=group.stem, skipped=skipped)
-    return None if name is None else group.folder.contents.files[name]
+    lone_logs = [group for group in groups if not (group.videos or group.is_among_videos)]
+    wanted_stems = {log.stem.casefold() for log in lone_logs}
+    by_pattern = defaultdict(list)
+    for group in groups:
+        if group.stem.casefold() in wanted_stems:
+            for pattern in _patterns(group):
+                by_pattern[pattern].append(group)
+
+    def candidates_for(half: Group) -> set[Group]:
+        alike = {group for pattern in _patterns(half) for group in by_pattern[pattern]}
+        completing = (group for group in alike if (group.videos if half.logs else group.logs))
+        return {group for group in completing if common_path(half, group) is not None}
+
+    matches: dict[Group, set[Group]] = {}
+    for log in lone_logs:
+        videos = candidates_for(log)
+        if free_videos := [video for video in videos if not (video.logs or video.is_among_logs)]:
+            involved = videos.union(*map(candidates_for, free_videos))
+            matches |= dict.fromkeys(involved, involved)
+    return matches
 
 
-def _ambiguous(half: FileGroup, involved: set[FileGroup]) -> Skipped:
-    files = listing(sorted(group.label for group in involved))
-    return Skipped(
-        half.stem,
-        f"which video goes with which log is ambiguous among {files}; "
-        "put each log in the folder of its video",
-    )
+def _patterns(group: Group) -> Iterator[Hashable]:
+    """Yield every pattern `before/*/after/stem` that matches a group.
+
+    Two groups share a pattern if they have one stem, and their folders are neighbours:
+
+        6.8/videos/a   matches   6.8/*/a   with the wildcard in place of a name
+        6.8/a          matches   6.8/*/a   with the wildcard between two names
+    """
+    stem = group.stem.casefold()
+    path = tuple(name.casefold() for name in group.path)
+    for position in range(len(path) + 1):
+        yield path[:position], path[position + 1 :], stem
+        yield path[:position], path[position:], stem
+
+
+def common_path(first: Group, second: Group) -> tuple[str, ...] | None:
+    """Return the path of two neighbours without the name that differs.
+
+    The result is None if the folders are siblings and one is named after a task, such as `6.8`
+    and `6.9`. A task's name that only one of the two paths has is kept.
+    """
+    longer, shorter = sorted([first.path, second.path], key=len, reverse=True)
+    are_siblings = len(shorter) == len(longer)
+    for position, (name, other) in enumerate(itertools.zip_longest(longer, shorter, fillvalue="")):
+        if name.casefold() == other.casefold():
+            continue
+        is_task = _TASK_NAME.fullmatch(name)
+        if are_siblings and (is_task or _TASK_NAME.fullmatch(other)):
+            return None
+        return longer if is_task else longer[:position] + longer[position + 1 :]
+    return longer
