@@ -34,10 +34,25 @@ def encoded_bytes(folder):
     return b"".join(parts)
 
 
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """Three numbered recordings, which no test changes."""
+    folder = tmp_path_factory.mktemp("src")
+    for episode, ticks in enumerate([30, 9, 21]):
+        write_minerl(folder / "MineRLTreechop-v0" / f"v3_run-{episode}", ticks, episode)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def original(source, tmp_path_factory):
+    out = tmp_path_factory.mktemp("original") / "out"
+    convert(source, out, *H264, "--quality", 25)
+    return out
+
+
 @pytest.fixture
-def video(source, tmp_path):
-    convert(source, tmp_path / "video", *H264, "--quality", 25)
-    return tmp_path / "video"
+def video(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "video")
 
 
 def test_every_summary_says_that_it_is_lossy(source, out, tmp_path):
@@ -95,13 +110,14 @@ def test_another_quality_is_another_request(source, video):
 
 
 def test_the_bytes_depend_on_neither_jobs_nor_shards(source, video, tmp_path):
-    convert(source, tmp_path / "jobs", *H264, "--quality", 25, "--jobs", 3)
+    convert(source, tmp_path / "jobs", *H264, "--quality", 25, "--jobs", 2)
     assert hashes(tmp_path / "jobs") == hashes(video)
     convert(source, tmp_path / "joined", *H264, "--quality", 25, "--shard-size", "1GB")
     assert encoded_bytes(tmp_path / "joined") == encoded_bytes(video)
 
 
-def test_a_video_that_fails_late_leaves_no_bytes(source, video, out):
+def test_a_video_that_fails_late_leaves_no_bytes(source, video, out, tmp_path):
+    source = shutil.copytree(source, tmp_path / "src")
     folder = source / "MineRLTreechop-v0/v3_run-0a"
     write_minerl(folder, 400, 7, lead=-50, true_video_frame_count=401)
     convert(source, out, *H264, "--quality", 25, "--shard-size", "1GB")
@@ -179,7 +195,7 @@ def test_frames_are_encoded_again_only_if_that_is_asked_for(video, out, flags):
     if "--quality" not in flags:
         assert SECOND_LOSS in cli("convert", video, out, *flags).err
         assert not out.exists()
-    convert(video, out, *flags, *H264)
+    convert(video, out, *flags, *H264, "--shard-size", "1GB")
     dataset = demoprep.open(out)
     rows = dataset[:]
     episode, tick = read_paint(rows.obs["pov"][:, -1])
@@ -236,4 +252,5 @@ def test_only_the_lossy_episodes_of_a_merge_are_marked(source, tmp_path, out):
     sources = [tmp_path / "first", source / "MineRLTreechop-v0/v3_run-1"]
     demoprep.convert(sources, out, compression="gzip", refit=True)
     episodes = json.loads((out / "manifest.json").read_text())["episodes"]
-    assert [episode.get("lossy") for episode in episodes] == [True, None]
+    marks = {episode["name"][-5:]: episode.get("lossy") for episode in episodes}
+    assert marks == {"run-0": True, "run-1": None}

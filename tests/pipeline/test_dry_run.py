@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import zlib
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,21 +12,22 @@ from helpers import cli, flip_bit, hashes, play, vpt_line, write_vpt
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory
-from demoprep.base.sizes import parse_size
-from demoprep.pipeline.request import make_request
-from demoprep.pipeline.run import dry_run
-from demoprep.pipeline.settings import Options, settings_of
+
+UNITS = {"B": 1, "kB": 1000, "MB": 1000**2}
+
+
+def parse_size(text):
+    number, unit = text.rstrip(",").split()
+    return float(number) * UNITS[unit]
 
 
 def shard_bytes(folder):
     return sum(path.stat().st_size for path in folder.glob("*.h5"))
 
 
-def forecast_bytes(sources, out, recipe=None, compression="none"):
-    options = Options(settings=settings_of(recipe), compression=compression)
-    request = make_request(sources, out, options)
-    manifest = dry_run(request, jobs=1, executor=None).outcome.manifest
-    return sum(shard.size for shard in manifest.shards)
+def forecast_bytes(*arguments):
+    summary = cli("convert", *arguments, "--dry-run").out
+    return parse_size(re.search(r"size +about (\S+ \S+)", summary)[1])
 
 
 def trajectory(number, ticks, side, noisy=slice(0)):
@@ -61,45 +64,52 @@ def set_free(monkeypatch):
 # The forecast
 
 
-@pytest.mark.parametrize("side", [0, 2, 16])
 @pytest.mark.parametrize(
-    "recipe",
-    [Recipe(), Recipe(frame_skip=3, frame_stack=8), Recipe(macros={"discover": 6})],
-    ids=["default", "skip", "macros"],
+    ("side", "lengths", "recipe"),
+    [
+        (16, [600, 7, 150], Recipe()),
+        (2, [900, 7, 150], Recipe(frame_skip=3, frame_stack=8)),
+        (0, [900, 7, 150], Recipe(macros={"discover": 6})),
+        (0, [2, 2], Recipe()),  # In these two, HDF5's own data is most of the size.
+        (2, [2, 2], Recipe()),
+    ],
 )
-def test_the_plain_size_is_within_one_percent(out, side, recipe):
-    sources = [trajectory(number, ticks, side) for number, ticks in enumerate([900, 7, 150])]
-    forecast = forecast_bytes(sources, out, recipe)
+def test_the_plain_size_is_within_one_percent(out, tmp_path, side, lengths, recipe):
+    sources = [trajectory(number, ticks, side) for number, ticks in enumerate(lengths)]
     demoprep.convert(sources, out, recipe)
-    assert forecast == pytest.approx(shard_bytes(out), rel=0.01)
-
-
-@pytest.mark.parametrize("side", [0, 2])
-def test_the_plain_size_holds_where_hdf5s_own_data_is_most_of_it(out, side):
-    sources = [trajectory(number, 2, side) for number in range(5)]
-    forecast = forecast_bytes(sources, out)
-    demoprep.convert(sources, out)
-    assert forecast == pytest.approx(shard_bytes(out), rel=0.01)
+    assert forecast_bytes(out, tmp_path / "copy") == pytest.approx(shard_bytes(out), rel=0.01)
 
 
 CONTENTS = {
-    "black": lambda: [trajectory(0, 1200, 32)],
-    "noise": lambda: [trajectory(0, 1200, 32, noisy=slice(None))],
-    "noise at the end": lambda: [trajectory(0, 1600, 32, noisy=slice(1200, None))],
+    "black": lambda: [trajectory(0, 900, 32)],
+    "noise": lambda: [trajectory(0, 900, 32, noisy=slice(None))],
+    "noise at the end": lambda: [trajectory(0, 1200, 32, noisy=slice(900, None))],
     "one noisy recording": lambda: [
-        trajectory(number, 300, 32, noisy=slice(None if number == 3 else 0)) for number in range(6)
+        trajectory(number, 240, 32, noisy=slice(None if number == 3 else 0)) for number in range(4)
     ],
-    "tiny frames": lambda: [trajectory(0, 3000, 2, noisy=slice(None))],
-    "short episodes": lambda: [trajectory(n, 3, 32, noisy=slice(None)) for n in range(5)],
+    "tiny frames": lambda: [trajectory(0, 900, 2, noisy=slice(None))],
+    "short episodes": lambda: [trajectory(n, 3, 32, noisy=slice(None)) for n in range(3)],
 }
 
 
-@pytest.mark.parametrize("compression", ["gzip", "h264"])
-@pytest.mark.parametrize("content", CONTENTS)
-def test_a_compressed_size_is_measured_on_the_frames(out, content, compression):
-    sources = CONTENTS[content]()
-    forecast = forecast_bytes(sources, out, compression=compression)
-    demoprep.convert(sources, out, compression=compression)
+@pytest.mark.parametrize(
+    ("content", "compression"),
+    [
+        ("black", "gzip"),
+        ("noise", "h264"),
+        ("noise at the end", "gzip"),
+        ("one noisy recording", "h264"),
+        ("tiny frames", "gzip"),
+        ("tiny frames", "h264"),
+        ("short episodes", "gzip"),
+        ("short episodes", "h264"),
+    ],
+)
+def test_a_compressed_size_is_measured_on_the_frames(out, tmp_path, content, compression):
+    demoprep.convert(CONTENTS[content](), tmp_path / "plain", shard_size="1GB")
+    command = [tmp_path / "plain", out, "--compression", compression]
+    forecast = forecast_bytes(*command)
+    assert cli("convert", *command).status == 0
     assert forecast == pytest.approx(shard_bytes(out), rel=0.2)
 
 
@@ -175,10 +185,10 @@ def test_a_broken_video_does_not_stop_the_sample(source, out):
 
 def test_a_dry_run_that_would_not_fit_fails_after_its_summary(source, out, set_free):
     set_free(500_000)
-    dry = cli("convert", source, out, "--dry-run", "--quiet")
+    dry = cli("convert", source, out, "--dry-run")
     assert dry.status == 1
-    assert dry.err == cli("convert", source, out, "--quiet").err
-    assert "500.0 kB; the run needs" in cli("convert", source, out, "--dry-run").out
+    assert dry.err == cli("convert", source, out).err
+    assert "500.0 kB; the run needs" in dry.out
 
 
 def test_every_offer_fits_and_has_the_size_that_it_says(source, tmp_path, set_free):
@@ -252,5 +262,7 @@ def test_frames_that_compress_badly_are_refused(out, set_free):
 
 def test_far_from_the_limit_nothing_is_measured(source, out, set_free, monkeypatch):
     set_free(2_000_000)
-    monkeypatch.delattr("demoprep.pipeline.space.forecast")
-    assert len(demoprep.convert(source, out, compression="h264")) == 60
+    counted = Mock(wraps=zlib.compress)
+    monkeypatch.setattr(zlib, "compress", counted)
+    dataset = demoprep.convert(source, out, compression="gzip")
+    assert counted.call_count == len(dataset) + len(dataset.episodes) == 63

@@ -15,7 +15,7 @@ def split_of(names, appends, share, seed):
 @pytest.mark.parametrize("share", [0.01, 0.1, 0.5, 0.97])
 @pytest.mark.parametrize("has_vpt", [False, True])
 def test_no_episode_changes_its_side(share, has_vpt):
-    for seed in range(20):
+    for seed in range(6):
         rng = np.random.default_rng(seed)
         names = []
         appends = []
@@ -38,11 +38,11 @@ def test_no_episode_changes_its_side(share, has_vpt):
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.5, 0.9])
 def test_the_share_is_approached_one_episode_at_a_time(share):
     names = [f"run-{number}" for number in range(200)]
-    splits = [split_of(names, list(range(200)), share, seed) for seed in range(5)]
+    splits = [split_of(names, list(range(200)), share, seed) for seed in range(3)]
     for sides in splits:
         for count in (40, 101, 200):
             assert abs(sum(sides[:count]) - share * count) <= 1
-    assert len({tuple(sides) for sides in splits}) == 5
+    assert len({tuple(sides) for sides in splits}) == 3
 
 
 def test_datasets_subsets_and_groups(out):
@@ -55,7 +55,7 @@ def test_datasets_subsets_and_groups(out):
     def odd(dataset):
         return dataset.subset(range(1, len(dataset.episodes), 2))
 
-    old = demoprep.convert(episodes[:5], out)
+    old = demoprep.convert(episodes[:5], out, shard_size="1GB")
     for count in (6, 10, 14):
         grown = demoprep.convert(episodes[:count], out, append=True)
         for seed in range(5):

@@ -11,13 +11,18 @@ from helpers import vpt_line, write_minerl, write_vpt
 from split_sides import old_record
 
 import demoprep
-from demoprep import Recipe, Trajectory, UsageError, convert, trajectories
+from demoprep import Recipe, Trajectory, UsageError, trajectories
 from demoprep.data.ties import recording_ties
 from demoprep.reader.split import held_out
 from demoprep.store.old_formats import seated_as_before
 from demoprep.store.splits import seated
 
 DRAWS = list(itertools.product([0.3, 0.5], range(8)))
+
+
+def convert(*arguments, **options):
+    """A split does not look at shards, and one is the quickest to write."""
+    return demoprep.convert(*arguments, shard_size="1GB", **options)
 
 
 def run(number, name=None, **options):
@@ -47,10 +52,11 @@ def excluding(*names):
     return Recipe(episodes={"exclude": list(names)})
 
 
-@pytest.fixture
-def grown(tmp_path):
-    convert(runs(range(6)), tmp_path / "grown")
-    return convert(runs(range(6, 10)), tmp_path / "grown", append=True)
+@pytest.fixture(scope="module")
+def grown(tmp_path_factory):
+    out = tmp_path_factory.mktemp("grown") / "out"
+    convert(runs(range(6)), out)
+    return convert(runs(range(6, 10)), out, append=True)
 
 
 def test_a_first_conversion_draws_its_sessions_in_the_order_of_their_names(out):
@@ -94,11 +100,12 @@ def test_a_recording_that_was_left_out_comes_back_to_its_side(grown, out):
     assert again == sides(grown)
 
 
-def test_pieces_and_copies_of_episodes_take_their_side(grown, out):
-    made = [pickle.loads(pickle.dumps(one)) for one in trajectories(grown.path)]
+def test_pieces_and_copies_of_episodes_take_their_side(grown, tmp_path, out):
+    copy = shutil.copytree(grown.path, tmp_path / "copy")
+    made = [pickle.loads(pickle.dumps(one)) for one in trajectories(copy)]
     made = [one[::2].replace(name=f"x{one.name}", group=f"new {one.name}") for one in made]
     expected = {f"x{name}": side for name, side in sides(grown).items()}
-    shutil.rmtree(grown.path)
+    shutil.rmtree(copy)
     assert sides(convert(made, out)) == expected
 
 

@@ -60,8 +60,10 @@ def test_recordings_in_several_folders_and_after_a_reshape(tmp_path):
     for task, session, piece in itertools.product(["find-cave", "waterfall"], range(2), range(2)):
         stem = tmp_path / "raw" / task / vpt_name(session, piece * len(task))
         write_vpt(stem, [vpt_line(["w"], dx=session)] * len(task), size=(8, 8))
-    first = demoprep.convert(tmp_path / "raw", tmp_path / "first", jobs=1)
-    reshaped = demoprep.convert(first.path, tmp_path / "second", Recipe(frame_skip=2), jobs=1)
+    first = demoprep.convert(tmp_path / "raw", tmp_path / "first", shard_size="1GB")
+    reshaped = demoprep.convert(
+        first.path, tmp_path / "second", Recipe(frame_skip=2), shard_size="1GB"
+    )
     for dataset, seed in itertools.product([first, reshaped], range(3)):
         for side in dataset.split(0.25, seed=seed):
             assert len(side.episodes) == 4

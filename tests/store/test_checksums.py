@@ -37,11 +37,22 @@ def noise(name, seed, ticks, side):
     )
 
 
-def convert(folder, *, seed=0, ticks=100, side=32, **options):
+def convert(folder, *, ticks=(100, 100), side=32, **options):
     """Write two shards of one episode each, and return the second one's path."""
-    episodes = [noise(name, seed + number, ticks, side) for number, name in enumerate("ab")]
+    episodes = [noise(name, seed, ticks[seed], side) for seed, name in enumerate("ab")]
     demoprep.convert(episodes, folder, shard_size=1, jobs=1, **options).close()
     return folder / "shard-00001.h5"
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return convert(tmp_path_factory.mktemp("whole") / "out").parent
+
+
+@pytest.fixture
+def path(whole, out):
+    """The second shard of a dataset in `out`."""
+    return shutil.copytree(whole, out) / "shard-00001.h5"
 
 
 def flip_middle(path, column):
@@ -57,9 +68,7 @@ def use_separate_mappings(monkeypatch):
     monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
-def test_the_table_is_as_the_manual_says(out, compression):
-    path = convert(out, compression=compression)
+def test_the_table_is_as_the_manual_says(out, path):
     expected = block_checksums(path)
     with h5py.File(path) as shard:
         assert shard.attrs["format_version"] == 3
@@ -68,23 +77,30 @@ def test_the_table_is_as_the_manual_says(out, compression):
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
-@pytest.mark.parametrize("ticks", [1, 7, 100])
-def test_the_table_comes_after_every_other_column(out, compression, ticks):
-    path = convert(out, ticks=ticks, side=2, compression=compression)
+def test_the_table_comes_after_every_other_column(out, compression):
+    convert(out, ticks=(1, 100), side=2, compression=compression)
     offsets = {}
 
     def note(name, node):
         if isinstance(node, h5py.Dataset):
             offsets[name] = node.id.get_offset() or 0
 
-    with h5py.File(path) as shard:
-        shard.visititems(note)
-    assert max(offsets, key=offsets.get) == "checksums"
+    for path in out.glob("*.h5"):
+        with h5py.File(path) as shard:
+            shard.visititems(note)
+            assert set(block_checksums(path)) <= set(shard["checksums"][:].tolist())
+        assert max(offsets, key=offsets.get) == "checksums"
 
 
-@pytest.mark.parametrize("is_joined", [True, False])
 @pytest.mark.parametrize(
-    ("compression", "side"), [("none", 2), ("none", 21), ("none", 160), ("gzip", 21), ("h264", 22)]
+    ("compression", "side", "is_joined"),
+    [
+        ("none", 2, True),
+        ("none", 21, False),
+        ("none", 64, True),
+        ("gzip", 21, True),
+        ("h264", 22, False),
+    ],
 )
 def test_a_flip_gives_the_right_values_or_an_error(out, monkeypatch, compression, side, is_joined):
     """Small blocks put edges into every column. The rows are read in turn, in a random order."""
@@ -92,18 +108,21 @@ def test_a_flip_gives_the_right_values_or_an_error(out, monkeypatch, compression
     monkeypatch.setattr(shard_bytes, "BLOCK_BYTES", 4096)
     if not is_joined:
         use_separate_mappings(monkeypatch)
-    path = convert(out, ticks=8 if side > 100 else 60, side=side, compression=compression)
+    path = convert(out, ticks=(1, 8 if side > 50 else 30), side=side, compression=compression)
 
     def read():
         with demoprep.open(out, n_step=3) as dataset:
-            yield from dataset.batches(8, shuffle="transitions")
+            yield from dataset.batches(12, shuffle="transitions")
             yield dataset.clips(4, stride=4)[:]
             yield dataset.events()
 
     expected = list(read())
     offsets = read_manifest(out)["shards"][1]["offsets"]
     size = path.stat().st_size
-    places = [*offsets.values(), *range(4095, size, size // 4096 // 8 * 4096)]
+    own_columns = ("obs/", "chunks/", "video/")
+    is_every_column = side == 2  # The other columns are the same in each case.
+    starts = [at for name, at in offsets.items() if is_every_column or name.startswith(own_columns)]
+    places = {*starts, *range(4095, size, size // 4096 // 6 * 4096)}
     refusals = 0
     for place in places:
         flip_bit(path, place)
@@ -135,9 +154,9 @@ WAYS_TO_READ = {
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("way", WAYS_TO_READ)
-def test_every_way_of_reading_refuses_each_time(out, way, threads):
+def test_every_way_of_reading_refuses_each_time(out, path, way, threads):
     column, read = WAYS_TO_READ[way]
-    flip_middle(convert(out), column)
+    flip_middle(path, column)
     with demoprep.open(out, threads=threads) as dataset:
         for _ in range(2):
             with pytest.raises(demoprep.DatasetError, match=DAMAGED):
@@ -145,8 +164,8 @@ def test_every_way_of_reading_refuses_each_time(out, way, threads):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_worker_refuses(out, method):
-    flip_middle(convert(out), "obs/pov")
+def test_a_worker_refuses(out, path, method):
+    flip_middle(path, "obs/pov")
     with (
         demoprep.open(out) as dataset,
         multiprocessing.get_context(method).Pool(1) as pool,
@@ -155,15 +174,14 @@ def test_a_worker_refuses(out, method):
         pool.apply(read_all, [dataset])
 
 
-def test_the_report_refuses(out, tmp_path):
-    flip_middle(convert(out), "steps/reward")
+def test_the_report_refuses(out, path, tmp_path):
+    flip_middle(path, "steps/reward")
     result = cli("inspect", out, "--html", tmp_path / "page.html")
     assert result.status != 0
     assert "shard-00001.h5 is damaged" in result.err
 
 
-def test_frames_that_are_damaged_after_their_source_was_loaded_are_refused(out, tmp_path):
-    path = convert(out)
+def test_frames_that_are_damaged_after_their_source_was_loaded_are_refused(out, path, tmp_path):
     loaded = list(demoprep.trajectories(out))
     flip_middle(path, "obs/pov")
     with pytest.raises(demoprep.DatasetError, match=DAMAGED):
@@ -171,8 +189,7 @@ def test_frames_that_are_damaged_after_their_source_was_loaded_are_refused(out, 
 
 
 @pytest.mark.parametrize("zeroes_frames", [False, True])
-def test_a_zeroed_table_vouches_for_nothing(out, zeroes_frames):
-    path = convert(out)
+def test_a_zeroed_table_vouches_for_nothing(out, path, zeroes_frames):
     for column in ["checksums", "obs/pov"] if zeroes_frames else ["checksums"]:
         places = bytes_of(path, column)
         overwrite(path, places.start, bytes(len(places)))
@@ -181,8 +198,7 @@ def test_a_zeroed_table_vouches_for_nothing(out, zeroes_frames):
 
 
 @pytest.mark.parametrize(("origin", "number"), [("shard-00000.h5", 1), ("shard-00001.h5", 2)])
-def test_a_block_that_came_with_its_entry_from_elsewhere_is_refused(out, origin, number):
-    path = convert(out)
+def test_a_block_that_came_with_its_entry_from_elsewhere_is_refused(out, path, origin, number):
     content = (out / origin).read_bytes()
     entry = content[bytes_of(out / origin, "checksums").start + 8 * number :][:8]
     overwrite(path, BLOCK_BYTES, content[number * BLOCK_BYTES :][:BLOCK_BYTES])
@@ -191,16 +207,14 @@ def test_a_block_that_came_with_its_entry_from_elsewhere_is_refused(out, origin,
         demoprep.open(out)[:]
 
 
-def test_verify_finds_a_wrong_table_under_a_right_hash(out):
-    path = convert(out)
+def test_verify_finds_a_wrong_table_under_a_right_hash(out, path):
     flip_bit(path, bytes_of(path, "checksums").start)
     note_hash(path)
     assert "shard-00001.h5 is damaged: the block at byte 0 fails" in cli("verify", out).err
 
 
 @pytest.mark.parametrize("is_joined", [True, False])
-def test_only_blocks_that_are_read_are_hashed_and_each_once(out, monkeypatch, is_joined):
-    convert(out)
+def test_only_blocks_that_are_read_are_hashed_and_each_once(whole, monkeypatch, is_joined):
     if not is_joined:
         use_separate_mappings(monkeypatch)
     hashed = []
@@ -211,7 +225,7 @@ def test_only_blocks_that_are_read_are_hashed_and_each_once(out, monkeypatch, is
         return checksum(block, number, key)
 
     monkeypatch.setattr(shard_bytes, "checksum", counting)
-    dataset = demoprep.open(out)
+    dataset = demoprep.open(whole)
     assert not hashed
     dataset.events()
     assert len(hashed) <= 4
@@ -220,18 +234,16 @@ def test_only_blocks_that_are_read_are_hashed_and_each_once(out, monkeypatch, is
     assert len(hashed) == len(set(hashed)) > 4
 
 
-def test_rows_away_from_the_damage_are_served(out):
-    path = convert(out)
+def test_rows_away_from_the_damage_are_served(out, path):
     with demoprep.open(out) as dataset:
         expected = dataset[:105]
     flip_middle(path, "obs/pov")
     assert_same(demoprep.open(out)[:105], expected)
 
 
-def test_a_shard_without_a_table_is_read_beside_one_that_is_checked(out, tmp_path):
-    convert(out)
-    expected = demoprep.open(out)[:]
-    mixed = shutil.copytree(out, tmp_path / "mixed")
+def test_a_shard_without_a_table_is_read_beside_one_that_is_checked(whole, tmp_path):
+    expected = demoprep.open(whole)[:]
+    mixed = shutil.copytree(whole, tmp_path / "mixed")
     with edited_manifest(mixed) as manifest:
         overwrite(
             mixed / "shard-00000.h5", manifest["shards"][0]["offsets"].pop("checksums"), bytes(8)

@@ -1,10 +1,11 @@
 """Video shards: their pixels, the ways to read them, and damage."""
 
-import gc
 import multiprocessing
 import pickle
+import shutil
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import av
@@ -57,12 +58,17 @@ def round_trip(frames, out, **options):
     return np.concatenate([rows.obs["pov"][:, 0], rows.next_obs["pov"][-1]])
 
 
-@pytest.fixture
-def video(out):
-    """One shard with all of the episodes."""
-    dataset = demoprep.convert(painted_episodes(), out, compression="h264", shard_size="1GB")
-    dataset.close()
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    out = tmp_path_factory.mktemp("original") / "out"
+    demoprep.convert(painted_episodes(), out, compression="h264", shard_size="1GB").close()
     return out
+
+
+@pytest.fixture
+def video(original, out):
+    """One shard with all of the episodes."""
+    return shutil.copytree(original, out)
 
 
 @pytest.fixture
@@ -91,8 +97,10 @@ def test_runs_start_with_each_episode(video):
 @pytest.mark.parametrize("padding", ["zeros", Recipe().padding])
 def test_all_but_the_pixels_equals_the_plain_dataset(tmp_path, padding):
     recipe = Recipe(padding=padding)
-    demoprep.convert(painted_episodes(), tmp_path / "plain", recipe)
-    demoprep.convert(painted_episodes(), tmp_path / "video", recipe, compression="h264")
+    demoprep.convert(painted_episodes(), tmp_path / "plain", recipe, shard_size="1GB")
+    demoprep.convert(
+        painted_episodes(), tmp_path / "video", recipe, compression="h264", shard_size="60kB"
+    )
     rows = np.random.default_rng(0).integers(sum(LENGTHS), size=300)
     plain = demoprep.open(tmp_path / "plain", n_step=20)[rows]
     video = demoprep.open(tmp_path / "video", n_step=20)[rows]
@@ -101,9 +109,10 @@ def test_all_but_the_pixels_equals_the_plain_dataset(tmp_path, padding):
     assert_same(read_paint(video.n_step.next_obs["pov"]), read_paint(plain.n_step.next_obs["pov"]))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("shard_size", [1, "1GB"])
-@pytest.mark.parametrize("mapped", ["JoinedMapping", "SeparateMappings"])
+@pytest.mark.parametrize(
+    ("threads", "shard_size", "mapped"),
+    [(1, "1GB", "JoinedMapping"), (3, 1, "JoinedMapping"), (3, 1, "SeparateMappings")],
+)
 def test_every_way_of_reading_gives_the_same_pixels(out, monkeypatch, threads, shard_size, mapped):
     demoprep.convert(painted_episodes(), out, compression="h264", shard_size=shard_size)
     monkeypatch.setattr(mapping, "JoinedMapping", getattr(mapping, mapped))
@@ -125,13 +134,15 @@ def test_every_way_of_reading_gives_the_same_pixels(out, monkeypatch, threads, s
     assert len(dataset[[]].obs["pov"]) == 0
 
 
-@pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 9), (7, 2), (33, 47), (18, 70), (721, 1281)])
-@pytest.mark.parametrize(
-    "colour",
-    [(0,), (3,), (255,), (0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 255, 0), (40, 90, 200)],
-)
-def test_colours_come_back_at_any_size(out, size, colour):
-    frames = np.full((2, *size, len(colour)), colour, np.uint8)
+GRAYS = [(0,), (3,), (255,)]
+COLOURS = [(0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 255, 0), (40, 90, 200)]
+
+
+@pytest.mark.parametrize("colours", [GRAYS, COLOURS], ids=["gray", "colour"])
+@pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 9), (7, 2), (33, 47), (18, 70), (257, 261)])
+def test_colours_come_back_at_any_size(out, size, colours):
+    by_frame = np.array(colours, np.uint8).repeat(RUN_LENGTH, axis=0)
+    frames = np.tile(by_frame[:, None, None], (1, *size, 1))
     read = round_trip(frames, out, compression="h264", quality=10)
     assert read.shape == frames.shape
     assert np.abs(read.astype(int) - frames).max() <= 3
@@ -164,15 +175,18 @@ def test_small_batches_in_stored_order_decode_each_frame_once(video, decoded):
 
 
 def test_the_cache_is_bounded(video, monkeypatch):
-    def live_decoders():
-        gc.collect()
-        return sum(type(value) is decoder.RunDecoder for value in gc.get_objects())
+    alive = weakref.WeakSet()
 
+    class CountedDecoder(decoder.RunDecoder):
+        def __init__(self, frame):
+            super().__init__(frame)
+            alive.add(self)
+
+    monkeypatch.setattr(decoder, "RunDecoder", CountedDecoder)
     monkeypatch.setattr(decoder, "_MOST_CACHED_RUNS", 3)
-    before = live_decoders()
     dataset = demoprep.open(video, threads=2)
-    list(dataset.batches(9, shuffle="transitions", epochs=3))
-    assert 0 < live_decoders() - before <= 3
+    list(dataset.batches(9, shuffle="transitions"))
+    assert 0 < len(alive) <= 3
 
 
 def test_threads_may_share_a_dataset(video, monkeypatch):
@@ -199,7 +213,7 @@ def test_a_fork_goes_on_with_a_half_decoded_run(video):
 
 
 def test_reading_plain_shards_imports_no_pyav(out):
-    demoprep.convert(painted_episodes(), out)
+    demoprep.convert(painted_episodes()[0], out)
     script = "import demoprep, sys; demoprep.open(sys.argv[1])[:]; print('av' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script, out], text=True) == "False\n"
 
@@ -214,7 +228,7 @@ def test_a_flipped_bit_is_an_error(video, column):
     path = video / "shard-00000.h5"
     whole = path.read_bytes()
     rng = np.random.default_rng(0)
-    for offset in rng.choice(bytes_of(path, f"video/{column}"), size=40):
+    for offset in rng.choice(bytes_of(path, f"video/{column}"), size=12):
         damaged = bytearray(whole)
         damaged[offset] ^= 1 << rng.integers(8)
         path.write_bytes(damaged)

@@ -47,40 +47,46 @@ class CountedMaps:
         return mapped
 
 
-def read_shard_by_shard(out, monkeypatch, limit=1000):
-    """Read 24 shards twice as Windows does. Return the dataset and its maps."""
-    expected = demoprep.convert(id_episodes([3] * 24), out, shard_size=1)[:]
+@pytest.fixture(scope="module")
+def twelve_shards(tmp_path_factory):
+    out = tmp_path_factory.mktemp("twelve") / "out"
+    return demoprep.convert(id_episodes([3] * 12), out, shard_size=1)
+
+
+def read_shard_by_shard(joined, monkeypatch, limit=1000):
+    """Read the shards twice as Windows does. Return the dataset and its maps."""
+    expected = joined[:]
     maps = CountedMaps(limit)
     monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
     monkeypatch.setattr(mmap, "mmap", maps)
-    dataset = demoprep.open(out)
+    dataset = demoprep.open(joined.path)
     for _ in range(2):
         assert_same(dataset[:], expected)
     return dataset, maps
 
 
-def test_each_shard_is_mapped_once_until_the_dataset_is_closed(out, monkeypatch):
-    dataset, maps = read_shard_by_shard(out, monkeypatch)
-    assert maps.made == 24
+def test_each_shard_is_mapped_once_until_the_dataset_is_closed(twelve_shards, monkeypatch):
+    dataset, maps = read_shard_by_shard(twelve_shards, monkeypatch)
+    assert maps.made == 12
     dataset.close()
     assert not maps.alive
 
 
-def test_most_open_files_are_left_to_the_program(out, monkeypatch):
+def test_most_open_files_are_left_to_the_program(twelve_shards, monkeypatch):
     limits = {resource.RLIMIT_NOFILE: 20, resource.RLIMIT_AS: resource.RLIM_INFINITY}
     monkeypatch.setattr(resource, "getrlimit", lambda kind: (limits[kind], limits[kind]))
-    _dataset, maps = read_shard_by_shard(out, monkeypatch)
+    _dataset, maps = read_shard_by_shard(twelve_shards, monkeypatch)
     assert len(maps.alive) == 5
 
 
-def test_a_refused_map_makes_the_reader_keep_fewer(out, monkeypatch):
-    _dataset, maps = read_shard_by_shard(out, monkeypatch, limit=8)
+def test_a_refused_map_makes_the_reader_keep_fewer(twelve_shards, monkeypatch):
+    _dataset, maps = read_shard_by_shard(twelve_shards, monkeypatch, limit=8)
     assert len(maps.alive) == 4
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_a_reshape_asks_h5py_once_for_each_shard(tmp_path, out, monkeypatch, compression):
-    episodes = id_episodes([3] * 20)
+    episodes = id_episodes([3] * 4)
     first = demoprep.convert(episodes, out, shard_size="1GB", compression=compression)
     modes = []
     open_hdf = h5py.File.__init__

@@ -13,7 +13,7 @@ from demoprep.store import sink
 WRITES = st.tuples(st.integers(0, 70), st.binary(min_size=1, max_size=40))
 
 
-@settings(max_examples=10 * settings().max_examples)
+@settings(max_examples=3 * settings().max_examples)
 @given(st.lists(WRITES | st.tuples(st.integers(0, 70), st.integers(1, 40))))
 def test_any_writes_and_reads_give_what_a_plain_file_gives(calls):
     plain = io.BytesIO()

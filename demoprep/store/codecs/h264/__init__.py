@@ -1,6 +1,6 @@
 """The codec "h264": frames as short runs of video, each of which decodes by itself. It is lossy.
 
-encoder, decoder    turn frames into packets and back, through PyAV and with `planes`
+encoder, decoder    turn frames into packets and back, through PyAV
 runs                the columns, and the checksum that guards each run
 writer, reader      the two halves of the codec
 """

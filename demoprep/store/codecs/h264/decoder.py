@@ -9,8 +9,7 @@ from av.video.reformatter import VideoReformatter
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
-from demoprep.store.codecs.h264.encoder import RUN_LENGTH
-from demoprep.store.codecs.h264.planes import first_plane
+from demoprep.store.codecs.h264.encoder import RUN_LENGTH, first_plane
 from demoprep.store.codecs.h264.runs import Run
 
 _CACHE_BYTES = 32 << 20

@@ -10,7 +10,6 @@ from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoRef
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.errors import UsageError
-from demoprep.store.codecs.h264.planes import first_plane
 
 RUN_LENGTH = 8
 """The frames in a run. It divides 32, so that the blocks of a block shuffle are whole runs.
@@ -84,6 +83,20 @@ def open_x264(frame: FrameShape, quality: int) -> av.VideoCodecContext:
         "x264-params": ":".join(parameters),
     }
     return context
+
+
+def first_plane(picture: av.VideoFrame, channels: int) -> Array:
+    """View the first plane as (H, W, channels) uint8, without the padding of FFmpeg's rows.
+
+    For RGB and gray that is the whole picture. For YUV it is the brightness.
+    """
+    plane = picture.planes[0]
+    return np.ndarray(
+        shape=(plane.height, plane.width, channels),
+        dtype=np.uint8,
+        buffer=memoryview(plane),
+        strides=(plane.line_size, channels, 1),
+    )
 
 
 def _is_large(frame: FrameShape) -> bool:
