@@ -1,5 +1,9 @@
-"""Reads datasets in batches.
+"""Reads datasets in batches. Reading is a view times an order, over a store.
 
-`dataset.py` has the public `Dataset`, which wraps the internal `Reader`. `order.py` says which rows
-a batch has, `stored.py` finds their values in the shards, and `build.py` makes the batch.
+    Store    the values of episodes, by step     store.py; stored.py for a dataset's shards
+    View     numbered items, and their batches   views.py; transitions.py, clips.py
+    Order    which numbers come when             orders.py, blocks.py
+
+A `Schedule` joins a view and an order, and `Batches` iterates over it. `dataset.py` has the public
+`Dataset`. Replay buffers build their rows and sequences with the same code, from a store of theirs.
 """

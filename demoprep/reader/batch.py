@@ -1,8 +1,10 @@
 """The batch of transitions that a learner gets, from a dataset or from a replay buffer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, TypeVar
+
+import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 
@@ -31,9 +33,9 @@ class Batch:
     """B transitions as NumPy arrays. They are the caller's own: writing to one changes no other.
 
     Attributes:
-        obs, next_obs: `"pov"` is (B, K, H, W, C) uint8, oldest frame first. Other fields hold their
-            newest value, as int64 or in its own float type. `next_obs` is empty if the reader
-            leaves it out.
+        obs, next_obs: A camera is (B, K, H, W, C) uint8, oldest frame first. Other fields hold
+            their newest value, as int64 or in its own float type. `next_obs` is empty if the
+            reader leaves it out.
         action: (B,) int64, a position in `action_names`.
         reward, raw_reward: (B,) float32, shaped and unshaped.
         discount: (B,) float32; 0 if terminated, else gamma ** duration.
@@ -123,38 +125,20 @@ def _map_tree(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     return function(first, *others)
 
 
-def slice_batch(batch: Batch, rows: slice) -> Batch:
-    """Return some rows of a batch as views. It is `map_arrays` written out, which is quicker."""
-    n_step = None
-    if batch.n_step is not None:
-        n_step = NStep(
-            reward=batch.n_step.reward[rows],
-            next_obs=slice_columns(batch.n_step.next_obs, rows),
-            discount=batch.n_step.discount[rows],
-            duration=batch.n_step.duration[rows],
-        )
-    return Batch(
-        obs=slice_columns(batch.obs, rows),
-        next_obs=slice_columns(batch.next_obs, rows),
-        action=batch.action[rows],
-        reward=batch.reward[rows],
-        raw_reward=batch.raw_reward[rows],
-        discount=batch.discount[rows],
-        terminated=batch.terminated[rows],
-        truncated=batch.truncated[rows],
-        done=batch.done[rows],
-        duration=batch.duration[rows],
-        episode=batch.episode[rows],
-        step=batch.step[rows],
-        index=batch.index[rows],
-        controls=slice_columns(batch.controls, rows),
-        n_step=n_step,
-        weight=batch.weight[rows],
-        is_demo=batch.is_demo[rows],
-        extras=slice_columns(batch.extras, rows),
-    )
+def join_batches(batches: Sequence[T]) -> T:
+    """Return one batch that has the items of all, in order."""
+    return map_arrays(lambda *arrays: np.concatenate(arrays), *batches)
 
 
-def slice_columns(columns: Columns, rows: slice) -> Columns:
-    """Return some rows of each column, as views."""
-    return {name: values[rows] for name, values in columns.items()}
+def slice_batch(batch: T, items: slice) -> T:
+    """Return some items of a batch as views. Without `__init__`, it beats `map_arrays` by far."""
+    part = object.__new__(type(batch))
+    members = vars(part)
+    for name, member in vars(batch).items():
+        if type(member) is np.ndarray:
+            members[name] = member[items]
+        elif type(member) is dict:
+            members[name] = {key: values[items] for key, values in member.items()}
+        else:
+            members[name] = member and slice_batch(member, items)
+    return part

@@ -8,9 +8,8 @@ An episode of S steps has (S - L) // stride + 1 clips of L steps. With S = 9, L 
     clip 2           -------
 """
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,18 +18,16 @@ from numpy.typing import ArrayLike
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.wording import counted
-from demoprep.data.minecraft import POV
 from demoprep.errors import UsageError
-from demoprep.reader.batch import describe_batch, slice_columns
-from demoprep.reader.clip_choice import ClipChoice
+from demoprep.reader.batch import describe_batch
 from demoprep.reader.events import steps_containing
 from demoprep.reader.iterator import Batches
-from demoprep.reader.order import Order
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.schedule import OrderedSchedule, Schedule, iterate, order_settings
-from demoprep.reader.share import Share
-from demoprep.shaping.actions.vpt import NULL_CLASS, VptHeads
+from demoprep.reader.schedule import Schedule
+from demoprep.reader.store import LENGTH, TERMINATED
+from demoprep.reader.views import Draft, Origins, Spans, read_batch
+from demoprep.reader.windows import Starts
 from demoprep.shaping.macros import UNLABELLED
 
 
@@ -39,7 +36,7 @@ class ClipBatch:
     """B clips of L steps as NumPy arrays. They are the caller's own.
 
     Attributes:
-        obs: What the player saw before each action. `"pov"` is (B, L, H, W, C) uint8, and the
+        obs: What the player saw before each action. A camera is (B, L, H, W, C) uint8, and the
             other fields are (B, L, ...).
         action: (B, L) int64 primitive ids. An unlabelled step has -1, but VPT's null action
             has its class.
@@ -71,141 +68,67 @@ class ClipBatch:
         return describe_batch(self)
 
 
-class ClipReader:
-    """Numbers the clips of a dataset, and builds their batches. The public `Clips` wraps it.
+class ClipView:
+    """The `View` of a dataset's clips: windows with the offsets 0 to L - 1 that need no padding."""
 
-    Attributes:
-        count: How many clips there are.
-    """
-
-    def __init__(
-        self, reader: Reader, length: int, stride: int, containing: str | None = None
-    ) -> None:
-        self.reader = reader
-        self.containing = containing
-        self.length = checks.integer("length", length, 1, limits.TICKS)
-        self.stride = checks.integer("stride", stride, 1, limits.TICKS)
-        _check_fits(reader, self.length)
-        last_starts = reader.episode_steps - self.length
-        self._counts = np.maximum(last_starts // self.stride + 1, 0)
-        self._ends = np.cumsum(self._counts)
-        self._firsts = self._ends - self._counts
-        self.count = int(self._counts.sum())
-        self._choice: ClipChoice | None = None
+    def __init__(self, reader: Reader, length: int, stride: int, containing: str | None) -> None:
+        length = checks.integer("length", length, 1, limits.TICKS)
+        stride = checks.integer("stride", stride, 1, limits.TICKS)
+        _check_fits(reader, length)
+        self._starts = Starts(np.maximum((reader.episode_steps - length) // stride + 1, 0), stride)
         if containing is not None:
-            episode, step = steps_containing(reader, containing)
-            self._choice = ClipChoice(
-                episode, step, clip_counts=self._counts, length=self.length, stride=self.stride
-            )
-            self.count = self._choice.count
-        self._memory = Recycler()
+            self._starts = self._starts.containing(*steps_containing(reader, containing), length)
+        self._offsets = np.arange(length)
+        self._memory: dict[str, Recycler] = defaultdict(Recycler)  # by camera
+        self.reader = reader
+        self.counts = self._starts.counts
+        self.settings: dict[str, Any] = {
+            "length": length,
+            "stride": stride,
+            "containing": containing,
+        }
+        self.width = length
+        self.reach = length - 1
+        self.lookback = length - 1
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ClipReader, (self.reader, self.length, self.stride, self.containing)
-
-    def schedule(
-        self, *, batch_size: int, shuffle: bool, seed: int, rank: int, world_size: int
-    ) -> Schedule[ClipBatch]:
-        """Check the arguments that `Clips.batches` describes, and return their schedule."""
-        shuffle = checks.flag("shuffle, for clips,", shuffle)
-        seed = checks.integer("seed", seed, 0)
-        share = Share(self.count, batch_size=batch_size, rank=rank, world_size=world_size)
-        settings = order_settings(self.reader.identity, share, shuffle, seed)
-        settings |= {"length": self.length, "stride": self.stride, "containing": self.containing}
-        # Clips are never shuffled by episode, so to the order they are all one.
-        order = Order(
-            np.array([self.count]), share, shuffle="transitions" if shuffle else None, seed=seed
-        )
-        return OrderedSchedule(
-            source=self,
-            order=order,
-            share=share,
-            settings=settings,
-        )
-
-    def batch(self, index: Array) -> ClipBatch:
-        """Build the clips with these (B,) int64 numbers, which must exist."""
-        (finish,) = self.prepare(index, batches=[slice(None)])
-        return finish()
-
-    @property
-    def item_bytes(self) -> int:
-        return self.reader.stored.row_bytes * self.length
-
-    def prepare(self, index: Array, batches: Sequence[slice]) -> list[Callable[[], ClipBatch]]:
-        """Prepare several batches at once, as `grouped.BatchSource` describes."""
+    def draft(self, index: Array) -> Draft[ClipBatch]:
         stored = self.reader.stored
-        numbers = self._choice.among_all(index) if self._choice else index
-        episode = self._ends.searchsorted(numbers, side="right")
-        start = (numbers - self._firsts[episode]) * self.stride
-        steps = start[:, None] + np.arange(self.length)  # (B, L)
-
-        # Every step is read as a row of its own, and the B * L rows are folded to (B, L).
-        rows = stored.step_rows(
-            index=index.repeat(self.length),
-            episode=episode.repeat(self.length),
-            step=steps.ravel(),
-        )
-        is_last = rows.step + 1 == rows.episode_steps
-        observations = stored.observations(rows.location, rows.step[None])
-        obs = {name: values[0] for name, values in observations.items()}
+        episode, start = self._starts.find(index)
+        location = stored.locate(episode)
+        for_each_step = location[..., None]
+        steps = start[:, None] + self._offsets  # (B, L)
+        values = stored.take("steps", for_each_step, steps)
+        done = steps + 1 == for_each_step[LENGTH]
+        terminated = np.logical_and(done, for_each_step[TERMINATED])
+        # VPT leaves only null actions unlabelled, to give them no row. A clip has every step.
+        null_id = self.reader.spec.primitives.null_id
         batch = ClipBatch(
-            obs=_fold(obs, steps.shape),
-            action=self._labels(rows.action).reshape(steps.shape),
-            controls=_fold(stored.controls(rows.location, rows.step), steps.shape),
-            extras=_fold(stored.extras(rows.location, rows.step), steps.shape),
-            reward=rows.reward.reshape(steps.shape),
-            raw_reward=rows.raw_reward.reshape(steps.shape),
-            terminated=(is_last & rows.episode_terminated).reshape(steps.shape),
-            truncated=(is_last & ~rows.episode_terminated).reshape(steps.shape),
+            obs=stored.take("obs", for_each_step, steps),
+            action=np.where(values["action"] == UNLABELLED, null_id, values["action"]),
+            controls=stored.take("controls", for_each_step, steps),
+            extras=stored.take("extras", for_each_step, steps),
+            reward=values["reward"],
+            raw_reward=values["raw_reward"],
+            terminated=terminated,
+            truncated=done ^ terminated,
             episode=episode,
             step=start,
             index=index,
         )
-        location = rows.location[:, :: self.length]  # That of each clip's first step.
-        return [
-            partial(self._add_frames, _slice_clips(batch, own), location[:, own], steps[own])
-            for own in batches
-        ]
+        return Draft(batch, location, stacks=steps[None])  # To a store, a clip is one long stack.
 
-    def _labels(self, actions: Array) -> Array:
-        """VPT leaves only null actions unlabelled, to give them no row. A clip has every step."""
-        if isinstance(self.reader.spec.primitives, VptHeads):
-            return np.where(actions == UNLABELLED, NULL_CLASS, actions)
-        return actions
-
-    def _add_frames(self, batch: ClipBatch, location: Array, steps: Array) -> ClipBatch:
-        """Read the frames of the (B, L) steps into the batch, and return it."""
-        stored = self.reader.stored
-        frame = self.reader.spec.frame
-        if frame:
-            # To the storage, a clip is one stack of L frames.
-            frames = self._memory.empty(steps.shape + frame)
-            stored.frames(location, steps[None], frames[None])
-            batch.obs[POV] = frames
+    def add_frames(self, batch: ClipBatch, stacks: Array, origins: Origins) -> ClipBatch:
+        ((source, location),) = origins
+        for camera, frame in source.cameras.items():
+            frames = self._memory[camera].empty(stacks.shape + frame)
+            source.frames(camera, location, stacks, frames)
+            batch.obs[camera] = frames[0]
         return batch
 
-
-def _fold(columns: Columns, shape: tuple[int, ...]) -> Columns:
-    """Fold (B * L, ...) columns to (B, L, ...). `shape` is (B, L)."""
-    return {name: values.reshape(shape + values.shape[1:]) for name, values in columns.items()}
-
-
-def _slice_clips(batch: ClipBatch, clips: slice) -> ClipBatch:
-    """Return some clips of a batch, as views."""
-    return ClipBatch(
-        obs=slice_columns(batch.obs, clips),
-        action=batch.action[clips],
-        controls=slice_columns(batch.controls, clips),
-        extras=slice_columns(batch.extras, clips),
-        reward=batch.reward[clips],
-        raw_reward=batch.raw_reward[clips],
-        terminated=batch.terminated[clips],
-        truncated=batch.truncated[clips],
-        episode=batch.episode[clips],
-        step=batch.step[clips],
-        index=batch.index[clips],
-    )
+    def spans(self, index: Array) -> Spans:
+        episode, start = self._starts.find(index)
+        last_step = start + self._offsets[-1]
+        return Spans(episode=episode, last_step=last_step, oldest=start, newest=last_step)
 
 
 def _check_fits(reader: Reader, length: int) -> None:
@@ -226,15 +149,19 @@ class Clips:
     It takes no memory for each clip, and can be pickled and forked like its dataset.
     """
 
-    def __init__(self, reader: ClipReader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, length: int, stride: int, containing: str | None) -> None:
+        self._view = ClipView(reader, length, stride, containing)
+        self._count = int(self._view.counts.sum())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Clips, (self._view.reader, *self._view.settings.values())
 
     def __len__(self) -> int:
-        return self._reader.count
+        return self._count
 
     def __getitem__(self, indices: ArrayLike | slice) -> ClipBatch:
         """These clips, in this order. Repeats are allowed, and one index gives a batch of one."""
-        return self._reader.batch(checks.selection("clips", indices, len(self)))
+        return read_batch(self._view, checks.selection("clips", indices, len(self)))
 
     def batches(
         self,
@@ -251,18 +178,20 @@ class Clips:
 
         The other arguments, and the iterator, are those of `Dataset.batches`.
         """
-        schedule = self._reader.schedule(
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            rank=rank,
-            world_size=world_size,
+        schedule = self._schedule(batch_size, shuffle, seed, rank, world_size)
+        return schedule.batches(epochs, prefetch)
+
+    def _schedule(
+        self, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
+    ) -> Schedule[ClipBatch]:
+        shuffle = checks.flag("shuffle, for clips,", shuffle)
+        return Schedule(
+            self._view, batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
         )
-        return iterate(schedule, epochs=epochs, prefetch=prefetch)
 
     def __repr__(self) -> str:
         clips = counted(len(self), "clip")
-        steps = counted(self._reader.length, "step")
-        pattern = self._reader.containing
+        steps = counted(self._view.settings["length"], "step")
+        pattern = self._view.settings["containing"]
         containing = "" if pattern is None else f", containing {pattern!r}"
-        return f"<Clips of {self._reader.reader.folder}: {clips} of {steps}{containing}>"
+        return f"<Clips of {self._view.reader.folder}: {clips} of {steps}{containing}>"

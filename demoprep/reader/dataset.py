@@ -12,20 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
-from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, suggest
 from demoprep.reader.batch import Batch
-from demoprep.reader.clips import ClipReader, Clips
+from demoprep.reader.clips import Clips
 from demoprep.reader.events import Events, find_events
 from demoprep.reader.iterator import Batches
-from demoprep.reader.reader import Reader, reopen
-from demoprep.reader.schedule import Schedule, iterate
-from demoprep.reader.shards import Shards
+from demoprep.reader.options import Options
+from demoprep.reader.reader import Reader
+from demoprep.reader.schedule import Schedule, Shuffle
 from demoprep.reader.split import held_out
 from demoprep.reader.statistics import FieldStatistics, statistics
-from demoprep.reader.transitions import Shuffle, transition_schedule
-from demoprep.reader.view import View
+from demoprep.reader.stored import Shards
+from demoprep.reader.transitions import Transitions
+from demoprep.reader.views import read_batch
 from demoprep.recipe import Recipe
 from demoprep.store.manifest import Skipped
 
@@ -68,13 +68,13 @@ def open(
         gamma: Another discount than the recipe's.
         macros: False gives one primitive row for each labelled step, in both macro modes.
         next_obs: False leaves `Batch.next_obs` empty, which halves the bytes to copy.
-        share_frames: Let `obs["pov"]` and `next_obs["pov"]` be overlapping views of K+1 frames, in
+        share_frames: Let a camera's `obs` and `next_obs` be overlapping views of K+1 frames, in
             batches without a macro. Fewer bytes are copied, but writing to one changes the other.
         threads: How many threads copy or unpack the frames of one batch.
     """
     shards = Shards(Path(path).expanduser().absolute())
     recipe = shards.manifest.recipe
-    view = View(
+    options = Options(
         frame_stack=recipe.frame_stack if frame_stack is None else frame_stack,
         padding=recipe.padding,
         gamma=recipe.gamma if gamma is None else gamma,
@@ -84,9 +84,9 @@ def open(
         threads=threads,
         share_frames=share_frames,
     )
-    view.check_gamma(recipe, has_macros=bool(shards.spec.macros))
+    options.check_gamma(recipe, has_macros=bool(shards.spec.macros))
     every_episode = np.arange(len(shards.manifest.episodes))
-    return Dataset(Reader(shards, view, chosen=every_episode))
+    return Dataset(Reader(shards, options, chosen=every_episode))
 
 
 class Dataset:
@@ -97,6 +97,8 @@ class Dataset:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._view = Transitions(reader)
+        self._count = int(reader.row_counts.sum())
 
     @property
     def path(self) -> Path:
@@ -140,7 +142,7 @@ class Dataset:
     @property
     def macros(self) -> dict[str, tuple[int, ...]]:
         """Each macro's primitive ids by its name. Empty if opened with `macros=False`."""
-        if not self._reader.view.macros:
+        if not self._reader.options.macros:
             return {}
         return dict(self._reader.spec.macros)
 
@@ -152,11 +154,11 @@ class Dataset:
         return {name: field.names for name, field in fields.items() if field.names}
 
     def __len__(self) -> int:
-        return self._reader.row_count
+        return self._count
 
     def __getitem__(self, indices: ArrayLike | slice) -> Batch:
         """These rows, in this order. Repeats are allowed, and one index gives a batch of one."""
-        return self._reader.batch(checks.selection("rows", indices, len(self)))
+        return read_batch(self._view, checks.selection("rows", indices, self._count))
 
     def batches(
         self,
@@ -185,15 +187,19 @@ class Dataset:
         Returns:
             An iterator with `state_dict()` and `load_state_dict()`.
         """
-        schedule = transition_schedule(
-            self._reader,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            seed=seed,
-            rank=rank,
-            world_size=world_size,
+        schedule = self._schedule(batch_size, shuffle, seed, rank, world_size)
+        return schedule.batches(epochs, prefetch)
+
+    def _schedule(
+        self, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
+    ) -> Schedule[Batch]:
+        if shuffle not in (None, "episodes", "transitions", "blocks"):
+            raise UsageError(
+                f'shuffle must be "transitions", "blocks", "episodes" or None, not {shuffle!r}'
+            )
+        return Schedule(
+            self._view, batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
         )
-        return iterate(schedule, epochs=epochs, prefetch=prefetch)
 
     def clips(self, length: int, *, stride: int = 1, containing: str | None = None) -> Clips:
         """Every run of `length` consecutive steps inside one episode.
@@ -203,7 +209,7 @@ class Dataset:
             stride: The steps from one clip's start to the next.
             containing: A glob, as for `events`. Only the clips that hold such an event are kept.
         """
-        return Clips(ClipReader(self._reader, length=length, stride=stride, containing=containing))
+        return Clips(self._reader, length, stride, containing)
 
     def events(self, pattern: str = "*") -> Events:
         """The `episode`, `step`, `name` and `amount` of every event whose name matches a glob.
@@ -259,6 +265,7 @@ class Dataset:
     def close(self) -> None:
         """Let go of the files. Batches and subsets stay valid."""
         self._reader.close()
+        self._view = Transitions(self._reader)  # The old one holds spare memory for batches.
 
     def __enter__(self) -> Self:
         return self
@@ -279,11 +286,6 @@ class Dataset:
         return Dataset, (self._reader,)
 
 
-def _reopen(folder: Path, view: View, chosen: Array, identity: str) -> Dataset:
-    """Load a pickle of the first release, which names this function and `build.View`."""
-    return Dataset(reopen(folder, view, chosen, identity))
-
-
 def check_dataset(dataset: object) -> Dataset:
     """Refuse anything but a `Dataset`."""
     if not isinstance(dataset, Dataset):
@@ -293,39 +295,15 @@ def check_dataset(dataset: object) -> Dataset:
 
 def reader_of(dataset: object) -> Reader:
     """The reader inside a dataset that a user has passed in."""
-    reader: Reader = _unwrap(check_dataset(dataset))
-    return reader
+    return check_dataset(dataset)._reader  # noqa: SLF001
 
 
 def schedule_of(
-    data: Dataset | Clips,
-    *,
-    batch_size: int,
-    shuffle: Any,
-    seed: int,
-    rank: int,
-    world_size: int,
+    data: Dataset | Clips, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
 ) -> Schedule[Any]:
-    """Return the schedule that `data.batches` follows with these arguments."""
-    if isinstance(data, Clips):
-        clip_reader: ClipReader = _unwrap(data)
-        return clip_reader.schedule(
-            batch_size=batch_size,
-            shuffle=False if shuffle is None else shuffle,
-            seed=seed,
-            rank=rank,
-            world_size=world_size,
-        )
-    return transition_schedule(
-        reader_of(data),
-        batch_size=batch_size,
-        shuffle=shuffle,
-        seed=seed,
-        rank=rank,
-        world_size=world_size,
-    )
-
-
-def _unwrap(wrapper: Dataset | Clips) -> Any:
-    """Return the internal reader that a public class wraps."""
-    return wrapper._reader  # noqa: SLF001
+    """Return the schedule of `data.batches`. A `shuffle` of None is the stored order of either."""
+    if not isinstance(data, Clips):
+        check_dataset(data)
+    elif shuffle is None:
+        shuffle = False
+    return data._schedule(batch_size, shuffle, seed, rank, world_size)  # noqa: SLF001

@@ -9,7 +9,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.named_arrays import NamedArrays
 from demoprep.errors import UsageError, suggest
 from demoprep.reader.reader import Reader
-from demoprep.store.event_table import EventTable
+from demoprep.store.events import EventTable
 
 _NOT_CHOSEN = -1
 _RESULT_TYPES = {"episode": np.int64, "step": np.int64, "name": np.int32, "amount": np.float64}
@@ -58,8 +58,8 @@ def steps_containing(reader: Reader, pattern: str) -> tuple[Array, Array]:
     _check_pattern("containing", pattern)
     table = _matching(reader, pattern)
     if not table.names:
-        shard_numbers = range(len(reader.manifest.shards))
-        names = {name for number in shard_numbers for name in reader.shards.events(number).names}
+        tables = map(reader.stored.shards.events, range(len(reader.manifest.shards)))
+        names = {name for table in tables for name in table.names}
         if not any(fnmatchcase(name, pattern) for name in names):
             raise UsageError(
                 f"no event of {reader.folder} matches {pattern!r}; "
@@ -85,7 +85,7 @@ def _matching(reader: Reader, pattern: str) -> EventTable:
     for number, own_episodes in enumerate(np.split(episode_numbers, shard_ends[:-1])):
         if (own_episodes == _NOT_CHOSEN).all():
             continue
-        table = reader.shards.events(number)
+        table = reader.stored.shards.events(number)
         own_codes = np.full(len(table.names), _NOT_CHOSEN, np.int32)
         for position, name in enumerate(table.names):
             if name in codes or fnmatchcase(name, pattern):

@@ -1,11 +1,13 @@
-"""An iterator over numbered batches, whose position can be saved and restored."""
+"""The one iterator over batches, whose position can be saved and restored."""
 
 import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, Self, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from sys import maxsize
+from typing import Any, Self, TypeVar
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
@@ -34,28 +36,34 @@ def check_state(state: Any, settings: Mapping[str, Any], keys: tuple[str, ...]) 
 
 
 class Batches(Guarded, Iterator[T]):
-    """Yields `make(0)`, `make(1)` and so on, `total` times or for ever.
+    """Yields `total` batches, or goes on for ever. All its state is one position.
 
     Threads may share it: each batch goes to exactly one of them.
 
     Args:
-        make: Builds the batch with a given number. The same number always gives the same batch.
+        start: Returns the batches from a position on. A position always has the same batch, so
+            after an error, in a copy and in a forked process, the iterator just starts again.
         total: The number of batches in all epochs, or None for an endless iterator.
-        settings: All that decides which batch a number means. A saved state must agree with it.
+        settings: All that decides which batch a position has. A saved state must agree with it.
         prefetch: How many batches a thread builds ahead.
     """
 
     def __init__(
-        self, make: Callable[[int], T], total: int | None, settings: dict[str, Any], prefetch: int
+        self,
+        start: Callable[[int], Iterator[T]],
+        total: int | None,
+        settings: dict[str, Any],
+        prefetch: int,
     ) -> None:
         super().__init__()
-        self._make = make
+        self._start = start
         self._total = total
         self._settings = settings
         self._prefetch = checks.integer("prefetch", prefetch, 0, _MOST_PREFETCHED)
         self._position = 0
         self._is_used_up = False
-        self._prefetcher: _Prefetcher[T] | None = None
+        self._stream: Iterator[T] | None = None
+        self._stream_process: int | None = None  # The id of the process whose stream it is.
 
     def __iter__(self) -> Self:
         if self._is_used_up:
@@ -71,7 +79,11 @@ class Batches(Guarded, Iterator[T]):
                 self._is_used_up = True
                 self.close()
                 raise StopIteration
-            batch = self._prefetched() if self._prefetch else self._make(self._position)
+            try:
+                batch = next(self._running_stream())
+            except BaseException:
+                self.close()
+                raise
             self._position += 1
             return batch
 
@@ -102,56 +114,38 @@ class Batches(Guarded, Iterator[T]):
     def close(self) -> None:
         """End the thread that reads ahead. Dropping the iterator does so too."""
         with self._lock:
-            if self._prefetcher is not None:
-                self._prefetcher.stop()
-            self._prefetcher = None
+            # A thread does not come along into a forked process.
+            if isinstance(self._stream, _ReadAhead) and self._stream_process == os.getpid():
+                self._stream.stop()
+            self._stream = None
 
     def _uncopied(self) -> list[Any]:
-        return [self._make]
+        return [self._start]
 
     def _members(self) -> dict[str, Any]:
-        return super()._members() | {"_prefetcher": None}
+        return super()._members() | {"_stream": None}
 
-    def _prefetched(self) -> T:
-        """Return the batch at the current position, and keep the thread busy with the next."""
-        if self._prefetcher is None or not self._prefetcher.is_alive():
-            self._prefetcher = _Prefetcher(self._make, first=self._position)
-        stop = self._position + 1 + self._prefetch
-        if self._total is not None:
-            stop = min(stop, self._total)
-        self._prefetcher.order_up_to(stop)
-        try:
-            return self._prefetcher.take()
-        except BaseException:
-            # The position stays, so the next call tries the same batch with a new thread.
-            self.close()
-            raise
+    def _running_stream(self) -> Iterator[T]:
+        if self._stream is None or self._stream_process != os.getpid():
+            self._stream_process = os.getpid()
+            self._stream = self._start(self._position)
+            if self._prefetch:
+                left = None if self._total is None else min(self._total - self._position, maxsize)
+                self._stream = _ReadAhead(islice(self._stream, left), self._prefetch)
+        return self._stream
 
 
-class _Prefetcher(Generic[T]):
-    """A thread that builds consecutive batches, from number `first` on."""
+class _ReadAhead(Iterator[T]):
+    """A thread that stays `depth` batches ahead. It must not be asked for more than there are."""
 
-    def __init__(self, make: Callable[[int], T], first: int) -> None:
-        self._make = make
-        self._next_number = first
-        self._ordered: deque[Future[T]] = deque()
+    def __init__(self, stream: Iterator[T], depth: int) -> None:
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="demoprep-prefetch")
-        self._process_id = os.getpid()
+        self._stream = stream
+        self._ordered = deque(self._thread.submit(self._stream.__next__) for _ in range(depth))
 
-    def is_alive(self) -> bool:
-        """A thread does not come along into a forked process."""
-        return self._process_id == os.getpid()
-
-    def order_up_to(self, stop: int) -> None:
-        """Have all batches before number `stop` built."""
-        while self._next_number < stop:
-            self._ordered.append(self._thread.submit(self._make, self._next_number))
-            self._next_number += 1
-
-    def take(self) -> T:
-        """Wait for the oldest batch that was ordered, and return it."""
+    def __next__(self) -> T:
+        self._ordered.append(self._thread.submit(self._stream.__next__))
         return self._ordered.popleft().result()
 
     def stop(self) -> None:
-        if self.is_alive():
-            self._thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(cancel_futures=True)

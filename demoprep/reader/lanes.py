@@ -8,9 +8,10 @@ lanes and four episodes, A to D, of 3, 1, 1 and 2 windows. A dot is an idle lane
     lane 1   B0  C0  D0  D1
 """
 
-import bisect
 import heapq
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.iterator import Batches
 from demoprep.reader.permutation import epoch_rng
 from demoprep.reader.reader import Reader
-from demoprep.reader.sequences import ChosenWindows, SequenceBatch, build_sequences
-from demoprep.reader.windows import Windows
+from demoprep.reader.sequences import Chosen, SequenceBatch, SequenceCut, sequence_batch
+from demoprep.reader.transitions import BatchBuilder
 
 _NO_WINDOW = -1
 """The `index` of an idle lane."""
@@ -43,16 +44,17 @@ def lanes(
     Lanes that run out before the epoch does are not `valid`.
     """
     reader = reader_of(dataset)
-    schedule = _Schedule(
+    schedule = _Lanes(
         reader,
         lane_count=checks.integer("count", count),
-        windows=Windows(length),
+        cut=SequenceCut(length),
         shuffle=checks.flag("shuffle", shuffle),
         seed=checks.integer("seed", seed, 0),
     )
     total = None
     if epochs is not None:
-        total = schedule.first_batch_of(checks.integer("epochs", epochs, 0))
+        plans = map(schedule.plan, range(checks.integer("epochs", epochs, 0)))
+        total = sum(plan.batch_count for plan in plans)
     settings = {
         "dataset": reader.identity,
         "count": count,
@@ -60,11 +62,10 @@ def lanes(
         "shuffle": shuffle,
         "seed": seed,
     }
-    return Batches(make=schedule, total=total, settings=settings, prefetch=prefetch)
+    return Batches(schedule.stream, total, settings, prefetch)
 
 
-@dataclass(frozen=True)
-class _EpochPlan:
+class _EpochPlan(NamedTuple):
     """When and where each of the E episodes plays in one epoch.
 
     Attributes:
@@ -72,78 +73,51 @@ class _EpochPlan:
         lane: (E,) int64, the lane that plays it.
     """
 
-    epoch: int
     first_batch: Array
     lane: Array
+    batch_count: int
 
 
-class _Schedule:
-    """Gives any batch by its number, which is counted through all epochs.
-
-    Epochs differ in length, because the order of the episodes decides how long lanes are idle.
-    Threads may call it at once: what it remembers is replaced, and never changed in place.
-    """
+class _Lanes:
+    """Epochs differ in length, because the order of the episodes decides how long lanes idle."""
 
     def __init__(
-        self, reader: Reader, lane_count: int, windows: Windows, shuffle: bool, seed: int
+        self, reader: Reader, lane_count: int, cut: SequenceCut, shuffle: bool, seed: int
     ) -> None:
-        checks.integer("the number of episodes", len(reader.records))
+        checks.integer("the number of episodes", len(reader.chosen))
         self._reader = reader
         self._lane_count = lane_count
-        self._windows = windows
+        self._cut = cut
         self._shuffle = shuffle
         self._seed = seed
-        episode_steps = np.array([record.steps for record in reader.records])
-        self._window_counts = windows.count(episode_steps)
+        self._window_counts = cut.count(reader.episode_steps)
         self._first_window = np.cumsum(self._window_counts) - self._window_counts
-        self._epoch_starts = [0]
-        self._last_plan: _EpochPlan | None = None
 
-    def __call__(self, number: int) -> SequenceBatch:
-        epoch_starts = self._epoch_starts
-        while epoch_starts[-1] <= number:
-            epoch_starts = self._epoch_starts_through(len(epoch_starts))
-        epoch = bisect.bisect_right(epoch_starts, number) - 1
-        chosen = self._windows_of(self._plan(epoch), batch=number - epoch_starts[epoch])
-        return build_sequences(self._reader.builder.build, self._windows, [chosen])
+    def stream(self, position: int) -> Iterator[SequenceBatch]:
+        """Yield the batches from this one on, which is counted through all epochs."""
+        builder = BatchBuilder(self._reader.options)
+        for plan in map(self.plan, itertools.count()):
+            for batch in range(position, plan.batch_count):
+                yield sequence_batch(builder.build, self._cut, [self._windows_of(plan, batch)])
+            position = max(position - plan.batch_count, 0)
 
-    def first_batch_of(self, epoch: int) -> int:
-        """Return the number of batches in all earlier epochs."""
-        return self._epoch_starts_through(epoch)[epoch]
-
-    def _epoch_starts_through(self, epoch: int) -> list[int]:
-        """Return the first batch of each epoch, at least up to this one."""
-        starts = self._epoch_starts
-        if epoch < len(starts):
-            return starts
-        starts = list(starts)
-        while len(starts) <= epoch:
-            plan = self._plan(len(starts) - 1)
-            episode_ends = plan.first_batch + self._window_counts
-            starts.append(starts[-1] + int(episode_ends.max()))
-        self._epoch_starts = starts
-        return starts
-
-    def _plan(self, epoch: int) -> _EpochPlan:
+    def plan(self, epoch: int) -> _EpochPlan:
         """Give each episode in turn to the lane that is free first."""
-        plan = self._last_plan
-        if plan is not None and plan.epoch == epoch:
-            return plan
         episodes = np.arange(len(self._window_counts))
         if self._shuffle:
             epoch_rng(self._seed, epoch).shuffle(episodes)
-        plan = _EpochPlan(epoch, first_batch=np.zeros_like(episodes), lane=np.zeros_like(episodes))
-        free_lanes = [(0, lane) for lane in range(self._lane_count)]  # a heap of (batch, lane)
+        first_batch = np.zeros_like(episodes)
+        lane = np.zeros_like(episodes)
+        free_lanes = [(0, number) for number in range(self._lane_count)]  # a heap of (batch, lane)
         for episode in episodes.tolist():
-            free_from, lane = free_lanes[0]
-            plan.first_batch[episode] = free_from
-            plan.lane[episode] = lane
-            busy_until = free_from + int(self._window_counts[episode])
-            heapq.heapreplace(free_lanes, (busy_until, lane))
-        self._last_plan = plan
-        return plan
+            free_from, number = free_lanes[0]
+            first_batch[episode] = free_from
+            lane[episode] = number
+            heapq.heapreplace(free_lanes, (free_from + int(self._window_counts[episode]), number))
+        batch_count, _ = max(free_lanes)
+        return _EpochPlan(first_batch=first_batch, lane=lane, batch_count=batch_count)
 
-    def _windows_of(self, plan: _EpochPlan, batch: int) -> ChosenWindows:
+    def _windows_of(self, plan: _EpochPlan, batch: int) -> Chosen:
         """Return the window that each lane plays in one batch of an epoch."""
         window_of_episode = batch - plan.first_batch
         is_playing = (window_of_episode >= 0) & (window_of_episode < self._window_counts)
@@ -157,9 +131,9 @@ class _Schedule:
         episode[busy_lanes] = playing
         window[busy_lanes] = window_of_episode[playing]
         index[busy_lanes] = self._first_window[playing] + window_of_episode[playing]
-        return ChosenWindows(
-            storage=self._reader.stored,
+        return Chosen(
+            store=self._reader.stored,
             index=index,
             episode=episode,
-            start=window * self._windows.length,
+            start=window * self._cut.length,
         )

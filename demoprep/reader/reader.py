@@ -1,8 +1,7 @@
 """The reader behind a `Dataset`. The rest of the package uses this class, and not the wrapper."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +10,15 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError, UsageError
-from demoprep.reader.batch import Batch, slice_batch
-from demoprep.reader.build import BatchBuilder, PreparedBatch
-from demoprep.reader.shards import Shards
-from demoprep.reader.stored import StoredEpisodes
-from demoprep.reader.view import View
-from demoprep.store.manifest import EpisodeRecord
-
-
-@dataclass(frozen=True)
-class _OpenParts:
-    """What a reader lets go of when it is closed."""
-
-    shards: Shards
-    stored: StoredEpisodes
-    builder: BatchBuilder
+from demoprep.reader.options import Options
+from demoprep.reader.stored import Shards, StoredEpisodes
+from demoprep.store.catalogue import EpisodeRecord
 
 
 class Reader:
-    """Some episodes of a dataset on disk, read under one `View`.
+    """Some episodes of a dataset on disk, which can be closed and pickled.
 
-    Episodes and rows are numbered from 0 within the choice. After `close`, what came from the
-    manifest is still there, and whatever needs the files raises `UsageError`.
+    After `close`, what came from the manifest is still there, and `stored` raises `UsageError`.
 
     Attributes:
         chosen: (E,) int64, the rising positions of the chosen episodes in the manifest.
@@ -40,33 +26,23 @@ class Reader:
         episode_steps: (E,) int64, how many steps.
     """
 
-    def __init__(self, shards: Shards, view: View, chosen: Array) -> None:
+    def __init__(self, shards: Shards, options: Options, chosen: Array) -> None:
+        stored = StoredEpisodes(shards, chosen, options)
         self.folder = shards.folder
         self.manifest = shards.manifest
         self.spec = shards.spec
-        self.view = view
+        self.options = options
+        self.view = options  # BRIDGE
         self.chosen = chosen
-        stored = StoredEpisodes(shards, chosen, view)
         self.row_counts = stored.row_counts
         self.episode_steps = stored.steps
-        self.row_count = stored.count
-        self._open_parts: _OpenParts | None = _OpenParts(
-            shards=shards,
-            stored=stored,
-            builder=BatchBuilder(view, shards.spec.frame),
-        )
-
-    @property
-    def shards(self) -> Shards:
-        return self._parts().shards
+        self._stored: StoredEpisodes | None = stored
 
     @property
     def stored(self) -> StoredEpisodes:
-        return self._parts().stored
-
-    @property
-    def builder(self) -> BatchBuilder:
-        return self._parts().builder
+        if self._stored is None:
+            raise UsageError(f"the dataset {self.folder} is closed; open it again")
+        return self._stored
 
     @cached_property
     def records(self) -> list[EpisodeRecord]:
@@ -79,60 +55,31 @@ class Reader:
         shard_ids = [shard.id for shard in self.manifest.shards]
         return digest([shard_ids, self.chosen.tolist(), self.row_counts.tolist()])[:16]
 
-    def batch(self, index: Array) -> Batch:
-        """The rows with these (B,) int64 numbers, which must exist. `index` joins the batch."""
-        parts = self._parts()
-        rows = parts.stored.rows(index)
-        return parts.builder.build([(parts.stored, rows)])
-
-    @property
-    def item_bytes(self) -> int:
-        return self.stored.row_bytes
-
-    def prepare(self, index: Array, batches: Sequence[slice]) -> list[Callable[[], Batch]]:
-        """Prepare several batches at once, as `grouped.BatchSource` describes."""
-        stored = self.stored
-        rows = stored.rows(index)
-        joined = self.builder.prepare([(stored, rows)])
-        finishers: list[Callable[[], Batch]] = []
-        for own in batches:
-            prepared = PreparedBatch(
-                batch=slice_batch(joined.batch, own),
-                origins=[(stored, rows.location[:, own])],
-                stacks=joined.stacks[:, own],
-            )
-            finishers.append(partial(self._finish, prepared))
-        return finishers
-
-    def _finish(self, prepared: PreparedBatch) -> Batch:
-        """The reader may have been closed since the batch was prepared, and then this raises."""
-        return self._parts().builder.finish(prepared)
-
     def subset(self, episodes: Array) -> "Reader":
         """A reader of the episodes with these numbers, in stored order. It shares the files."""
-        return Reader(self.shards, self.view, chosen=self.chosen[np.unique(episodes)])
+        return Reader(self.stored.shards, self.options, chosen=self.chosen[np.unique(episodes)])
 
     def close(self) -> None:
         """Let go of the files. They stay mapped for as long as another reader shares them."""
-        self._open_parts = None
+        self._stored = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A mapping cannot be pickled, so the copy opens the files again."""
+        options = asdict(self.options)
         appends = len(self.manifest.appends)
-        return reopen, (self.folder, self.view, self.chosen, self.identity, appends)
-
-    def _parts(self) -> _OpenParts:
-        if self._open_parts is None:
-            raise UsageError(f"the dataset {self.folder} is closed; open it again")
-        return self._open_parts
+        return restore, (str(self.folder), options, self.chosen.tolist(), self.identity, appends)
 
 
-def reopen(folder: Path, view: View, chosen: Array, identity: str, appends: int = 0) -> Reader:
-    """Open the same rows again, whatever has been appended since, or refuse if they are gone."""
-    shards = Shards(folder, appends)
-    has_every_episode = chosen.max(initial=-1) < len(shards.manifest.episodes)
-    if has_every_episode:
-        reader = Reader(shards, view, chosen)
+def restore(
+    folder: str, options: dict[str, Any], chosen: list[int], identity: str, appends: int
+) -> Reader:
+    """Open the same rows again, whatever has been appended since, or refuse if they are gone.
+
+    The pickle of a `Dataset` names this function.
+    """
+    shards = Shards(Path(folder), appends)
+    if max(chosen, default=-1) < len(shards.manifest.episodes):
+        reader = Reader(shards, Options(**options), np.array(chosen, np.int64))
         if reader.identity == identity:
             return reader
     raise DatasetError(f"{folder} has been converted anew since it was opened; open it again")

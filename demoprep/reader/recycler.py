@@ -36,6 +36,10 @@ class Recycler:
         self._spare: list[memoryview] = []
         self._loans: dict[int, _Loan] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy starts without memory."""
+        return Recycler, ()
+
     def empty(self, shape: tuple[int, ...]) -> Array:
         """Return a uint8 array of this shape, with whatever its memory held before."""
         size = math.prod(shape)

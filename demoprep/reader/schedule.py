@@ -1,85 +1,182 @@
-"""Schedules, which say what each numbered batch holds.
+"""A view times an order: the batches of one rank.
 
-An iterator is a schedule and a position. `Dataset.batches`, `Clips.batches` and `TorchDataset` all
-get their batches from one, so they agree on every order.
+`Dataset.batches`, `Clips.batches` and `TorchDataset` all follow a `Schedule`, so they agree on
+every order.
 """
 
-from collections.abc import Iterator
-from typing import Any, Generic, Protocol, TypeVar
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
-from demoprep.reader.grouped import BatchSource, GroupedBatches
+from demoprep.reader import orders
+from demoprep.reader.batch import join_batches, slice_batch
+from demoprep.reader.blocks import BlockOrder, Pool
 from demoprep.reader.iterator import Batches
-from demoprep.reader.order import Order
-from demoprep.reader.share import Share
+from demoprep.reader.orders import Order, Permuted, Share, Stretch
+from demoprep.reader.views import Draft, Origins, View
+from demoprep.store.codecs import DEFAULT_CODEC
 
 T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
+
+Shuffle = Literal["episodes", "transitions", "blocks"] | None
+
+_ARRANGEMENTS = {
+    None: orders.as_stored,
+    False: orders.as_stored,
+    True: orders.shuffle_items,
+    "transitions": orders.shuffle_items,
+    "episodes": orders.shuffle_episodes,
+}
+
+# A group of batches is small enough to stay in the processor's cache.
+_GROUP_ITEMS = 1024
+_GROUP_BYTES = 1 << 20
 
 
-class Schedule(Protocol[T_co]):
-    """One rank's batches. It can be pickled, and threads may share it."""
-
-    @property
-    def share(self) -> Share:
-        """The rank's positions in an epoch, and its number of batches."""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """All that decides which batch a number means, as plain values for a saved state."""
-
-    def __call__(self, number: int) -> T_co:
-        """Build the batch with this number, which is counted through all epochs."""
-
-    def for_worker(self, epoch: int, worker: int, worker_count: int) -> Iterator[T_co]:
-        """Return one worker's part of an epoch. Threads may share the iterator."""
-
-
-class OrderedSchedule(Generic[T]):
-    """A `Schedule` whose items are read by their numbers, as an `Order` gives them."""
+class Schedule(Generic[T]):
+    """Says what every batch holds. It never changes. `Dataset.batches` explains the arguments."""
 
     def __init__(
-        self, source: BatchSource[T], order: Order, share: Share, settings: dict[str, Any]
+        self,
+        view: View[T],
+        batch_size: int,
+        *,
+        shuffle: Shuffle | bool,
+        seed: int,
+        rank: int,
+        world_size: int,
     ) -> None:
-        self.share = share
-        self.settings = settings
-        self._source = source
-        self._order = order
-        self._every_batch = GroupedBatches(source, order, share, stride=1)
+        seed = checks.integer("seed", seed, 0)
+        self.share = Share(int(view.counts.sum()), batch_size, rank, world_size)
+        self._view = view
+        self._order: Order
+        if shuffle == "blocks":
+            self._order = BlockOrder(view, self.share, seed)
+        else:
+            self._order = Permuted(_ARRANGEMENTS[shuffle], view.counts, self.share, seed)
+        reader = view.reader
+        is_compressed = reader.stored.cameras and reader.manifest.compression != DEFAULT_CODEC
+        if shuffle == "transitions" and is_compressed:
+            _recommend_blocks(reader.folder)
+        self._settings: dict[str, Any] = {
+            "dataset": reader.identity,
+            "batch_size": self.share.batch_size,
+            "shuffle": shuffle,
+            "seed": seed,
+            "rank": self.share.rank,
+            "world_size": self.share.world_size,
+            **view.settings,
+            **self._order.settings,
+        }
 
-    def __call__(self, number: int) -> T:
-        return self._every_batch(number)
+    def batches(self, epochs: int | None, prefetch: int) -> Batches[T]:
+        """Return an iterator over this many epochs, or an endless one for None."""
+        batch_count = self.share.batch_count
+        total = None
+        if epochs is not None:
+            total = checks.integer("epochs", epochs, 0) * batch_count
+        elif batch_count == 0:
+            raise UsageError(
+                "there are no rows to repeat for ever; choose episodes with labelled steps"
+            )
+        start = functools.partial(self._stream, range(batch_count), 0)
+        return Batches(start, total, self._settings, prefetch)
 
-    def for_worker(self, epoch: int, worker: int, worker_count: int) -> Iterator[T]:
-        """Workers take turns, so a loader that asks them in turn yields the epoch in its order."""
-        first = epoch * self.share.batch_count
-        numbers = range(first + worker, first + self.share.batch_count, worker_count)
-        own_batches = GroupedBatches(self._source, self._order, self.share, stride=worker_count)
-        # Unlike a generator, a `map` can be shared by threads, and hands out each number once.
-        return map(own_batches, numbers)
+    def one_pass(self, epoch: Callable[[], int], worker: int, worker_count: int) -> Batches[T]:
+        """Return a loader's worker's part of an epoch, which is asked for with the first batch."""
+        dealt = self._order.deal(worker, worker_count)
+        epoch = functools.cache(epoch)
+
+        def start(position: int) -> Iterator[T]:
+            return self._stream(dealt, epoch(), position)
+
+        return Batches(start, len(dealt), self._settings, prefetch=0)
+
+    def _stream(self, dealt: range, first_epoch: int, position: int) -> Iterator[T]:
+        """Yield the `dealt` batches of every epoch from the first on, but for `position` many."""
+        whole_epochs, skipped = divmod(position, len(dealt))
+        builder = _GroupBuilder(self._view, self.share.batch_size)
+        for epoch in itertools.count(first_epoch + whole_epochs):
+            stretches = self._order.stretches(epoch, dealt, skipped)
+            for _, sizes in self.share.cut(dealt[skipped:]):
+                for size in sizes.tolist():
+                    yield builder.next_batch(stretches, size)
+            skipped = 0
 
 
-def order_settings(identity: str, share: Share, shuffle: object, seed: int) -> dict[str, Any]:
-    """Return the settings that every schedule has. `identity` is that of the reader."""
-    return {
-        "dataset": identity,
-        "batch_size": share.batch_size,
-        "shuffle": shuffle,
-        "seed": seed,
-        "rank": share.rank,
-        "world_size": share.world_size,
-    }
+class _GroupBuilder(Generic[T]):
+    """Builds consecutive batches, and drafts a group of them at a time.
+
+    Copying a batch's frames empties the processor's cache, and after that the dozens of NumPy calls
+    for the next batch's small columns are slow. So those calls are made once for a group, and only
+    the frames are read when each batch is due. That gains 5 to 15% with batches of 32 rows.
+
+        stretches   |--------------------------|-------------------|
+        groups      |---|-------|--------------|-|---------------|-|
+        batches     |---|---|---|---|---|---|----|---|---|---|---|-|
+    """
+
+    def __init__(self, view: View[T], batch_size: int) -> None:
+        self._view = view
+        self._batch_size = batch_size
+        item_bytes = view.width * view.reader.stored.step_bytes + view.reach * np.int64().nbytes
+        self._most_batches = max(min(_GROUP_ITEMS, _GROUP_BYTES // item_bytes) // batch_size, 1)
+        self._group_batches = 1  # It doubles, so that the first batch waits for no other's items.
+        self._pool = Pool(view)
+        self._rest = Stretch(np.zeros(0, np.int64))  # What is not drafted yet of the stretch.
+        self._group: Draft[T]
+        self._group_size = 0
+        self._used = 0
+
+    def next_batch(self, stretches: Iterator[Stretch], size: int) -> T:
+        """Build the next `size` items. They come in pieces if a pool ends among them."""
+        pieces = []
+        while size:
+            if self._used == self._group_size:
+                self._draft_group(stretches, size)
+            count = min(size, self._group_size - self._used)
+            pieces.append(self._finish(slice(self._used, self._used + count)))
+            self._used += count
+            size -= count
+        return pieces[0] if len(pieces) == 1 else join_batches(pieces)
+
+    def _draft_group(self, stretches: Iterator[Stretch], lacking: int) -> None:
+        """Draft the items that a batch lacks and some further batches, within one stretch."""
+        if not len(self._rest.items):
+            self._rest = next(stretches)
+            if self._rest.blocks:
+                self._pool.load(self._rest.blocks)
+        items, blocks = self._rest
+        index = items[: lacking + (self._group_batches - 1) * self._batch_size].copy()
+        self._rest = Stretch(items[len(index) :], blocks)
+        self._group_batches = min(2 * self._group_batches, self._most_batches)
+
+        self._group = self._view.draft(index)
+        if blocks:
+            self._group = self._group._replace(location=self._pool.locate(index))
+        self._group_size = len(index)
+        self._used = 0
+
+    def _finish(self, own: slice) -> T:
+        stored = self._view.reader.stored  # This raises if the dataset has been closed since.
+        source = self._pool if self._rest.blocks else stored
+        batch, location, stacks = self._group
+        origins: Origins = [(source, location[:, own])]
+        return self._view.add_frames(slice_batch(batch, own), stacks[:, own], origins)
 
 
-def iterate(schedule: Schedule[T], epochs: int | None, prefetch: int) -> Batches[T]:
-    """Return an iterator over this many epochs of a schedule, or an endless one for None."""
-    batch_count = schedule.share.batch_count
-    total = None
-    if epochs is not None:
-        total = checks.integer("epochs", epochs, 0) * batch_count
-    elif batch_count == 0:
-        raise UsageError(
-            "there are no rows to repeat for ever; choose episodes with labelled steps"
-        )
-    return Batches(make=schedule, total=total, settings=schedule.settings, prefetch=prefetch)
+@functools.cache
+def _recommend_blocks(folder: Path) -> None:
+    """Say it once for each dataset in a process, which is what the cache is for."""
+    logging.getLogger("demoprep").warning(
+        'note: %s is compressed, so shuffle="transitions" decodes each frame many times; '
+        'shuffle="blocks" is faster',
+        folder,
+    )

@@ -1,17 +1,21 @@
-"""Batches with a time axis: B windows of T steps.
+"""Sequences: the windows that a recurrent learner trains on, as batches with a time axis.
 
-Each step of each window is built as an ordinary row. The B * T rows are then folded to (B, T).
+Each step of each sequence is built as an ordinary row. The B * T rows are then folded to (B, T).
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns
+from demoprep.base import checks, limits
+from demoprep.base.arrays import Array, Columns, ceil_div
 from demoprep.reader.batch import Batch, map_arrays
-from demoprep.reader.rows import Part, Rows, StepStorage
-from demoprep.reader.windows import Windows
+from demoprep.reader.old_sequences import ChosenWindows, build_sequences  # noqa: F401  # BRIDGE
+from demoprep.reader.old_sequences import learning_steps as _old  # BRIDGE
+from demoprep.reader.store import LENGTH, Rows, Store, step_rows
+from demoprep.reader.windows import around
 from demoprep.shaping.macros import UNLABELLED
 
 _FIELDS_WITHOUT_TIME = ("index", "episode", "weight", "is_demo")
@@ -39,108 +43,129 @@ class SequenceBatch(Batch):
     state: Columns
 
 
-@dataclass(frozen=True)
-class ChosenWindows:
-    """The windows of a batch that come from one storage.
+class Layout(NamedTuple):
+    """The steps of B sequences. T is the burn-in plus the length.
 
     Attributes:
-        index: (B,) int64, the number by which the user knows each window.
+        steps: (B, T) int64. Padding has the nearest step that exists. That lies in the sequence
+            itself, which matters because an agent's earlier steps may be gone.
+        valid: (B, T) bool, the steps that exist.
+        past_burn_in: (B, T) bool, the steps that exist and come after the burn-in.
+    """
+
+    steps: Array
+    valid: Array
+    past_burn_in: Array
+
+
+@dataclass(frozen=True)
+class SequenceCut:
+    """Sequences of `length` learning steps, each with the `burn_in` steps before them.
+
+    With length 5 and burn-in 3, an episode with the steps 0 to 11 has three. A dot is padding:
+
+        . . . | 0 1 2 3 4        2 3 4 | 5 6 7 8 9        7 8 9 | 10 11 . . .
+    """
+
+    length: int
+    burn_in: int = 0
+
+    def __post_init__(self) -> None:
+        # The checks give Python's integers. NumPy's small ones would overflow in sums.
+        vars(self).update(
+            length=checks.integer("length", self.length, 1, limits.TICKS),
+            burn_in=checks.integer("burn_in", self.burn_in, 0, limits.TICKS),
+        )
+
+    @property
+    def offsets(self) -> Array:
+        """The (T,) distances of a sequence's steps from its first learning step."""
+        return np.arange(-self.burn_in, self.length)
+
+    def count(self, lengths: Array) -> Array:
+        """Return how many sequences episodes of these lengths have."""
+        return ceil_div(lengths, self.length)
+
+    def lay_out(self, starts: Array, lengths: Array) -> Layout:
+        """Lay out sequences by their (B,) first learning steps and their episodes' lengths."""
+        offsets = self.offsets
+        steps, valid = around(starts, offsets, lengths)
+        return Layout(steps=steps, valid=valid, past_burn_in=valid & (offsets >= 0))
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The sequences of a batch that come from one store.
+
+    Attributes:
+        index: (B,) int64, the number by which the user knows each sequence.
         episode: (B,) int64, the episode that it lies in.
         start: (B,) int64, its first step after the burn-in.
     """
 
-    storage: StepStorage
+    store: Store
     index: Array
     episode: Array
     start: Array
 
-    def episode_steps(self) -> Array:
-        """Return the (B,) lengths of the windows' episodes."""
-        return self.storage.episode_steps(self.episode)
 
-    def rows(self, steps: Array) -> Rows:
-        """Return the (B, T) steps as B * T rows, one window after the other."""
-        width = steps.shape[1]
-        return self.storage.step_rows(
-            index=self.index.repeat(width),
-            episode=self.episode.repeat(width),
-            step=steps.ravel(),
-        )
-
-    def actions(self, steps: Array) -> Array:
-        """Return the action ids of the (B, T) steps."""
-        return self.rows(steps).action.reshape(steps.shape)
-
-
-def learning_steps(windows: Windows, chosen: ChosenWindows) -> Array:
-    """Return what `SequenceBatch.learn` is for these windows, without building their batch."""
-    layout = windows.steps(chosen.start, chosen.episode_steps())
-    is_labelled = chosen.actions(layout.steps) != UNLABELLED
-    learn: Array = layout.past_burn_in & is_labelled
+def learning_steps(cut: SequenceCut, chosen: Chosen) -> Array:
+    """Return what `SequenceBatch.learn` is for these sequences, without building their batch."""
+    if isinstance(chosen, ChosenWindows):  # BRIDGE
+        return _old(cut, chosen)
+    location = chosen.store.locate(chosen.episode)
+    layout = cut.lay_out(chosen.start, location[LENGTH])
+    actions = chosen.store.take("steps", location[..., None], layout.steps)["action"]
+    learn: Array = layout.past_burn_in & (actions != UNLABELLED)
     return learn
 
 
-def build_sequences(
-    build: Callable[[list[Part]], Batch],
-    windows: Windows,
-    parts: Sequence[ChosenWindows],
+def sequence_batch(
+    build: Callable[[list[Rows]], Batch],
+    cut: SequenceCut,
+    parts: Sequence[Chosen],
     state: Sequence[str] = (),
 ) -> SequenceBatch:
-    """Return one batch that has the windows of all parts, in order.
+    """Return one batch that has the sequences of all parts, in order.
 
     Args:
         build: Makes a flat batch of rows.
-        windows: The length and the burn-in.
-        parts: The chosen windows of each storage.
         state: The names of the extras that hold a recurrent state.
     """
-    row_parts: list[Part] = []
-    layouts = []
+    row_parts = []
+    masks = []
     previous_actions = []
     for chosen in parts:
-        episode_steps = chosen.episode_steps()
-        layout = windows.steps(chosen.start, episode_steps)
-        # Padding reads a step of the window itself, because an agent's earlier steps may be gone.
-        padding_step = np.minimum(chosen.start, episode_steps - 1)
-        steps = np.where(layout.valid, layout.steps, padding_step[:, None])
-        row_parts.append((chosen.storage, chosen.rows(steps)))
-        layouts.append(layout)
-        previous_actions.append(_previous_actions(chosen, steps))
-    valid = np.concatenate([layout.valid for layout in layouts])
-    past_burn_in = np.concatenate([layout.past_burn_in for layout in layouts])
+        store = chosen.store
+        steps, valid, _ = cut.lay_out(chosen.start, store.locate(chosen.episode)[LENGTH])
+        width = steps.shape[1]
+        rows = step_rows(
+            store, chosen.index.repeat(width), chosen.episode.repeat(width), steps.ravel()
+        )
+        before = store.take("steps", rows.location, np.maximum(rows.step - 1, 0))["action"]
+        row_parts.append(rows)
+        masks.append(valid)
+        previous_actions.append(np.where(rows.step > 0, before, UNLABELLED))
+    valid = np.concatenate(masks)
+    is_padding = ~valid
 
-    batch = _with_time_axis(build(row_parts), valid.shape)
-    without_time = {name: getattr(batch, name)[:, 0].copy() for name in _FIELDS_WITHOUT_TIME}
-    _zero_padding(batch, valid)
+    def fold(flat: Array) -> Array:
+        values = flat.reshape(valid.shape + flat.shape[1:])
+        values[is_padding] = 0
+        return values
+
+    flat = build(row_parts)
+    firsts = slice(None, None, valid.shape[1])
+    without_time = {name: getattr(flat, name)[firsts].copy() for name in _FIELDS_WITHOUT_TIME}
+    batch = map_arrays(fold, flat)
     return SequenceBatch(
         **(vars(batch) | without_time),
         valid=valid,
-        learn=past_burn_in & (batch.action != UNLABELLED),
+        learn=valid & (cut.offsets >= 0) & (batch.action != UNLABELLED),
         first=valid & (batch.step == 0),
-        previous_action=np.where(valid, np.concatenate(previous_actions), 0),
+        previous_action=fold(np.concatenate(previous_actions)),
         state=_take_state(batch.extras, state, valid),
     )
-
-
-def _previous_actions(chosen: ChosenWindows, steps: Array) -> Array:
-    """Return the action before each of the (B, T) steps. An episode's first step has none."""
-    actions = chosen.actions(np.maximum(steps - 1, 0))
-    return np.where(steps > 0, actions, UNLABELLED)
-
-
-def _with_time_axis(batch: Batch, shape: tuple[int, ...]) -> Batch:
-    """Fold every (B * T, ...) array to (B, T, ...). `shape` is (B, T)."""
-    return map_arrays(lambda flat: flat.reshape(shape + flat.shape[1:]), batch)
-
-
-def _zero_padding(batch: Batch, valid: Array) -> None:
-    """Set every (B, T, ...) array to zero where there is no step."""
-    is_padding = ~valid
-
-    def zero(values: Array) -> None:
-        values[is_padding] = 0
-
-    map_arrays(zero, batch)
 
 
 def _take_state(extras: Columns, names: Sequence[str], valid: Array) -> Columns:

@@ -10,8 +10,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
-from demoprep.store.json_file import Table
-from demoprep.store.records import EpisodeRecord
+from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.rounds import Arrival, Round, SplitHistory, grown, round_of
 from demoprep.store.splits import session_name
 

@@ -7,14 +7,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns
+from demoprep.base.arrays import Array
 from demoprep.base.named_arrays import NamedArrays
 from demoprep.reader.reader import Reader
+from demoprep.reader.store import Group
+from demoprep.reader.windows import Starts
 
 _SAMPLE_FRAMES = 4096
 _SAMPLE_BYTES = 256_000_000  # 370 frames of 360p
 _FRAME_PART_BYTES = 8_000_000
-_FIELD_PART_BYTES = 16_000_000
+_FIELD_PART_BYTES = 8_000_000
+
+_PREFIXES: dict[Group, str] = {
+    "obs": "obs/",
+    "controls": "controls/",
+    "extras": "extras/",
+    "steps": "",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,55 +85,46 @@ class _RunningStatistics:
 
 def statistics(reader: Reader) -> dict[str, FieldStatistics]:
     """Return the statistics of the reader's episodes, by each field's path. Enums have none."""
-    results = {}
-    if reader.spec.frame and len(reader.chosen):
-        results["obs/pov"] = _frame_statistics(reader)
+    if not len(reader.chosen):
+        return {}
+    results = {f"obs/{camera}": _frame_statistics(reader, camera) for camera in reader.spec.cameras}
     running: dict[str, _RunningStatistics] = defaultdict(_RunningStatistics)
-    for columns in _parts_of_columns(reader):
-        for path, values in columns.items():
-            running[path].add(values)
+    for path, values in _parts_of_columns(reader):
+        running[path].add(values)
     return results | {path: running[path].result() for path in sorted(running)}
 
 
-def _parts_of_columns(reader: Reader) -> Iterator[Columns]:
+def _parts_of_columns(reader: Reader) -> Iterator[tuple[str, Array]]:
     """Yield every numeric column but the frames, a bounded number of steps at a time."""
     stored = reader.stored
     spec = reader.spec
-    enums = {f"obs/{name}" for name, field in spec.schema.observations.items() if field.names}
-    enums |= {f"controls/{name}" for name, field in spec.controls.items() if field.names}
-    part_size = max(_FIELD_PART_BYTES // stored.row_bytes, 1)
-
-    def numeric(group: str, fields: Columns) -> Columns:
-        by_path = {f"{group}/{name}": values for name, values in fields.items()}
-        return {path: values for path, values in by_path.items() if path not in enums}
-
-    for episode, step in _in_parts(reader.episode_steps + 1, part_size):
-        fields = stored.observations(_location_of(reader, episode), step[None])
-        yield numeric("obs", {name: values[0] for name, values in fields.items()})
-    for episode, step in _in_parts(reader.episode_steps, part_size):
-        rows = stored.step_rows(index=step, episode=episode, step=step)
-        yield numeric("controls", stored.controls(rows.location, step))
-        yield numeric("extras", stored.extras(rows.location, step))
-        yield {"reward": rows.reward, "raw_reward": rows.raw_reward}
+    left_out = {f"obs/{name}" for name, field in spec.schema.observations.items() if field.names}
+    left_out |= {f"controls/{name}" for name, field in spec.controls.items() if field.names}
+    left_out.add("action")
+    part_size = max(_FIELD_PART_BYTES // stored.step_bytes, 1)
+    for group, prefix in _PREFIXES.items():
+        steps = Starts(reader.episode_steps + (group == "obs"))
+        for start in range(0, steps.count, part_size):
+            part = np.arange(start, min(start + part_size, steps.count))
+            for name, values in stored.read(group, *steps.find(part)).items():
+                if prefix + name not in left_out:
+                    yield prefix + name, values
 
 
-def _frame_statistics(reader: Reader) -> FieldStatistics:
+def _frame_statistics(reader: Reader, camera: str) -> FieldStatistics:
     """Judge each channel from a seeded sample of the frames, or from all if there are few."""
-    frame = reader.spec.frame
-    assert frame
+    frame = reader.spec.cameras[camera]
     frame_bytes = math.prod(frame)
-    frame_counts = reader.episode_steps + 1
-    total = int(frame_counts.sum())
-    size = min(total, _SAMPLE_FRAMES, max(_SAMPLE_BYTES // frame_bytes, 1))
-    sample = np.sort(np.random.default_rng(0).choice(total, size, replace=False))
+    observations = Starts(reader.episode_steps + 1)
+    size = min(observations.count, _SAMPLE_FRAMES, max(_SAMPLE_BYTES // frame_bytes, 1))
+    sample = np.sort(np.random.default_rng(0).choice(observations.count, size, replace=False))
 
     channels = frame[-1]
     histograms = np.zeros((channels, 256), np.int64)
     part_size = max(_FRAME_PART_BYTES // frame_bytes, 1)
     for start in range(0, size, part_size):
-        episode, step = _episode_and_step(frame_counts, sample[start : start + part_size])
-        frames = np.empty((1, len(step), 1, *frame), np.uint8)
-        reader.stored.frames(_location_of(reader, episode), step[None, :, None], frames)
+        episode, step = observations.find(sample[start : start + part_size])
+        frames = reader.stored.read_frames(camera, episode, step)
         for channel in range(channels):
             histograms[channel] += np.bincount(frames[..., channel].ravel(), minlength=256)
     return _from_histograms(histograms)
@@ -143,23 +143,3 @@ def _from_histograms(histograms: Array) -> FieldStatistics:
         min=np.where(occurs, levels, np.inf).min(axis=1),
         max=np.where(occurs, levels, -np.inf).max(axis=1),
     )
-
-
-def _in_parts(counts: Array, part_size: int) -> Iterator[tuple[Array, Array]]:
-    """Yield the (episode, step) of all items, where each episode has as many as `counts` says."""
-    total = int(counts.sum())
-    for start in range(0, total, part_size):
-        yield _episode_and_step(counts, np.arange(start, min(start + part_size, total)))
-
-
-def _episode_and_step(counts: Array, numbers: Array) -> tuple[Array, Array]:
-    """Find the (N,) items that are numbered through all episodes."""
-    ends = np.cumsum(counts)
-    episode = ends.searchsorted(numbers, side="right")
-    return episode, numbers - (ends - counts)[episode]
-
-
-def _location_of(reader: Reader, episode: Array) -> Array:
-    """Return the `Rows.location` of (N,) episodes."""
-    first_step = np.zeros_like(episode)
-    return reader.stored.step_rows(index=episode, episode=episode, step=first_step).location

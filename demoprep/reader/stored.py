@@ -1,110 +1,131 @@
-"""The episodes of a dataset on disk, as the `Storage` that batches are built from.
+"""The episodes of a dataset on disk, as a `Store`.
 
 A batch takes a fixed number of NumPy calls, however many shards its rows come from:
 
     row numbers --searchsorted--> episodes --take--> location --add, take--> values
 
-`locations.py` explains the location, and `rows.py` the axes B, M and K. The named fields are read
-in `stored_fields.py`, and the frames by the dataset's codec.
+`columns.py` explains the location and reads the fields. The dataset's codec reads the frames.
 """
 
 import math
+from pathlib import Path
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.extras import Extras
-from demoprep.data.schema import Fields
-from demoprep.reader.locations import LocationTable
-from demoprep.reader.rows import Rows
-from demoprep.reader.shards import Shards
-from demoprep.reader.stored_fields import ColumnGroup, ExtrasReader, FieldReader
-from demoprep.reader.view import View
+from demoprep.data.schema import Field
+from demoprep.reader.columns import ColumnGroup, LocationTable
+from demoprep.reader.options import Options
+from demoprep.reader.store import Group, Rows, step_rows
 from demoprep.shaping.shaper import ROW_TYPES
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
-from demoprep.store.codecs.protocol import FrameReader
+from demoprep.store.events import EventTable, shard_events
 from demoprep.store.frames import Threads
+from demoprep.store.manifest import Manifest
+from demoprep.store.mapping import map_shards
 
-# Every value of a row or a step is an int32 or a float32. One `take` gathers both kinds as int32
-# words, and the floats are viewed as floats afterwards.
+_REWARD = Field("real")
+_STEP_FIELDS = {
+    "action": Field("integer", compact="int32"),
+    "reward": _REWARD,
+    "raw_reward": _REWARD,
+}
+
+# A packed row is five int32 or float32 words, in the order of `ROW_TYPES`. One `take` gathers both
+# kinds as int32, and the floats are viewed as floats afterwards.
 _WORD_BYTES = 4
-
-# A packed row is five words, in the order of `ROW_TYPES`.
 _ROW_WORDS = len(ROW_TYPES)
 _WORD_POSITIONS = np.arange(_ROW_WORDS)[:, None]
 _ROW_INTEGERS = slice(0, 3)  # step, duration, action
 _ROW_FLOATS = slice(3, 5)  # reward, raw_reward
 
 
+class Shards:
+    """A dataset's manifest and mapped files, opened once and shared by all of its subsets.
+
+    Attributes:
+        data: The bytes of all shards. The files stay mapped for as long as anything refers to it.
+    """
+
+    def __init__(self, folder: Path, appends: int | None = None) -> None:
+        """With `appends`, open the dataset as it was after that many appends."""
+        self.folder = folder
+        self.manifest = Manifest.read(folder)
+        if appends is not None:
+            self.manifest = self.manifest.after_appends(appends)
+        self.spec = DatasetSpec(self.manifest.recipe)
+        self.data = map_shards(folder, self.manifest.shards, self.spec.cameras)
+        self._events: dict[int, EventTable] = {}
+
+    def events(self, number: int) -> EventTable:
+        """Return one shard's events. They are kept, because format 1's have to be worked out."""
+        if number not in self._events:
+            self._events[number] = shard_events(self.data, number, self.manifest.recipe)
+        return self._events[number]
+
+
 class StoredEpisodes:
     """Some episodes of a dataset. Rows and episodes are numbered from 0 within this choice.
 
-        episode      0          1     2
-        row          0  1  2    3     4  5
-        row_counts   3          1     2
-        row_ends     3          4     6
-
     Attributes:
         steps: (E,) how many steps each chosen episode has.
-        row_counts: (E,) how many rows it has in this view.
-        row_ends: (E,) the number after its last row.
+        row_counts: (E,) how many rows it has under these options.
         count: How many rows there are in all.
         extra_types: The type of each extra that the rows have.
-        row_bytes: About how much memory a row takes while its batch is built, frames aside.
+        step_bytes: At most how much memory the fields of one step take in a batch, frames aside.
     """
 
     is_demo = True
 
-    def __init__(self, shards: Shards, chosen: Array, view: View) -> None:
+    def __init__(self, shards: Shards, chosen: Array, options: Options) -> None:
         """`chosen` is (E,), the rising positions of the episodes in the manifest."""
-        records = shards.manifest.episodes
-        spec = shards.spec
-        data = shards.data
+        self.shards = shards
+        self.cameras = shards.spec.cameras
         self.extra_types = shards.manifest.extras
+        records = shards.manifest.episodes
 
         # These cover the episodes that are not chosen too, since those take room in the shards.
         all_steps = np.array([record.steps for record in records])
-        all_observations = all_steps + 1
-        if view.macros:
+        if options.macros:
             row_group = "transitions"
             all_rows = np.array([record.transitions for record in records])
         else:
             row_group = "primitives"
             all_rows = np.array([record.labelled for record in records])
-
         self.steps = all_steps[chosen]
         self.row_counts = all_rows[chosen]
-        self.row_ends = np.cumsum(self.row_counts)
         self.count = int(self.row_counts.sum())
-        self.row_bytes = _row_bytes(spec, self.extra_types, view)
-        self._terminated = np.array([record.terminated for record in records])[chosen]
-        self._words = data.items("<i4")
-        self._floats = data.items("<f4")
+        self.row_ends = np.cumsum(self.row_counts)
 
-        table = LocationTable(data, chosen)
+        table = LocationTable(shards.data, chosen)
+        table.add(self.steps)  # LENGTH
+        table.add(np.array([record.terminated for record in records])[chosen])  # TERMINATED
+
+        self._words = shards.data.items("<i4")
         self._row_zero_slot = table.add(self._row_zero(table, row_group, all_rows))
-        self._episode_steps_slot = table.add(self.steps)
 
-        action_slot = table.add(table.starts("steps/action", _WORD_BYTES, all_steps))
-        self._reward_slot = table.add(table.starts("steps/reward", _WORD_BYTES, all_steps))
-        raw_reward_slot = table.add(table.starts("steps/raw_reward", _WORD_BYTES, all_steps))
-        self._step_slots = slice(action_slot, raw_reward_slot + 1)
+        observations = shards.spec.schema.observations
+        controls = shards.spec.controls
+        self._groups = {
+            "obs": ColumnGroup(table, "obs", observations, all_steps + 1, is_packed=True),
+            "controls": ColumnGroup(table, "controls", controls, all_steps, is_packed=True),
+            "extras": ColumnGroup(table, "extras", self.extra_types, all_steps, is_packed=False),
+            "steps": ColumnGroup(table, "steps", _STEP_FIELDS, all_steps, is_packed=False),
+            "reward": ColumnGroup(table, "steps", {"reward": _REWARD}, all_steps, is_packed=False),
+        }
+        groups = (observations, controls, self.extra_types, _STEP_FIELDS)
+        values = sum(math.prod(field.shape) for fields in groups for field in fields.values())
+        self.step_bytes = values * np.dtype(np.int64).itemsize
 
-        controls = ColumnGroup("controls", spec.controls, row_counts=all_steps)
-        observations = ColumnGroup("obs", spec.schema.observations, row_counts=all_observations)
-        self._controls = FieldReader(data, table, controls)
-        self._observations = FieldReader(data, table, observations)
-        extras = ColumnGroup("extras", self.extra_types, row_counts=all_steps)
-        self._extras = ExtrasReader(data, table, extras)
-
-        self._frame_shape = spec.frame
-        self._frames: FrameReader | None = None
-        if spec.frame:
-            self._frames = shards.codec.reader(data, spec.frame, Threads(view.threads))
-            self._shard_slot = table.add(table.shard_numbers)
-            self._first_frame_slot = table.add(table.starts_in_shard(all_observations))
-
+        self._shard_slot = table.add(table.shard_numbers)
+        self._first_frame_slot = table.add(table.starts_in_shard(all_steps + 1))
+        self.threads = Threads(options.threads)
+        codec = shards.manifest.codec
+        self._frame_readers = {
+            camera: codec.reader(shards.data, camera=camera, frame=frame, threads=self.threads)
+            for camera, frame in self.cameras.items()
+        }
         self._locations = table.to_array()
 
     def _row_zero(self, table: LocationTable, row_group: str, all_rows: Array) -> Array:
@@ -123,15 +144,29 @@ class StoredEpisodes:
         row_zero: Array = starts - first_rows * _ROW_WORDS
         return row_zero
 
+    def locate(self, episode: Array) -> Array:
+        return self._locations.take(episode, axis=0).T
+
+    def take(self, group: Group, location: Array, steps: Array) -> Columns:
+        return self._groups[group].take(location, steps)
+
+    def frames(self, camera: str, location: Array, steps: Array, out: Array = None) -> None:
+        if out is None:  # BRIDGE
+            camera, location, steps, out = "pov", camera, location, steps
+        numbers_in_shard = location[self._first_frame_slot, :, None] + steps
+        self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out)
+
     def rows(self, index: Array) -> Rows:
         """Return the rows with these (B,) int64 numbers, which must exist. They keep `index`."""
         episode = self.row_ends.searchsorted(index, "right")
-        location = self._locations.take(episode, axis=0).T
+        location = self.locate(episode)
         first_word = location[self._row_zero_slot] + index * _ROW_WORDS
         words = self._words.take(_WORD_POSITIONS + first_word, mode="clip")  # (5, B)
         integers = words[_ROW_INTEGERS].astype(np.int64)
         floats = words[_ROW_FLOATS].view(np.float32)
         return Rows(
+            store=self,
+            location=location,
             index=index,
             episode=episode,
             step=integers[0],
@@ -139,78 +174,52 @@ class StoredEpisodes:
             action=integers[2],
             reward=floats[0],
             raw_reward=floats[1],
-            episode_steps=location[self._episode_steps_slot],
-            episode_terminated=self._terminated.take(episode),
-            location=location,
         )
+
+    # The rest is for those who read an episode, or single steps, and build no batch.
+
+    def episode_rows(self, episode: int) -> Rows:
+        """Return all rows of one episode."""
+        stop = self.row_ends[episode]
+        return self.rows(np.arange(stop - self.row_counts[episode], stop))
+
+    def read(self, group: Group, episode: int | Array, steps: Array | None = None) -> Columns:
+        """Return a group's fields at (N,) steps, or at all, of one episode or of (N,) episodes."""
+        if steps is None:
+            steps = np.arange(self.steps[episode] + (group == "obs"))
+        return self.take(group, self.locate(np.atleast_1d(episode)), steps)
+
+    def read_frames(self, camera: str, episode: int | Array, steps: Array) -> Array:
+        """Return the (N, H, W, C) frames of (N,) observations, of one episode or of (N,)."""
+        frames = np.empty((len(steps), *self.cameras[camera]), np.uint8)
+        location = self.locate(np.broadcast_to(episode, steps.shape))
+        # These are N items, each with one stack of one frame.
+        self.frames(camera, location, steps[None, :, None], out=frames[None, :, None])
+        return frames
+
+    # BRIDGE: all below
 
     def step_rows(self, index: Array, episode: Array, step: Array) -> Rows:
-        """Return each of the (B,) steps as a row of its own, whether it has a label or not."""
-        location = self._locations.take(episode, axis=0).T
-        # (3, B): the action, the reward and the raw reward.
-        words = self._words.take(location[self._step_slots] + step, mode="clip")
-        floats = words[1:].view(np.float32)
-        return Rows(
-            index=index,
-            episode=episode,
-            step=step,
-            duration=np.ones_like(step),
-            action=words[0].astype(np.int64),
-            reward=floats[0],
-            raw_reward=floats[1],
-            episode_steps=location[self._episode_steps_slot],
-            episode_terminated=self._terminated.take(episode),
-            location=location,
-        )
+        return step_rows(self, index, episode, step)
 
     def every_step(self, episode: int) -> Rows:
-        """Return all steps of one episode as rows, whose `index` is the step."""
         steps = np.arange(self.steps[episode])
         return self.step_rows(index=steps, episode=np.full_like(steps, episode), step=steps)
 
     def single_frames(self, episode: int, steps: Array) -> Array:
-        """Return the (N, H, W, C) frames of one episode's (N,) observations, unstacked."""
-        assert self._frame_shape
-        frames = np.empty((len(steps), *self._frame_shape), np.uint8)
-        location = self._locations.take(np.full(len(steps), episode), axis=0).T
-        # These are N rows, each with one stack of one frame.
-        self.frames(location, steps[None, :, None], out=frames[None, :, None])
-        return frames
-
-    # The remaining methods are those of `Storage` and `StepStorage`, which give their shapes.
+        return self.read_frames("pov", episode, steps)
 
     def episode_steps(self, episode: Array) -> Array:
         return self.steps.take(episode)
 
-    def frames(self, location: Array, steps: Array, out: Array) -> None:
-        assert self._frames
-        numbers_in_shard = location[self._first_frame_slot, :, None] + steps
-        self._frames.read(location[self._shard_slot], numbers_in_shard, out)
-
     def observations(self, location: Array, steps: Array) -> Columns:
-        return self._observations.read(location, steps)
+        return self.take("obs", location, steps)
 
     def controls(self, location: Array, steps: Array) -> Columns:
-        return self._controls.read(location, steps)
+        return self.take("controls", location, steps)
 
     def extras(self, location: Array, steps: Array) -> Columns:
-        return self._extras.read(location, steps) if self.extra_types else {}
+        return self.take("extras", location, steps)
 
     def rewards(self, location: Array, steps: Array) -> Array:
-        indices = location[self._reward_slot, :, None] + steps
-        rewards: Array = self._floats.take(indices, mode="clip")
-        return rewards
-
-
-def _row_bytes(spec: DatasetSpec, extras: Extras, view: View) -> int:
-    """Count a row's values and indices as int64, with the most observations that it can have."""
-    most_observations = 3  # obs, next_obs and the n-step next_obs
-    per_observation = _value_count(spec.schema.observations) + view.frame_stack
-    n_step_rewards = view.n_step or 0
-    per_step = _value_count(spec.controls) + _value_count(extras)
-    values = most_observations * per_observation + per_step + n_step_rewards
-    return values * np.dtype(np.int64).itemsize
-
-
-def _value_count(fields: Fields | Extras) -> int:
-    return sum(math.prod(field.shape) for field in fields.values())
+        return self.take("reward", location[..., None], steps)["reward"]

@@ -1,79 +1,86 @@
-"""How an episode is cut into the windows that a recurrent learner trains on."""
+"""A *window* is a step and some offsets around it. Clips and sequences are windows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, ceil_div
-from demoprep.errors import UsageError
+from demoprep.reader.old_windows import Windows, WindowSteps  # noqa: F401  # BRIDGE
 
 
-@dataclass(frozen=True)
-class WindowSteps:
-    """The steps of B windows. T is the burn-in plus the length.
+def around(step: Array, offsets: Array, lengths: Array) -> tuple[Array, Array]:
+    """Return the (B, T) steps at (T,) offsets from (B,) steps, and a mask of those that exist.
+
+    One that does not is replaced by the nearest step of its episode, whose (B,) length is given.
+    """
+    wanted = step[:, None] + offsets
+    steps = np.minimum(np.maximum(wanted, 0), lengths[:, None] - 1)
+    return steps, steps == wanted
+
+
+class _Runs(NamedTuple):
+    """N runs of windows: each one's episode, its first window there, and its size. All are (N,)."""
+
+    episode: Array
+    first: Array
+    size: Array
+
+
+class Starts:
+    """Numbers the steps at which windows start, by episode and then by step.
+
+    It takes no memory for each window, because they come in *runs*, `stride` steps apart. At first
+    each episode is one run, from step 0. With the `counts` 3, 0 and 2, and a stride of 4:
+
+        index     0  1  2  3  4
+        episode   0  0  0  2  2
+        step      0  4  8  0  4
 
     Attributes:
-        steps: (B, T) int64 step numbers, which are 0 where the window is padded.
-        valid: (B, T) bool, the steps that exist.
-        past_burn_in: (B, T) bool, the steps that exist and come after the burn-in.
+        counts: (E,) int64, the windows of each episode.
+        count: Their sum.
     """
 
-    steps: Array
-    valid: Array
-    past_burn_in: Array
+    def __init__(self, counts: Array, stride: int = 1, runs: _Runs | None = None) -> None:
+        runs = runs or _Runs(np.arange(len(counts)), first=np.zeros_like(counts), size=counts)
+        self.counts = counts
+        self.count = int(counts.sum())
+        self._stride = stride
+        self._run_episodes = runs.episode
+        self._run_ends = np.cumsum(runs.size)
+        # The index that a window at step 0 would have, if each run reached back that far.
+        self._run_zeros = self._run_ends - runs.size - runs.first
 
+    def find(self, index: Array) -> tuple[Array, Array]:
+        """Return the episode and the step of (B,) windows, which must exist."""
+        run = self._run_ends.searchsorted(index, "right")
+        return self._run_episodes[run], (index - self._run_zeros[run]) * self._stride
 
-@dataclass(frozen=True)
-class Windows:
-    """Windows of `length` learning steps, each with the `burn_in` steps before them.
+    def containing(self, episode: Array, step: Array, length: int) -> "Starts":
+        """Keep the windows of `length` steps that hold one of the (N,) steps, in stored order.
 
-    With length 5 and burn-in 3, an episode with the steps 0 to 11 has three. A dot is padding:
+        Each step gives a run, which begins where the one before has ended, so no window counts
+        twice. With windows of 3 steps, and the steps 3, 4 and 9:
 
-        . . . | 0 1 2 3 4        2 3 4 | 5 6 7 8 9        7 8 9 | 10 11 . . .
-    """
-
-    length: int
-    burn_in: int = 0
-
-    def __post_init__(self) -> None:
-        # The checks give Python's integers. NumPy's small ones would overflow in sums.
-        vars(self).update(
-            length=checks.integer("length", self.length, 1, limits.TICKS),
-            burn_in=checks.integer("burn_in", self.burn_in, 0, limits.TICKS),
-        )
-
-    def count(self, episode_steps: Array) -> Array:
-        """Return how many windows episodes of these lengths have."""
-        return ceil_div(episode_steps, self.length)
-
-    def steps(self, starts: Array, episode_steps: Array) -> WindowSteps:
-        """Lay out the windows whose first learning steps are the (B,) `starts`."""
-        offsets = np.arange(-self.burn_in, self.length)
-        steps = starts[:, None] + offsets
-        valid = (steps >= 0) & (steps < episode_steps[:, None])
-        return WindowSteps(
-            steps=np.where(valid, steps, 0),
-            valid=valid,
-            past_burn_in=valid & (offsets >= 0),
-        )
-
-    def mean_errors(self, errors: object, learn: Array) -> Array:
-        """Return each window's mean absolute error over the steps that (B, T) `learn` marks.
-
-        The user's `errors` are (B, T), or (B, length) without the burn-in, or (B,) if they are
-        means already.
+            start     0  1  2  3  4  5  6  7  8  9
+            step 3       -------
+            step 4                -
+            step 9                         -------
+            index        0  1  2  3        4  5  6
         """
-        count = len(learn)
-        values = checks.array("errors", errors)
-        if values.ndim < 2:
-            return checks.finite_numbers("errors", errors, count)
-        if values.shape not in (learn.shape, (count, self.length)):
-            raise UsageError(
-                f"errors must have shape {learn.shape}, one for each step, not {values.shape}"
-            )
-        width = values.shape[1]
-        counted = learn[:, -width:]
-        sums = np.where(counted, np.abs(values).astype(np.float64), 0).sum(axis=1)
-        step_counts = np.maximum(counted.sum(axis=1), 1)
-        return checks.finite_numbers("errors", sums / step_counts, count)
+        zeros = self._run_zeros[episode]
+        firsts = zeros + ceil_div(np.maximum(step - length + 1, 0), self._stride)
+        stops = zeros + np.minimum(step // self._stride + 1, self.counts[episode])
+        firsts[1:] = np.maximum(firsts[1:], stops[:-1])
+        is_run = firsts < stops
+        runs = _Runs(episode[is_run], first=(firsts - zeros)[is_run], size=(stops - firsts)[is_run])
+        counts = np.zeros_like(self.counts)
+        np.add.at(counts, runs.episode, runs.size)
+        return Starts(counts, self._stride, runs)
+
+
+def ranges(starts: Array, lengths: Array) -> Array:
+    """Return the ranges end to end: the starts 7, 2 and the lengths 2, 3 give 7, 8, 2, 3, 4."""
+    first_positions = np.cumsum(lengths) - lengths
+    numbers: Array = np.arange(lengths.sum()) + np.repeat(starts - first_positions, lengths)
+    return numbers

@@ -6,16 +6,15 @@ import pytest
 from helpers import assert_same, flatten, id_episodes
 
 import demoprep
-from demoprep.reader.batch import NStep
-from demoprep.reader.clips import ClipBatch
 from demoprep.replay import MixInBuffer, Prioritized, Replay, RingBuffer, SequenceReplay
 
 torch = pytest.importorskip("torch")
 from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
 
 
-@pytest.fixture
-def dataset(out):
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    out = tmp_path_factory.mktemp("torch")
     demoprep.convert(id_episodes([20, 1, 33, 7]), out)
     return demoprep.open(out, n_step=2)
 
@@ -61,7 +60,7 @@ def test_a_loader_gives_the_batches_of_clips(dataset, workers):
     source = TorchDataset(clips, batch_size=8, shuffle=True)
     loader = torch.utils.data.DataLoader(source, batch_size=None, num_workers=workers)
     for batch, same in zip(loader, clips.batches(8, shuffle=True), strict=True):
-        assert isinstance(batch, ClipBatch) and len(batch) == len(same)
+        assert isinstance(batch, demoprep.ClipBatch) and len(batch) == len(same)
         assert_same(batch, same)
 
 
@@ -80,7 +79,7 @@ def test_workers_and_ranks_share_a_block_shuffle(out):
 
 def test_a_batch_of_tensors_is_the_dataclass_and_a_mapping(dataset):
     batch = next(iter(torch.utils.data.DataLoader(TorchDataset(dataset, 5), batch_size=None)))
-    assert isinstance(batch, demoprep.Batch) and isinstance(batch.n_step, NStep)
+    assert isinstance(batch, demoprep.Batch) and isinstance(batch.n_step, type(dataset[0].n_step))
     assert len(batch) == 5 and batch.probability is None
     assert batch.sarsd()[1] is batch.action is batch["action"]
     assert batch in {batch} and batch != dataclasses.replace(batch)

@@ -18,7 +18,6 @@ lightning = pytest.importorskip("lightning")
 from torch.utils.data import DataLoader  # noqa: E402
 
 from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
-from demoprep.reader.batch import map_arrays  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*multi-threaded",
@@ -69,9 +68,9 @@ def assert_all_same(batches, expected):
 
 
 def devices_of(batch):
-    devices = set()
-    map_arrays(lambda tensor: devices.add(tensor.device.type), batch)
-    return devices
+    if torch.is_tensor(batch):
+        return {batch.device.type}
+    return set().union(*map(devices_of, batch.values()))
 
 
 def brightness(batch):

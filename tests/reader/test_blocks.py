@@ -11,9 +11,8 @@ from helpers import assert_same, id_episodes, numbered, play
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
-from demoprep.reader.blocks import table
-from demoprep.reader.dataset import reader_of
-from demoprep.reader.transitions import transition_schedule
+from demoprep.reader import blocks
+from demoprep.reader.dataset import schedule_of
 
 LENGTHS = [200, 1, 35, 36, 3, 130, 67, 300]
 FRAME_BYTES = 12
@@ -28,11 +27,12 @@ RECIPES = {
 @pytest.fixture(autouse=True)
 def small_pools(monkeypatch):
     """A pool is five blocks of 32 steps."""
-    monkeypatch.setattr(table, "_POOL_BYTES", 5 * 32 * FRAME_BYTES)
+    monkeypatch.setattr(blocks, "_POOL_BYTES", 5 * 32 * FRAME_BYTES)
 
 
-@pytest.fixture
-def dataset(out):
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    out = tmp_path_factory.mktemp("blocks")
     return demoprep.convert(id_episodes(LENGTHS), out, compression="gzip", shard_size=4000)
 
 
@@ -50,11 +50,25 @@ def decoded(monkeypatch):
     return calls
 
 
+def parts_of_workers(dataset, batch_size, workers):
+    """What each worker of a loader would yield, in this process."""
+    schedule = schedule_of(dataset, batch_size, "blocks", seed=0, rank=0, world_size=1)
+    return [schedule.one_pass(lambda: 1, worker, workers) for worker in range(workers)]
+
+
 def indices(batches):
     return np.concatenate([batch.index for batch in batches]).tolist()
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.fixture(scope="module", params=RECIPES)
+def folder(request, tmp_path_factory):
+    runs = id_episodes(LENGTHS, actions=2)
+    if request.param == "unlabelled":
+        runs = [numbered(number, play(ticks, number)) for number, ticks in enumerate(LENGTHS)]
+    out = tmp_path_factory.mktemp("blocks")
+    return demoprep.convert(runs, out, RECIPES[request.param], shard_size=4000).path
+
+
 @pytest.mark.parametrize(
     "view",
     [
@@ -64,12 +78,8 @@ def indices(batches):
         {"next_obs": False},
     ],
 )
-def test_every_row_comes_once_and_is_the_row_of_its_number(out, recipe, view):
-    runs = id_episodes(LENGTHS, actions=2)
-    if recipe == "unlabelled":
-        runs = [numbered(number, play(ticks, number)) for number, ticks in enumerate(LENGTHS)]
-    demoprep.convert(runs, out, RECIPES[recipe], shard_size=4000)
-    dataset = demoprep.open(out, **view).subset(range(1, len(LENGTHS)))
+def test_every_row_comes_once_and_is_the_row_of_its_number(folder, view):
+    dataset = demoprep.open(folder, **view).subset(range(1, len(LENGTHS)))
     batches = list(dataset.batches(50, shuffle="blocks"))
     assert sorted(indices(batches)) == list(range(len(dataset)))
     for batch in batches:
@@ -109,7 +119,7 @@ def test_it_resumes_at_every_batch(dataset):
 
 def test_a_state_of_other_pools_is_refused(dataset, monkeypatch):
     state = dataset.batches(8, shuffle="blocks").state_dict()
-    monkeypatch.setattr(table, "_POOL_BYTES", 10**4)
+    monkeypatch.setattr(blocks, "_POOL_BYTES", 10**4)
     with pytest.raises(UsageError, match="pool_blocks"):
         dataset.batches(8, shuffle="blocks").load_state_dict(state)
 
@@ -117,11 +127,8 @@ def test_a_state_of_other_pools_is_refused(dataset, monkeypatch):
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("pool_bytes", [5 * 32 * FRAME_BYTES, 10**8])
 def test_each_frame_is_decoded_about_once(dataset, decoded, monkeypatch, workers, pool_bytes):
-    monkeypatch.setattr(table, "_POOL_BYTES", pool_bytes)
-    schedule = transition_schedule(
-        reader_of(dataset), batch_size=16, shuffle="blocks", seed=0, rank=0, world_size=1
-    )
-    parts = [schedule.for_worker(1, worker, workers) for worker in range(workers)]
+    monkeypatch.setattr(blocks, "_POOL_BYTES", pool_bytes)
+    parts = parts_of_workers(dataset, 16, workers)
     assert sorted(indices(itertools.chain(*parts))) == list(range(len(dataset)))
     frames = sum(LENGTHS) + len(LENGTHS)
     assert frames <= len(decoded) < 1.15 * frames
@@ -129,10 +136,7 @@ def test_each_frame_is_decoded_about_once(dataset, decoded, monkeypatch, workers
 
 @pytest.mark.parametrize("workers", [2, 3, 4, 7, 100])
 def test_workers_that_are_asked_in_turn_give_the_short_batch_last(dataset, workers):
-    schedule = transition_schedule(
-        reader_of(dataset), batch_size=17, shuffle="blocks", seed=0, rank=0, world_size=1
-    )
-    parts = [schedule.for_worker(0, worker, workers) for worker in range(workers)]
+    parts = parts_of_workers(dataset, 17, workers)
     turns = itertools.chain.from_iterable(itertools.zip_longest(*parts))
     batches = [batch for batch in turns if batch is not None]
     assert {len(batch) for batch in batches[:-1]} == {17} and len(batches[-1]) < 17
@@ -140,28 +144,25 @@ def test_workers_that_are_asked_in_turn_give_the_short_batch_last(dataset, worke
 
 
 def test_a_batch_mixes_the_blocks_of_its_pool(dataset, monkeypatch):
-    monkeypatch.setattr(table, "_POOL_BYTES", 10**8)
+    monkeypatch.setattr(blocks, "_POOL_BYTES", 10**8)
     batch = next(dataset.batches(64, shuffle="blocks"))
     assert {0, 2, 3, 5, 6, 7} <= set(batch.episode.tolist())
 
 
-def test_a_long_reach_shrinks_the_pool_to_the_bound(dataset, monkeypatch):
-    monkeypatch.setattr(table, "_MOST_HELD_BYTES", 200 * FRAME_BYTES)
-    sizes = [
-        table.block_sizes(reader_of(demoprep.open(dataset.path, n_step=n))) for n in (5, 60, 200)
-    ]
-    assert [size.pool_blocks for size in sizes] == [5, 2, 1]
-    assert [size.holds_frames for size in sizes] == [True, True, False]
+def test_a_long_reach_shrinks_the_pool_to_the_bound(dataset, monkeypatch, decoded):
+    monkeypatch.setattr(blocks, "_MOST_HELD_BYTES", 200 * FRAME_BYTES)
+    for n_step, pool_blocks in (5, 5), (60, 2), (200, 1):
+        batches = demoprep.open(dataset.path, n_step=n_step).batches(50, shuffle="blocks")
+        assert batches.state_dict()["settings"]["pool_blocks"] == pool_blocks
     far = demoprep.open(dataset.path, n_step=200)
-    batch = next(far.batches(50, shuffle="blocks"))
+    batches = far.batches(2, shuffle="blocks")
+    batch = next(batches)
+    assert len(decoded) <= 2 * 3 * 4  # No pool fits, so only the batch's own stacks are read.
     assert_same(batch, far[batch.index])
 
 
 def test_threads_may_share_a_workers_batches(dataset):
-    schedule = transition_schedule(
-        reader_of(dataset), batch_size=16, shuffle="blocks", seed=0, rank=0, world_size=1
-    )
-    shared = schedule.for_worker(0, 0, 1)
+    (shared,) = parts_of_workers(dataset, 16, workers=1)
     with ThreadPoolExecutor(3) as threads:
         batches = list(itertools.chain(*threads.map(list, [shared] * 3)))
     assert sorted(indices(batches)) == list(range(len(dataset)))
@@ -176,7 +177,8 @@ def test_data_without_images_or_without_episodes(out):
     assert list(dataset.subset([]).batches(32, shuffle="blocks")) == []
 
 
-def test_shuffled_transitions_of_compressed_data_recommend_blocks_once(dataset, tmp_path, caplog):
+def test_shuffled_transitions_of_compressed_data_recommend_blocks_once(out, tmp_path, caplog):
+    dataset = demoprep.convert(id_episodes([5]), out, compression="gzip")
     demoprep.convert(id_episodes([5]), tmp_path / "plain").batches(4, shuffle="transitions")
     dataset.batches(4, shuffle="blocks")
     dataset.batches(4)
@@ -189,7 +191,7 @@ def test_shuffled_transitions_of_compressed_data_recommend_blocks_once(dataset, 
 def test_one_pool_is_held_over_epochs_and_freed_with_its_iterator(out, monkeypatch):
     frames = np.ones((641, 64, 64, 3), np.uint8)
     pool_bytes = 5 * 32 * frames[0].nbytes
-    monkeypatch.setattr(table, "_POOL_BYTES", pool_bytes)
+    monkeypatch.setattr(blocks, "_POOL_BYTES", pool_bytes)
     dataset = demoprep.convert(Trajectory("a", [0] * 640, [0] * 640, frames), out)
     gc.disable()
     tracemalloc.start()

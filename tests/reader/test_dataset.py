@@ -16,8 +16,6 @@ from hypothesis import strategies as st
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
-from demoprep.reader import permutation
-from demoprep.reader.dataset import reader_of
 from demoprep.store import mapping
 
 LENGTHS = [7, 1, 12, 3, 30, 2, 9]
@@ -121,14 +119,6 @@ def test_seeds_fix_the_order_and_do_not_overlap_epochs(dataset):
 
     assert epochs(1) == epochs(1)
     assert len({*epochs(1), *epochs(2)}) == 4
-
-
-@pytest.mark.parametrize("count", [2**18 + 1, 2**19, 700_001])
-def test_a_long_shuffle_is_a_permutation_without_pattern(count):
-    shuffled = permutation.permutation(count, permutation.epoch_rng(0, 0))(np.arange(count))
-    assert np.array_equal(np.sort(shuffled), np.arange(count))
-    assert abs(np.corrcoef(shuffled, np.arange(count))[0, 1]) < 0.01
-    assert abs(np.corrcoef(shuffled[1:], shuffled[:-1])[0, 1]) < 0.01
 
 
 def test_an_epoch_longer_than_one_block_of_the_order(out):
@@ -254,8 +244,9 @@ def test_systems_without_fixed_mappings_read_the_same(out, monkeypatch, size, co
     demoprep.convert(id_episodes(LENGTHS), out, recipe, compression=compression)
     rows = np.random.default_rng(0).permutation(sum(LENGTHS))
     dataset = demoprep.open(out, n_step=2)
-    assert isinstance(reader_of(dataset).shards.data, mapping.JoinedMapping)
+    open_files = len(os.listdir("/dev/fd"))
     expected = dataset[rows]
+    assert len(os.listdir("/dev/fd")) <= open_files  # Shards that are mapped one by one stay open.
     assert (expected.obs["pov"][:, -1, -1, -1, 0] == expected.episode + 1).all()
     assert (expected.obs["pov"][:, -1, 0, 0, 2] == expected.step).all()
     monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)

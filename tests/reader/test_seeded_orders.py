@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from demoprep.reader.order import Order
-from demoprep.reader.share import Share
+import demoprep
+from demoprep.reader.permutation import epoch_rng, permutation
 
 
 @pytest.mark.parametrize(
@@ -18,5 +18,17 @@ from demoprep.reader.share import Share
     ],
 )
 def test_listed_and_computed_shuffles(rows, first_batch):
-    order = Order(np.array([rows]), Share(rows, 4, rank=0, world_size=1), "transitions", seed=7)
-    assert order.batch(0).tolist() == first_batch
+    assert permutation(rows, epoch_rng(7, 0))(np.arange(4)).tolist() == first_batch
+
+
+def test_a_dataset_has_that_order(out):
+    dataset = demoprep.convert(demoprep.Trajectory("t", [0] * 10, [0] * 10), out)
+    assert next(dataset.batches(4, shuffle="transitions", seed=7)).index.tolist() == [4, 2, 1, 8]
+
+
+@pytest.mark.parametrize("count", [2**18 + 1, 2**19, 700_001])
+def test_a_long_shuffle_is_a_permutation_without_pattern(count):
+    shuffled = permutation(count, epoch_rng(0, 0))(np.arange(count))
+    assert np.array_equal(np.sort(shuffled), np.arange(count))
+    assert abs(np.corrcoef(shuffled, np.arange(count))[0, 1]) < 0.01
+    assert abs(np.corrcoef(shuffled[1:], shuffled[:-1])[0, 1]) < 0.01

@@ -1,7 +1,15 @@
 """Finds out, from the call stack, which loader is using a dataset.
 
 A `DataLoader` does not tell its dataset that it starts workers, and Accelerate does not tell it
-that it divides the batches among processes. Both change which rows the dataset must give.
+that it divides the batches among processes. Both change which rows the dataset must give, and
+neither library has a hook for it:
+
+- `get_worker_info` and `worker_init_fn` act in a worker, which may start late or never. They do
+  not tell two passes with one seed apart, and the workers of a pass must agree on its epoch.
+- A prepared loader calls only `set_epoch`, `__len__` and `__iter__`, as any program may. Yet it
+  needs all the rows where a plain loader in the same process needs that rank's.
+
+No other module reads the stack.
 """
 
 import inspect

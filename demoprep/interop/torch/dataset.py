@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,8 +16,7 @@ from demoprep.interop.torch.epochs import Epochs
 from demoprep.interop.torch.prepared import Part, part_for
 from demoprep.reader.clips import Clips
 from demoprep.reader.dataset import Dataset, schedule_of
-from demoprep.reader.schedule import Schedule
-from demoprep.reader.transitions import Shuffle
+from demoprep.reader.schedule import Schedule, Shuffle
 
 
 class TorchDataset(IterableDataset[Any]):
@@ -48,8 +46,8 @@ class TorchDataset(IterableDataset[Any]):
         )
         self._world_size = world_size
         self._own_part = _part_in_group(rank, world_size)
-        schedule = self._new_schedule(self._own_part)  # This checks the arguments.
-        self._schedules = {self._own_part: schedule}
+        self._schedules: dict[Part, Schedule[Any]] = {}
+        self._schedule(self._own_part)  # This checks the arguments.
         self._awaits_group = rank is None and not _is_distributed()
         self._epochs = Epochs()
 
@@ -76,26 +74,30 @@ class TorchDataset(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         part = self._current_part()
-        batches = functools.partial(_batches, self._schedule(part), copies=part.copies)
         worker = get_worker_info()
-        if worker is not None:
-            epoch = self._epochs.take_in_worker(worker.id)
-            return batches(epoch, worker=worker.id, worker_count=worker.num_workers)
-        chosen = self._epochs.chosen
-        if chosen is not None:
-            return batches(chosen)
-        if callers.is_accelerate_iterating():
-            # Only the first process may take batches, but all must count the pass.
-            return batches(self._epochs.take())
-        # Lightning makes iterators that it never uses, and those must not cost an epoch.
-        return _Deferred(lambda: batches(self._epochs.take()))
+        worker_id, worker_count = (worker.id, worker.num_workers) if worker else (0, 1)
+        arrays = self._schedule(part).one_pass(self._epoch_of_pass(), worker_id, worker_count)
+        # Unlike a generator, a `map` can be shared by threads, and hands out each batch once.
+        batches = map(with_tensors, arrays)
+        if part.copies == 1:
+            return batches
+        return itertools.chain.from_iterable([batch] * part.copies for batch in batches)
 
-    def _new_schedule(self, part: Part) -> Schedule[Any]:
-        return self._schedule_for(rank=part.rank, world_size=part.world_size)
+    def _epoch_of_pass(self) -> Callable[[], int]:
+        """Return what gives the epoch of a pass that begins now, once it wants its first batch."""
+        worker = get_worker_info()
+        epoch = self._epochs.take_in_worker(worker.id) if worker else self._epochs.chosen
+        if epoch is None:
+            if not callers.is_accelerate_iterating():
+                # Lightning makes iterators that it never uses, and those must not cost an epoch.
+                return self._epochs.take
+            # Only the first process may take batches, but all must count the pass.
+            epoch = self._epochs.take()
+        return lambda: epoch
 
     def _schedule(self, part: Part) -> Schedule[Any]:
         if part not in self._schedules:
-            self._schedules[part] = self._new_schedule(part)
+            self._schedules[part] = self._schedule_for(rank=part.rank, world_size=part.world_size)
         return self._schedules[part]
 
     def _current_part(self) -> Part:
@@ -135,29 +137,3 @@ def _is_distributed() -> bool:
 
 def _process_count() -> int:
     return torch.distributed.get_world_size() if _is_distributed() else 1
-
-
-def _batches(
-    schedule: Schedule[Any], epoch: int, *, copies: int, worker: int = 0, worker_count: int = 1
-) -> Iterator[Any]:
-    arrays = schedule.for_worker(epoch=epoch, worker=worker, worker_count=worker_count)
-    # Unlike a generator, a `map` can be shared by threads, and hands out each batch once.
-    batches = map(with_tensors, arrays)
-    if copies == 1:
-        return batches
-    return itertools.chain.from_iterable([batch] * copies for batch in batches)
-
-
-class _Deferred(Iterator[Any]):
-    """An iterator that is started when its first batch is wanted. Threads may share it."""
-
-    def __init__(self, start: Callable[[], Iterator[Any]]) -> None:
-        self._start = start
-        self._batches: Iterator[Any] | None = None
-        self._lock = threading.Lock()
-
-    def __next__(self) -> Any:
-        with self._lock:
-            if self._batches is None:
-                self._batches = self._start()
-        return next(self._batches)

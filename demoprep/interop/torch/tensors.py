@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
-from demoprep.data.minecraft import POV
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch, NStep, map_arrays
 from demoprep.reader.clips import ClipBatch
@@ -13,19 +13,20 @@ from demoprep.reader.clips import ClipBatch
 BatchLike = TypeVar("BatchLike", bound=Batch | ClipBatch | NStep | dict[str, Any] | tuple[Any, ...])
 
 _CHANNEL_COUNTS = (1, 3)  # gray and RGB
+_STACK_AXES = 4  # K, H, W and C
 _INPUTS = ("obs", "next_obs", "controls")
 
 
 def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
     """Turn a batch, its `sarsd()` or an observation into tensors on `device`, channels first.
 
-    Images become (..., K, C, H, W) and stay uint8. `pov.flatten(-4, -3)` then gives the K*C
+    Images become (..., K, C, H, W) and stay uint8. `flatten(-4, -3)` then gives the K*C
     channels that a convolution takes. In a batch of clips, the L steps stand in the place of K.
     Observations and controls that are floats become float32.
     """
     if not isinstance(batch, Batch | ClipBatch | NStep | dict | tuple):
         raise UsageError(
-            "to_tensors knows an image by the name 'pov'; pass the batch or its obs, not "
+            "to_tensors finds the images among observations; pass the batch or its obs, not "
             f"a bare {type(batch).__name__}"
         )
     if isinstance(batch, tuple):
@@ -53,18 +54,27 @@ def _narrow_inputs(tree: Any) -> None:
             _narrow_inputs(member)
 
 
+def _is_batch(members: dict[Any, Any]) -> bool:
+    """A batch's own members are no observations. That of a mix-in buffer is a flat dict too."""
+    return members.keys() >= {"index", "weight"} or "obs" in members
+
+
 def _narrowed(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.is_floating_point() else tensor
 
 
-def _move_channels_first(tree: Any) -> None:
-    """Turn every `pov` in nested dicts and dataclasses from (..., H, W, C) into (..., C, H, W)."""
+def _move_channels_first(tree: Any, is_observation: bool = True) -> None:
+    """Turn every camera in nested dicts and dataclasses from (..., H, W, C) into (..., C, H, W).
+
+    A camera is a stack of uint8 among observations, or whatever has the default camera's name.
+    """
     members = vars(tree) if is_dataclass(tree) else tree
-    if not isinstance(members, dict):
-        return
+    is_observation = is_observation and not _is_batch(members)
     for name, member in members.items():
-        # A `pov` with another last axis has been through `to_tensors` before.
-        if name == POV and member.shape[-1] in _CHANNEL_COUNTS:
-            members[name] = member.movedim(-1, -3).contiguous()
-        else:
-            _move_channels_first(member)
+        if isinstance(member, torch.Tensor):
+            is_stack = is_observation and member.dtype == torch.uint8 and member.ndim >= _STACK_AXES
+            # A camera with another last axis has been through `to_tensors` before.
+            if (is_stack or name == DEFAULT_CAMERA) and member.shape[-1] in _CHANNEL_COUNTS:
+                members[name] = member.movedim(-1, -3).contiguous()
+        elif member is not None:
+            _move_channels_first(member, is_observation or name in ("obs", "next_obs"))
