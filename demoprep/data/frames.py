@@ -1,103 +1,120 @@
-"""`LazyFrames`: frames that stay in their video until someone asks for them."""
+"""`Frames`: what one camera saw, wherever that lies. Nothing is read until it is asked for."""
 
-import logging
-from collections.abc import Callable, Generator, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import FrameShape
+from demoprep.data.notices import ShortVideoError, Warn
 from demoprep.errors import TrajectoryError
 
-log = logging.getLogger("demoprep")
+FrameStream = Generator[Array, None, None]
+"""A generator of (height, width, channels) uint8 frames. A frame's memory may be used again."""
 
 
-class FrameReader(Protocol):
-    """Reads the frames of one whole recording. `sources.videos` implements it."""
+class Frames(ABC):
+    """The frames of one camera, by tick. Frame t is what the player saw before action t.
 
-    @property
-    def name(self) -> str:
-        """What messages call the recording."""
-
-    @property
-    def frame(self) -> tuple[int, int, int]:
-        """The height, width and channels of the frames that `images` yields."""
-
-    @property
-    def digest(self) -> str:
-        """A digest of the whole video, which is read for this only once."""
-
-    def signature(self) -> str:
-        """Return a digest of what decides the frames, apart from the video."""
-
-    def images(self, ticks: Array, warn: Callable[[str], None]) -> Generator[Array, None, None]:
-        """Yield the frame that the player saw before each of the recording's (N,) rising ticks.
-
-        A pairing that is only a guess raises `TrajectoryError`, unless it has been accepted.
-        """
-
-    def check_unchanged(self) -> None:
-        """Raise `UsageError` if the files no longer hold what the trajectory was made of."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class LazyFrames:
-    """Some frames of a recording, which stand for an (N, H, W, C) uint8 array.
-
-    `len`, `shape` and slices decode nothing. Iteration decodes the frames one at a time, and
-    `np.asarray` decodes all of them. A single frame can cost as much as all of them.
+    They hold nothing open, so they can be pickled. A fault raises `TrajectoryError`.
     """
 
-    video: FrameReader
-    ticks: Array
-    """(N,) rising. For each frame, the recording's tick before which it was seen."""
+    @property
+    @abstractmethod
+    def frame(self) -> FrameShape:
+        """The shape of the frames that `read` yields."""
 
-    dtype = np.dtype(np.uint8)
-    ndim = 4
+    @abstractmethod
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        """Yield the frame at each of the (N,) rising ticks.
+
+        Some faults, `ShortVideoError` among them, show only at a video's end. So run the generator
+        out before trusting its frames.
+        """
 
     @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return (len(self), *self.video.frame)
+    def recorded_frame(self) -> FrameShape:
+        """Their shape as they were recorded. It differs if a dataset has resized them."""
+        return self.frame
 
-    def __len__(self) -> int:
-        return len(self.ticks)
+    def check(self, warn: Warn) -> None:
+        """Raise and warn now, if that is cheap, as `read` would only at its end."""
+        return
 
-    def __repr__(self) -> str:
-        return f"<{len(self):,} frames of {self.video.name!r}, not yet decoded>"
+    def head(self, ticks: int) -> "Frames":
+        """Return the frames of the first ticks, for which a `ShortVideoError` does not hold."""
+        return self
 
-    def __iter__(self) -> Iterator[Array]:
-        self.video.check_unchanged()
+
+@dataclass(frozen=True, eq=False)
+class ArrayFrames(Frames):
+    """The frames in an (N, H, W, C) uint8 array."""
+
+    array: Array
+
+    @property
+    def frame(self) -> FrameShape:
+        _, height, width, channels = self.array.shape
+        return height, width, channels
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        for tick in ticks:
+            yield self.array[tick]
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Frames):
+    """Some of the frames of a whole, which is no selection itself.
+
+    Attributes:
+        whole: All pieces of a trajectory share it.
+        ticks: (N,) never falling. For each frame, its tick in the whole.
+    """
+
+    whole: Frames
+    ticks: Array
+
+    @property
+    def frame(self) -> FrameShape:
+        return self.whole.frame
+
+    @property
+    def recorded_frame(self) -> FrameShape:
+        return self.whole.recorded_frame
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
         try:
-            with closing(self.video.images(self.ticks, self._warn)) as frames:
-                for frame in frames:
-                    yield frame.copy()  # The decoder's own buffer is padded, and may be used again.
-        except TrajectoryError as error:
-            raise TrajectoryError(f"{self.video.name}: {error}") from None
+            yield from read_part(self.whole, self.ticks[ticks], warn)
+        except ShortVideoError as short_video:
+            frame_count = int(np.count_nonzero(self.ticks <= short_video.ticks))
+            if frame_count < 2:
+                raise TrajectoryError(f"{short_video}, and this piece is not among them") from None
+            raise ShortVideoError(str(short_video), ticks=frame_count - 1) from None
 
-    def __reversed__(self) -> Iterator[Array]:
-        # Python's own way is to ask for each frame by itself.
-        return iter(np.asarray(self)[::-1])
+    def check(self, warn: Warn) -> None:
+        self.whole.check(warn)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        frames = np.empty(self.shape, dtype or self.dtype)
-        for number, frame in enumerate(self):
-            frames[number] = frame
-        return frames
 
-    def __getitem__(self, index: Any) -> Any:
-        """Index as in NumPy. Rising frames stay lazy, and anything else is decoded."""
-        if isinstance(index, tuple) or index is None:
-            return np.asarray(self)[index]
-        ticks = np.asarray(self.ticks[index])
-        if not ticks.size:
-            return np.empty((*ticks.shape, *self.video.frame), self.dtype)
-        if ticks.ndim == 1 and np.all(np.diff(ticks) > 0):
-            return LazyFrames(self.video, ticks)
-        distinct = np.unique(ticks)
-        decoded = np.asarray(LazyFrames(self.video, distinct))
-        return decoded[np.searchsorted(distinct, ticks)]
+def located(frames: Frames, ticks: Array) -> tuple[Frames, Array]:
+    """Return the whole that holds the frames at these (N,) ticks, and their ticks there."""
+    if isinstance(frames, Selection):
+        return frames.whole, frames.ticks[ticks]
+    return frames, ticks
 
-    def _warn(self, warning: str) -> None:
-        log.warning("warning: %s: %s", self.video.name, warning)
+
+def read_part(whole: Frames, ticks: Array, warn: Warn) -> FrameStream:
+    """Do as `whole.read` does, but take a video that is too short only for later ticks."""
+    yielded = 0
+    try:
+        with closing(whole.read(ticks, warn)) as frames:
+            for frame in frames:
+                yield frame
+                yielded += 1
+    except ShortVideoError as short_video:
+        if ticks[-1] > short_video.ticks:
+            raise
+        if yielded < len(ticks):
+            yield from whole.head(short_video.ticks).read(ticks[yielded:], warn)

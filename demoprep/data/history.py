@@ -1,14 +1,17 @@
 """What a trajectory carries besides its fields, and what becomes of that in a piece or a copy."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash
 from demoprep.data import events
+from demoprep.data.conventions import convention
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents
-from demoprep.data.frames import FrameReader
+from demoprep.data.lazy_frames import LazyFrames
+from demoprep.data.on_disk import FileState
 from demoprep.data.selection import has_gaps, kept_observations
 from demoprep.errors import TrajectoryError
 
@@ -50,8 +53,8 @@ class History:
             first piece or copy needs them, and empty if the provenance knows the recording.
         is_group_implied: Whether its group is only a name that nobody has stated as a group.
         loaded_ticks: (T,) which ticks of the loaded trajectory it has, if that is known.
-        is_accepted: Whether its own video is taken even if pairing it is a guess.
-        replaced_video: The last video whose frames were replaced. The new ones may be made of them.
+        replaced: By camera, the last lazy frames that were replaced. The new may be made of them.
+        file_states: Those of its memory-mapped arrays when it was made.
     """
 
     recorded: RecordedEvents = NOTHING_RECORDED
@@ -61,8 +64,8 @@ class History:
     ties: tuple[str, ...] | None = None
     is_group_implied: bool = False
     loaded_ticks: Array | None = None
-    is_accepted: bool = False
-    replaced_video: FrameReader | None = None
+    replaced: Mapping[str, LazyFrames] = field(default_factory=dict)
+    file_states: Mapping[str, FileState] = field(default_factory=dict)
 
     def of_piece(self, ticks: Array, *, name: str, observations: Columns) -> "History":
         """Return the history of some rising ticks. The other arguments describe all ticks."""
@@ -114,7 +117,7 @@ class History:
             )
 
         removed = [name for name in old_counts if name not in new_counts]
-        outdated = [events.gain_name(name) for name in [*changed, *removed]]
+        outdated = [convention(name).event for name in [*changed, *removed]]
         if not outdated:
             return self
         table = self.recorded.events

@@ -11,6 +11,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -18,9 +19,9 @@ from numpy.typing import ArrayLike, DTypeLike
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns, NotAnArray, as_array, is_text
 from demoprep.base.frames import check_frame_size
-from demoprep.data.frames import LazyFrames
-from demoprep.data.minecraft import BUTTONS, CAMERA, POV
-from demoprep.data.names import ACTION_ID, VECTOR
+from demoprep.data.conventions import convention
+from demoprep.data.lazy_frames import LazyFrames
+from demoprep.data.names import ACTION_ID, CAMERA, DEFAULT_CAMERA, VECTOR
 from demoprep.errors import TrajectoryError
 
 _LARGEST_INTEGER = 2**63 - 1  # A batch gives integers as int64.
@@ -35,7 +36,31 @@ def check_name(name: object) -> None:
         raise TrajectoryError(f"a trajectory's name must be text, not {name!r:.40}")
 
 
-def check_first_frame(first_frame: object, frames: object) -> None:
+def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return all the arguments of `Trajectory` by their names. The name is checked already."""
+    _check_first_frame(given["first_frame"], given["frames"])
+    _check_flag("truncated", given["truncated"])
+    _check_flag("success", given["success"])
+    _check_group(given["group"])
+
+    # The rewards set the length that every other array must have.
+    rewards = _checked_rewards(given["rewards"])
+    ticks = len(rewards)
+    return {
+        "name": given["name"],
+        "actions": _checked_actions(given["actions"], ticks),
+        "rewards": rewards,
+        "frames": checked_frames(given["frames"], ticks),
+        "observations": _checked_observations(given["observations"], ticks),
+        "first_frame": int(given["first_frame"]),
+        "truncated": bool(given["truncated"]),
+        "success": None if given["success"] is None else bool(given["success"]),
+        "extras": checked_extras(given["extras"], ticks),
+        "group": given["group"],
+    }
+
+
+def _check_first_frame(first_frame: object, frames: object) -> None:
     """Refuse a `first_frame` that is no count, or that has no video to skip frames of."""
     if not isinstance(first_frame, int | np.integer) or first_frame < 0:
         raise TrajectoryError(f"first_frame must be 0 or more, not {first_frame!r}")
@@ -43,7 +68,7 @@ def check_first_frame(first_frame: object, frames: object) -> None:
         raise TrajectoryError("first_frame is for a video; slice an array of frames yourself")
 
 
-def check_flag(name: str, value: object) -> None:
+def _check_flag(name: str, value: object) -> None:
     """Refuse anything but True, False, None and their equals, such as 1 or NumPy's booleans."""
     try:
         is_flag = value in (True, False, None)
@@ -53,7 +78,7 @@ def check_flag(name: str, value: object) -> None:
         raise TrajectoryError(f"{name} must be True or False, not {value!r:.60}")
 
 
-def check_group(group: object) -> None:
+def _check_group(group: object) -> None:
     """Refuse a group that is neither None nor some text."""
     if group is not None and (not isinstance(group, str) or not group):
         raise TrajectoryError(f"group must be text or None, not {group!r:.60}")
@@ -67,7 +92,7 @@ def check_length(ticks: int) -> None:
         raise TrajectoryError(f"it has more than the limit of {limits.TICKS:,} ticks; split it")
 
 
-def checked_rewards(given: ArrayLike) -> Array:
+def _checked_rewards(given: ArrayLike) -> Array:
     """Return the rewards as (T,) float64."""
     rewards = _array("reward", given)
     if rewards.ndim != 1 or rewards.dtype.kind not in "biuf":
@@ -80,7 +105,7 @@ def checked_rewards(given: ArrayLike) -> Array:
     return rewards
 
 
-def checked_actions(given: Mapping[str, ArrayLike] | ArrayLike, ticks: int) -> Columns:
+def _checked_actions(given: Mapping[str, ArrayLike] | ArrayLike, ticks: int) -> Columns:
     """Return the (T, ...) actions by name, with buttons as int8 and the camera as float32."""
     if not isinstance(given, Mapping):
         given = name_bare_actions(given)
@@ -88,22 +113,22 @@ def checked_actions(given: Mapping[str, ArrayLike] | ArrayLike, ticks: int) -> C
     if not actions:
         raise TrajectoryError("it has no actions; give at least one action array")
 
-    for name in BUTTONS:
-        if name in actions:
+    for name in actions:
+        if convention(name).is_button:
             actions[name] = _checked_button(name, actions[name])
     if CAMERA in actions:
         actions[CAMERA] = _checked_camera(actions[CAMERA], ticks)
     return actions
 
 
-def checked_observations(given: Mapping[str, ArrayLike] | None, ticks: int) -> Columns:
+def _checked_observations(given: Mapping[str, ArrayLike] | None, ticks: int) -> Columns:
     """Return the (T+1, ...) observations by name. The frames are not among them."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):
         raise TrajectoryError("observations must be a dict of arrays by field name")
-    if POV in given:
-        raise TrajectoryError(f"{POV!r} is the name of the images; pass them as frames=")
+    if DEFAULT_CAMERA in given:
+        raise TrajectoryError(f"{DEFAULT_CAMERA!r} is the name of the images; pass them as frames=")
     return _checked_columns("observation", given, rows=ticks + 1, ticks=ticks)
 
 

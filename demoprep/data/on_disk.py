@@ -3,73 +3,75 @@
 Users often refill one array, or rewrite one file, for each episode. Small arrays are copied, so
 that this does no harm. A video or a large memory-mapped array would not fit in memory, so it is
 hashed when the trajectory is made, and again when it is converted.
+
+`fields` are always the checked arguments of `Trajectory`, by their names.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from demoprep.base.arrays import Array, mapped_file_size, snapshot
+import numpy as np
+
+from demoprep.base.arrays import Array, Columns, mapped_file_size, snapshot
 from demoprep.base.hashing import arrays_hash, content_hash
 from demoprep.errors import UsageError
 
-Part = Array | Path
-"""A part of a trajectory that stays on disk: a memory-mapped array, or the path of a video."""
-
 # A field with rows of this size, such as a second camera, can be as large as the frames.
 _LARGE_ROW_BYTES = 1024
+_ROLES = {"actions": "action", "observations": "observation", "extras": "extra"}
+_FRAMES = "frames"
 
 
 @dataclass(frozen=True)
 class FileState:
-    """The size in bytes of a part's file, and the hash of the part's content."""
+    """The size in bytes of a file, and the hash of what a trajectory has in it."""
 
     size: int
     digest: str
 
 
-def is_mapped(array: Array) -> bool:
-    """Return whether the array's memory is that of a file."""
-    return mapped_file_size(array) is not None
+def protected(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields with a copy of each array, but for those that stay in their files."""
+    copies = {"rewards": snapshot(fields["rewards"])}
+    if isinstance(fields[_FRAMES], np.ndarray):
+        copies[_FRAMES] = _copy_unless_mapped(fields[_FRAMES])
+    return {**fields, **copies, **{group: _copied_columns(fields[group]) for group in _ROLES}}
 
 
-def copy_unless_mapped(array: Array) -> Array:
-    """Return a memory-mapped array as it is, and a copy of any other."""
-    if is_mapped(array):
-        return array
-    return snapshot(array)
+def mapped_states(fields: Mapping[str, Any]) -> dict[str, FileState]:
+    """Read the memory-mapped arrays, and return their present states."""
+    return {
+        label: FileState(size=_file_size(array), digest=arrays_hash([array]))
+        for label, array in _mapped_arrays(fields).items()
+    }
 
 
-def copy_unless_large_and_mapped(column: Array) -> Array:
-    """Return a memory-mapped column with large rows as it is, and a copy of any other."""
-    row_bytes = column[:1].nbytes
-    if row_bytes >= _LARGE_ROW_BYTES:
-        return copy_unless_mapped(column)
-    return snapshot(column)
+def check_mapped_unchanged(fields: Mapping[str, Any], states: Mapping[str, FileState]) -> None:
+    """Refuse memory-mapped arrays that no longer hold what they did in their `mapped_states`."""
+    for label, array in _mapped_arrays(fields).items():
+        before = states.get(label)
+        # The size comes first, because reading past the end of a file would kill the process.
+        if before and (_file_size(array) < before.size or arrays_hash([array]) != before.digest):
+            raise changed_error(fields["name"], f"the memory-mapped file of its {label}")
 
 
-def state_of(part: Part) -> FileState | None:
-    """Read a part, and return its present state.
+def frames_hash(frames: Array, states: Mapping[str, FileState]) -> str:
+    """Return the hash of an array of frames. One that is mapped is not read again."""
+    state = states.get(_FRAMES)
+    return state.digest if state and _is_mapped(frames) else arrays_hash([frames])
 
-    A video that cannot be read gives None. The conversion says why when it skips that video.
-    """
-    if not isinstance(part, Path):
-        return FileState(size=_mapped_bytes(part), digest=arrays_hash([part]))
+
+def state_of_file(path: Path) -> FileState | None:
+    """Read a video. If that fails, the conversion says why when it skips the video."""
     try:
-        if not part.is_file():
+        if not path.is_file():
             return None
-        with part.open("rb") as file:
-            return FileState(size=part.stat().st_size, digest=content_hash(file))
+        with path.open("rb") as file:
+            return FileState(size=path.stat().st_size, digest=content_hash(file))
     except OSError:
         return None
-
-
-def has_changed(part: Part, before: FileState) -> bool:
-    """Return whether a part holds something else than it did in the state `before`."""
-    # Reading a mapping past the end of a file that has shrunk would kill the process.
-    if not isinstance(part, Path) and _mapped_bytes(part) < before.size:
-        return True
-    now = state_of(part)
-    return now is not None and now.digest != before.digest
 
 
 def changed_error(name: str, label: str) -> UsageError:
@@ -80,5 +82,33 @@ def changed_error(name: str, label: str) -> UsageError:
     )
 
 
-def _mapped_bytes(array: Array) -> int:
+def _mapped_arrays(fields: Mapping[str, Any]) -> Columns:
+    """Return the memory-mapped arrays, by what a message calls them."""
+    arrays = {
+        f"{role} {name!r}": values
+        for group, role in _ROLES.items()
+        for name, values in fields[group].items()
+    }
+    if isinstance(fields[_FRAMES], np.ndarray):
+        arrays[_FRAMES] = fields[_FRAMES]
+    return {label: array for label, array in arrays.items() if _is_mapped(array)}
+
+
+def _copied_columns(columns: Columns) -> Columns:
+    copies = {}
+    for name, values in columns.items():
+        is_large = values[:1].nbytes >= _LARGE_ROW_BYTES
+        copies[name] = _copy_unless_mapped(values) if is_large else snapshot(values)
+    return copies
+
+
+def _copy_unless_mapped(array: Array) -> Array:
+    return array if _is_mapped(array) else snapshot(array)
+
+
+def _is_mapped(array: Array) -> bool:
+    return mapped_file_size(array) is not None
+
+
+def _file_size(array: Array) -> int:
     return mapped_file_size(array) or 0

@@ -1,18 +1,58 @@
-"""The digests by which a trajectory's content is recognised. Datasets store them."""
+"""The digests by which a trajectory's content is recognised. Datasets store them.
 
+`fields` are always the checked arguments of `Trajectory`, by their names.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
+from demoprep.base.arrays import Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.events import RecordedEvents
-from demoprep.data.frames import LazyFrames
-
-if TYPE_CHECKING:
-    from demoprep.data.trajectory import Trajectory
+from demoprep.data.frames import Frames
+from demoprep.data.lazy_frames import LazyFrames
+from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.media.blobs import Blob
 
 _IDENTITY_DIGITS = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Framing:
+    """What a signature says of a trajectory's frames, which is all but their pixels.
+
+    Attributes:
+        first_frame: As the trajectory has it.
+        shape: That of its `frames`, if they are an array.
+        video_size: The bytes of its `frames`, if they are a path.
+        selections: For each camera of lazy frames, which frames of which video they are.
+    """
+
+    first_frame: int
+    shape: tuple[int, ...] | None
+    video_size: int
+    selections: list[list[str]]
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any], cameras: Mapping[str, Frames]) -> Self:
+        given = fields["frames"]
+        selections = []
+        for camera, frames in cameras.items():
+            is_default = camera == DEFAULT_CAMERA
+            if isinstance(frames, LazyFrames) and not (is_default and isinstance(given, Path)):
+                label = "frames" if is_default else f"frames of {camera}"
+                ticks_hash = arrays_hash([frames.ticks.astype("<i8")])
+                selections.append([label, frames.source.signature, ticks_hash])
+        return cls(
+            first_frame=fields["first_frame"],
+            shape=given.shape if isinstance(given, np.ndarray) else None,
+            video_size=Blob(given.name, given).size() if isinstance(given, Path) else 0,
+            selections=selections,
+        )
 
 
 def identity_of(signature: str, image_digest: str) -> str:
@@ -20,48 +60,32 @@ def identity_of(signature: str, image_digest: str) -> str:
     return digest([signature, image_digest])[:_IDENTITY_DIGITS]
 
 
-def signature_of(trajectory: "Trajectory", recorded: RecordedEvents, group: str | None) -> str:
-    """Return a digest of all but the trajectory's name and its pixels, had it this group."""
+def signature_of(fields: Mapping[str, Any], recorded: RecordedEvents, framing: Framing) -> str:
+    """Return a digest of all but a trajectory's name and its pixels."""
     # No field has an empty name, so the rewards also mark where the actions end.
-    columns = [
-        *trajectory.actions.items(),
-        ("", trajectory.rewards),
-        *trajectory.observations.items(),
-    ]
+    columns = [*fields["actions"].items(), ("", fields["rewards"]), *fields["observations"].items()]
     layouts = [(name, values.dtype.str, values.shape) for name, values in columns]
-    frames = trajectory.frames
-    frames_shape = frames.shape if isinstance(frames, np.ndarray) else None
-    video_size = _file_size(frames) if isinstance(frames, Path) else 0
-    attributes = [trajectory.first_frame, trajectory.truncated, trajectory.success, frames_shape]
-    attributes += _later_attributes(trajectory, recorded, group)
-    values_hash = arrays_hash(values for _, values in columns)
-    return digest([layouts, attributes, video_size, values_hash])
+    attributes = [framing.first_frame, fields["truncated"], fields["success"], framing.shape]
 
-
-def _later_attributes(
-    trajectory: "Trajectory", recorded: RecordedEvents, group: str | None
-) -> list[Any]:
-    """Describe the group, the extras, recorded events and lazy frames, each only if there is any.
-
-    A trajectory without them thus keeps the signature that datasets of format 1 have stored.
-    """
-    attributes: list[Any] = []
-    if group is not None:
-        attributes.append(["group", group])
-    for name, values in trajectory.extras.items():
+    # The rest counts only where there is any, so that the signatures of format 1 still hold.
+    if fields["group"] is not None:
+        attributes.append(["group", fields["group"]])
+    for name, values in fields["extras"].items():
         attributes.append(["extra", name, values.dtype.str, values.shape, arrays_hash([values])])
     if len(recorded.events) or recorded.includes_gains:
         events = recorded.events
         numbers_hash = arrays_hash([events.tick, events.amount])
         attributes.append(["events", events.name.tolist(), numbers_hash, recorded.includes_gains])
-    if isinstance(trajectory.frames, LazyFrames):
-        ticks_hash = arrays_hash([trajectory.frames.ticks.astype("<i8")])
-        attributes.append(["frames", trajectory.frames.video.signature(), ticks_hash])
-    return attributes
+    attributes += framing.selections
+
+    values_hash = arrays_hash(values for _, values in columns)
+    return digest([layouts, attributes, framing.video_size, values_hash])
 
 
-def _file_size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except OSError:
-        return 0
+def narrowed(columns: Columns) -> Columns:
+    """Return actions or observations as release 0.1 signed them, with every float a float32."""
+    with np.errstate(over="ignore"):
+        return {
+            name: values.astype(np.float32) if values.dtype.kind == "f" else values
+            for name, values in columns.items()
+        }

@@ -1,4 +1,4 @@
-"""`Trajectory`: one run of play in memory, as every source hands it to a conversion.
+"""`Trajectory`: one run of play, as every source hands it to a conversion.
 
 It has T ticks of actions and rewards, and one observation more. Observation t is what the player
 saw before action t:
@@ -6,14 +6,14 @@ saw before action t:
     observations, frames   0     1     2     3
     actions, rewards          0     1     2
 
-`inputs` checks the constructor's arguments, and `on_disk` watches the parts that are not copied.
-`selection` says which ticks a piece has, and `history` what else it takes along.
+Besides its public fields it has `Frames` by camera, and a `History`. Functions give those, because
+every member of the class is public for good. The field `frames` is the default camera.
 """
 
 import dataclasses
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,19 +22,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base.arrays import Array, Columns, first_rows
-from demoprep.base.hashing import arrays_hash
+from demoprep.base.frames import Cameras
 from demoprep.data import inputs, on_disk
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, all_events
-from demoprep.data.frames import FrameReader, LazyFrames
+from demoprep.data.frames import ArrayFrames, Frames
 from demoprep.data.history import History
+from demoprep.data.lazy_frames import LazyFrames
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
-from demoprep.data.signature import identity_of, signature_of
+from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
+from demoprep.data.video_file import VideoFile
 from demoprep.errors import TrajectoryError, UsageError, suggest
 
-_FILE_STATES = "_file_states"
+_CAMERAS = "_cameras"
 _HISTORY = "_history"
-_NO_HISTORY = History()
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -66,9 +68,8 @@ class Trajectory:
         group: Names what belongs together in a split. Pieces and copies stay together anyway.
     """
 
-    # The history and the states of the files on disk have slots of their own. That keeps them out
-    # of `vars`, which thus gives just the constructor's arguments.
-    __slots__ = ("__dict__", "__weakref__", _FILE_STATES, _HISTORY)
+    # The slots keep these two out of `vars`, which thus gives just the constructor's arguments.
+    __slots__ = ("__dict__", "__weakref__", _CAMERAS, _HISTORY)
 
     # Python takes anything with `__getitem__` for a sequence, unless it is told otherwise.
     __iter__ = None
@@ -99,31 +100,19 @@ class Trajectory:
         extras: Mapping[str, ArrayLike] | None = None,
         group: str | None = None,
     ) -> None:
-        inputs.check_name(name)
-        with self._naming_errors(name):
-            inputs.check_first_frame(first_frame, frames)
-            inputs.check_flag("truncated", truncated)
-            inputs.check_flag("success", success)
-            inputs.check_group(group)
-
-            # The rewards set the length that every other array must have.
-            rewards = inputs.checked_rewards(rewards)
-            ticks = len(rewards)
-
-            # The class is frozen, so its fields cannot be assigned in the usual way.
-            vars(self).update(
-                name=name,
-                actions=inputs.checked_actions(actions, ticks),
-                rewards=rewards,
-                frames=inputs.checked_frames(frames, ticks),
-                observations=inputs.checked_observations(observations, ticks),
-                first_frame=int(first_frame),
-                truncated=bool(truncated),
-                success=None if success is None else bool(success),
-                extras=inputs.checked_extras(extras, ticks),
-                group=group,
-            )
-        self._protect_values()
+        given = {
+            "name": name,
+            "actions": actions,
+            "rewards": rewards,
+            "frames": frames,
+            "observations": observations,
+            "first_frame": first_frame,
+            "truncated": truncated,
+            "success": success,
+            "extras": extras,
+            "group": group,
+        }
+        _take(self, given, {}, History())
 
     def __len__(self) -> int:
         """The number of ticks."""
@@ -141,7 +130,7 @@ class Trajectory:
         summed, and no frame is decoded. A piece that stops before the end is `truncated`. Its name
         tells it from the other pieces, and its group is the whole trajectory's.
         """
-        with _errors_named(self.name):
+        with errors_named(self.name):
             ticks = kept_ticks(index, len(self))
         if len(ticks) == len(self):
             return self.replace()
@@ -151,19 +140,22 @@ class Trajectory:
         if not self.group:
             history = dataclasses.replace(history, is_group_implied=True)
         assert history.place
-        piece = Trajectory(
-            name=history.place.piece_name,
-            actions=_rows(self.actions, ticks),
-            rewards=self.rewards[ticks],
-            frames=_frames_at(self, observed),
-            observations=_rows(self.observations, observed),
-            truncated=self.truncated or bool(observed[-1] < len(self)),
-            success=self.success,
-            extras=_rows(self.extras, ticks),
-            group=self.group or self.name,
-        )
-        set_history(piece, history)
-        return piece
+        cameras = _rows(lazy_cameras(self), observed)
+        frames = cameras.get(DEFAULT_CAMERA)
+        if isinstance(self.frames, np.ndarray):
+            frames = self.frames[_as_index(observed)]
+        piece = {
+            "name": history.place.piece_name,
+            "actions": _rows(self.actions, ticks),
+            "rewards": self.rewards[ticks],
+            "frames": frames,
+            "observations": _rows(self.observations, observed),
+            "first_frame": 0,
+            "truncated": self.truncated or bool(observed[-1] < len(self)),
+            "extras": _rows(self.extras, ticks),
+            "group": self.group or self.name,
+        }
+        return new_trajectory(vars(self) | piece, cameras, history)
 
     def replace(self, **fields: Any) -> "Trajectory":
         """Return a copy with other values for some of the constructor's arguments.
@@ -171,27 +163,25 @@ class Trajectory:
         A dict, such as `extras`, is replaced whole. Frames that are not yet decoded stay so, and
         the source's events stay at their ticks.
         """
-        arguments = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         for name in fields:
-            if name not in arguments:
+            if name not in vars(self):
                 raise UsageError(
-                    f"{self.name}: a Trajectory has no field {name!r}; {suggest(name, arguments)}"
+                    f"{self.name}: a Trajectory has no field {name!r}; {suggest(name, vars(self))}"
                 )
-        arguments |= fields
-        has_video = isinstance(arguments["frames"], str | os.PathLike)
-        if not has_video and "first_frame" not in fields:
-            arguments["first_frame"] = 0
+        given = vars(self) | fields
+        if not isinstance(given["frames"], str | os.PathLike) and "first_frame" not in fields:
+            given["first_frame"] = 0
 
-        copy = Trajectory.__new__(Trajectory)
-        if has_video and "frames" not in fields:
-            # The video is then not read again, and a change to it is still noticed.
-            object.__setattr__(copy, _FILE_STATES, _video_states(self))
-        Trajectory.__init__(copy, **arguments)
-        with _errors_named(self.name):
-            history = _history_after_replacing(self, copy)
+        history = _passed_on(self)
+        cameras = lazy_cameras(self)
+        if "frames" in fields and DEFAULT_CAMERA in cameras:
+            replaced = {**history.replaced, DEFAULT_CAMERA: cameras.pop(DEFAULT_CAMERA)}
+            history = dataclasses.replace(history, replaced=replaced)
         if "group" in fields:
             history = dataclasses.replace(history, is_group_implied=False)
-        set_history(copy, history)
+        copy = new_trajectory(given, cameras, history)
+        with errors_named(self.name):
+            set_history(copy, _history_after_replacing(self, copy))
         return copy
 
     def images(self) -> Iterator[Array]:
@@ -200,10 +190,11 @@ class Trajectory:
         Some faults of a video show only at its end, and then raise `TrajectoryError`. So does a
         pairing that is only a guess. Run the iterator out before trusting its frames.
         """
-        frames = lazy_frames(self) if isinstance(self.frames, Path) else self.frames
-        if frames is None:
+        if isinstance(self.frames, np.ndarray):
+            return iter(self.frames)
+        if self.frames is None:
             raise UsageError(f"{self.name} has no frames, so it has no images")
-        return iter(frames)
+        return iter(lazy_cameras(self)[DEFAULT_CAMERA])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """Be one object to NumPy, which would take a trajectory for a sequence of ticks."""
@@ -214,83 +205,90 @@ class Trajectory:
     def __repr__(self) -> str:
         return f"<Trajectory {self.name!r}: {len(self):,} ticks>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Return the fields and the states of the files, so that a pickled copy is watched too."""
-        return vars(self) | {_FILE_STATES: _file_states(self), _HISTORY: history_of(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle of the first release lacks these two fields.
-        vars(self).update(extras={}, group=None)
-        # Pickle's own way to fill a slot is an assignment, which a frozen class refuses.
-        for key, value in state.items():
-            object.__setattr__(self, key, value)
-
-    def _naming_errors(self, name: str) -> AbstractContextManager[None]:
-        return _errors_named(name)
-
-    def _protect_values(self) -> None:
-        """Guard against the caller's later changes: copy the arrays, or note their files' state."""
-        frames = self.frames
-        if isinstance(frames, np.ndarray):
-            frames = on_disk.copy_unless_mapped(frames)
-        vars(self).update(
-            actions=_copied_columns(self.actions),
-            rewards=on_disk.copy_unless_large_and_mapped(self.rewards),
-            frames=frames,
-            observations=_copied_columns(self.observations),
-            extras=_copied_columns(self.extras),
-        )
-        known = _file_states(self)
-        states = {
-            label: known.get(label) or on_disk.state_of(part)
-            for label, part in _parts_on_disk(self).items()
-        }
-        object.__setattr__(self, _FILE_STATES, states)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (type(self), vars(self), cameras_of(self), vars(history_of(self)))
 
 
-class LoadedTrajectory(Trajectory):
-    """A trajectory of arrays that nobody will change, as a source reads them. It copies nothing.
+def new_trajectory(
+    given: Mapping[str, Any], cameras: Mapping[str, LazyFrames], history: History
+) -> Trajectory:
+    """Return a trajectory for the user's code. `given` has all the constructor's arguments."""
+    return _take(Trajectory.__new__(Trajectory), given, cameras, history)
 
-    It takes the arguments of `Trajectory`, and the events that the source has `recorded`.
+
+def loaded_trajectory(
+    name: str,
+    actions: Mapping[str, ArrayLike],
+    rewards: ArrayLike,
+    *,
+    cameras: Mapping[str, Frames] | None = None,
+    recorded: RecordedEvents = NOTHING_RECORDED,
+    **others: Any,
+) -> Trajectory:
+    """Return a trajectory as a source reads it: checked, but with no array copied.
+
+    `others` are further arguments of `Trajectory`. Only `cameras_of` gives its frames. An error
+    does not name it, because a conversion does that when it skips the recording.
     """
-
-    def __init__(
-        self, *arguments: Any, recorded: RecordedEvents = NOTHING_RECORDED, **fields: Any
-    ) -> None:
-        super().__init__(*arguments, **fields)
-        set_history(self, History(recorded))
-
-    def _naming_errors(self, name: str) -> AbstractContextManager[None]:
-        return nullcontext()  # A conversion names the recording when it skips it.
-
-    def _protect_values(self) -> None:
-        pass
+    given = {"name": name, "actions": actions, "rewards": rewards}
+    defaults = dict.fromkeys(["frames", "observations", "truncated", "success", "extras", "group"])
+    fields = inputs.checked_fields(defaults | given | others | {"first_frame": 0})
+    return fill(Trajectory.__new__(Trajectory), fields, cameras or {}, History(recorded))
 
 
 def head(trajectory: Trajectory, ticks: int) -> Trajectory:
-    """Return the first `ticks` ticks, without frames. The arrays are views, not copies."""
-    is_cut_short = ticks < len(trajectory)
-    return LoadedTrajectory(
-        name=trajectory.name,
-        actions=first_rows(trajectory.actions, ticks),
-        rewards=trajectory.rewards[:ticks],
+    """Return the first `ticks` ticks as a `loaded_trajectory`. Its arrays are views."""
+    return loaded_trajectory(
+        trajectory.name,
+        first_rows(trajectory.actions, ticks),
+        trajectory.rewards[:ticks],
+        cameras={name: frames.head(ticks) for name, frames in cameras_of(trajectory).items()},
+        recorded=recorded_events(trajectory).at(np.arange(ticks)),
         observations=first_rows(trajectory.observations, ticks + 1),
-        truncated=trajectory.truncated or is_cut_short,
+        truncated=trajectory.truncated or ticks < len(trajectory),
         success=trajectory.success,
         extras=first_rows(trajectory.extras, ticks),
         group=trajectory.group,
-        recorded=recorded_events(trajectory).at(np.arange(ticks)),
     )
 
 
-def recorded_events(trajectory: Trajectory) -> RecordedEvents:
-    """Return the events that the trajectory's own arrays do not show."""
-    return history_of(trajectory).recorded
+def with_cameras(trajectory: Trajectory, cameras: Mapping[str, Frames]) -> Trajectory:
+    """Return a trajectory of the same arrays, whose frames are read from elsewhere."""
+    return fill(Trajectory.__new__(Trajectory), vars(trajectory), cameras, history_of(trajectory))
+
+
+def fill(
+    empty: Trajectory, fields: Mapping[str, Any], cameras: Mapping[str, Frames], history: History
+) -> Trajectory:
+    """Give a new object its parts as they are, and return it."""
+    # The class is frozen, so nothing can be assigned in the usual way.
+    vars(empty).update(fields)
+    object.__setattr__(empty, _CAMERAS, cameras)
+    set_history(empty, history)
+    return empty
+
+
+def cameras_of(trajectory: Trajectory) -> Mapping[str, Frames]:
+    """Return the frames of each camera, by its name."""
+    cameras: Mapping[str, Frames] = getattr(trajectory, _CAMERAS)
+    return cameras
+
+
+def recorded_shapes(trajectory: Trajectory) -> Cameras:
+    """Return the shape of each camera's frames as recorded. This opens the videos."""
+    return {name: frames.recorded_frame for name, frames in cameras_of(trajectory).items()}
+
+
+def lazy_cameras(trajectory: Trajectory) -> dict[str, LazyFrames]:
+    """Return the cameras of a user's trajectory that are still in a video, by name."""
+    cameras = cameras_of(trajectory)
+    return {name: frames for name, frames in cameras.items() if isinstance(frames, LazyFrames)}
 
 
 def history_of(trajectory: Trajectory) -> History:
-    """Return what the trajectory carries besides its fields."""
-    return getattr(trajectory, _HISTORY, _NO_HISTORY)
+    """Return what the trajectory carries besides its fields and its cameras."""
+    history: History = getattr(trajectory, _HISTORY)
+    return history
 
 
 def set_history(trajectory: Trajectory, history: History) -> None:
@@ -298,19 +296,9 @@ def set_history(trajectory: Trajectory, history: History) -> None:
     object.__setattr__(trajectory, _HISTORY, history)
 
 
-def lazy_frames(trajectory: Trajectory) -> LazyFrames | None:
-    """Return the frames if they are still in a video, be it a recording's or the user's own."""
-    frames = trajectory.frames
-    if isinstance(frames, LazyFrames):
-        return frames
-    if not isinstance(frames, Path):
-        return None
-    return LazyFrames(_own_video(trajectory, frames), np.arange(len(trajectory) + 1))
-
-
-def content_signature(trajectory: Trajectory) -> str:
-    """Return a digest of all but the trajectory's name and its pixels."""
-    return signature_of(trajectory, recorded_events(trajectory), trajectory.group)
+def recorded_events(trajectory: Trajectory) -> RecordedEvents:
+    """Return the events that the trajectory's own arrays do not show."""
+    return history_of(trajectory).recorded
 
 
 def stated_group(trajectory: Trajectory) -> str | None:
@@ -318,36 +306,84 @@ def stated_group(trajectory: Trajectory) -> str | None:
     return None if history_of(trajectory).is_group_implied else trajectory.group
 
 
-def own_ties(trajectory: Trajectory, frames_digest: str | None = None) -> tuple[str, ...]:
+def content_signature(trajectory: Trajectory, **other_fields: Any) -> str:
+    """Return a digest of all but the trajectory's name and its pixels, had it these fields."""
+    fields = vars(trajectory) | other_fields
+    framing = Framing.of(fields, cameras_of(trajectory))
+    return signature_of(fields, recorded_events(trajectory), framing)
+
+
+def pixels_digest(trajectory: Trajectory) -> str:
+    """Return the digest of its array of frames and of its whole videos, or "" if it has none."""
+    digests = [frames.source.digest for frames in lazy_cameras(trajectory).values()]
+    if isinstance(trajectory.frames, np.ndarray):
+        digests.append(on_disk.frames_hash(trajectory.frames, history_of(trajectory).file_states))
+    return "".join(dict.fromkeys(digests))
+
+
+def own_ties(trajectory: Trajectory, pixels: str | None = None) -> tuple[str, ...]:
     """Return the ties of the user's own trajectory that this one is, or was made from.
 
-    A caller that has the digest of its frames gives it, which spares hashing them again.
+    A caller that has its `pixels_digest` gives it, which spares hashing the frames again.
     """
     inherited = history_of(trajectory).ties
     if inherited is not None:
         return inherited
-    if frames_digest is None:
-        frames_digest = _frames_digest(trajectory)
-    signature = signature_of(trajectory, recorded_events(trajectory), group=None)
-    return recording_ties(identity_of(signature, frames_digest), trajectory.name)
-
-
-def check_mapped_files_unchanged(trajectory: Trajectory) -> None:
-    """Refuse a trajectory whose memory-mapped arrays no longer hold what it was given."""
-    states = _file_states(trajectory)
-    for label, part in _parts_on_disk(trajectory).items():
-        before = states.get(label)
-        if before and not isinstance(part, Path) and on_disk.has_changed(part, before):
-            raise on_disk.changed_error(trajectory.name, label)
+    signature = content_signature(trajectory, group=None)
+    identity = identity_of(signature, pixels or pixels_digest(trajectory))
+    return recording_ties(identity, trajectory.name)
 
 
 @contextmanager
-def _errors_named(name: str) -> Iterator[None]:
+def errors_named(name: str) -> Iterator[None]:
     """Put a trajectory's name in front of the message of a `TrajectoryError`."""
     try:
         yield
     except TrajectoryError as error:
         raise TrajectoryError(f"{name}: {error}") from None
+
+
+def _take(
+    empty: Trajectory, given: Mapping[str, Any], kept: Mapping[str, LazyFrames], history: History
+) -> Trajectory:
+    """Check the user's values and guard them against later changes. `kept` are earlier cameras."""
+    inputs.check_name(given["name"])
+    with errors_named(given["name"]):
+        fields = on_disk.protected(inputs.checked_fields(given))
+        cameras: dict[str, Frames] = dict(kept)
+        if fields["frames"] is not None:
+            cameras[DEFAULT_CAMERA] = _default_camera(fields, kept.get(DEFAULT_CAMERA))
+        for camera in kept.keys() - {DEFAULT_CAMERA}:
+            inputs.checked_frames(kept[camera], len(fields["rewards"]))
+    history = dataclasses.replace(history, file_states=on_disk.mapped_states(fields))
+    return fill(empty, fields, cameras, history)
+
+
+def _default_camera(fields: Mapping[str, Any], kept: LazyFrames | None) -> Frames:
+    """A video that is `kept` is not read again, so that a change to it is still noticed."""
+    frames = fields["frames"]
+    if isinstance(frames, LazyFrames):
+        return frames
+    if not isinstance(frames, Path):
+        return ArrayFrames(frames)
+    earlier = kept.whole if kept else None
+    video = VideoFile(
+        name=fields["name"],
+        length=len(fields["rewards"]),
+        path=frames,
+        first_frame=fields["first_frame"],
+        state=earlier.state if isinstance(earlier, VideoFile) else on_disk.state_of_file(frames),
+    )
+    return dataclasses.replace(video.lazy(), is_accepted=bool(kept and kept.is_accepted))
+
+
+def _unpickled(
+    kind: type[Trajectory],
+    fields: dict[str, Any],
+    cameras: dict[str, Frames],
+    history: dict[str, Any],
+) -> Trajectory:
+    return fill(kind.__new__(kind), fields, cameras, History(**history))
 
 
 def _passed_on(trajectory: Trajectory) -> History:
@@ -359,61 +395,8 @@ def _passed_on(trajectory: Trajectory) -> History:
     return history
 
 
-def _frames_digest(trajectory: Trajectory) -> str:
-    """Return the digest of the frames, or of their whole video. Files were hashed on arrival."""
-    frames = trajectory.frames
-    if frames is None:
-        return ""
-    if isinstance(frames, LazyFrames):
-        return frames.video.digest
-    label = _video_label(frames) if isinstance(frames, Path) else _mapped_label("frames")
-    if state := _file_states(trajectory).get(label):
-        return state.digest
-    return "" if isinstance(frames, Path) else arrays_hash([frames])
-
-
-def _own_video(trajectory: Trajectory, path: Path) -> FrameReader:
-    # This is the one import against the order of the packages. A reader must not load PyAV.
-    from demoprep.sources.videos import VideoFile
-
-    return VideoFile(
-        name=trajectory.name,
-        length=len(trajectory),
-        is_accepted=history_of(trajectory).is_accepted,
-        path=path,
-        first_frame=trajectory.first_frame,
-        state=_file_states(trajectory).get(_video_label(path)),
-    )
-
-
-def _rows(columns: Columns, numbers: Array) -> Columns:
-    index = _as_index(numbers)
-    return {name: values[index] for name, values in columns.items()}
-
-
-def _frames_at(trajectory: Trajectory, numbers: Array) -> Array | LazyFrames | None:
-    frames = trajectory.frames
-    if isinstance(frames, np.ndarray):
-        return frames[_as_index(numbers)]
-    if isinstance(frames, Path):
-        return LazyFrames(_own_video(trajectory, frames), numbers)
-    if frames is None:
-        return None
-    return LazyFrames(frames.video, frames.ticks[numbers])
-
-
-def _as_index(numbers: Array) -> slice | Array:
-    """Return rising numbers as a slice where that can be, for then a mapped array stays on disk."""
-    if has_gaps(numbers):
-        return numbers
-    return slice(numbers[0], numbers[-1] + 1)
-
-
 def _history_after_replacing(original: Trajectory, copy: Trajectory) -> History:
-    history = _passed_on(original)
-    lazy = lazy_frames(original)
-    if lazy and not _has_same_frames(original, copy):
-        history = dataclasses.replace(history, replaced_video=lazy.video)
+    history = history_of(copy)
     if len(copy) != len(original):
         return history.with_other_length(len(original), len(copy))
     if copy.name != original.name:
@@ -421,54 +404,13 @@ def _history_after_replacing(original: Trajectory, copy: Trajectory) -> History:
     return history.with_other_observations(original.observations, copy.observations)
 
 
-def _has_same_frames(original: Trajectory, copy: Trajectory) -> bool:
-    """Compare with an original whose frames are in a video."""
-    return type(copy.frames) is type(original.frames) and copy.frames == original.frames
+def _rows(columns: Mapping[str, Any], numbers: Array) -> dict[str, Any]:
+    index = _as_index(numbers)
+    return {name: values[index] for name, values in columns.items()}
 
 
-def _video_states(trajectory: Trajectory) -> dict[str, on_disk.FileState | None]:
-    assert isinstance(trajectory.frames, Path)
-    label = _video_label(trajectory.frames)
-    return {label: _file_states(trajectory).get(label)}
-
-
-def _video_label(path: Path) -> str:
-    return f"its video {path}"
-
-
-def _mapped_label(array_label: str) -> str:
-    return f"the memory-mapped file of its {array_label}"
-
-
-def _copied_columns(columns: Columns) -> Columns:
-    return {name: on_disk.copy_unless_large_and_mapped(values) for name, values in columns.items()}
-
-
-def _file_states(trajectory: Trajectory) -> dict[str, on_disk.FileState | None]:
-    """Return the state of each part on disk when the trajectory was made, by the part's label.
-
-    This is no method, because every method of `Trajectory` that others can call is public for
-    good. A `LoadedTrajectory` notes no states, so its slot is empty.
-    """
-    return getattr(trajectory, _FILE_STATES, {})
-
-
-def _parts_on_disk(trajectory: Trajectory) -> dict[str, on_disk.Part]:
-    """Return the memory-mapped arrays and the video, by the label that a message gives them."""
-    arrays = {}
-    for name, values in trajectory.actions.items():
-        arrays[f"action {name!r}"] = values
-    for name, values in trajectory.observations.items():
-        arrays[f"observation {name!r}"] = values
-    for name, values in trajectory.extras.items():
-        arrays[f"extra {name!r}"] = values
-    if isinstance(trajectory.frames, np.ndarray):
-        arrays["frames"] = trajectory.frames
-
-    parts: dict[str, on_disk.Part] = {}
-    for label, values in arrays.items():
-        if on_disk.is_mapped(values):
-            parts[_mapped_label(label)] = values
-    if isinstance(trajectory.frames, Path):
-        parts[_video_label(trajectory.frames)] = trajectory.frames
-    return parts
+def _as_index(numbers: Array) -> slice | Array:
+    """Return rising numbers as a slice where that can be, for then a mapped array stays on disk."""
+    if has_gaps(numbers):
+        return numbers
+    return slice(numbers[0], numbers[-1] + 1)

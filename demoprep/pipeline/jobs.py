@@ -25,8 +25,5 @@ def blank_job(context: Context, manifest: Manifest) -> ShardJob:
 
 def planned_episodes(episodes: list[Surveyed], digests: Digests) -> list[PlannedEpisode]:
     return [
-        PlannedEpisode(
-            surveyed=one, recording=one.recording, signature=digests.signature(one.recording)
-        )
-        for one in episodes
+        PlannedEpisode(surveyed=one, signature=digests.signature(one.recording)) for one in episodes
     ]

@@ -7,31 +7,37 @@ not grow with a recording's length. The command then stages the file.
 import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.data.extras import Extras
-from demoprep.data.trajectory import Trajectory, head
-from demoprep.errors import DemoprepError, TrajectoryError
-from demoprep.pipeline.counts import Counts
+from demoprep.data.frames import Frames
+from demoprep.data.notices import (
+    Effect,
+    Notice,
+    ShortVideoError,
+    UncheckedError,
+    Warn,
+    on_evidence,
+)
+from demoprep.data.trajectory import Trajectory, cameras_of, head
+from demoprep.errors import TrajectoryError
 from demoprep.pipeline.episode_statistics import episode_record
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.progress import ProgressFile
-from demoprep.pipeline.shared_videos import decoded_once, grouped_by_video
+from demoprep.pipeline.shared_videos import Load, decoded_once, grouped_by_video, shaped_frame
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
-from demoprep.shaping.images import shape_image
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
-from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.notices import Effect, Notice, UncheckedError, on_evidence
-from demoprep.sources.recording import Recording, ShortVideoError, Warn
+from demoprep.sources.dataset import stored_runs
+from demoprep.sources.provenance import changed_meanwhile
+from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
 from demoprep.store.frames import block_frames
-from demoprep.store.hdf import ColumnFile
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
 from demoprep.store.writer import ShardWriter
 
@@ -45,13 +51,15 @@ class PlannedEpisode:
 
     Attributes:
         surveyed: What the survey read.
-        recording: Where its frames are read from. The job may put a stand-in here.
         signature: The recording's signature when the run began.
     """
 
     surveyed: Surveyed
-    recording: Recording
     signature: str
+
+    @property
+    def recording(self) -> Recording:
+        return self.surveyed.recording
 
     @property
     def name(self) -> str:
@@ -109,200 +117,152 @@ class ShardResult:
 def write_shard(job: ShardJob, report_frames: ReportFrames | None = None) -> ShardResult:
     """Carry out the job. Without `report_frames`, its progress goes into a `ProgressFile`."""
     progress_file = ProgressFile(job.claim, job.file)
-    # Each attempt has a name of its own, because a cluster may repeat a job that still runs.
-    path = job.claim.work / f"{job.file}.{uuid.uuid4().hex[:8]}.tmp"
-    shaper = Shaper(job.recipe, job.macro_reward)
-    writer = ShardWriter(
-        file=ColumnFile(path),
-        recipe=job.recipe,
-        frame=shaper.frame,
-        planned=job.observations,
-        codec=load_codec(job.compression, job.quality),
-    )
-    builder = _ShardBuilder(
-        job=job, shaper=shaper, writer=writer, report_frames=report_frames or progress_file.report
-    )
+    builder = _ShardBuilder(job, report_frames or progress_file.report)
     try:
         record = builder.build()
     except BaseException:
-        writer.abort()
+        builder.writer.abort()
         raise
     finally:
         progress_file.remove()
 
     if not record.episodes:
-        writer.abort()
+        builder.writer.abort()
         return ShardResult(record, temporary=None)
-    return ShardResult(record, temporary=writer.path)
+    return ShardResult(record, temporary=builder.writer.path)
 
 
 class _ShardBuilder:
     """Converts a job's recordings one after the other, and hands each to the writer."""
 
-    def __init__(
-        self, *, job: ShardJob, shaper: Shaper, writer: ShardWriter, report_frames: ReportFrames
-    ) -> None:
+    def __init__(self, job: ShardJob, report_frames: ReportFrames) -> None:
         self._job = job
-        self._shaper = shaper
-        self._writer = writer
         self._report_frames = report_frames
-        self._counts = Counts()
         self._earlier_frames = 0  # Those of the episodes before the one that is being written.
+        self._shaper = Shaper(job.recipe, job.macro_reward)
+        self.writer = ShardWriter(
+            # Each attempt has a name of its own, for a cluster may repeat a job that still runs.
+            job.claim.work / f"{job.file}.{uuid.uuid4().hex[:8]}.tmp",
+            recipe=job.recipe,
+            cameras=self._shaper.cameras,
+            planned=job.observations,
+            codec=load_codec(job.compression, job.quality),
+        )
 
     def build(self) -> ShardRecord:
         """Write every episode that can be read, and finish the file if there is one."""
+        job = self._job
         episodes = []
         skipped = []
         video_digests = {}
         skipped_sources = {}
-        with closing(_with_shared_videos(self._job)) as planned_episodes:
-            for planned in planned_episodes:
-                _check_unchanged(planned)
-                video_digest = planned.recording.image_digest()
-                video_digests[planned.name] = video_digest
+        with closing(self._with_loaders()) as planned_episodes:
+            for planned, load in planned_episodes:
+                recording = planned.recording
+                if recording.signature() != planned.signature:
+                    raise changed_meanwhile(planned.name)
+                video_digest = video_digests[planned.name] = recording.image_digest()
+                identity = recording.identity(planned.signature, video_digest)
                 try:
-                    episodes.append(self._add_episode(planned, video_digest))
+                    episodes.append(self._add(planned.surveyed, load, identity, video_digest))
                 except TrajectoryError as error:
-                    self._writer.discard_episode()
+                    self.writer.discard_episode()
                     is_unchecked = isinstance(error, UncheckedError)
                     skipped.append(Skipped(planned.name, str(error), unchecked=is_unchecked))
-                    identity = planned.recording.identity(planned.signature, video_digest)
                     skipped_sources[planned.name] = identity
-                self._earlier_frames += self._job.observations_of(planned)
+                self._earlier_frames += job.observations_of(planned)
                 self._report_frames(self._earlier_frames)
 
-        if not episodes:
-            return ShardRecord(
-                file=self._job.file,
-                episodes=[],
-                skipped=skipped,
-                video_digests=video_digests,
-                skipped_sources=skipped_sources,
-            )
-        shard = self._writer.finish(self._job.repaired_id)
-        return ShardRecord(
-            file=self._job.file,
+        written = self.writer.finish(job.repaired_id) if episodes else ShardRecord(job.file, [])
+        return written.replace(
+            file=job.file,
             episodes=episodes,
-            size=shard.size,
-            xxh128=shard.xxh128,
-            id=shard.id,
-            offsets=shard.offsets,
-            events=shard.events,
-            counts=self._counts.to_table(),
             skipped=skipped,
             video_digests=video_digests,
             skipped_sources=skipped_sources,
         )
 
-    def _add_episode(self, planned: PlannedEpisode, video_digest: str) -> EpisodeRecord:
-        recording = planned.recording
-        identity = recording.identity(planned.signature, video_digest)
-        warnings = list(planned.surveyed.warnings)
-        warn = on_evidence(warnings.append, accept_unchecked=recording.is_accepted)
-        trajectory = planned.surveyed.load()
+    def _with_loaders(self) -> Generator[tuple[PlannedEpisode, Load], None, None]:
+        """Yield the episodes. Neighbours that are cut from one video have it decoded once."""
+        job = self._job
+        by_name = {planned.name: planned for planned in job.episodes}
+        for pieces in grouped_by_video(planned.surveyed for planned in job.episodes):
+            with decoded_once(pieces, job.recipe, job.claim.folder) as load:
+                for piece in pieces:
+                    yield by_name[piece.name], load
 
-        try:
-            episode = self._shape_and_write_frames(recording, trajectory, warn=warn)
-        except ShortVideoError as short_video:
-            # Only now is the video's length known. Begin again with the ticks that have frames.
-            warnings.append(Notice(str(short_video), Effect.LOST_END))
-            self._writer.discard_episode()
-            trajectory = head(trajectory, short_video.ticks)
-            episode = self._shape_and_write_frames(recording, trajectory, warn=warn)
+    def _add(
+        self, surveyed: Surveyed, load: Load, identity: str, video_digest: str
+    ) -> EpisodeRecord:
+        """Write one episode, and return its record."""
+        origin = surveyed.recording.origin
+        warnings = list(surveyed.warnings)
+        warn = on_evidence(warnings.append, accept_unchecked=origin.is_accepted)
+        trajectory, episode = self._write_as_far_as_filmed(load(surveyed), warn)
 
-        record = episode_record(
-            name=planned.name,
-            task=recording.origin.task,
-            trajectory=trajectory,
-            episode=episode,
-            frame=planned.surveyed.schema.frame,
-            episodes=self._job.recipe.episodes,
-            warnings=warnings,
-        )
-        was_lossy = recording.is_lossy
         is_lossy_codec = self._job.compression in LOSSY_CODECS
         # A shard's id takes the recording's digest for its frames. A lossy codec adds checksums to
         # that. An exact copy of lossy frames has none, so it adds their old shard's hash.
-        frames_digest = identity + video_digest if was_lossy and not is_lossy_codec else identity
-        self._writer.end_episode(planned.name, episode, frames_digest)
-        self._counts.add(episode)
-        has_frames = self._shaper.frame is not None
-        if isinstance(recording, ConvertedRecording):
-            record = replace(record, append=recording.episode.append)
-        if recording.source_frame_skip != 1:
-            record = replace(record, source_frame_skip=recording.source_frame_skip)
-        kinship = recording.kinship(identity, trajectory.group)
-        return replace(
-            record,
+        is_exact_copy = origin.is_lossy and not is_lossy_codec
+        frames_digest = identity + video_digest if is_exact_copy else identity
+        record = episode_record(
+            name=surveyed.name,
+            task=origin.task,
+            trajectory=trajectory,
+            episode=episode,
+            frame=surveyed.schema.frame,
+            episodes=self._job.recipe.episodes,
+            warnings=warnings,
+        )
+        self.writer.end_episode(surveyed.name, episode, frames_digest)
+        kinship = surveyed.recording.kinship(identity, trajectory.group)
+        return record.replace(
             source=identity,
-            lossy=has_frames and (was_lossy or is_lossy_codec),
+            lossy=bool(self._shaper.cameras) and (origin.is_lossy or is_lossy_codec),
+            append=origin.append,
+            source_frame_skip=None if origin.source_frame_skip == 1 else origin.source_frame_skip,
             ties=kinship.ties,
             seat=kinship.seat,
-            held_ticks=recording.held_ticks,
-            held_actions=recording.held_actions,
-            declared=recording.declared.key,
+            held_ticks=origin.held_ticks,
+            held_actions=origin.held_actions,
+            declared=origin.declared.key,
         )
 
-    def _shape_and_write_frames(
-        self, recording: Recording, trajectory: Trajectory, warn: Warn
-    ) -> ShapedEpisode:
-        """Apply the recipe to the trajectory, and write the frames that the episode observes."""
+    def _write_as_far_as_filmed(
+        self, trajectory: Trajectory, warn: Warn
+    ) -> tuple[Trajectory, ShapedEpisode]:
+        """Apply the recipe, and write the observed frames. Return the ticks that have frames."""
         episode = self._shaper.episode(trajectory, self._job.extras)
-        frame_shape = self._shaper.frame
-        if not frame_shape:
-            return episode
-        runs = recording.stored_runs(
-            episode.observed,
-            frame_shape,
-            compression=self._job.compression,
-            quality=self._job.quality,
-        )
+        try:
+            for camera in self._shaper.cameras:
+                self._write_camera(camera, cameras_of(trajectory)[camera], episode.observed, warn)
+        except ShortVideoError as short_video:
+            if short_video.ticks >= len(trajectory):
+                raise
+            # Only now is the video's length known, so the episode is begun again.
+            warn(Notice(str(short_video), Effect.LOST_END))
+            self.writer.discard_episode()
+            return self._write_as_far_as_filmed(head(trajectory, short_video.ticks), warn)
+        return trajectory, episode
+
+    def _write_camera(self, camera: str, frames: Frames, ticks: Array, warn: Warn) -> None:
+        job = self._job
+        frame = self._shaper.cameras[camera]
+        runs = stored_runs(frames, ticks, frame, compression=job.compression, quality=job.quality)
         if runs is not None:
             for packets in runs:
-                self._writer.append_run(packets)
-            return episode
+                self.writer.append_run(packets, camera=camera)
+            return
 
-        block_length = block_frames(frame_shape)
-        block = np.empty(
-            (block_length, *frame_shape), np.uint8
-        )  # (frames, height, width, channels)
+        block = np.empty((block_frames(frame), *frame), np.uint8)
         in_block = 0
-        written = self._earlier_frames
-        with closing(recording.frames(len(trajectory), episode.observed, warn)) as frames:
-            for frame in frames:
-                block[in_block] = self._shape_frame(frame)
+        with closing(frames.read(ticks, warn)) as recorded:
+            for count, recorded_frame in enumerate(recorded, start=1):
+                block[in_block] = shaped_frame(recorded_frame, job.recipe.images, frame)
                 in_block += 1
-                if in_block == block_length:
-                    self._writer.append_frames(block)
-                    written += block_length
-                    self._report_frames(written)
+                if in_block == len(block):
+                    self.writer.append_frames(block, camera=camera)
+                    self._report_frames(self._earlier_frames + count)
                     in_block = 0
         if in_block:
-            self._writer.append_frames(block[:in_block])
-        return episode
-
-    def _shape_frame(self, frame: Array) -> Array:
-        shaped = shape_image(frame, self._job.recipe.images)
-        if shaped.shape != self._shaper.frame:
-            raise TrajectoryError(
-                f"its frames are {frame.shape[0]}x{frame.shape[1]}, and its video's header gives "
-                "another size; set --size, or download it again"
-            )
-        return shaped
-
-
-def _with_shared_videos(job: ShardJob) -> Generator[PlannedEpisode, None, None]:
-    """Yield the job's episodes. Neighbours that are cut from one video have it decoded once."""
-    for neighbours in grouped_by_video(job.episodes):
-        recordings = [planned.recording for planned in neighbours]
-        with decoded_once(recordings, recipe=job.recipe, folder=job.claim.folder) as stand_ins:
-            for planned, stand_in in zip(neighbours, stand_ins, strict=True):
-                yield replace(planned, recording=stand_in)
-
-
-def _check_unchanged(planned: PlannedEpisode) -> None:
-    if planned.recording.signature() != planned.signature:
-        raise DemoprepError(
-            f"{planned.name} changed during the conversion, or a worker sees other files "
-            "than this command; run it again with --overwrite once the sources are at rest"
-        )
+            self.writer.append_frames(block[:in_block], camera=camera)

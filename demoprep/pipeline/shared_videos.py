@@ -10,137 +10,137 @@ the frames that any of them needs into a temporary file, and each piece then rea
     file          1  2  3  4  5  6
 """
 
-import math
+import copy
 import tempfile
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import IO, Protocol, TypeVar
+from typing import IO
 
 import numpy as np
 
 from demoprep.base.arrays import Array, as_bytes
-from demoprep.errors import DemoprepError, TrajectoryError
+from demoprep.base.frames import FrameShape
+from demoprep.data.frames import Frames, FrameStream, Selection, located, read_part
+from demoprep.data.notices import ShortVideoError, Warn
+from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
+from demoprep.errors import TrajectoryError
+from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
-from demoprep.shaping.ends import find_end
-from demoprep.shaping.images import shape_image
-from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.recording import Frames, Recording, ShortVideoError, Warn
-from demoprep.sources.trajectories import OwnRecording
-from demoprep.sources.videos import Video
+from demoprep.shaping.images import image_shape, shape_image
+from demoprep.sources.own import read_raw
+
+Load = Callable[[Surveyed], Trajectory]
+"""A function that loads an episode's trajectory, with the cameras to read its frames from."""
 
 
-class _HasRecording(Protocol):
-    @property
-    def recording(self) -> Recording: ...
-
-
-_Episode = TypeVar("_Episode", bound=_HasRecording)
-
-
-def grouped_by_video(episodes: Iterable[_Episode]) -> Iterator[list[_Episode]]:
+def grouped_by_video(episodes: Iterable[Surveyed]) -> Iterator[list[Surveyed]]:
     """Yield the episodes in order, in lists of the neighbours that share a video."""
-    for _, neighbours in groupby(episodes, key=_video_key):
+
+    def video_key(episode: Surveyed) -> object:
+        videos = episode.recording.shared_videos()
+        return {camera: video.key for camera, video in videos.items()} or object()
+
+    for _, neighbours in groupby(episodes, key=video_key):
         yield list(neighbours)
 
 
-def _video_key(episode: _HasRecording) -> Hashable:
-    recording = episode.recording
-    if isinstance(recording, OwnRecording) and recording.video:
-        return recording.video.key
-    return object()  # It equals no other key.
-
-
 @contextmanager
-def decoded_once(
-    recordings: list[Recording], *, recipe: Recipe, folder: Path
-) -> Iterator[list[Recording]]:
-    """Give stand-ins for one list of `grouped_by_video`. Their frames wait in `folder`."""
-    pieces = [recording for recording in recordings if isinstance(recording, OwnRecording)]
-    video = pieces[0].video if pieces else None
-    if video is None:
-        yield recordings
-        return
-    _check_unchanged(video, pieces[0].frames_digest)
-    if len(pieces) == 1:
-        yield recordings
+def decoded_once(pieces: list[Surveyed], recipe: Recipe, folder: Path) -> Iterator[Load]:
+    """Decode the video of one list of `grouped_by_video` into `folder`, if that saves work."""
+    recording = pieces[0].recording
+    for source in set(recording.shared_videos().values()):
+        source.check_unchanged(thoroughly=True)
+    if len(pieces) == 1 or recording.origin.stored:  # A dataset's frames are read one by one.
+        yield Surveyed.load
         return
 
-    ticks = np.unique(np.concatenate([_needed_ticks(piece, recipe) for piece in pieces]))
-    # The system removes this file even if the process is killed.
-    with tempfile.TemporaryFile(dir=folder, prefix=".demoprep.") as file:
-        decoded = _DecodedFrames(video, file, recipe.images)
-        decoded.fill(ticks)
-        yield [replace(piece, read_decoded=decoded.frames) for piece in pieces]
+    with ExitStack() as files:
+        decoded = {}
+        for camera, (whole, ticks) in _needed_frames(pieces, recipe.frame_skip).items():
+            # The system removes this file even if the process is killed.
+            file = files.enter_context(tempfile.TemporaryFile(dir=folder, prefix=".demoprep."))
+            decoded[camera] = _DecodedFrames(whole, ticks, file, recipe.images)
+
+        def load(piece: Surveyed) -> Trajectory:
+            trajectory = piece.load()
+            cameras = dict(cameras_of(trajectory))
+            for camera, whole in decoded.items():
+                _, ticks = located(cameras[camera], np.arange(len(trajectory) + 1))
+                cameras[camera] = Selection(whole, ticks)
+            return with_cameras(trajectory, cameras)
+
+        yield load
 
 
-def _check_unchanged(video: Video, digest: str) -> None:
-    video.check_unchanged()
-    if video.image_digest() != digest:
-        raise DemoprepError(
-            f"the video of {video.name} changed during the conversion, or a worker sees other "
-            "files than this command; run it again with --overwrite once the sources are at rest"
-        )
+def _needed_frames(pieces: list[Surveyed], frame_skip: int) -> dict[str, tuple[Frames, Array]]:
+    """For each camera that is a video, return that, and the (N,) ticks there that are observed."""
+    wholes = {}
+    needed = defaultdict(list)
+    for piece in pieces:
+        cameras = cameras_of(piece.load())
+        for camera in piece.recording.shared_videos():
+            wholes[camera], ticks = located(cameras[camera], piece.observed_ticks(frame_skip))
+            needed[camera].append(ticks)
+    return {name: (wholes[name], np.unique(np.concatenate(needed[name]))) for name in wholes}
 
 
-def _needed_ticks(piece: OwnRecording, recipe: Recipe) -> Array:
-    """Return the video's ticks whose frames the piece's episode has."""
-    trajectory = piece.content.load().trajectory
-    end = find_end(trajectory.rewards, trajectory.truncated, recipe.episodes)
-    return piece.video_ticks(observed_ticks(end.ticks, recipe.frame_skip))
-
-
-class _DecodedFrames:
+class _DecodedFrames(Frames):
     """Some frames of a video in a file, with what decoding them has shown.
 
     They are shaped first, because the frames of a large video would take gigabytes.
     """
 
-    def __init__(self, video: Video, file: IO[bytes], images: Images) -> None:
+    def __init__(self, whole: Frames, ticks: Array, file: IO[bytes], images: Images) -> None:
+        self._whole = whole
         self._file = file
         self._images = images
-        self._video = video
-        self._ticks: Array = np.zeros(0, np.int64)
-        self._shape: tuple[int, ...] = ()
+        self._frame = image_shape(whole.frame, images)
         self._warnings: list[str] = []
         self._fault: TrajectoryError | None = None
-        self._short_video: ShortVideoError | None = None
+        self._fill(ticks)
 
-    def fill(self, ticks: Array) -> None:
+    @property
+    def frame(self) -> FrameShape:
+        return self._frame
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        is_before_fault = (
+            isinstance(self._fault, ShortVideoError) and ticks[-1] <= self._fault.ticks
+        )
+        if self._fault and not is_before_fault:
+            raise copy.copy(self._fault)  # Raising it again would lengthen its traceback.
+        if not np.isin(ticks, self._ticks).all():
+            # A piece that a short video has cut may end on a tick that no step began with.
+            yield from read_part(self._whole, ticks, warn)
+            return
+        for warning in self._warnings:
+            warn(warning)
+        yield from read_raw(self._file, self._frame, self._ticks.searchsorted(ticks))
+
+    def _fill(self, ticks: Array) -> None:
         """Decode the frames at these rising ticks, as far as the video has them."""
         self._ticks = ticks
         self._file.seek(0)
         try:
-            with closing(self._video.frames(ticks, self._warnings.append)) as frames:
+            with closing(read_part(self._whole, ticks, self._warnings.append)) as frames:
                 for frame in frames:
-                    shaped = shape_image(frame, self._images)
-                    self._shape = shaped.shape
-                    self._file.write(as_bytes(shaped))
-        except ShortVideoError as short_video:
-            self._short_video = short_video
-            self._ticks = ticks[ticks <= short_video.ticks]
-            if len(self._ticks):
-                self.fill(self._ticks)
+                    self._file.write(as_bytes(shaped_frame(frame, self._images, self._frame)))
         except TrajectoryError as fault:
             self._fault = fault
+            if isinstance(fault, ShortVideoError) and ticks[0] <= fault.ticks:
+                self._fill(ticks[ticks <= fault.ticks])
 
-    def frames(self, ticks: Array, warn: Warn) -> Frames:
-        """Do as `Video.frames` does, but with the frames shaped."""
-        if self._fault:
-            raise TrajectoryError(str(self._fault))
-        if self._short_video and ticks[-1] > self._short_video.ticks:
-            raise ShortVideoError(str(self._short_video), ticks=self._short_video.ticks)
-        if not np.isin(ticks, self._ticks).all():
-            # A piece that a short video has cut may end on a tick that no step began with.
-            yield from self._video.frames(ticks, warn)
-            return
 
-        for warning in self._warnings:
-            warn(warning)
-        frame_bytes = math.prod(self._shape)
-        for position in np.searchsorted(self._ticks, ticks).tolist():
-            self._file.seek(position * frame_bytes)
-            yield np.frombuffer(self._file.read(frame_bytes), np.uint8).reshape(self._shape)
+def shaped_frame(frame: Array, images: Images, expected: FrameShape) -> Array:
+    """Return a frame resized and coloured as the recipe says, which must give this shape."""
+    shaped = shape_image(frame, images)
+    if shaped.shape != expected:
+        raise TrajectoryError(
+            f"its frames are {frame.shape[0]}x{frame.shape[1]}, and its video's header gives "
+            "another size; set --size, or download it again"
+        )
+    return shaped

@@ -1,20 +1,26 @@
 """The survey: reading each recording's small arrays. No video is decoded."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.base.frames import Cameras
 from demoprep.data.extras import Extras, extras_of
+from demoprep.data.held import check_methods
+from demoprep.data.notices import ignore, on_evidence
 from demoprep.data.schema import Schema
-from demoprep.data.trajectory import Trajectory, recorded_events
-from demoprep.errors import TrajectoryError
+from demoprep.data.trajectory import Trajectory, recorded_events, recorded_shapes
+from demoprep.errors import TrajectoryError, UsageError
 from demoprep.pipeline.workers import Workers
+from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes
 from demoprep.shaping.ends import find_end, raw_return
 from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.notices import on_evidence
-from demoprep.sources.recording import Recording, ignore
+from demoprep.sources.dataset import check_stored, stored_runs
+from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Skipped
 
 Reasons = dict[str, str]
@@ -69,6 +75,37 @@ class Surveyed:
         """Return the (S+1,) ticks whose observations its episode has."""
         return observed_ticks(self.kept_ticks, frame_skip)
 
+    def check_shaping(self, recipe: Recipe) -> None:
+        """Refuse a recipe that needs more than is left of what has been shaped before."""
+        origin = self.recording.origin
+        ticks = self.observed_ticks(recipe.frame_skip)
+        if origin.steps_of and np.diff(ticks).max() > 1:
+            raise UsageError(
+                f"{origin.name} comes from {origin.steps_of}, so its frame skip is applied "
+                "already; give a recipe with only what changes, such as the macros"
+            )
+        for frames in self.recording.stored_cameras().values():
+            check_stored(frames, ticks, recipe.images)
+        step_ticks = max(origin.held_ticks, origin.ticks_per_frame)
+        if step_ticks > 1 and np.any(ticks[ticks < self.ticks] % step_ticks):
+            raise UsageError(
+                f"{origin.name} is made of a dataset's steps of {step_ticks} ticks, which the "
+                f"recipe would divide; give a frame skip and cuts that are multiples of "
+                f"{step_ticks}, or convert the recordings instead"
+            )
+        check_methods(origin.held_actions, recipe.actions.aggregate, owner=origin.name)
+
+    def has_runs(
+        self, recipe: Recipe, cameras: Cameras, *, compression: str, quality: int | None
+    ) -> bool:
+        """Whether a dataset has all its frames encoded so, and a shard can copy them."""
+        stored = self.recording.stored_cameras()
+        ticks = self.observed_ticks(recipe.frame_skip)
+        return stored.keys() >= cameras.keys() and all(
+            stored_runs(stored[camera], ticks, frame, compression=compression, quality=quality)
+            for camera, frame in cameras.items()
+        )
+
 
 @dataclass
 class Survey:
@@ -103,7 +140,7 @@ def survey(
     cuts: Episodes,
     *,
     workers: Workers,
-    progress: bool,
+    progress: bool = False,  # BRIDGE
     memory: int = _CACHE_BYTES,
 ) -> Survey:
     """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached."""
@@ -111,80 +148,41 @@ def survey(
     cache_bytes = memory // max(count, 1)
     read = partial(_read, cuts=cuts, cache_bytes=cache_bytes)
     chunk = min(_MIN_CHUNK + count // _RECORDINGS_PER_EXTRA_IN_CHUNK, _MAX_CHUNK)
-    readings = workers.map_with_bar(
-        read, list(recordings.values()), label="surveying", shown=progress, chunk=chunk
-    )
+    readings = workers.map(read, list(recordings.values()), label="surveying", chunk=chunk)
+
     result = Survey()
-    for outcome in _joined(recordings, readings):
-        if isinstance(outcome, Skipped):
-            result.skipped.append(outcome)
-        else:
-            result.chosen.append(outcome)
+    types: dict[str, Any] = {}  # Equal ones share an object, or memory would grow with the corpus.
+    for (name, recording), reading in zip(recordings.items(), readings, strict=True):
+        if isinstance(reading, str):
+            result.skipped.append(Skipped(name, reason=reading))
+            continue
+        for key in ("schema", "extras"):
+            reading[key] = types.setdefault(repr(reading[key]), reading[key])
+        result.chosen.append(Surveyed(name=name, recording=recording, **reading))
     return result
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Reading:
-    """The part of `Surveyed` that a worker sends back. The command already has the recording."""
-
-    schema: Schema
-    extras: Extras
-    ticks: int
-    kept_ticks: int
-    raw_return: float
-    success: bool | None
-    group: str | None
-    warnings: list[str]
-    cached: Trajectory | None
-
-
-def _joined(
-    recordings: dict[str, Recording], readings: Iterator[_Reading | str]
-) -> Iterator[Surveyed | Skipped]:
-    # Equal schemas share one object, so that memory does not grow with the corpus.
-    schemas: dict[str, Schema] = {}
-    extras: dict[str, Extras] = {}
-    for (name, recording), reading in zip(recordings.items(), readings, strict=True):
-        if isinstance(reading, str):
-            yield Skipped(name, reason=reading)
-            continue
-        yield Surveyed(
-            name=name,
-            recording=recording,
-            schema=schemas.setdefault(repr(reading.schema), reading.schema),
-            extras=extras.setdefault(repr(reading.extras), reading.extras),
-            ticks=reading.ticks,
-            kept_ticks=reading.kept_ticks,
-            raw_return=reading.raw_return,
-            success=reading.success,
-            group=reading.group,
-            warnings=reading.warnings,
-            cached=reading.cached,
-        )
-
-
-def _read(recording: Recording, *, cuts: Episodes, cache_bytes: int) -> _Reading | str:
-    """Read one recording, or return the reason why it cannot be read."""
+def _read(recording: Recording, *, cuts: Episodes, cache_bytes: int) -> dict[str, Any] | str:
+    """Return the attributes of `Surveyed` that the command lacks, or why they cannot be read."""
     warnings: list[str] = []
-    warn = on_evidence(warnings.append, accept_unchecked=recording.is_accepted)
+    warn = on_evidence(warnings.append, accept_unchecked=recording.origin.is_accepted)
     try:
         trajectory = recording.load(warn)
-        schema = Schema.of(trajectory, recording.frame_shape())
+        schema = Schema.of(trajectory, recorded_shapes(trajectory))
     except TrajectoryError as error:
         return str(error)
-    kept_ticks, _ = find_end(trajectory.rewards, trajectory.truncated, cuts)
-    is_small = trajectory.frames is None and _array_bytes(trajectory) <= cache_bytes
-    return _Reading(
-        schema=schema,
-        extras=extras_of(trajectory.extras),
-        ticks=len(trajectory),
-        kept_ticks=kept_ticks,
-        raw_return=raw_return(trajectory.rewards),
-        success=trajectory.success,
-        group=trajectory.group,
-        warnings=warnings,
-        cached=trajectory if is_small else None,
-    )
+    is_small = not recording.holds_frames and _array_bytes(trajectory) <= cache_bytes
+    return {
+        "schema": schema,
+        "extras": extras_of(trajectory.extras),
+        "ticks": len(trajectory),
+        "kept_ticks": find_end(trajectory.rewards, trajectory.truncated, cuts).ticks,
+        "raw_return": raw_return(trajectory.rewards),
+        "success": trajectory.success,
+        "group": trajectory.group,
+        "warnings": warnings,
+        "cached": trajectory if is_small else None,
+    }
 
 
 def _array_bytes(trajectory: Trajectory) -> int:

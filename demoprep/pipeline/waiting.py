@@ -6,16 +6,16 @@ removed by the next run.
 """
 
 import shutil
-from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
 from demoprep.errors import writing
+from demoprep.media.blobs import Blob
 from demoprep.pipeline.lock import Claim, claimed
-from demoprep.sources.contents import InFile
+from demoprep.sources.own import OwnRecording
 from demoprep.sources.recording import Recording
-from demoprep.sources.trajectories import OwnRecording
 
 _WAITING = ".demoprep.waiting"
 
@@ -49,6 +49,23 @@ class WaitingRoom:
         return folder
 
 
+@contextmanager
+def waiting_folder(out: Path) -> Iterator[Callable[[], Path]]:
+    """Give a function that makes and returns the folder, in an OUT that is locked."""
+    folder = out / _WAITING
+
+    def made() -> Path:
+        with writing(out):
+            folder.mkdir(exist_ok=True)
+        return folder
+
+    remove_waiting_folder(out)
+    try:
+        yield made
+    finally:
+        remove_waiting_folder(out)
+
+
 def remove_waiting_folder(out: Path) -> None:
     """Remove the folder from an OUT that is locked. What another program holds goes next time."""
     shutil.rmtree(out / _WAITING, ignore_errors=True)
@@ -56,19 +73,19 @@ def remove_waiting_folder(out: Path) -> None:
 
 def waiting_bytes(recordings: Iterable[Recording]) -> int:
     """Return the disk space that `release` would free."""
-    return sum(file.size() for file in _files_of(recordings))
+    return sum(Blob(path.name, path).size() for path in _files_of(recordings))
 
 
 def release(recordings: Iterable[Recording]) -> None:
     """Remove the files of these recordings, whose shard is written."""
-    for file in _files_of(recordings):
+    for path in _files_of(recordings):
         with suppress(OSError):
-            file.path.unlink()
+            path.unlink()
 
 
-def _files_of(recordings: Iterable[Recording]) -> list[InFile]:
+def _files_of(recordings: Iterable[Recording]) -> list[Path]:
     return [
         recording.content
         for recording in recordings
-        if isinstance(recording, OwnRecording) and isinstance(recording.content, InFile)
+        if isinstance(recording, OwnRecording) and isinstance(recording.content, Path)
     ]

@@ -1,89 +1,83 @@
-"""A converted dataset as a source, so that it can be reshaped without its videos."""
+"""A converted dataset as a source, so that it can be reshaped without its videos.
+
+A shard has the actions, rewards and other fields of every recorded tick. But it has only the frames
+of its own steps, already shaped, so some recipes cannot be had from it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
-from demoprep.data.declared import UNDECLARED, Declaration
-from demoprep.data.events import RecordedEvents, TickEvents, no_events
-from demoprep.data.extras import Extras
-from demoprep.data.held import HeldActions
+from demoprep.data.events import RecordedEvents
+from demoprep.data.frames import Frames, FrameStream, located
+from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.data.schema import Fields, Schema
 from demoprep.data.ties import Kinship
-from demoprep.data.trajectory import LoadedTrajectory, Trajectory
+from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import UsageError
 from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.notices import Effect, Notice
-from demoprep.sources.recording import Frames, Origin, Recording, Warn
-from demoprep.store import layout
-from demoprep.store.checksums import CHECKSUMS
+from demoprep.sources.recording import Origin, Recording, Stored
+from demoprep.store.catalogue import EpisodeRecord, ShardRecord, Span
 from demoprep.store.codecs import load_codec
 from demoprep.store.codecs.protocol import Packets, RunCodec
-from demoprep.store.columns import TickColumns, open_ticks, stream_frames, stream_runs
 from demoprep.store.manifest import Manifest
-from demoprep.store.records import EpisodeRecord, ShardRecord
+from demoprep.store.shard_file import ShardFile
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertedRecording(Recording):
     """One episode of a dataset, in the role of the recording that it was made from.
 
-    A shard has the actions, rewards and other fields of every recorded tick. But it has only the
-    frames of its own steps, already shaped, so some recipes cannot be had from it.
+    Attributes:
+        span: The rows that it has in its shard.
+        schema, extras, frame_skip, images: How the dataset was made.
     """
 
-    origin: Origin
-    folder: Path
     shard: ShardRecord
     episode: EpisodeRecord
-
-    # These say where the episode starts in its shard.
-    first_tick: int
-    """The first row in `ticks/actions/*` and `ticks/reward`."""
-    first_tick_observation: int
-    """The first row in `ticks/obs/*`, where each episode has one row more than it has ticks."""
-    first_recorded_event: int
-    """The first row in `ticks/events/*`."""
-    first_frame: int
-
-    # These say how the dataset was made.
+    span: Span
     schema: Schema
-    extras: Extras
+    extras: Fields
     frame_skip: int
     images: Images
-    compression: str
-    quality: int | None
-    source_frame_skip: int = 1
-    declared: Declaration = UNDECLARED
-
-    def identity(self, signature: str, image_digest: str) -> str:
-        return self.episode.source
-
-    def kinship(self, identity: str, group: str | None) -> Kinship:
-        return Kinship(self.episode.ties, self.episode.seat)
 
     @property
-    def held_ticks(self) -> int:
-        return self.episode.held_ticks
+    def stored(self) -> Stored:
+        assert self.origin.stored
+        return self.origin.stored
 
     @property
-    def held_actions(self) -> HeldActions:
-        return self.episode.held_actions
+    def folder(self) -> Path:
+        return self.stored.folder
 
-    @property
-    def is_lossy(self) -> bool:
-        return self.episode.lossy
-
-    def size(self) -> int:
-        """The episode has no file of its own."""
-        return 0
+    def load(self, warn: Warn) -> Trajectory:
+        for warning in self.episode.warnings:
+            effect = self.episode.effects.get(warning)
+            warn(Notice(warning, Effect(effect), is_accepted=True) if effect else warning)
+        span = self.span
+        with ShardFile(self.folder, self.shard) as file:
+            events = file.recorded_events(span.recorded_events)
+            return loaded_trajectory(
+                self.origin.name,
+                actions=self._read(file, "actions", self.schema.actions, span.ticks),
+                rewards=file.rows("ticks/reward", span.ticks),
+                cameras=self.stored_cameras(),
+                recorded=RecordedEvents(events, includes_gains=self.episode.recorded_gains),
+                observations=self._read(
+                    file, "obs", self.schema.observations, span.tick_observations
+                ),
+                truncated=self.episode.recorded_truncated,
+                success=self.episode.success,
+                extras=self._read(file, "extras", self.extras, span.ticks),
+                group=self.episode.group,
+            )
 
     def signature(self) -> str:
         return self.shard.xxh128
@@ -91,137 +85,111 @@ class ConvertedRecording(Recording):
     def image_digest(self) -> str:
         return self.shard.xxh128
 
-    def frame_shape(self) -> FrameShape | None:
-        if not self.episode.recorded_frame:
-            return None
-        height, width, channels = self.episode.recorded_frame
-        return (height, width, channels)
+    def stored_cameras(self) -> dict[str, Frames]:
+        return {camera: StoredFrames(self, camera) for camera in self.schema.cameras}
 
-    def load(self, warn: Warn) -> Trajectory:
-        for warning in self.episode.warnings:
-            effect = self.episode.effects.get(warning)
-            warn(Notice(warning, Effect(effect), is_accepted=True) if effect else warning)
-        length = self.episode.recorded_ticks
-        tick_rows = slice(self.first_tick, self.first_tick + length)
-        obs_rows = slice(self.first_tick_observation, self.first_tick_observation + length + 1)
-        with open_ticks(self.folder, self.shard) as columns:
-            actions = self._read_fields(columns, "actions", self.schema.actions, tick_rows)
-            rewards = columns.rows("ticks/reward", tick_rows)
-            observations = self._read_fields(columns, "obs", self.schema.observations, obs_rows)
-            extras = self._read_extras(columns, tick_rows)
-            events = self._read_recorded_events(columns)
-        return LoadedTrajectory(
-            self.origin.name,
-            actions,
-            rewards,
-            observations=observations,
-            truncated=self.episode.recorded_truncated,
-            success=self.episode.success,
-            extras=extras,
-            group=self.episode.group,
-            recorded=RecordedEvents(events, includes_gains=self.episode.recorded_gains),
-        )
+    def _read(self, file: ShardFile, group: str, fields: Fields, rows: slice) -> Columns:
+        """Read the fields that the recording had. The others were only filled in."""
+        return {
+            name: field.decode(file.rows(f"ticks/{group}/{name}", rows))
+            for name, field in fields.items()
+            if f"{group}/{name}" not in self.episode.filled
+        }
 
-    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
-        assert self.schema.frame
-        steps = self._stored_ticks().searchsorted(ticks)
-        yield from stream_frames(
-            self.folder,
-            self.shard,
-            codec=load_codec(self.compression),
-            frame=image_shape(self.schema.frame, self.images),
-            numbers=self.first_frame + steps,
-        )
 
-    def stored_runs(
+@dataclass(frozen=True, eq=False)
+class StoredFrames(Frames):
+    """One camera of a dataset's episode. It has a frame only for each of `_stored_ticks`."""
+
+    recording: ConvertedRecording
+    camera: str
+
+    @property
+    def frame(self) -> FrameShape:
+        return image_shape(self.recorded_frame, self.recording.images)
+
+    @property
+    def recorded_frame(self) -> FrameShape:
+        own = self.recording.episode.recorded_frame if self.camera == DEFAULT_CAMERA else None
+        height, width, channels = own or self.recording.schema.cameras[self.camera]
+        return height, width, channels
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        recording = self.recording
+        codec = load_codec(recording.stored.compression)
+        numbers = recording.span.observations.start + self._stored_ticks().searchsorted(ticks)
+        with ShardFile(recording.folder, recording.shard) as file:
+            yield from file.frames(codec, self.camera, self.frame, numbers)
+
+    def runs(
         self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
     ) -> Iterator[Packets] | None:
         """The runs still serve after a cut, which only leaves out the last frames."""
-        assert self.schema.frame
-        codec = load_codec(self.compression)
+        stored = self.recording.stored
+        codec = load_codec(stored.compression)
         is_as_stored = (
-            (compression, quality) == (self.compression, self.quality)
-            and frame == image_shape(self.schema.frame, self.images)
+            (compression, quality) == (stored.compression, stored.quality)
+            and frame == self.frame
             and np.array_equal(ticks, self._stored_ticks()[: len(ticks)])
         )
         if not is_as_stored or not isinstance(codec, RunCodec):
             return None
-        frames = range(self.first_frame, self.first_frame + len(ticks))
-        return stream_runs(self.folder, self.shard, codec=codec, frames=frames)
+        return self._first_runs(codec, len(ticks))
 
-    def check_shaping(self, ticks: Array, images: Images) -> None:
-        recorded = self.frame_shape()
-        if recorded:
-            self._check_pixels(recorded, images)
-            self._check_ticks(ticks)
-        inner_ticks = ticks[ticks < self.episode.recorded_ticks]
-        if self.held_ticks and np.any(inner_ticks % self.held_ticks):
-            self._refuse(f"some of its values are known only for steps of {self.held_ticks} ticks")
-
-    def _check_pixels(self, recorded: FrameShape, images: Images) -> None:
-        """Refuse unless shaping the stored frames gives what shaping the recording would."""
-        stored = image_shape(recorded, self.images)
-        *stored_size, stored_channels = stored
-        *wanted_size, wanted_channels = image_shape(recorded, images)
-        *recorded_size, _ = recorded
+    def why_not(self, ticks: Array, images: Images) -> str | None:
+        """Say why shaping these frames would not give what shaping the recording does, if so."""
+        *stored_size, stored_channels = self.frame
+        *wanted_size, wanted_channels = image_shape(self.recorded_frame, images)
+        *recorded_size, _ = self.recorded_frame
         if wanted_channels > stored_channels:
-            self._refuse("its frames are gray, and colour cannot be had from gray")
-        if wanted_size != stored_size and stored != recorded:
+            return "its frames are gray, and colour cannot be had from gray"
+        if wanted_size != stored_size and self.frame != self.recorded_frame:
             change = "gray" if stored_size == recorded_size else "resized"
-            self._refuse(
+            return (
                 f"its frames are already {change}, "
                 "and a resize after that gives other pixels than resizing the recording"
             )
 
-    def _check_ticks(self, ticks: Array) -> None:
-        """Refuse unless the shard has a frame for each of these rising ticks."""
         missing = np.setdiff1d(ticks, self._stored_ticks())
+        kept_ticks = self.recording.episode.ticks
+        frame_skip = self.recording.frame_skip
         if not len(missing):
-            return
-        if missing[-1] > self.episode.ticks:
-            self._refuse(f"it was cut at tick {self.episode.ticks}, and has no later frames")
+            return None
+        if missing[-1] > kept_ticks:
+            return f"it was cut at tick {kept_ticks}, and has no later frames"
         if missing[0] < ticks[-1]:
-            self._refuse(f"the new frame skip is no multiple of its frame skip {self.frame_skip}")
-        # Only the last frame is missing.
-        self._refuse(f"the cut at tick {missing[0]} is inside a step of {self.frame_skip} ticks")
+            return f"the new frame skip is no multiple of its frame skip {frame_skip}"
+        return f"the cut at tick {missing[0]} is inside a step of {frame_skip} ticks"
 
     def _stored_ticks(self) -> Array:
-        """The tick of each frame that the shard has of this episode."""
-        return observed_ticks(self.episode.ticks, self.frame_skip)
+        return observed_ticks(self.recording.episode.ticks, self.recording.frame_skip)
 
-    def _refuse(self, reason: str) -> NoReturn:
+    def _first_runs(self, codec: RunCodec, frame_count: int) -> Iterator[Packets]:
+        first = self.recording.span.observations.start
+        with ShardFile(self.recording.folder, self.recording.shard) as file:
+            yield from file.runs(codec, self.camera, range(first, first + frame_count))
+
+
+def stored_runs(
+    frames: Frames, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
+) -> Iterator[Packets] | None:
+    """Return the frames at `ticks` as encoded runs that a shard can copy, if there are such runs.
+
+    Nothing is read until the result is iterated.
+    """
+    whole, ticks = located(frames, ticks)
+    if not isinstance(whole, StoredFrames):
+        return None
+    return whole.runs(ticks, frame, compression=compression, quality=quality)
+
+
+def check_stored(frames: Frames, ticks: Array, images: Images) -> None:
+    """Refuse frames of a dataset that cannot be had at these (N,) rising ticks, in this form."""
+    whole, ticks = located(frames, ticks)
+    if isinstance(whole, StoredFrames) and (reason := whole.why_not(ticks, images)):
         raise UsageError(
-            f"{self.origin.name} in {self.folder} cannot be reshaped like this: {reason}; "
-            "convert the recordings instead"
-        )
-
-    def _read_fields(
-        self, columns: TickColumns, group: str, fields: Fields, rows: slice
-    ) -> Columns:
-        """Read the fields that the recording had. The others were only filled with zeros."""
-        values = {}
-        for name, field in fields.items():
-            if f"{group}/{name}" not in self.episode.filled:
-                stored = columns.rows(f"ticks/{group}/{name}", rows)
-                values[name] = field.decode(stored)
-        return values
-
-    def _read_extras(self, columns: TickColumns, rows: slice) -> Columns:
-        return {
-            name: columns.rows(f"ticks/extras/{name}", rows)
-            for name in self.extras
-            if f"extras/{name}" not in self.episode.filled
-        }
-
-    def _read_recorded_events(self, columns: TickColumns) -> TickEvents:
-        count = self.episode.recorded_events
-        if not count:
-            return no_events()
-        rows = slice(self.first_recorded_event, self.first_recorded_event + count)
-        return TickEvents(
-            tick=columns.rows(f"{layout.RECORDED_EVENTS}/tick", rows).astype(np.int64),
-            name=np.char.decode(columns.rows(f"{layout.RECORDED_EVENTS}/name", rows), "utf-8"),
-            amount=columns.rows(f"{layout.RECORDED_EVENTS}/amount", rows),
+            f"{whole.recording.origin.name} in {whole.recording.folder} cannot be reshaped like "
+            f"this: {reason}; convert the recordings instead"
         )
 
 
@@ -230,47 +198,38 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
     recipe = manifest.recipe
     assert recipe.fitted
     source_frame_skip = manifest.source_frame_skip
-    for record in manifest.shards:
-        shard = _slim_record(record, manifest)
-        first_tick = 0
-        first_tick_observation = 0
-        first_recorded_event = 0
-        first_frame = 0
-        for episode in record.episodes:
-            path = (*folder.parts, episode.name)
-            yield ConvertedRecording(
-                origin=Origin(name=episode.name, task=episode.task, path=path),
+    for shard in manifest.shards:
+        slim_shard = shard.slim()
+        for episode, span in shard.spans():
+            stored = Stored(
                 folder=folder,
-                shard=shard,
+                compression=manifest.compression,
+                quality=manifest.quality,
+                filled=tuple(episode.filled),
+            )
+            origin = Origin(
+                name=episode.name,
+                task=episode.task,
+                path=(*folder.parts, episode.name),
+                declared=manifest.declaration_of(episode),
+                is_accepted=True,  # Any guess in it was accepted when it was converted.
+                stored=stored,
+                stored_ticks=episode.ticks,
+                append=episode.append,
+                identity=episode.source,
+                kinship=Kinship(episode.ties, episode.seat),
+                is_lossy=episode.lossy,
+                held_ticks=episode.held_ticks,
+                held_actions=episode.held_actions,
+                source_frame_skip=source_frame_skip,
+            )
+            yield ConvertedRecording(
+                origin=origin,
+                shard=slim_shard,
                 episode=episode,
-                first_tick=first_tick,
-                first_tick_observation=first_tick_observation,
-                first_recorded_event=first_recorded_event,
-                first_frame=first_frame,
+                span=span,
                 schema=recipe.fitted.schema,
                 extras=manifest.extras,
                 frame_skip=recipe.frame_skip,
                 images=recipe.images,
-                compression=manifest.compression,
-                quality=manifest.quality,
-                source_frame_skip=source_frame_skip,
-                declared=manifest.declaration_of(episode),
             )
-            first_tick += episode.recorded_ticks
-            first_tick_observation += episode.recorded_ticks + 1
-            first_recorded_event += episode.recorded_events
-            first_frame += episode.steps + 1
-
-
-def _slim_record(shard: ShardRecord, manifest: Manifest) -> ShardRecord:
-    """Keep only what identifies the file and reads its frames, since each recording is pickled."""
-    frame_counts = [episode.steps + 1 for episode in shard.episodes]
-    needed = {layout.IDENTITY, CHECKSUMS, *manifest.codec.column_lengths(frame_counts)}
-    return ShardRecord(
-        file=shard.file,
-        episodes=[],
-        size=shard.size,
-        xxh128=shard.xxh128,
-        id=shard.id,
-        offsets={path: offset for path, offset in shard.offsets.items() if path in needed},
-    )

@@ -7,38 +7,45 @@ A trajectory goes one of three ways:
     anything else                               its arrays, and its own video, wait in files
 """
 
-import copy
 import shutil
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from demoprep.base.arrays import Columns
-from demoprep.base.hashing import arrays_hash
+from demoprep.data import on_disk
 from demoprep.data.declared import edited
+from demoprep.data.frames import Selection
+from demoprep.data.lazy_frames import FrameSource, LazyFrames
+from demoprep.data.notices import guesses_among
+from demoprep.data.signature import Framing
 from demoprep.data.ties import Kinship, with_group, with_name
 from demoprep.data.trajectory import (
     Trajectory,
-    check_mapped_files_unchanged,
+    cameras_of,
     content_signature,
+    errors_named,
     head,
     history_of,
-    lazy_frames,
+    lazy_cameras,
     own_ties,
+    pixels_digest,
     stated_group,
+    with_cameras,
 )
-from demoprep.errors import TrajectoryError, UsageError, writing
+from demoprep.data.video_file import VideoFile
+from demoprep.errors import UsageError, writing
 from demoprep.recipe import Recipe
-from demoprep.sources.contents import InFile, InMemory
-from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.provenance import Provenance, changed_fields, provenance_of
+from demoprep.sources.own import OwnRecording, write_content
+from demoprep.sources.provenance import (
+    LoadedRecording,
+    Provenance,
+    field_names,
+    mark,
+    provenance_of,
+)
 from demoprep.sources.recording import Origin, Recording
-from demoprep.sources.stored_steps import Unskipped, recipe_for_actions, unskipped
-from demoprep.sources.trajectories import OwnRecording
-from demoprep.sources.videos import RecordingVideo, Video, VideoFile, video_of
-from demoprep.store.json_file import Table
+from demoprep.sources.stored_steps import recipe_for_actions
+from demoprep.store.catalogue import Table
 from demoprep.store.manifest import Manifest
 
 WaitingFolder = Callable[[], Path]
@@ -63,173 +70,146 @@ class Intake:
         self.splits: list[Table] = []
         self.logged: set[tuple[str, str]] = set()
         self._waiting_folder = waiting_folder
-        self._videos: dict[Hashable, Video] = {}
-        self._kinships: dict[Hashable, Kinship] = {}
+        # Pieces that were pickled apart each have their own source. By its key they share one
+        # again, so that its video is copied, hashed and judged only once.
+        self._sources: dict[Hashable, FrameSource] = {}
         self._guesses: dict[Hashable, list[str]] = {}
-        self._read_later: list[RecordingVideo] = []
+        self._read_later: dict[Hashable, LoadedRecording] = {}
 
     def add(self, trajectory: Trajectory) -> None:
         """Take a trajectory. The caller may then refill its arrays, or rewrite its video."""
         if trajectory.name in self.recordings:
             raise named_twice(trajectory.name)
-        check_mapped_files_unchanged(trajectory)
+        on_disk.check_mapped_unchanged(vars(trajectory), history_of(trajectory).file_states)
         provenance = provenance_of(trajectory)
-        self._note(trajectory, provenance)
+        loaded = provenance.loaded
+        if loaded:
+            self.logged.update((trajectory.name, warning) for warning in loaded.warnings)
+        self._note_dataset(provenance.origin, provenance.split)
 
         signature = content_signature(trajectory)
-        untouched = provenance.untouched
-        if (
-            untouched
-            and trajectory.name == untouched.video.name
-            and signature == untouched.signature
-            and stated_group(trajectory) == untouched.stated_group
-        ):
-            self._read_later.append(untouched.video)
-            recording = untouched.video.recording
-            is_accepted = _is_accepted(trajectory)
-            self.recordings[trajectory.name] = recording.accepted() if is_accepted else recording
+        if loaded and provenance.untouched == mark(trajectory, signature):
+            self._read_later[loaded.key] = loaded
+            recording = loaded.recording
         else:
-            self.recordings[trajectory.name] = self._recording(trajectory, provenance, signature)
+            recording = self._own_recording(trajectory, provenance, signature)
+        if any(frames.is_accepted for frames in lazy_cameras(trajectory).values()):
+            recording = recording.accepted()
+        self.recordings[trajectory.name] = recording
+        self._note_recipe(trajectory, provenance, recording.origin)
 
     def finish(self) -> None:
         """Refuse trajectories whose recordings have changed since."""
-        for video in self._read_later:
-            video.check_unchanged()
+        for loaded in self._read_later.values():
+            loaded.check_unchanged()
 
-    def _note(self, trajectory: Trajectory, provenance: Provenance) -> None:
-        """Keep what the conversion as a whole needs to know of a trajectory's source."""
-        self.logged.update((trajectory.name, warning) for warning in provenance.warnings)
-        if provenance.dataset:
-            self.datasets.add(provenance.dataset)
-        if provenance.split:
-            self._note_split(provenance.split)
+    def _note_dataset(self, origin: Origin, split: Table | None = None) -> None:
+        """Keep a source dataset's folder, and its split, which is read if it is not given."""
+        if not origin.stored or (split is None and origin.stored.folder in self.datasets):
+            return
+        self.datasets.add(origin.stored.folder)
+        if split is None:
+            split = Manifest.read(origin.stored.folder).split
+        if split and split not in self.splits:
+            self.splits.append(split)
 
+    def _note_recipe(self, trajectory: Trajectory, provenance: Provenance, origin: Origin) -> None:
         recipe = provenance.recipe
         if recipe is None:
             return
-        if provenance.stored:
+        if provenance.stored_steps:
             recipe = recipe_for_actions(recipe, trajectory.actions)
         shapes_images = recipe.images.size or recipe.images.gray
-        if shapes_images and not _has_stored_frames(trajectory):
+        if shapes_images and not (origin.stored and cameras_of(trajectory)):
             # A dataset's image settings describe its stored frames, and no others.
             recipe = recipe.replace(images={"size": None, "gray": False})
         if recipe not in self.recipes:
             self.recipes.append(recipe)
 
-    def _note_split(self, split: Table) -> None:
-        if split not in self.splits:
-            self.splits.append(split)
-
-    def _recording(
+    def _own_recording(
         self, trajectory: Trajectory, provenance: Provenance, signature: str
     ) -> OwnRecording:
-        lazy = lazy_frames(trajectory)
-        video = self._checked(video_of(lazy)) if lazy else None
-        as_ticks = _as_ticks(trajectory, provenance)
-        content = InMemory(
-            trajectory=as_ticks.ticks,
-            frames=trajectory.frames if isinstance(trajectory.frames, np.ndarray) else None,
-            video_ticks=lazy.ticks if lazy else None,
-        )
-        frames_digest = ""
-        if video:
-            frames_digest = video.digest  # The signature says which of its frames are used.
-        elif content.frames is not None:
-            frames_digest = arrays_hash([content.frames])
+        lazy = {name: self._shared(frames) for name, frames in lazy_cameras(trajectory).items()}
+        shared = with_cameras(trajectory, {**cameras_of(trajectory), **lazy})
+        pixels = pixels_digest(shared)
+        replaced = _made_from(trajectory)
+        origin = _origin(trajectory, provenance, replaced)
+        origin = replace(origin, kinship=self._kinship(shared, provenance, pixels))
+        self._note_dataset(origin)  # One that the user has made anew may have a dataset's frames.
 
-        replaced = _replaced_video(trajectory)
-        ticks_per_frame = provenance.stored.frame_skip if provenance.stored else 1
-        held_before = provenance.video.recording.held_ticks if provenance.video else 0
+        plain = {name: Selection(frames.whole, frames.ticks) for name, frames in lazy.items()}
+        with errors_named(trajectory.name):
+            # This checks the arrays again, for they may have been changed in place.
+            content = head(with_cameras(shared, {**cameras_of(shared), **plain}), len(shared))
+            if provenance.stored_steps:
+                kept_steps = history_of(trajectory).loaded_ticks
+                content, origin = provenance.stored_steps.as_ticks(content, kept_steps, origin)
         return OwnRecording(
-            origin=Origin(trajectory.name, task=provenance.task),
+            origin=origin,
             content=self._kept(content),
             content_signature=signature,
-            narrow_signature=_narrow_signature(trajectory),
-            frames_digest=frames_digest,
-            video=video,
-            warnings=self._warnings(provenance, video=video, replaced=replaced),
-            steps=provenance.steps,
-            declared=edited(provenance.declared),
-            source_frame_skip=provenance.source_frame_skip,
-            changed_fields=changed_fields(trajectory),
-            inherited=self._kinship(trajectory, [provenance.video, video], frames_digest),
-            ticks_per_frame=ticks_per_frame,
-            held_ticks=ticks_per_frame if as_ticks.is_held else held_before,
-            held=as_ticks.held_actions,
-            is_lossy=any(one.is_lossy for one in (video, replaced) if one),
-            is_accepted=_is_accepted(trajectory),
+            framing=Framing.of(vars(trajectory), cameras_of(trajectory)),
+            pixels_digest=pixels,
+            videos={name: frames.source for name, frames in lazy.items()},
+            warnings=self._warnings(provenance, lazy.values(), replaced),
         )
 
-    def _warnings(
-        self, provenance: Provenance, *, video: Video | None, replaced: Video | None
-    ) -> tuple[str, ...]:
-        """Return the source's warnings, and the guesses behind what the frames are made of."""
-        warnings = list(provenance.warnings)
-        for one in (video, replaced):
-            if isinstance(one, RecordingVideo):
-                warnings += one.loaded_guesses
-        if replaced:  # The conversion decodes only `video`, and so would not meet these.
-            if replaced.key not in self._guesses:
-                self._guesses[replaced.key] = replaced.accepted_guesses()
-            warnings += self._guesses[replaced.key]
-        return tuple(dict.fromkeys(warnings))
-
-    def _kinship(
-        self, trajectory: Trajectory, videos: list[Video | None], frames_digest: str
-    ) -> Kinship:
-        """Return the ties and the seat of what a trajectory, or its frames, were made from."""
-        ties = set(own_ties(trajectory, frames_digest))
-        seat = ""
-        for video in videos:
-            if isinstance(video, RecordingVideo):
-                inherited = self._kinship_of_recording(video)
-                ties.update(inherited.ties)
-                seat = seat or inherited.seat
-        grouped = with_group(ties, stated_group(trajectory))
-        return Kinship(with_name(grouped, trajectory.group or trajectory.name), seat)
-
-    def _kinship_of_recording(self, video: RecordingVideo) -> Kinship:
-        """This hashes the video, so pieces that were pickled apart must not each do it."""
-        if video.key not in self._kinships:
-            same = self._videos.get(video.key, video)
-            assert isinstance(same, RecordingVideo)
-            self._kinships[video.key] = same.kinship()
-        return self._kinships[video.key]
-
-    def _kept(self, content: InMemory) -> InMemory | InFile:
-        if self._waiting_folder is None:
-            return content
-        path = self._waiting_folder() / f"{len(self.recordings)}.trajectory"
-        with writing(path):
-            return InFile.write(path, content)
-
-    def _checked(self, video: Video) -> Video:
-        """Check a video when the first of its pieces comes. The others share it, and its digest."""
-        if video.key in self._videos:
-            return self._videos[video.key]
-        if isinstance(video, VideoFile):
-            video = self._safe_from_rewriting(video)
-        video.check_unchanged()
-        if isinstance(video, RecordingVideo):
-            self._read_later.append(video)
-            if isinstance(video.recording, ConvertedRecording):
-                self._note_dataset_of_frames(video.recording.folder)
-        self._videos[video.key] = video
-        return video
-
-    def _note_dataset_of_frames(self, folder: Path) -> None:
-        """A trajectory that the user has made anew may have only its frames from a dataset."""
-        if folder not in self.datasets:
-            self.datasets.add(folder)
-            self._note_split(Manifest.read(folder).split)
+    def _shared(self, frames: LazyFrames) -> LazyFrames:
+        """Return the frames with the source that all pieces share. The first piece checks it."""
+        source = frames.source
+        if isinstance(source, LoadedRecording):
+            self._read_later[source.key] = source
+        if source.key not in self._sources:
+            if isinstance(source, VideoFile):
+                source = self._safe_from_rewriting(source)
+            source.check_unchanged()
+        source = self._sources.setdefault(source.key, source)
+        whole = source if isinstance(source, VideoFile) else frames.whole
+        return replace(frames, whole=whole, source=source)
 
     def _safe_from_rewriting(self, video: VideoFile) -> VideoFile:
         if self._waiting_folder is None or not video.path.is_file() or video.state is None:
             return video  # If it cannot be read, the survey says why.
-        path = self._waiting_folder() / f"{len(self._videos)}.video"
+        path = self._waiting_folder() / f"{len(self._sources)}.video"
         with writing(path):
             shutil.copyfile(video.path, path)
         return replace(video, copy=path)
+
+    def _kinship(self, trajectory: Trajectory, provenance: Provenance, pixels: str) -> Kinship:
+        """Return the ties and the seat of what a trajectory, or its frames, were made from."""
+        ties = set(own_ties(trajectory, pixels))
+        seat = ""
+        of_frames = _recordings_of(lazy_cameras(trajectory).values())
+        for loaded in filter(None, [provenance.loaded, *of_frames]):
+            shared = self._sources.setdefault(loaded.key, loaded)
+            assert isinstance(shared, LoadedRecording)
+            inherited = shared.kinship()
+            ties.update(inherited.ties)
+            seat = seat or inherited.seat
+        grouped = with_group(ties, stated_group(trajectory))
+        return Kinship(with_name(grouped, trajectory.group or trajectory.name), seat)
+
+    def _warnings(
+        self, provenance: Provenance, lazy: Iterable[LazyFrames], replaced: list[LazyFrames]
+    ) -> tuple[str, ...]:
+        """Return the source's warnings, and the guesses behind what the frames are made of."""
+        warnings = list(provenance.loaded.warnings if provenance.loaded else ())
+        for loaded in _recordings_of([*lazy, *replaced]):
+            warnings += guesses_among(loaded.warnings)
+        for frames in replaced:  # The conversion does not decode these, and would not meet theirs.
+            key = (frames.source.key, frames.is_accepted)
+            if key not in self._guesses:
+                self._guesses[key] = frames.accepted_guesses()
+            warnings += self._guesses[key]
+        return tuple(dict.fromkeys(warnings))
+
+    def _kept(self, content: Trajectory) -> Trajectory | Path:
+        if self._waiting_folder is None:
+            return content
+        path = self._waiting_folder() / f"{len(self.recordings)}.trajectory"
+        with writing(path):
+            write_content(path, content)
+        return path
 
 
 def named_twice(name: str) -> UsageError:
@@ -237,54 +217,35 @@ def named_twice(name: str) -> UsageError:
     return UsageError(f"two trajectories are named {name!r}; rename one with replace(name=...)")
 
 
-def _has_stored_frames(trajectory: Trajectory) -> bool:
-    """Return whether the trajectory's frames are read from a dataset."""
-    lazy = lazy_frames(trajectory)
-    video = video_of(lazy) if lazy else None
-    return isinstance(video, RecordingVideo) and isinstance(video.recording, ConvertedRecording)
-
-
-def _replaced_video(trajectory: Trajectory) -> Video | None:
-    """Return the video from which the user's code may have made the trajectory's frames."""
-    replaced = history_of(trajectory).replaced_video
-    lazy = lazy_frames(trajectory)
-    is_recorded = lazy is not None and isinstance(lazy.video, RecordingVideo)
-    if trajectory.frames is None or is_recorded or not isinstance(replaced, Video):
-        return None
-    return replaced
-
-
-def _is_accepted(trajectory: Trajectory) -> bool:
-    lazy = lazy_frames(trajectory)
-    return lazy is not None and video_of(lazy).is_accepted
-
-
-def _as_ticks(trajectory: Trajectory, provenance: Provenance) -> Unskipped:
-    """Return the small arrays. They are checked again, for they may have been changed in place."""
-    try:
-        checked = head(trajectory, len(trajectory))
-        if provenance.stored:
-            return unskipped(checked, provenance.stored, history_of(trajectory).loaded_ticks)
-    except TrajectoryError as error:
-        raise TrajectoryError(f"{trajectory.name}: {error}") from None
-    return Unskipped(ticks=checked, is_held=False, held_actions={})
-
-
-def _narrow_signature(trajectory: Trajectory) -> str | None:
-    """Return the signature from when a trajectory made its floats float32, if that differs."""
-    columns = [*trajectory.actions.values(), *trajectory.observations.values()]
-    if all(values.dtype.kind != "f" or values.dtype == np.float32 for values in columns):
-        return None
-    narrow = copy.copy(trajectory)
-    vars(narrow).update(
-        actions=_narrowed(trajectory.actions), observations=_narrowed(trajectory.observations)
+def _origin(trajectory: Trajectory, provenance: Provenance, replaced: list[LazyFrames]) -> Origin:
+    """Return what it inherits: some from the source of its arrays, some from that of its frames."""
+    of_arrays = provenance.origin
+    lazy = list(lazy_cameras(trajectory).values())
+    of_frames = next((loaded.recording.origin for loaded in _recordings_of(lazy)), Origin(""))
+    names = field_names(trajectory)
+    return Origin(
+        name=trajectory.name,
+        task=of_arrays.task,
+        format=of_frames.format,
+        default_size=of_frames.default_size,
+        declared=edited(of_arrays.declared),
+        is_accepted=of_frames.is_accepted,
+        stored=of_frames.stored,
+        is_lossy=any(one.recording.origin.is_lossy for one in _recordings_of(lazy + replaced)),
+        changed_fields=names ^ (provenance.fields or names),
+        held_ticks=of_arrays.held_ticks,
+        steps_of=of_arrays.steps_of,
+        source_frame_skip=of_arrays.source_frame_skip,
     )
-    return content_signature(narrow)
 
 
-def _narrowed(columns: Columns) -> Columns:
-    with np.errstate(over="ignore"):
-        return {
-            name: values.astype(np.float32) if values.dtype.kind == "f" else values
-            for name, values in columns.items()
-        }
+def _made_from(trajectory: Trajectory) -> list[LazyFrames]:
+    """Return the replaced frames from which the user's code may have made the present ones."""
+    lazy = lazy_cameras(trajectory)
+    recorded = {name for name in lazy if isinstance(lazy[name].source, LoadedRecording)}
+    made = cameras_of(trajectory).keys() - recorded
+    return [frames for name, frames in history_of(trajectory).replaced.items() if name in made]
+
+
+def _recordings_of(cameras: Iterable[LazyFrames]) -> list[LoadedRecording]:
+    return [frames.source for frames in cameras if isinstance(frames.source, LoadedRecording)]

@@ -3,33 +3,41 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from demoprep.data.frames import LazyFrames
 from demoprep.data.history import History
+from demoprep.data.lazy_frames import LazyFrames
+from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.data.notices import on_evidence
 from demoprep.data.ties import stated_groups
 from demoprep.data.trajectory import (
     Trajectory,
+    cameras_of,
     content_signature,
     history_of,
+    lazy_cameras,
+    new_trajectory,
     recorded_events,
-    set_history,
-    stated_group,
+    recorded_shapes,
 )
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.recipe import Recipe
-from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.find import FoundSources, PathLike, Sources, each_source, find, is_in_memory
-from demoprep.sources.notices import guesses_among, on_evidence
-from demoprep.sources.provenance import Provenance, Untouched, fields_of, set_provenance
+from demoprep.sources.provenance import (
+    LoadedRecording,
+    Provenance,
+    field_names,
+    mark,
+    set_provenance,
+)
 from demoprep.sources.recording import Recording
 from demoprep.sources.skips import report_skipped
-from demoprep.sources.stored_steps import recipe_for_steps, stored_steps
-from demoprep.sources.videos import RecordingVideo, video_of
+from demoprep.sources.stored_steps import StoredSteps, recipe_for_steps
 from demoprep.store.manifest import Manifest, Skipped
 from demoprep.store.verify import check_bytes
 
@@ -62,7 +70,7 @@ def trajectories(source: Sources = None, *, accept_unchecked: bool = False) -> I
 def _files_first(
     found: FoundSources, objects: list[Trajectory], is_accepted: bool
 ) -> Iterator[Trajectory]:
-    yield from _load_all(found, is_accepted)
+    yield from _Loader(is_accepted).load_all(found)
     yield from map(_accepted, objects) if is_accepted else objects
 
 
@@ -76,20 +84,19 @@ def _as_they_come(
             yield _accepted(source) if is_accepted else source
         else:
             paths.append(source)
-    yield from _load_all(_find(paths), is_accepted)
+    yield from _Loader(is_accepted).load_all(_find(paths))
 
 
 def _accepted(trajectory: Trajectory) -> Trajectory:
-    """Return a copy whose video is taken even if pairing it is a guess."""
-    frames = trajectory.frames
-    if isinstance(frames, LazyFrames):
-        video = replace(video_of(frames), is_accepted=True)
-        return trajectory.replace(frames=LazyFrames(video, frames.ticks))
-    if not isinstance(frames, Path):
+    """Return a copy whose videos are taken even if pairing them is a guess."""
+    lazy = lazy_cameras(trajectory)
+    if not lazy:
         return trajectory
-    copy = trajectory.replace()
-    set_history(copy, replace(history_of(copy), is_accepted=True))
-    return copy
+    cameras = {name: replace(frames, is_accepted=True) for name, frames in lazy.items()}
+    fields = dict(vars(trajectory))
+    if isinstance(trajectory.frames, LazyFrames):
+        fields["frames"] = cameras[DEFAULT_CAMERA]
+    return new_trajectory(fields, cameras, history_of(trajectory))
 
 
 def _find(paths: list[PathLike]) -> FoundSources:
@@ -102,38 +109,80 @@ def _find(paths: list[PathLike]) -> FoundSources:
     return found
 
 
-def _load_all(found: FoundSources, is_accepted: bool) -> Iterator[Trajectory]:
-    for skipped in found.skipped:
-        report_skipped(skipped)
-    datasets = _Datasets()
-    for name, recording in found.recordings.items():
-        try:
-            trajectory = _load(name, recording, datasets, is_accepted=is_accepted)
-        except TrajectoryError as error:
-            report_skipped(Skipped(name, str(error)))
-        else:
-            yield trajectory
+class _Loader:
+    """Loads recordings, and does only once what the episodes of a dataset have in common."""
 
-
-class _Datasets:
-    """Does once what the episodes of a source dataset have in common."""
-
-    def __init__(self) -> None:
-        self._manifests: dict[Path, Manifest] = {}
-        self._step_recipes: dict[Path, Recipe] = {}
+    def __init__(self, is_accepted: bool) -> None:
+        self._is_accepted = is_accepted
+        self._dataset = cache(_read_dataset)
         self._checked_shards: set[Path] = set()
 
-    def manifest(self, folder: Path) -> Manifest:
-        if folder not in self._manifests:
-            self._manifests[folder] = Manifest.read(folder)
-        return self._manifests[folder]
+    def load_all(self, found: FoundSources) -> Iterator[Trajectory]:
+        for skipped in found.skipped:
+            report_skipped(skipped)
+        for name, recording in found.recordings.items():
+            try:
+                trajectory = self._load(name, recording)
+            except TrajectoryError as error:
+                report_skipped(Skipped(name, str(error)))
+            else:
+                yield trajectory
 
-    def step_recipe(self, folder: Path) -> Recipe:
-        if folder not in self._step_recipes:
-            self._step_recipes[folder] = recipe_for_steps(self.manifest(folder).recipe)
-        return self._step_recipes[folder]
+    def _load(self, name: str, recording: Recording) -> Trajectory:
+        """Return a recording under its unique name, with lazy frames and with its provenance."""
+        if isinstance(recording, ConvertedRecording):
+            self._check_shard(recording)
+        loaded, recorded = self._read(name, recording)
+        provenance = Provenance(origin=recording.origin, loaded=loaded)
+        shown = recorded
+        observed = np.arange(len(recorded) + 1)
+        is_group_stated = bool(recorded.group)
+        if isinstance(recording, ConvertedRecording):
+            manifest, step_recipe = self._dataset(recording.folder)
+            stored = StoredSteps.of(recording, recorded, manifest.recipe)
+            shown = stored.steps
+            observed = observed_ticks(len(stored.ticks), stored.frame_skip)
+            is_group_stated = recorded.group in stated_groups(recording.episode.ties)
+            provenance = replace(
+                provenance,
+                recipe=step_recipe,
+                split=manifest.split,
+                stored_steps=stored if stored.frame_skip > 1 else None,
+            )
 
-    def check_shard(self, recording: ConvertedRecording) -> None:
+        cameras = {
+            camera: LazyFrames(frames, observed, source=loaded, is_accepted=self._is_accepted)
+            for camera, frames in cameras_of(recorded).items()
+        }
+        history = History(
+            recorded_events(shown),
+            ties=(),
+            is_group_implied=not is_group_stated,
+            loaded_ticks=np.arange(len(shown)),
+        )
+        named = {"name": name, "group": shown.group or name, "frames": cameras.get(DEFAULT_CAMERA)}
+        trajectory = new_trajectory(vars(shown) | named, cameras, history)
+
+        is_as_recorded = observed[-1] == len(recorded) and shown.truncated == recorded.truncated
+        untouched = mark(trajectory, content_signature(trajectory)) if is_as_recorded else ()
+        provenance = replace(provenance, fields=field_names(trajectory), untouched=untouched)
+        set_provenance(trajectory, provenance)
+        return trajectory
+
+    def _read(self, name: str, recording: Recording) -> tuple[LoadedRecording, Trajectory]:
+        """Refuse and report as the survey of a conversion would."""
+        warnings: list[str] = []
+        signature = recording.signature()
+        recorded = recording.load(on_evidence(warnings.append, accept_unchecked=self._is_accepted))
+        recorded_shapes(recorded)
+        for warning in dict.fromkeys(warnings):
+            log.warning("warning: %s: %s", name, warning)
+        loaded = LoadedRecording(
+            name=name, recording=recording, loaded_signature=signature, warnings=tuple(warnings)
+        )
+        return loaded, recorded
+
+    def _check_shard(self, recording: ConvertedRecording) -> None:
         """Damage must not pass into a new dataset, where a fresh hash would vouch for it."""
         path = recording.folder / recording.shard.file
         if path not in self._checked_shards:
@@ -141,108 +190,6 @@ class _Datasets:
             self._checked_shards.add(path)
 
 
-def _load(name: str, recording: Recording, datasets: _Datasets, *, is_accepted: bool) -> Trajectory:
-    """Load a recording under its unique name, with lazy frames and with its provenance."""
-    if isinstance(recording, ConvertedRecording):
-        datasets.check_shard(recording)
-    warnings: list[str] = []
-    signature = recording.signature()
-    loaded = recording.load(on_evidence(warnings.append, accept_unchecked=is_accepted))
-    frame = recording.frame_shape()
-    for warning in dict.fromkeys(warnings):
-        log.warning("warning: %s: %s", name, warning)
-
-    video = RecordingVideo(
-        name=name,
-        length=len(loaded),
-        is_accepted=is_accepted,
-        recording=recording,
-        loaded_signature=signature,
-        recorded_frame=frame,
-        stored_frame=frame,
-        loaded_guesses=tuple(guesses_among(warnings)),
-    )
-    provenance = Provenance(
-        task=recording.origin.task,
-        warnings=tuple(warnings),
-        declared=recording.declared,
-        source_frame_skip=recording.source_frame_skip,
-    )
-    if isinstance(recording, ConvertedRecording):
-        return _of_episode(recording, loaded, video=video, provenance=provenance, datasets=datasets)
-
-    frames = LazyFrames(video, np.arange(len(loaded) + 1))
-    trajectory = _for_user(loaded, frames, video, is_group_stated=bool(loaded.group))
-    _set_source(trajectory, provenance, video, is_as_recorded=True)
-    return trajectory
-
-
-def _of_episode(
-    recording: ConvertedRecording,
-    recorded: Trajectory,
-    *,
-    video: RecordingVideo,
-    provenance: Provenance,
-    datasets: _Datasets,
-) -> Trajectory:
-    """Return the stored steps of a dataset's episode, which was loaded as `recorded`."""
-    folder = recording.folder
-    manifest = datasets.manifest(folder)
-    if video.recorded_frame:
-        video = replace(video, stored_frame=image_shape(video.recorded_frame, recording.images))
-    stored = stored_steps(recording, recorded, manifest.recipe)
-    frames = LazyFrames(video, observed_ticks(len(stored.ticks), stored.frame_skip))
-    is_group_stated = recorded.group in stated_groups(recording.episode.ties)
-    trajectory = _for_user(stored.steps, frames, video, is_group_stated=is_group_stated)
-
-    provenance = replace(
-        provenance,
-        recipe=datasets.step_recipe(folder),
-        stored=stored if stored.frame_skip > 1 else None,
-        dataset=folder,
-        split=manifest.split,
-    )
-    is_whole = len(stored.ticks) == len(recorded)
-    is_as_recorded = is_whole and trajectory.truncated == recorded.truncated
-    _set_source(trajectory, provenance, video, is_as_recorded=is_as_recorded)
-    return trajectory
-
-
-def _for_user(
-    loaded: Trajectory, frames: LazyFrames, video: RecordingVideo, *, is_group_stated: bool
-) -> Trajectory:
-    """Return the trajectory that the user gets. It has no frames if the recording has none."""
-    trajectory = Trajectory(
-        name=video.name,
-        actions=loaded.actions,
-        rewards=loaded.rewards,
-        frames=frames if video.recorded_frame else None,
-        observations=loaded.observations,
-        truncated=loaded.truncated,
-        success=loaded.success,
-        extras=loaded.extras,
-        group=loaded.group or video.name,
-    )
-    history = History(
-        recorded_events(loaded),
-        ties=(),
-        is_group_implied=not is_group_stated,
-        loaded_ticks=np.arange(len(loaded)),
-    )
-    set_history(trajectory, history)
-    return trajectory
-
-
-def _set_source(
-    trajectory: Trajectory, provenance: Provenance, video: RecordingVideo, *, is_as_recorded: bool
-) -> None:
-    """Complete the provenance. `is_as_recorded` says that the recording gives the same rows."""
-    provenance = replace(provenance, fields=fields_of(trajectory), video=video)
-    if is_as_recorded:
-        untouched = Untouched(
-            video=video,
-            signature=content_signature(trajectory),
-            stated_group=stated_group(trajectory),
-        )
-        provenance = replace(provenance, untouched=untouched)
-    set_provenance(trajectory, provenance)
+def _read_dataset(folder: Path) -> tuple[Manifest, Recipe]:
+    manifest = Manifest.read(folder)
+    return manifest, recipe_for_steps(manifest.recipe)

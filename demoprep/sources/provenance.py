@@ -1,41 +1,69 @@
 """What a trajectory remembers of its source, so that it converts as that source would."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 
-from demoprep.data.declared import UNDECLARED, Declaration
-from demoprep.data.minecraft import POV
-from demoprep.data.trajectory import Trajectory, history_of, set_history
+from demoprep.base.hashing import digest
+from demoprep.data.ties import Kinship
+from demoprep.data.trajectory import (
+    Trajectory,
+    cameras_of,
+    history_of,
+    set_history,
+    stated_group,
+)
+from demoprep.errors import DemoprepError, UsageError
 from demoprep.recipe import Recipe
+from demoprep.sources.recording import Origin, Recording
 from demoprep.sources.stored_steps import StoredSteps
-from demoprep.sources.videos import RecordingVideo
-from demoprep.store.json_file import Table
-
-
-@dataclass(frozen=True, kw_only=True)
-class Steps:
-    """Says that a frame skip is applied for good, so that each of a trajectory's ticks is a step.
-
-    Attributes:
-        source: What a message calls the source of the steps.
-    """
-
-    source: str
+from demoprep.store.catalogue import Table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Untouched:
-    """How to tell that a trajectory is still as it was loaded, so that its recording can stand in.
+class LoadedRecording:
+    """A recording as `trajectories` found it. This is the `FrameSource` of its lazy frames.
 
     Attributes:
-        video: It holds the recording.
-        signature: The `content_signature` of the trajectory as it was loaded.
-        stated_group: The group that was stated then.
+        name: Its name among the other recordings.
+        loaded_signature: The recording's signature at that time.
+        warnings: What was noticed in loading it.
     """
 
-    video: RecordingVideo
-    signature: str
-    stated_group: str | None = None
+    name: str
+    recording: Recording
+    loaded_signature: str
+    warnings: tuple[str, ...]
+
+    @property
+    def key(self) -> Hashable:
+        return (self.recording.origin, self.loaded_signature)
+
+    @property
+    def signature(self) -> str:
+        # The episodes of a shard share their signature, so the name is needed too.
+        return digest([self.recording.origin.name, self.loaded_signature])
+
+    @cached_property
+    def digest(self) -> str:
+        return self.recording.image_digest()
+
+    def size(self) -> int:
+        return self.recording.size()
+
+    def check_unchanged(self, *, thoroughly: bool = False) -> None:
+        if self.recording.signature() != self.loaded_signature:
+            raise UsageError(
+                f"{self.name}: its files changed or went away after `trajectories` had read them; "
+                "frames are decoded last, so leave the recordings in place until then"
+            )
+        if thoroughly and self.recording.image_digest() != self.digest:
+            raise changed_meanwhile(f"the video of {self.name}")
+
+    def kinship(self) -> Kinship:
+        """Return the recording's ties and seat, which all that is made from it inherits."""
+        identity = self.recording.identity(self.loaded_signature, self.digest)
+        return self.recording.kinship(identity, group=None)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,50 +71,25 @@ class Provenance:
     """Where a trajectory comes from. Its pieces and its copies have the same.
 
     Attributes:
-        task: The name of its environment.
-        warnings: What was noticed in loading it.
-        fields: The names of the fields that it was loaded with, or None if it was not loaded.
-        declared, source_frame_skip: As in `Recording`.
+        origin: That of its recording, or what is known in its place.
+        loaded: The recording that it was loaded from, even if that has no frames.
+        fields: The `field_names` that it was loaded with.
+        untouched: Its `mark` as it was loaded, if converting the recording gives the same rows.
         recipe: For one that is shaped already, the recipe that does not shape it a second time.
-        steps: Set if its frame skip is applied already, and its ticks are not known.
-        stored: Set if it is made of a dataset's steps of several ticks.
-        video: The recording that it was loaded from, even if that has no frames.
-        dataset: The folder of the dataset that it was read from.
-        split: The history of that dataset's split.
-        untouched: Set if converting its recording gives the same rows.
+        split: The history of the split of the dataset that it was read from.
+        stored_steps: Set if it is made of a dataset's steps of several ticks.
     """
 
-    task: str = ""
-    warnings: tuple[str, ...] = ()
+    origin: Origin
+    loaded: LoadedRecording | None = None
     fields: frozenset[str] | None = None
-    declared: Declaration = UNDECLARED
-    source_frame_skip: int | None = None
+    untouched: tuple[str | None, ...] = ()
     recipe: Recipe | None = None
-    steps: Steps | None = None
-    stored: StoredSteps | None = None
-    video: RecordingVideo | None = None
-    dataset: Path | None = None
     split: Table | None = None
-    untouched: Untouched | None = None
+    stored_steps: StoredSteps | None = None
 
 
-_UNKNOWN = Provenance()
-
-
-def fields_of(trajectory: Trajectory) -> frozenset[str]:
-    """Return the names of its actions and observations, with `pov` if it has frames."""
-    names = {*trajectory.actions, *trajectory.observations}
-    if trajectory.frames is not None:
-        names.add(POV)
-    return frozenset(names)
-
-
-def changed_fields(trajectory: Trajectory) -> frozenset[str]:
-    """Return the fields that have been added or removed since the trajectory was loaded."""
-    loaded = provenance_of(trajectory).fields
-    if loaded is None:
-        return frozenset()
-    return loaded ^ fields_of(trajectory)
+_UNKNOWN = Provenance(origin=Origin("", source_frame_skip=None))
 
 
 def provenance_of(trajectory: Trajectory) -> Provenance:
@@ -98,3 +101,31 @@ def provenance_of(trajectory: Trajectory) -> Provenance:
 def set_provenance(trajectory: Trajectory, provenance: Provenance) -> None:
     """Give a trajectory that has just been made its provenance."""
     set_history(trajectory, replace(history_of(trajectory), provenance=provenance))
+
+
+def as_steps(trajectory: Trajectory, recipe: Recipe, *, source: str) -> Trajectory:
+    """Mark a new trajectory as one whose ticks are steps, and return it.
+
+    `recipe` converts it without shaping it a second time. Messages say that it is from `source`.
+    """
+    origin = replace(_UNKNOWN.origin, steps_of=source)
+    set_provenance(trajectory, Provenance(origin=origin, recipe=recipe))
+    return trajectory
+
+
+def field_names(trajectory: Trajectory) -> frozenset[str]:
+    """Return the names of its actions, observations and cameras."""
+    return frozenset({*trajectory.actions, *trajectory.observations, *cameras_of(trajectory)})
+
+
+def mark(trajectory: Trajectory, signature: str) -> tuple[str | None, ...]:
+    """Return what any edit changes, given the trajectory's `content_signature`."""
+    return (trajectory.name, signature, stated_group(trajectory))
+
+
+def changed_meanwhile(what: str) -> DemoprepError:
+    """Return the error for a source that a worker finds other than the command did."""
+    return DemoprepError(
+        f"{what} changed during the conversion, or a worker sees other files than this command; "
+        "run it again with --overwrite once the sources are at rest"
+    )

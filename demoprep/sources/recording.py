@@ -1,102 +1,116 @@
 """What the pipeline asks of a recording, whatever its format.
 
-A conversion reads a recording in two passes. The survey calls `load` and `frame_shape`, which are
-cheap. Later a worker calls `frames`, which decodes the video.
+A conversion reads a recording in two passes. The survey loads its trajectory, which is cheap. Later
+a worker reads that trajectory's `Frames`, which decodes the video.
 """
 
-import copy
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from types import SimpleNamespace as NS
+from typing import Any, Self
 
-from demoprep.base.arrays import Array
-from demoprep.base.frames import FrameShape
+from demoprep.data import notices
 from demoprep.data.declared import UNDECLARED, Declaration
+from demoprep.data.frames import Frames
 from demoprep.data.held import HeldActions, check_methods
+from demoprep.data.lazy_frames import FrameSource
+from demoprep.data.notices import Warn, ignore
 from demoprep.data.signature import identity_of
 from demoprep.data.ties import Kinship, recording_ties, with_group
-from demoprep.data.trajectory import Trajectory
-from demoprep.errors import TrajectoryError
+from demoprep.data.trajectory import Trajectory, cameras_of
 from demoprep.media.blobs import Blob
-from demoprep.recipe.sections import Images
 from demoprep.sources.file_names import printable
-from demoprep.sources.notices import Warn as Warn
-from demoprep.store.codecs.protocol import Packets
-
-Frames = Generator[Array, None, None]
-"""A generator of (height, width, channels) uint8 frames."""
 
 
-def ignore(warning: str) -> None:
-    """Drop a warning. This is the `Warn` of a pass whose warnings another pass reports."""
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    """The dataset that holds a recording's frames.
+
+    Attributes:
+        compression, quality: How it stores them.
+        filled: The fields that it has filled in for the episode, as the manifest names them.
+    """
+
+    folder: Path
+    compression: str
+    quality: int | None
+    filled: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a recording is called, and where it lies."""
+    """All that is known of a recording without reading it. Most formats state only the first few.
+
+    Attributes:
+        name: What it is called, before the names of a conversion are made unique.
+        task: The name of the folder that holds it. In MineRL that is the environment.
+        path: The parts of its path. They order recordings, and tell apart namesakes.
+        format: The format of the files that its frames are read from, such as "minerl".
+        default_size: The (height, width) to resize to when the recipe gives none.
+        declared: What its source declares of the spaces and the environment.
+        is_accepted: Whether it is taken even if pairing its frames with its actions is a guess.
+
+        stored: Set if its frames are read from a dataset.
+        stored_ticks: If it is an unedited episode of that dataset, the ticks that were kept.
+        append: The append that brought that episode.
+        identity, kinship: Its own, if they do not follow from its digests and its name.
+        is_lossy: Whether its frames have been through a dataset's lossy codec.
+        changed_fields: The fields that the user's code has added or removed since it was loaded.
+
+        held_ticks: For how many ticks it holds the values that it has only for whole steps, or 0.
+        held_actions: The actions that it holds so.
+        ticks_per_frame: Above 1 if it was made from a dataset's steps, and has their frames only.
+        steps_of: If its frame skip is applied for good, what a message calls its source.
+        source_frame_skip: How many of the game's ticks each of its own stands for, if known. It is
+            above 1 for the episodes that an earlier release made from a dataset's steps.
+    """
 
     name: str
     task: str = ""
-    """The name of the folder that holds the recording. In MineRL that is the environment."""
     path: tuple[str, ...] = ()
-    """The parts of its path. They order recordings, and tell apart those that share a name."""
+    format: str = ""
+    default_size: tuple[int, int] | None = None
+    declared: Declaration = UNDECLARED
+    is_accepted: bool = False
+
+    stored: Stored | None = None
+    stored_ticks: int = 0
+    append: int = 0
+    identity: str | None = None
+    kinship: Kinship | None = None
+    is_lossy: bool = False
+    changed_fields: frozenset[str] = frozenset()
+
+    held_ticks: int = 0
+    held_actions: HeldActions = field(default_factory=dict, hash=False)
+    ticks_per_frame: int = 1
+    steps_of: str = ""
+    source_frame_skip: int | None = 1
 
     @classmethod
-    def from_path(cls, path: tuple[str, ...]) -> Self:
+    def from_path(cls, path: tuple[str, ...], **facts: Any) -> Self:
         """Name a recording after the last part of its path, and its task after the one before."""
         parts = tuple(printable(part) for part in path)
         task = parts[-2] if len(parts) > 1 else ""
-        return cls(name=parts[-1], task=task, path=parts)
+        return cls(name=parts[-1], task=task, path=parts, **facts)
 
 
-class ShortVideoError(TrajectoryError):
-    """Only the first `ticks` ticks of a recording have frames.
-
-    Those ticks are aligned, so they can be kept. The caller passes the message on as a warning,
-    cuts the trajectory to `ticks`, and asks for the frames again. It cannot learn the number any
-    sooner, because only decoding a video to its end shows how many frames it has.
-    """
-
-    def __init__(self, message: str, ticks: int = 0) -> None:
-        # `ticks` has a default because unpickling calls the class with the message alone.
-        super().__init__(message)
-        self.ticks = ticks
-
-
+@dataclass(frozen=True)
 class Recording(ABC):
     """One demonstration, as a small handle that can be pickled and sent to a worker.
 
-    A format sets `origin` and writes the six abstract methods. The members below those have
-    defaults that suit most formats. Reading a broken recording raises `TrajectoryError`, and a
-    conversion then skips it.
+    A format writes the three abstract methods, and `files` if its recordings have files of their
+    own. Reading a broken recording raises `TrajectoryError`, and a conversion then skips it.
     """
 
     origin: Origin
 
-    is_accepted = False
-    """Whether `trajectories` was told to take it even if pairing its frames is a guess."""
-
     @abstractmethod
     def load(self, warn: Warn) -> Trajectory:
-        """Read the actions, the rewards and the other small arrays. No video is decoded."""
-
-    @abstractmethod
-    def frame_shape(self) -> FrameShape | None:
-        """Return the frames' (height, width, channels) as recorded, or None if there are none."""
-
-    @abstractmethod
-    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
-        """Yield the frame that the player saw before each of `ticks`.
-
-        `length` is the trajectory's number of ticks, and `ticks` are (N,) rising integers from 0
-        to `length`. Some faults, `ShortVideoError` among them, show only at the video's end. So
-        run the generator out before trusting its frames.
-        """
-
-    @abstractmethod
-    def size(self) -> int:
-        """Return the number of bytes that the recording takes on disk."""
+        """Read the small arrays into a `loaded_trajectory` with its cameras. No video is opened."""
 
     @abstractmethod
     def signature(self) -> str:
@@ -104,50 +118,7 @@ class Recording(ABC):
 
     @abstractmethod
     def image_digest(self) -> str:
-        """Return a digest of the whole video or images. It does not raise for a broken file."""
-
-    @property
-    def default_size(self) -> tuple[int, int] | None:
-        """The (height, width) to resize to when the recipe gives none. None resizes nothing."""
-        return None
-
-    @property
-    def declared(self) -> Declaration:
-        """What its source declares of the spaces and the environment."""
-        return UNDECLARED
-
-    @property
-    def source_frame_skip(self) -> int | None:
-        """How many of the game's ticks each of its own stands for, or None if that is not known.
-
-        It is above 1 for the episodes that an earlier release made from a dataset's steps.
-        """
-        return 1
-
-    @property
-    def held_ticks(self) -> int:
-        """For how many ticks it holds the values that it has only for whole steps, or else 0."""
-        return 0
-
-    @property
-    def held_actions(self) -> HeldActions:
-        """The actions that it holds so."""
-        return {}
-
-    @property
-    def is_lossy(self) -> bool:
-        """Whether its frames have been through a dataset's lossy codec."""
-        return False
-
-    @property
-    def changed_fields(self) -> frozenset[str]:
-        """The fields that the user's own code has added or removed since it was loaded."""
-        return frozenset()
-
-    @property
-    def frames_source(self) -> "Recording":
-        """The recording that the frames are read from. For a piece that is another one."""
-        return self
+        """Return a digest of all its videos or images. It does not raise for a broken file."""
 
     def files(self) -> list[Blob]:
         """Return all the files that the two digests come from, or none if it has no such list.
@@ -156,48 +127,84 @@ class Recording(ABC):
         """
         return []
 
+    def size(self) -> int:
+        """Return the number of bytes that it takes on disk."""
+        return sum(file.size() for file in self.files())
+
     def earlier_signatures(self) -> list[str]:
         """Return the other signatures under which a dataset may know these same contents."""
         return []
+
+    def stored_cameras(self) -> Mapping[str, Frames]:
+        """Return its cameras if they are read from a dataset, which cannot serve every recipe."""
+        return {}
+
+    def shared_videos(self) -> Mapping[str, FrameSource]:
+        """Return, by camera, the videos that it may be only one of many pieces of."""
+        return {}
+
+    @property
+    def holds_frames(self) -> bool:
+        """Whether its frames are in memory, so that pickling it would copy them."""
+        return False
 
     def identity(self, signature: str, image_digest: str) -> str:
         """Return the digest by which copies of the original recording are recognised.
 
         The caller passes the results of `signature` and `image_digest`, which are slow to repeat.
         """
+        if self.origin.identity is not None:
+            return self.origin.identity
         return identity_of(signature, image_digest)
 
     def kinship(self, identity: str, group: str | None) -> Kinship:
         """Return its episode's ties and seat, given its `identity` and its trajectory's group."""
+        if self.origin.kinship:
+            return self.origin.kinship
         ties = recording_ties(identity, self.origin.name, self.origin.task)
         return Kinship(with_group(ties, group))
 
     def accepted(self) -> Self:
-        """Return a copy that `is_accepted`."""
-        accepted = copy.copy(self)
-        object.__setattr__(accepted, "is_accepted", True)  # Most formats' classes are frozen.
-        return accepted
+        """Return a copy that is taken even if pairing its frames is a guess."""
+        return replace(self, origin=replace(self.origin, is_accepted=True))
 
-    def stored_runs(
-        self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
-    ) -> Iterator[Packets] | None:
-        """Return the frames at `ticks` as encoded runs that a shard can copy, if it has such runs.
+    def __getattr__(self, name):  # BRIDGE, as is all below
+        if name != "origin" and name in Origin.__dataclass_fields__:
+            return getattr(self.origin, name)
+        if name in ("compression", "quality"):
+            return getattr(self.origin.stored, name)
+        raise AttributeError(name)
 
-        Nothing is read until the result is iterated.
-        """
-        return None
+    @property
+    def frames_source(self):
+        return getattr(self.shared_videos().get("pov"), "recording", self)
 
-    def check_aggregate(self, methods: Mapping[str, str]) -> None:
-        """Raise `UsageError` if a frame skip with these methods would change a step's value."""
-        check_methods(self.held_actions, methods, owner=self.origin.name)
+    def frame_shape(self):
+        return cameras_of(self.load(ignore))["pov"].recorded_frame
 
-    def check_shaping(self, ticks: Array, images: Images) -> None:
-        """Raise `UsageError` if the observations at `ticks` cannot be had in the form `images`.
+    def frames(self, length, ticks, warn):
+        yield from cameras_of(self.load(ignore))["pov"].head(length).read(ticks, warn)
 
-        Only a recording that is already shaped has anything to refuse.
-        """
-        return
+    def check_alignment(self, length, warn=ignore):
+        for frames in cameras_of(self.load(ignore)).values():
+            frames.check(warn)
 
-    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
-        """Raise and warn now, if that is cheap, as `frames` would only at its end."""
-        return
+    def stored_runs(self, ticks, frame, **codec):
+        stored_runs = sys.modules["demoprep.sources.dataset"].stored_runs
+        return stored_runs(self.stored_cameras().get("pov") or self, ticks, frame, **codec)
+
+    def check_aggregate(self, methods):
+        check_methods(self.origin.held_actions, methods, owner=self.origin.name)
+
+    def check_shaping(self, ticks, images):
+        origin = replace(self.origin, held_actions={})
+        surveyed = NS(
+            recording=NS(origin=origin, stored_cameras=self.stored_cameras),
+            ticks=len(self.load(ignore)) if origin.held_ticks or origin.ticks_per_frame > 1 else 0,
+            observed_ticks=lambda _: ticks,
+        )
+        recipe = NS(frame_skip=1, images=images, actions=NS(aggregate={}))
+        sys.modules["demoprep.pipeline.survey"].Surveyed.check_shaping(surveyed, recipe)
+
+
+ShortVideoError = notices.ShortVideoError

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from by_hand import edited_manifest
 from films import film, minerl_video, vpt_video, without
 from helpers import (
     assert_same,
@@ -21,7 +22,6 @@ from helpers import (
 import demoprep
 from demoprep import DatasetError, DemoprepError, Recipe, TrajectoryError, UsageError, trajectories
 from demoprep.media import video
-from demoprep.sources.minerl.recording import MineRLRecording
 
 TASK = "MineRLTreechop-v0"
 ATTACK = {"name": "attack", "when": {"attack": 1}}
@@ -284,10 +284,11 @@ def test_pieces_of_a_recording_that_lacks_an_array_are_skipped(source, out):
     assert [skipped.name for skipped in dataset.skipped] == ["v3_run-3@1-9"]
 
 
-def test_steps_and_ticks_do_not_meet_in_an_append_or_a_merge(source, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:  # An earlier release stored steps as ticks like this.
-        patch.setattr(MineRLRecording, "source_frame_skip", 2)
-        skipped = demoprep.convert(source, tmp_path / "skipped")
+def test_steps_and_ticks_do_not_meet_in_an_append_or_a_merge(source, tmp_path):
+    skipped = demoprep.convert(source, tmp_path / "skipped")
+    with edited_manifest(skipped.path) as manifest:  # Release 0.1 stored steps as ticks like this.
+        for episode in manifest["episodes"]:
+            episode["source_frame_skip"] = 2
     first, second, third = trajectories(skipped.path)
     of_steps = demoprep.convert(first, tmp_path / "steps").path
     reshaped = demoprep.convert(of_steps, tmp_path / "reshaped", Recipe(frame_stack=2)).path

@@ -1,6 +1,7 @@
 """A format needs only its place in the list, and gets walking, archives and naming from `find`."""
 
 import shutil
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -15,24 +16,14 @@ from demoprep.sources.source_format import SourceFormat
 INDEX = "episodes.jsonl"
 
 
+@dataclass(frozen=True)
 class RewardRecording(Recording):
     """One tick with one reward. It writes only the abstract methods."""
 
-    def __init__(self, origin, reward):
-        self.origin = origin
-        self.reward = reward
+    reward: int
 
     def load(self, warn):
         return Trajectory(self.origin.name, actions=[0], rewards=[self.reward])
-
-    def frame_shape(self):
-        return None
-
-    def frames(self, length, ticks, warn):
-        yield from ()
-
-    def size(self):
-        return 0
 
     def signature(self):
         return str(self.reward)

@@ -9,7 +9,6 @@ from helpers import assert_same_dataset, painted, read_paint, video_bytes
 
 import demoprep
 from demoprep import Trajectory, UsageError
-from demoprep.data.trajectory import head
 
 
 class Tensor:
@@ -65,11 +64,6 @@ def test_mapped_and_broadcast_frames_are_not_copied(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < mapped.nbytes / 4
-
-
-def test_head_copies_nothing():
-    whole = Trajectory("a", [0, 1, 0], [0, 0, 1])
-    assert np.shares_memory(head(whole, 2).rewards, whole.rewards)
 
 
 def rewritten_mapping(path, part, later_ticks):

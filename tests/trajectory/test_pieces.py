@@ -10,7 +10,7 @@ from helpers import numbered, read_paint, video_bytes
 
 from demoprep import Trajectory, TrajectoryError, UsageError
 from demoprep.data.events import RecordedEvents, TickEvents
-from demoprep.data.trajectory import LoadedTrajectory, head
+from demoprep.data.trajectory import head, loaded_trajectory
 
 LOGS = [0, 0, 1, 1, 0, 3, 3, 4, 4]
 REWARDS = [0, 1, 0, 0, 0, 0, -2, 0]
@@ -36,7 +36,7 @@ def run():
 
 @pytest.fixture
 def miner():
-    return LoadedTrajectory(
+    return loaded_trajectory(
         "miner",
         actions=[0] * 8,
         rewards=REWARDS,

@@ -6,7 +6,7 @@ from films import film, vpt_video, without
 from helpers import inspect
 
 from demoprep import DemoprepError, Recipe, Trajectory, TrajectoryError, convert, trajectories
-from demoprep.sources.notices import Effect, Notice
+from demoprep.data.notices import Effect, Notice
 from demoprep.sources.vpt.recording import VptRecording
 
 

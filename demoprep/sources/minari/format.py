@@ -89,7 +89,9 @@ def _recordings_in(folder: Folder, path: tuple[str, ...]) -> list[Recording]:
     for number in range(storage.metadata.episode_count):
         for span in storage.spans(number):
             episode = f"episode_{number}" + (f"@{span[0]}-{span[1]}" if span else "")
-            origin = Origin(name=f"{task}/{episode}", task=task, path=(*path, episode))
+            origin = Origin(
+                f"{task}/{episode}", task, (*path, episode), declared=storage.declaration
+            )
             recordings.append(MinariRecording(origin, storage, number=number, span=span))
     return recordings
 

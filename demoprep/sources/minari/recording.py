@@ -8,11 +8,13 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.base.hashing import arrays_hash, digest
-from demoprep.data.declared import Declaration
-from demoprep.data.trajectory import LoadedTrajectory, Trajectory
+from demoprep.data.frames import Frames, FrameStream
+from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.data.notices import Warn
+from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN
-from demoprep.sources.recording import Frames, Origin, Recording, Warn
+from demoprep.sources.recording import Recording
 
 if TYPE_CHECKING:
     from demoprep.sources.minari.storage import Span, Storage, StoredEpisode
@@ -28,14 +30,9 @@ class MinariRecording(Recording):
     episodes to the dataset.
     """
 
-    origin: Origin
     storage: "Storage"
     number: int
     span: "Span | None" = None
-
-    @property
-    def declared(self) -> Declaration:
-        return self.storage.declaration
 
     def load(self, warn: Warn) -> Trajectory:
         whole = self.storage.episode(self.number)
@@ -50,26 +47,12 @@ class MinariRecording(Recording):
             )
         return self._checked_trajectory(whole.piece(start, stop))
 
-    def frame_shape(self) -> FrameShape | None:
-        shape = self.storage.layout.frame_shape
-        if shape:
-            check_frame_size(height=shape[0], width=shape[1])
-        return shape
-
-    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
-        if not self.storage.layout.image:
-            return
-        episode = self._episode()
-        self._check_frame_count(episode, length)
-        for tick in ticks:
-            yield self.storage.frame(episode.stored_frames[tick])
-
     def size(self) -> int:
         return self.storage.episode_bytes(self.number)
 
     def signature(self) -> str:
         try:
-            episode = self._episode()
+            episode = self.episode()
         except TrajectoryError:
             return _UNREADABLE
         marks = {"terminations": episode.terminations, "truncations": episode.truncations}
@@ -81,20 +64,21 @@ class MinariRecording(Recording):
         if not self.storage.layout.image:
             return ""
         try:
-            stored_frames = self._episode().stored_frames
+            stored_frames = self.episode().stored_frames
         except TrajectoryError:
             return _UNREADABLE
         return arrays_hash(map(_as_array, stored_frames))
 
-    def _episode(self) -> "StoredEpisode":
+    def episode(self) -> "StoredEpisode":
         whole = self.storage.episode(self.number)
         return whole.piece(*self.span) if self.span else whole
 
     def _checked_trajectory(self, episode: "StoredEpisode") -> Trajectory:
-        trajectory = LoadedTrajectory(
+        trajectory = loaded_trajectory(
             name=self.origin.name,
             actions=episode.actions,
             rewards=episode.rewards,
+            cameras={DEFAULT_CAMERA: MinariFrames(self)} if self.storage.layout.image else {},
             observations=episode.observations,
             truncated=not episode.terminations[-1:].any(),
             extras=episode.extras,
@@ -112,6 +96,25 @@ class MinariRecording(Recording):
                 f"it has {frame_count:,} images, and its {ticks:,} steps need {ticks + 1:,}; "
                 f"{DOWNLOAD_AGAIN}"
             )
+
+
+@dataclass(frozen=True, eq=False)
+class MinariFrames(Frames):
+    """The images of an episode whose dataset has them."""
+
+    recording: MinariRecording
+
+    @property
+    def frame(self) -> FrameShape:
+        shape = self.recording.storage.layout.frame_shape
+        assert shape
+        check_frame_size(height=shape[0], width=shape[1])
+        return shape
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        stored_frames = self.recording.episode().stored_frames
+        for tick in ticks:
+            yield self.recording.storage.frame(stored_frames[tick])
 
 
 def _check_end_flags(episode: "StoredEpisode", ticks: int) -> None:

@@ -22,13 +22,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.data.frames import FrameStream
 from demoprep.data.minecraft import TICK_RATE
+from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 from demoprep.media.timeline import Timeline
-from demoprep.sources.notices import Effect, Notice
-from demoprep.sources.recording import Frames, Warn
 
 _UNKNOWN_ALIGNMENT = f"its alignment is unknown, {DOWNLOAD_AGAIN}"
 
@@ -55,7 +55,7 @@ class EndAlignedVideo:
     length: int
     """The episode's number of ticks."""
 
-    def frames(self, ticks: Array, warn: Warn) -> Frames:
+    def frames(self, ticks: Array, warn: Warn) -> FrameStream:
         """Yield the frame at each of the (N,) rising `ticks`.
 
         The claimed count is trusted for as long as the time stamps are even, so the usual video

@@ -29,7 +29,7 @@ def _find(search: Search) -> None:
         arrays = video and choose_file([_ARRAYS], files, name, search.skipped)
         metadata = arrays and choose_file([_METADATA], files, name, search.skipped)
         if video and arrays and metadata:
-            origin = Origin.from_path(folder.path)
+            origin = Origin.from_path(folder.path, format="minerl")
             search.add(folder.source, [MineRLRecording(origin, video, arrays, metadata)])
 
 

@@ -1,12 +1,16 @@
 """Reads one MineRL v0 recording, of generation 1 (2019), 3 or 4."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
-from demoprep.data.trajectory import LoadedTrajectory, Trajectory
+from demoprep.data.frames import Frames, FrameStream
+from demoprep.data.minecraft import MINERL_FRAME, POV
+from demoprep.data.notices import Warn
+from demoprep.data.trajectory import Trajectory, loaded_trajectory, with_cameras
 from demoprep.errors import TrajectoryError
 from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
@@ -15,7 +19,7 @@ from demoprep.sources.minerl.alignment import EndAlignedVideo, check_enough_fram
 from demoprep.sources.minerl.fields import action_fields, observation_fields
 from demoprep.sources.minerl.metadata import claimed_frame_count, read_metadata, success_of
 from demoprep.sources.minerl.npz import read_npz
-from demoprep.sources.recording import Frames, Origin, Recording, Warn, ignore
+from demoprep.sources.recording import Recording
 
 _BLACKLISTED_NAME = "tempting_capers_shapeshifter-14"
 """Part of the name of the one published recording that must not be used."""
@@ -32,7 +36,6 @@ def is_blacklisted(name: str) -> bool:
 class MineRLRecording(Recording):
     """A recording's three files. One that is not there is a `Blob` with no path."""
 
-    origin: Origin
     video: Blob
     arrays: Blob
     metadata: Blob
@@ -43,7 +46,7 @@ class MineRLRecording(Recording):
         metadata = self.read_metadata()
         arrays = self.read_arrays()
         try:
-            trajectory = LoadedTrajectory(
+            trajectory = loaded_trajectory(
                 name=self.origin.name,
                 actions=action_fields(arrays),
                 rewards=arrays["reward"],
@@ -60,7 +63,8 @@ class MineRLRecording(Recording):
                 length=len(trajectory),
                 subject=f"{self.metadata.name} says that {self.video.name}",
             )
-        return trajectory
+        frames = MineRLFrames(EndAlignedVideo(self.video, claimed_count, len(trajectory)))
+        return with_cameras(trajectory, {POV: frames})
 
     def read_arrays(self, narrow: bool = True) -> Columns:
         """Read the arrays under the file's own keys.
@@ -78,24 +82,8 @@ class MineRLRecording(Recording):
         """Read `metadata.json`. The result is empty if there is no such file."""
         return read_metadata(self.metadata)
 
-    def frame_shape(self) -> FrameShape:
-        return video.frame_shape(self.video)
-
-    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
-        yield from self._aligned_video(length).frames(ticks, warn)
-
-    def check_alignment(self, length: int, warn: Warn = ignore) -> None:
-        self._aligned_video(length).check(warn)
-
-    def _aligned_video(self, length: int) -> EndAlignedVideo:
-        claimed_count = claimed_frame_count(self.read_metadata(), self.metadata.name)
-        return EndAlignedVideo(file=self.video, claimed_count=claimed_count, length=length)
-
     def files(self) -> list[Blob]:
         return [self.video, self.arrays, self.metadata]
-
-    def size(self) -> int:
-        return self.video.size() + self.arrays.size() + self.metadata.size()
 
     def signature(self) -> str:
         return self._signature(text_digest(self.metadata))
@@ -108,3 +96,20 @@ class MineRLRecording(Recording):
 
     def image_digest(self) -> str:
         return self.video.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class MineRLFrames(Frames):
+    """The frames of a video that ends with its episode."""
+
+    aligned: EndAlignedVideo
+
+    @cached_property
+    def frame(self) -> FrameShape:
+        return video.frame_shape(self.aligned.file, usual=MINERL_FRAME)
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        return self.aligned.frames(ticks, warn)
+
+    def check(self, warn: Warn) -> None:
+        self.aligned.check(warn)

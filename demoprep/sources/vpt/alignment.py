@@ -16,11 +16,10 @@ from dataclasses import dataclass
 
 from demoprep.base.wording import counted
 from demoprep.data.minecraft import TICK_RATE
+from demoprep.data.notices import Effect, Notice, ShortVideoError, Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.media.timeline import Timeline
-from demoprep.sources.notices import Effect, Notice
-from demoprep.sources.recording import ShortVideoError, Warn
 from demoprep.sources.vpt.line_numbers import LineNumbers
 
 _USUAL_SURPLUS = 20  # A video may run on for this many frames after its log without a warning.

@@ -10,7 +10,7 @@ from demoprep.sources.file_names import LOG_SUFFIX, choose_file, stem_of
 from demoprep.sources.recording import Origin
 from demoprep.sources.source_format import Search, SourceFormat
 from demoprep.sources.vpt.pairs import Group, common_path, match, take_groups
-from demoprep.sources.vpt.recording import VptRecording
+from demoprep.sources.vpt.recording import VPT_MODEL_SIZE, VptRecording
 from demoprep.store.manifest import Skipped
 
 
@@ -61,7 +61,9 @@ def _add(search: Search, *, video: Group, log: Group) -> None:
     if video is not log:
         folder_path = common_path(log, video) or folder_path
     # The stems can differ only in case. Small letters sort after capitals, and so are preferred.
-    origin = Origin.from_path((*folder_path, max(video.stem, log.stem)))
+    origin = Origin.from_path(
+        (*folder_path, max(video.stem, log.stem)), format="vpt", default_size=VPT_MODEL_SIZE
+    )
     search.add(log.folder.source, [VptRecording(origin, video=video_file, log=log_file)])
 
 

@@ -25,8 +25,8 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.data.events import GAIN_PREFIX, TickEvents, merged
+from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.errors import TrajectoryError
-from demoprep.sources.notices import Effect, Notice, Warn
 
 _NAMESPACE = "minecraft."
 _CUSTOM_COUNTERS = "minecraft.custom:"  # These are mostly clocks and distances.

@@ -23,9 +23,9 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.encodings import open_text
 from demoprep.data.inputs import check_length
 from demoprep.data.minecraft import BUTTONS, CAMERA, ESCAPE, HOTBAR
+from demoprep.data.notices import Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob
-from demoprep.sources.recording import Warn
 from demoprep.sources.vpt.game_state import GameState
 from demoprep.sources.vpt.line_numbers import LineNumbers
 from demoprep.sources.vpt.log_text import SCHEMA_ADVICE, json_lines

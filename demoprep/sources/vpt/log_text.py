@@ -8,9 +8,9 @@ from typing import IO, Any
 from demoprep.base import limits
 from demoprep.base.encodings import NOT_TEXT, SUBSTITUTE, open_text
 from demoprep.base.sizes import format_limit
+from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
-from demoprep.sources.notices import Effect, Notice, Warn
 
 SCHEMA_ADVICE = (
     'each line must be a JSON object with "mouse" (dx, dy, buttons) and "keyboard" (keys), '

@@ -1,7 +1,8 @@
 """Reads one VPT contractor or BASALT 2022 recording: a video, and a log with a line per frame."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,11 +12,14 @@ from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
 from demoprep.data.events import RecordedEvents
 from demoprep.data.extras import GUI_OPEN, POSE
-from demoprep.data.trajectory import LoadedTrajectory, Trajectory
+from demoprep.data.frames import Frames, FrameStream
+from demoprep.data.minecraft import POV
+from demoprep.data.notices import Warn, ignore
+from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.media import video
 from demoprep.media.blobs import Blob
 from demoprep.media.text_digest import earlier_digests, text_digest
-from demoprep.sources.recording import Frames, Origin, Recording, Warn, ignore
+from demoprep.sources.recording import Recording
 from demoprep.sources.vpt.alignment import StartAlignment
 from demoprep.sources.vpt.cursor import with_cursor
 from demoprep.sources.vpt.game_state import GameState
@@ -28,13 +32,8 @@ VPT_MODEL_SIZE = (128, 128)  # VPT's models take frames of this height and width
 class VptRecording(Recording):
     """A recording's two files. One that is not there is a `Blob` with no path."""
 
-    origin: Origin
     video: Blob
     log: Blob
-
-    @property
-    def default_size(self) -> tuple[int, int]:
-        return VPT_MODEL_SIZE
 
     @property
     def _recorder(self) -> str:
@@ -48,25 +47,55 @@ class VptRecording(Recording):
         poses = state.poses()
         if poses is not None:
             extras[POSE] = poses
-        return LoadedTrajectory(
+        return loaded_trajectory(
             name=self.origin.name,
             actions=log.actions,
             rewards=np.zeros(log.line_count),
+            cameras={POV: VptFrames(self.video, self.log, self._recorder, log.line_count)},
             # A session is cut into files of five minutes, so a file's end is not the episode's.
             truncated=True,
             extras=extras,
             recorded=RecordedEvents(state.events()),
         )
 
-    def frame_shape(self) -> FrameShape:
+    def files(self) -> list[Blob]:
+        return [self.video, self.log]
+
+    def signature(self) -> str:
+        return self._signature(text_digest(self.log))
+
+    def earlier_signatures(self) -> list[str]:
+        return [self._signature(earlier) for earlier in earlier_digests(self.log)]
+
+    def _signature(self, log_digest: str) -> str:
+        return digest([log_digest, self.video.size(), GUI_SCALES.get(self._recorder)])
+
+    def image_digest(self) -> str:
+        return self.video.digest()
+
+
+@dataclass(frozen=True, eq=False)
+class VptFrames(Frames):
+    """The frames of the first `length` lines of a log, and one more."""
+
+    video: Blob
+    log: Blob
+    recorder: str
+    length: int
+
+    @cached_property
+    def frame(self) -> FrameShape:
         return video.frame_shape(self.video)
 
-    def frames(self, length: int, ticks: Array, warn: Warn) -> Frames:
+    def head(self, ticks: int) -> Frames:
+        return replace(self, length=ticks)
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
         """Yield frame t for tick t. If frame `length` is not there, the one before stands in."""
-        log = read_log(self.log, recorder=self._recorder, warn=ignore)
+        log = read_log(self.log, recorder=self.recorder, warn=ignore)
         earlier_ticks = ticks[:-1]
         last_tick = int(ticks[-1])
-        stand_in_tick = min(last_tick, length - 1)
+        stand_in_tick = min(last_tick, self.length - 1)
 
         # Only the whole video shows whether the last tick gets its own frame. So that frame and
         # its stand-in are both decoded, and held back until the video has been judged.
@@ -84,7 +113,7 @@ class VptRecording(Recording):
             video_name=self.video.name,
             log_name=self.log.name,
         )
-        alignment.check(length=length, last_needed_frame=stand_in_tick, warn=warn)
+        alignment.check(length=self.length, last_needed_frame=stand_in_tick, warn=warn)
 
         if last_tick < timeline.intact_until:
             own_frame = held_back[1]
@@ -92,24 +121,6 @@ class VptRecording(Recording):
         else:
             stand_in = held_back[0]
             yield _as_seen(stand_in, log, stand_in_tick)
-
-    def files(self) -> list[Blob]:
-        return [self.video, self.log]
-
-    def size(self) -> int:
-        return self.video.size() + self.log.size()
-
-    def signature(self) -> str:
-        return self._signature(text_digest(self.log))
-
-    def earlier_signatures(self) -> list[str]:
-        return [self._signature(earlier) for earlier in earlier_digests(self.log)]
-
-    def _signature(self, log_digest: str) -> str:
-        return digest([log_digest, self.video.size(), GUI_SCALES.get(self._recorder)])
-
-    def image_digest(self) -> str:
-        return self.video.digest()
 
 
 def _as_seen(frame: Array, log: Log, tick: int) -> Array:
