@@ -10,10 +10,8 @@ import numpy as np
 from gymnasium import spaces
 
 from demoprep.data.bare import bare_action_name
-from demoprep.data.minecraft import POV
 from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.data.schema import Field
-from demoprep.shaping.actions.vpt import CAMERA_CLASSES, VptHeads
 from demoprep.shaping.spec import DatasetSpec
 
 # A dataset does not know the range of a field, so its Box is as wide as its type allows. The
@@ -29,19 +27,19 @@ def frames_space(shape: tuple[int, ...]) -> spaces.Box:
 def observation_space(spec: DatasetSpec, *, frame_stack: int | None) -> spaces.Dict:
     """Return the space of the observations.
 
-    Its `pov` is (frame_stack, H, W, C), or (H, W, C) if `frame_stack` is None.
+    A camera is (frame_stack, H, W, C), or (H, W, C) if `frame_stack` is None.
     """
     members = {name: _field_space(field) for name, field in spec.schema.observations.items()}
-    if spec.frame:
-        stack_axis = () if frame_stack is None else (frame_stack,)
-        members[POV] = frames_space((*stack_axis, *spec.frame))
+    stack_axis = () if frame_stack is None else (frame_stack,)
+    for camera, frame in spec.cameras.items():
+        members[camera] = frames_space((*stack_axis, *frame))
     return spaces.Dict(members)
 
 
 def action_space(spec: DatasetSpec, *, id_count: int) -> spaces.Space[Any]:
     """Return the space of this many action ids. A VPT action is an id and a camera class."""
-    if isinstance(spec.primitives, VptHeads):
-        return spaces.MultiDiscrete([id_count, CAMERA_CLASSES])
+    if spec.primitives.heads:
+        return spaces.MultiDiscrete([id_count, *spec.primitives.heads.values()])
     return spaces.Discrete(id_count)
 
 

@@ -1,6 +1,6 @@
-"""Checks of the arguments that every buffer takes: columns, priorities and the seed."""
+"""Checks of the arguments that every buffer takes: columns, errors and the seed."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,14 @@ def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 
 
+def check_keys(given: Collection[str], keys: Collection[str]) -> None:
+    """Refuse a row or columns that do not have exactly these keys."""
+    unmatched = set(given) ^ set(keys)
+    if unmatched:
+        names = listing(sorted(map(repr, unmatched)))
+        raise UsageError(f"the keys differ in {names}; give exactly {listing(keys, 20)}")
+
+
 def initial_errors(priority: Any, count: int) -> Array:
     """Turn a `priority` argument into a (count,) float64 array, with an error for each step.
 
@@ -48,3 +56,23 @@ def initial_errors(priority: Any, count: int) -> Array:
     if errors.ndim == 0:
         errors = np.full(count, errors)
     return checks.finite_numbers("priority", errors, count)
+
+
+def sequence_errors(errors: Any, learn: Array, length: int) -> Array:
+    """Return each sequence's mean absolute error over the steps that (B, T) `learn` marks.
+
+    The user's `errors` are (B, T), or (B, length) without the burn-in, or (B,) if they are means
+    already.
+    """
+    count = len(learn)
+    values = checks.array("errors", errors)
+    if values.ndim < 2:
+        return checks.finite_numbers("errors", errors, count)
+    if values.shape not in (learn.shape, (count, length)):
+        raise UsageError(
+            f"errors must have shape {learn.shape}, one for each step, not {values.shape}"
+        )
+    counted = learn[:, -values.shape[1] :]
+    sums = np.where(counted, np.abs(values).astype(np.float64), 0).sum(axis=1)
+    step_counts = np.maximum(counted.sum(axis=1), 1)
+    return checks.finite_numbers("errors", sums / step_counts, count)

@@ -1,40 +1,54 @@
-"""The one buffer behind `Replay` and `SequenceReplay`, which give it their unit.
+"""All that `Replay` and `SequenceReplay` share, which is all but their kind of unit.
 
-The buffer checks the user's arguments and holds the lock. Its work is done by two members:
-
-    BufferContents   the demonstrations and the agent's steps; it turns ids into a batch
-    Drawer           the sampler, its generator and its counts; it chooses slots
-
-A demonstration's slot is its id. The agent's slots are reused, so its units translate between them.
+The buffer checks the user's arguments and holds the lock. `Units` chooses what a batch holds, and
+the reader's code builds it from two stores: the dataset's, and the `Agent`'s.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
+from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.reader.batch import Batch, map_arrays
+from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.iterator import check_state
 from demoprep.reader.locking import Guarded
+from demoprep.reader.options import Options
+from demoprep.reader.store import Rows
+from demoprep.reader.stored import StoredEpisodes
+from demoprep.reader.transitions import BatchBuilder
 from demoprep.recipe import Recipe
+from demoprep.replay import old_states
+from demoprep.replay.agent import unfitted
 from demoprep.replay.agent.agent import Agent
-from demoprep.replay.agent.intake import GivenSteps, Observations, RawAction
+from demoprep.replay.agent.cutters import Cutter
+from demoprep.replay.agent.intake import GivenSteps, Intake, Observations, RawAction
 from demoprep.replay.arguments import new_rng
-from demoprep.replay.contents import BufferContents, order_of_index
-from demoprep.replay.sampling.drawer import STATE_KEYS, DemoFraction, Drawer
-from demoprep.replay.sampling.draws import AGENT, DEMOS, Slots
-from demoprep.replay.sampling.samplers import Sampler, check_sampler
-from demoprep.replay.units import Unit
-from demoprep.shaping.macro_reward import MacroReward
+from demoprep.replay.sampling.draws import ByPart
+from demoprep.replay.sampling.samplers import Sampler, check_sampler, sampler_settings
+from demoprep.replay.units import DemoFraction, Units
+from demoprep.shaping.macro_reward import MacroReward, recorded
+from demoprep.shaping.shaper import Shaper
 
 B = TypeVar("B", bound=Batch)
 
+_SPEED_ONLY = ("threads", "share_frames")
+"""The options that change no batch, so that a saved state need not agree with them."""
 
-class Buffer(Guarded, Generic[B]):
+_ROWS_PER_READ = 16_384
+"""The demonstrations' actions are read in pieces, so that memory never holds all of their rows."""
+
+
+class Buffer(Guarded, ABC, Generic[B]):
     """Draws units from demonstrations and an agent's steps. `Replay` explains the arguments.
 
     Every method without an underscore is a public method of `Replay` and `SequenceReplay`.
@@ -43,49 +57,78 @@ class Buffer(Guarded, Generic[B]):
     # The index has gaps, so Python's way of iterating through `__getitem__` would stop early.
     __iter__ = None
 
+    _unit_can_be_macro: bool
+
     def __init__(
         self,
-        unit: Unit[B],
+        dataset: Dataset | None = None,
         *,
-        sampler: Sampler | None,
-        capacity: int,
-        seed: int | None,
-        demo_fraction: DemoFraction,
-        n_step: int | None,
-        recipe: Recipe | None,
-        macro_reward: MacroReward | None,
-        extras: Mapping[str, ArrayLike] | None,
+        sampler: Sampler | None = None,
+        capacity: int = 0,
+        seed: int | None = 0,
+        demo_fraction: DemoFraction = None,
+        n_step: int | None = None,
+        recipe: Recipe | None = None,
+        macro_reward: MacroReward | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         super().__init__()
+        self._dataset = dataset
         sampler = check_sampler(sampler)
-        rng = new_rng(seed)
-        recipe, view = unit.demos.recipe_and_view(recipe, n_step)
+        self._rng = new_rng(seed)
+        recipe, options = _recipe_and_options(dataset, recipe, n_step)
         capacity = checks.integer("capacity", capacity, 0)
-        if not capacity and unit.demos.stored is None:
+        if not capacity and dataset is None:
             raise UsageError("there is nothing to sample; give a dataset, a capacity or both")
+        self._builder = BatchBuilder(options)
+
+        pays_macros = capacity > 0 and self._unit_can_be_macro and options.macros
+        shaping = _recipe_for_agent(recipe, macro_reward)
+        if not pays_macros:
+            # No macro's reward is ever computed, so the user need not bring the function.
+            shaping = shaping.replace(reward={"macro_function": None})
+            macro_reward = None
+        examples = checks.table("extras", extras or {})
+        intake = Intake(
+            Shaper(shaping, macro_reward),
+            has_open_ids=unfitted.has_open_ids(recipe),
+            declared_extras={name: checks.array(name, examples[name])[None] for name in examples},
+            demo_extras={} if self._demos is None else self._demos.extra_types,
+        )
+        if dataset is not None:
+            reader = reader_of(dataset)
+            check_stored_rewards(macro_reward, reader.folder, reader.manifest)
+
+        cutter = self._cutter(intake.shaper, options)
+        self._units = Units(
+            sampler,
+            capacity,
+            ids_per_step=cutter.ids_per_step,
+            demos=0 if self._demos is None else self._count_units(self._demos),
+            demo_actions=self._demo_actions,
+            demo_fraction=demo_fraction,
+        )
         self._agent = Agent(
-            recipe,
-            make_cutter=lambda shaper: unit.cutter(shaper, view),
-            has_macros=unit.has_macros and view.macros,
-            capacity=capacity,
+            intake,
+            cutter,
+            self._units,
+            learns_fields=recipe.fitted is None,
             macro_reward=macro_reward,
-            extras=extras or {},
-            demo_extras=unit.demos.extra_types,
         )
-        if capacity and unit.has_macros and view.macros:
-            unit.demos.check_macro_reward(macro_reward)
-        self._contents = BufferContents(unit, self._agent, view)
-        slots = Slots(
-            demos=unit.demo_count,
-            agent=self._agent.units.slot_count,
-            demo_actions=unit.demo_actions,
-        )
-        self._drawer = Drawer(sampler, slots, rng=rng, demo_fraction=demo_fraction)
+        # A saved state must agree with these.
+        self._settings = {
+            "dataset": None if dataset is None else reader_of(dataset).identity,
+            "recipe": recipe.fingerprint,
+            "capacity": capacity,
+            **{key: value for key, value in vars(options).items() if key not in _SPEED_ONLY},
+            **sampler_settings(sampler),
+            "demo_fraction": "a schedule" if callable(demo_fraction) else demo_fraction,
+        }
 
     def __len__(self) -> int:
         """Return how many rows or sequences can be drawn now."""
         with self._lock:
-            return len(self._contents)
+            return len(self._units)
 
     def add(
         self,
@@ -151,13 +194,14 @@ class Buffer(Guarded, Generic[B]):
             extras=extras,
             priority=priority,
         )
+        _check_has_capacity(self._units)
         with self._lock:
-            self._agent.extend(given, self._drawer)
+            self._agent.extend(given)
 
     def end_episode(self) -> None:
         """End the running episode, if there is one, as truncated. Call it on an early reset."""
         with self._lock:
-            self._agent.end_episode(self._drawer)
+            self._agent.end_episode()
 
     def sample(self, batch_size: int, beta: float | None = None) -> B:
         """Draw a batch, with its demonstrations first. `index` is what `update_priorities` takes.
@@ -168,12 +212,16 @@ class Buffer(Guarded, Generic[B]):
         if beta is not None:
             beta = checks.number("beta", beta, 0, 1)
         with self._lock:
-            drawn = self._drawer.draw(count, beta)
-            agent_ids = self._agent.units.ids_in(drawn.agent_slots)
-            batch = self._contents.batch(drawn.demo_slots, agent_ids)
-        if drawn.weights is not None:
-            batch.weight[:] = drawn.weights
-            _set_probability(batch, drawn.probability)
+            if not self._units.can_draw():
+                raise UsageError(
+                    "the buffer is empty, or has no row that this sampler may draw; add steps "
+                    "first (a row waits for its macro and its n-step target)"
+                )
+            ids, weights = self._units.draw(count, self._rng, beta)
+            batch = self._batch(ids)
+        if weights is not None:
+            # A batch is frozen for its user, but this one is still the buffer's own.
+            batch.weight[:], vars(batch)["probability"] = weights
         return batch
 
     def update_priorities(self, index: ArrayLike, errors: ArrayLike) -> None:
@@ -182,39 +230,31 @@ class Buffer(Guarded, Generic[B]):
         With a sampler that has no priorities, it only checks its arguments.
         """
         with self._lock:
-            agent_units = self._agent.units
-            selection = self._contents.select(index, skip_evicted=True)
-            values = self._contents.unit.errors(errors, agent_units, selection)
-            if len(selection.demo_ids):
-                self._drawer.update(DEMOS, selection.demo_ids, values[selection.demo_items])
-            if len(selection.agent_ids):
-                agent_slots = agent_units.slots_of(selection.agent_ids)
-                self._drawer.update(AGENT, agent_slots, values[selection.agent_items])
+            checked = self._units.check(index)
+            self._units.update(checked, self._errors(checked, errors))
 
     def indices(self) -> Array:
         """Return the `index` of all that can be drawn: demonstrations, then the agent's, by age."""
         with self._lock:
-            return self._contents.indices()
+            return self._units.indices()
 
     def __getitem__(self, index: ArrayLike) -> B:
         """Return these rows or sequences in this order, with weight 1 and their probability now."""
         with self._lock:
-            selection = self._contents.select(index, skip_evicted=False)
-            if not selection.size and self._contents.unit.demos.stored is None:
+            ids, order = self._units.find(index)
+            if not len(order) and self._dataset is None:
                 raise UsageError("there is nothing to read; give at least one index")
-            batch = self._contents.batch(selection.demo_ids, selection.agent_ids)
-            agent_slots = self._agent.units.slots_of(selection.agent_ids)
-            _set_probability(batch, self._drawer.probability(selection.demo_ids, agent_slots))
-            order = order_of_index(selection)
-            return map_arrays(lambda values: values[order], batch)
+            batch = self._batch(ids)
+            weights = self._units.weights(ids)
+        if weights is not None:
+            _, vars(batch)["probability"] = weights
+        return map_arrays(lambda values: values[order], batch)
 
     def times_drawn(self, index: ArrayLike) -> Array:
         """Return how often each of these rows or sequences was drawn."""
         with self._lock:
-            selection = self._contents.select(index, skip_evicted=False)
-            agent_slots = self._agent.units.slots_of(selection.agent_ids)
-            counts = self._drawer.times_drawn(selection.demo_ids, agent_slots)
-            return counts.take(order_of_index(selection))
+            ids, order = self._units.find(index)
+            return self._units.times_drawn(ids).take(order)
 
     def metrics(self) -> dict[str, float]:
         """Return figures to log. It reads every count, so call it only now and then.
@@ -222,7 +262,7 @@ class Buffer(Guarded, Generic[B]):
         `demo_share` is the demonstrations' share of all draws so far.
         """
         with self._lock:
-            return self._drawer.metrics(agent_units=self._agent.units.count)
+            return self._units.metrics()
 
     def trajectories(self) -> list[Trajectory]:
         """Return the agent's episodes that have ended and are still whole, to convert again.
@@ -241,31 +281,115 @@ class Buffer(Guarded, Generic[B]):
         """
         with self._lock:
             return {
-                "settings": self._settings(),
+                "settings": dict(self._settings),
+                "rng": self._rng.bit_generator.state,
+                "units": self._units.state_dict(),
                 "agent": self._agent.state_dict(),
-                **self._drawer.state_dict(),
             }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the batches that a buffer with the same settings would have drawn next."""
+        state = old_states.replay(state)
+        check_state(state, self._settings, ("rng", "units", "agent"))
         with self._lock:
-            check_state(state, self._settings(), ("agent", *STATE_KEYS))
             self._agent.load_state_dict(state["agent"])
-            self._drawer.load_state_dict(state)
+            self._units.load_state_dict(state["units"])
+            self._rng.bit_generator.state = state["rng"]
 
-    def _settings(self) -> dict[str, Any]:
-        return self._contents.settings() | self._drawer.settings()
+    # What differs between the kinds of unit
+
+    @abstractmethod
+    def _cutter(self, shaper: Shaper, options: Options) -> Cutter:
+        """Make the rule that finds the units in an agent's steps."""
+
+    @abstractmethod
+    def _count_units(self, demos: StoredEpisodes) -> int:
+        """Return how many units the demonstrations have."""
+
+    @abstractmethod
+    def _batch(self, ids: ByPart) -> B:
+        """Build the batch of these units, with the demonstrations first."""
+
+    @abstractmethod
+    def _errors(self, index: Array, errors: ArrayLike) -> Array:
+        """Check a learner's errors, and return one float64 for each item of the index."""
+
+    # What they share
+
+    @cached_property
+    def _demos(self) -> StoredEpisodes | None:
+        return None if self._dataset is None else reader_of(self._dataset).stored
+
+    def _demo_actions(self) -> Array:
+        actions = np.zeros(0 if self._demos is None else self._demos.count, np.int32)
+        for start in range(0, len(actions), _ROWS_PER_READ):
+            assert self._demos
+            ids = np.arange(start, min(start + _ROWS_PER_READ, len(actions)))
+            actions[ids] = self._demos.rows(ids).action
+        return actions
+
+    def _build(self, parts: list[Rows]) -> Batch:
+        """Build a flat batch of rows. The agent's part, if there is one, is the last."""
+        absent: Mapping[str, Any] = {}
+        if parts[-1].store.is_demo:
+            absent = {name: column[0] for name, column in self._agent.extras().items()}
+        elif self._demos is not None:
+            absent = self._demos.extra_types
+            # The agent's episodes are numbered after the demonstrations'.
+            parts[-1].episode = parts[-1].episode + len(self._demos.steps)
+        batch = self._builder.build(parts)
+        # A batch has the extras of both parts, even if all of its rows are from one.
+        for name, like in absent.items():
+            if name not in batch.extras:
+                batch.extras[name] = np.zeros((len(batch), *like.shape), like.dtype)
+        return batch
+
+    def _members(self) -> dict[str, Any]:
+        # The demonstrations' store maps the dataset's files, so a copy asks its own dataset.
+        return {name: value for name, value in super()._members().items() if name != "_demos"}
 
     def _uncopied(self) -> list[Any]:
-        return [self._contents.unit, self._drawer.demo_fraction, *self._agent.constants()]
+        return [self._dataset, self._units.demo_fraction, *self._agent.constants()]
 
 
-def check_accepts(replay: Buffer[Any], recipe: Recipe) -> None:
-    """Raise unless the buffer can take the steps of an environment that has this recipe."""
+def check_accepts(replay: object, recipe: Recipe) -> None:
+    """Raise unless this is a buffer that can take the steps of an environment with this recipe."""
     # This is no method, because a method would be public, and only the live wrapper needs it.
-    replay._agent.check_recipe(recipe)  # noqa: SLF001
+    if not isinstance(replay, Buffer):
+        raise UsageError(f"replay must be a Replay or a SequenceReplay, not {replay!r:.60}")
+    _check_has_capacity(replay._units)  # noqa: SLF001
+    if recipe.fingerprint != replay._settings["recipe"]:  # noqa: SLF001
+        raise UsageError(
+            "the replay buffer has another recipe than the environment; give both the same "
+            "dataset, or make the buffer with recipe= that recipe"
+        )
 
 
-def _set_probability(batch: Batch, probability: Array | None) -> None:
-    """A batch is frozen for its user, but this one is still the buffer's own."""
-    vars(batch)["probability"] = probability
+def _check_has_capacity(units: Units) -> None:
+    if not units.capacity:
+        raise UsageError("this buffer has no room for the agent's steps; give it a capacity")
+
+
+def _recipe_and_options(
+    dataset: Dataset | None, recipe: Recipe | None, n_step: int | None
+) -> tuple[Recipe, Options]:
+    """Return the settings that hold for both parts of a buffer, given the user's arguments."""
+    if dataset is not None:
+        options = reader_of(dataset).options
+        if recipe is not None:
+            raise UsageError("a dataset brings its own recipe; give only one of them")
+        return dataset.recipe, options if n_step is None else replace(options, n_step=n_step)
+    if recipe is None:
+        recipe = Recipe()
+    if not isinstance(recipe, Recipe):
+        raise UsageError(f"recipe must be a Recipe, not {recipe!r:.60}; see Recipe.load")
+    return recipe, Options(recipe.frame_stack, recipe.padding, recipe.gamma, n_step)
+
+
+def _recipe_for_agent(recipe: Recipe, macro_reward: MacroReward | None) -> Recipe:
+    """Return a fitted recipe as it is, and make up a fit for any other."""
+    if recipe.fitted is not None:
+        return recipe
+    if macro_reward and not recipe.reward.macro_function:
+        recipe = recipe.replace(reward={"macro_function": recorded(macro_reward).record})
+    return unfitted.without_data(recipe)

@@ -1,25 +1,38 @@
 """The public buffers that sample demonstrations on disk, an agent's steps in memory, or both.
 
-Each is a `Buffer`, which has all of their methods, and only chooses its unit.
+Each is a `Buffer`, which has all of their methods, and only defines its unit.
 """
 
 from collections.abc import Mapping
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
+from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch
 from demoprep.reader.dataset import Dataset
-from demoprep.reader.sequences import SequenceBatch
-from demoprep.reader.windows import Windows
+from demoprep.reader.options import Options
+from demoprep.reader.sequences import (
+    Chosen,
+    SequenceBatch,
+    SequenceCut,
+    learning_steps,
+    sequence_batch,
+)
+from demoprep.reader.stored import StoredEpisodes
+from demoprep.reader.windows import Starts
 from demoprep.recipe import Recipe
+from demoprep.replay.agent.cutters import Cutter, RowCutter, SequenceCutter
+from demoprep.replay.agent.experience import FIRST_STEP
+from demoprep.replay.arguments import sequence_errors
 from demoprep.replay.buffer import Buffer
-from demoprep.replay.demonstrations import Demonstrations
-from demoprep.replay.sampling.drawer import DemoFraction
+from demoprep.replay.sampling.draws import ByPart
 from demoprep.replay.sampling.samplers import Sampler, needs_actions
-from demoprep.replay.units import RowUnit, WindowUnit
+from demoprep.replay.units import DemoFraction
 from demoprep.shaping.macro_reward import MacroReward
+from demoprep.shaping.shaper import Shaper
 
 
 class Replay(Buffer[Batch]):
@@ -41,30 +54,26 @@ class Replay(Buffer[Batch]):
             agent's first step too. The dataset's own extras are always there.
     """
 
-    def __init__(
-        self,
-        dataset: Dataset | None = None,
-        *,
-        sampler: Sampler | None = None,
-        capacity: int = 0,
-        seed: int | None = 0,
-        demo_fraction: DemoFraction = None,
-        n_step: int | None = None,
-        recipe: Recipe | None = None,
-        macro_reward: MacroReward | None = None,
-        extras: Mapping[str, ArrayLike] | None = None,
-    ) -> None:
-        super().__init__(
-            RowUnit(Demonstrations(dataset)),
-            sampler=sampler,
-            capacity=capacity,
-            seed=seed,
-            demo_fraction=demo_fraction,
-            n_step=n_step,
-            recipe=recipe,
-            macro_reward=macro_reward,
-            extras=extras,
-        )
+    _unit_can_be_macro = True
+
+    def _cutter(self, shaper: Shaper, options: Options) -> Cutter:
+        return RowCutter(shaper, options)
+
+    def _count_units(self, demos: StoredEpisodes) -> int:
+        return demos.count
+
+    def _batch(self, ids: ByPart) -> Batch:
+        demo_ids, agent_ids = ids
+        parts = []
+        # An empty batch takes its fields from the demonstrations.
+        if self._demos is not None and (len(demo_ids) or not len(agent_ids)):
+            parts.append(self._demos.rows(demo_ids))
+        if len(agent_ids):
+            parts.append(self._agent.rows(agent_ids))
+        return self._build(parts)
+
+    def _errors(self, index: Array, errors: ArrayLike) -> Array:
+        return checks.finite_numbers("errors", errors, len(index))
 
 
 class SequenceReplay(Buffer[SequenceBatch]):
@@ -81,6 +90,8 @@ class SequenceReplay(Buffer[SequenceBatch]):
             sequence's first valid step, and zeros for demonstrations.
         zero_state: Give zeros there instead.
     """
+
+    _unit_can_be_macro = False
 
     def __init__(
         self,
@@ -101,16 +112,12 @@ class SequenceReplay(Buffer[SequenceBatch]):
     ) -> None:
         if needs_actions(sampler):
             raise UsageError("a sequence has no one action to balance; use Uniform or Prioritized")
-        windows = Windows(length, burn_in)
+        self._cut = SequenceCut(length, burn_in)
         state_examples = checks.table("state", {} if state is None else state)
-        unit = WindowUnit(
-            Demonstrations(dataset),
-            windows,
-            state_names=list(state_examples),
-            zero_state=checks.flag("zero_state", zero_state),
-        )
+        self._state_names = list(state_examples)
+        self._zero_state = checks.flag("zero_state", zero_state)
         super().__init__(
-            unit,
+            dataset,
             sampler=sampler,
             capacity=capacity,
             seed=seed,
@@ -120,3 +127,42 @@ class SequenceReplay(Buffer[SequenceBatch]):
             macro_reward=macro_reward,
             extras={**(extras or {}), **state_examples},
         )
+        self._settings |= {"length": self._cut.length, "burn_in": self._cut.burn_in}
+
+    def _cutter(self, shaper: Shaper, options: Options) -> Cutter:
+        return SequenceCutter(self._cut, options)
+
+    def _count_units(self, demos: StoredEpisodes) -> int:
+        self._demo_starts = Starts(self._cut.count(demos.steps), stride=self._cut.length)
+        return self._demo_starts.count
+
+    def _batch(self, ids: ByPart) -> SequenceBatch:
+        batch = sequence_batch(self._build, self._cut, self._chosen(ids), self._state_names)
+        if self._zero_state:
+            for values in batch.state.values():
+                values[...] = 0
+        return batch
+
+    def _errors(self, index: Array, errors: ArrayLike) -> Array:
+        """Return the mean size of the errors of each sequence's learning steps."""
+        ids = index - self._units.demos
+        is_demo = ids < 0
+        is_agent = self._units.holds(ids)
+        learn = np.zeros((len(index), self._cut.burn_in + self._cut.length), bool)
+        for chosen in self._chosen((index[is_demo], ids[is_agent])):
+            learn[is_demo if chosen.store.is_demo else is_agent] = learning_steps(self._cut, chosen)
+        return sequence_errors(errors, learn, self._cut.length)
+
+    def _chosen(self, ids: ByPart) -> list[Chosen]:
+        """Find each sequence's episode and first learning step, whose number is an agent's id."""
+        demo_ids, agent_ids = ids
+        parts = []
+        # An empty batch takes its fields from the demonstrations.
+        if self._demos is not None and (len(demo_ids) or not len(agent_ids)):
+            parts.append(Chosen(self._demos, demo_ids, *self._demo_starts.find(demo_ids)))
+        if len(agent_ids):
+            store = self._agent.store
+            episode = store.episode_of(agent_ids)
+            start = agent_ids - store.locate(episode)[FIRST_STEP]
+            parts.append(Chosen(store, self._units.demos + agent_ids, episode, start))
+        return parts

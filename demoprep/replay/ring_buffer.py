@@ -1,6 +1,6 @@
-"""The public plain store: a `Ring` with a lock and a random generator."""
+"""The public plain store: a `Ring` with named columns, a lock and a random generator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,8 +10,11 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.errors import UsageError
 from demoprep.reader.iterator import check_state
 from demoprep.reader.locking import Guarded
-from demoprep.replay.arguments import new_rng
-from demoprep.replay.ring import Ring, Row
+from demoprep.replay.arguments import as_columns, check_keys, new_rng
+from demoprep.replay.ring import Ring
+
+Row = Mapping[str, Any] | Sequence[Any]
+"""One value for each key: by name, or in the order of the keys."""
 
 
 class RingBuffer(Guarded):
@@ -24,12 +27,15 @@ class RingBuffer(Guarded):
 
     def __init__(self, keys: Iterable[str], capacity: int, *, seed: int | None = 0) -> None:
         super().__init__()
-        self._ring = Ring(keys, capacity)
+        self._keys = checks.words("keys", list(keys) if isinstance(keys, Mapping) else keys)
+        if not self._keys or len(set(self._keys)) < len(self._keys):
+            raise UsageError(f"keys must be one or more different names, not {self._keys}")
+        self._ring = Ring(checks.integer("capacity", capacity))
         self._rng = new_rng(seed)
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return self._ring.keys
+        return self._keys
 
     @property
     def capacity(self) -> int:
@@ -44,17 +50,19 @@ class RingBuffer(Guarded):
 
     def extend(self, rows: Mapping[str, ArrayLike] | Iterable[Row]) -> Array:
         """Add a dict of columns or a list of rows. Returns the slots of the rows that it keeps."""
+        # A slow generator must not hold up other threads, so it runs outside the lock.
         if not isinstance(rows, Mapping):
-            # A slow generator must not hold up other threads, so it runs outside the lock.
-            rows = checks.items("rows", rows)
+            listed = [self._by_key(row) for row in checks.items("rows", rows)]
+            rows = {key: [checks.array(repr(key), row[key]) for row in listed] for key in self.keys}
+        columns = as_columns(self._by_key(rows))
         with self._lock:
-            columns = self._ring.check(rows)
+            self._ring.check(columns)
             return self._ring.write(columns)
 
     def get_batch(self, slots: ArrayLike) -> Columns:
         """Return copies of the rows in these slots."""
         with self._lock:
-            return self._ring.read(slots)
+            return self._ring.take(checks.positions("slots", slots, len(self._ring)))
 
     def sample(self, count: int) -> tuple[Array, Columns]:
         """Draw slots without replacement, and return them and their rows."""
@@ -64,16 +72,33 @@ class RingBuffer(Guarded):
                 raise UsageError("the buffer is empty; add rows before sampling")
             count = checks.integer("count", count, 1, size)
             slots = self._rng.choice(size, count, replace=False)
-            return slots, self._ring.read(slots)
+            return slots, self._ring.take(slots)
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of everything that decides what comes next."""
         with self._lock:
-            return self._ring.state_dict() | {"rng": self._rng.bit_generator.state}
+            return {
+                "settings": self._settings(),
+                "rng": self._rng.bit_generator.state,
+                **self._ring.state_dict(),
+            }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the rows and draws of a buffer with the same keys and capacity."""
-        check_state(state, self._ring.settings(), ("rng",))
+        check_state(state, self._settings(), ("rng", "added", "columns"))
         with self._lock:
             self._ring.load_state_dict(state)
             self._rng.bit_generator.state = state["rng"]
+
+    def _settings(self) -> dict[str, Any]:
+        return {"keys": list(self._keys), "capacity": self.capacity}
+
+    def _by_key(self, row: Row) -> dict[str, Any]:
+        """Return the values as a dict that has exactly the buffer's keys, in their order."""
+        if isinstance(row, Mapping):
+            check_keys(row, self._keys)
+            return {key: row[key] for key in self._keys}
+        values = checks.items("a row", row)
+        if len(values) != len(self._keys):
+            raise UsageError(f"a row needs a value for each of {self._keys}, not {len(values)}")
+        return dict(zip(self._keys, values, strict=True))

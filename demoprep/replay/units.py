@@ -1,195 +1,276 @@
-"""A buffer's *unit* is the thing that it draws: a row, or a window of steps.
+"""The table of what a buffer can draw. A *unit* is a row, a sequence or an episode.
 
-All that differs between `Replay` and `SequenceReplay` is in the two classes here.
+The demonstrations' units have the ids from 0 on, and are never evicted. An added unit's id comes
+from the number of its first step, so no id is ever used twice, and it is evicted with that step.
+Its slot in the sampler is its id modulo the number of slots. Users see both parts as one `index`.
+With 3 demonstrations, a capacity of 2 steps and 2 ids to a step, after 4 steps:
 
-The demonstrations' units have the ids 0 to `demo_count - 1`. The agent's have ids of their own,
-also from 0. Users see both as one `index`, in which the agent's come after the demonstrations':
+             demonstrations   step 0   step 1   step 2   step 3
+    id          0  1  2        0  1     2  3     4  5     6  7
+    slot        0  1  2           evicted        0  1     2  3
+    index       0  1  2        3  4     5  6     7  8     9 10
 
-    demonstration id   0  1  2
-    agent id                    0  1  2 ...
-    index              0  1  2  3  4  5 ...
+Not every id is a unit: a step may start no macro or no sequence, or have no label.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
-from demoprep.base.arrays import Array
-from demoprep.reader.batch import Batch
-from demoprep.reader.rows import Part
-from demoprep.reader.sequences import ChosenWindows, SequenceBatch, build_sequences, learning_steps
-from demoprep.reader.view import View
-from demoprep.reader.windows import Windows
-from demoprep.replay.agent.cutters import Cutter, RowCutter, WindowCutter
-from demoprep.replay.agent.held import HeldUnits
-from demoprep.replay.demonstrations import Demonstrations
-from demoprep.shaping.shaper import Shaper
+from demoprep.base.arrays import Array, Columns
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart
+from demoprep.replay.sampling.samplers import Sampler, start_draws
 
-B_co = TypeVar("B_co", bound=Batch, covariant=True)
+DemoFraction = float | Callable[[int], float] | None
+"""The demonstrations' share of a batch, or a schedule that gives it from the batch's number."""
 
-Build = Callable[[list[Part]], Batch]
-"""Makes one flat batch of the rows of these parts."""
+Weights = tuple[Array, Array] | None
+"""The (B,) weights and probabilities of some units, or None if the sampler has no priorities."""
 
-_ROWS_PER_READ = 16_384
-"""The demonstrations' actions are read in pieces, so that memory never holds all of their rows."""
+_ONCE = np.uint32(1)
+"""It has the counts' own type, for `np.add.at` takes a slow path with any other."""
 
 
-class Selection(NamedTuple):
-    """An `index` sorted into the two halves of a buffer. An evicted unit is in neither.
+@dataclass(slots=True)
+class NewUnits:
+    """U units that added steps have completed. Every array is (U,).
 
     Attributes:
-        size: The length of the index.
-        demo_ids, agent_ids: The ids of each half's units, in the order of the index.
-        demo_items, agent_items: Which items of the index those are, as a mask or a slice.
+        ids: `step * ids_per_step + variant`, where `step` is the number of the unit's first. The
+            variant tells apart the rows of different durations that start at one step.
+        actions: Each unit's action id, for a sampler that needs them.
+        errors: Its first priority, or NaN where none was given.
+        columns: What to keep for each unit. "duration" is its steps, if it has that.
     """
 
-    size: int
-    demo_ids: Array
-    agent_ids: Array
-    demo_items: Array | slice
-    agent_items: Array | slice
+    ids: Array
+    actions: Array
+    errors: Array
+    columns: Columns
 
 
-class Unit(Protocol[B_co]):
-    """What a buffer asks of its unit. It never changes once it is made."""
+class Units:
+    """Knows which units are held, draws among them with a sampler, and counts the draws.
 
-    demos: Demonstrations
-    demo_count: int
-    """How many units the demonstrations have."""
-    has_macros: bool
-    """Whether a unit can be a macro, and so may need a macro's reward."""
-
-    def cutter(self, shaper: Shaper, view: View) -> Cutter:
-        """Make the rule that finds these units in an agent's steps."""
-
-    def demo_actions(self) -> Array:
-        """Read the (demo_count,) action ids, for a sampler that needs them."""
-
-    def batch(self, build: Build, agent: HeldUnits, demo_ids: Array, agent_ids: Array) -> B_co:
-        """Build the batch of these units, with the demonstrations first."""
-
-    def errors(self, errors: ArrayLike, agent: HeldUnits, selection: Selection) -> Array:
-        """Check a learner's errors, and return one float64 for each item of the index."""
-
-    def settings(self) -> dict[str, Any]:
-        """Return what a saved state must agree with."""
-
-
-class RowUnit:
-    """The `Unit` of `Replay`: one transition, which is a primitive step or a macro."""
-
-    has_macros = True
-
-    def __init__(self, demos: Demonstrations) -> None:
-        self.demos = demos
-        self.demo_count = 0 if demos.stored is None else demos.stored.count
-
-    def cutter(self, shaper: Shaper, view: View) -> Cutter:
-        return RowCutter(shaper, view)
-
-    def demo_actions(self) -> Array:
-        actions = np.zeros(self.demo_count, np.int32)
-        if self.demos.stored is not None:
-            for start in range(0, self.demo_count, _ROWS_PER_READ):
-                ids = np.arange(start, min(start + _ROWS_PER_READ, self.demo_count))
-                actions[ids] = self.demos.stored.rows(ids).action
-        return actions
-
-    def batch(self, build: Build, agent: HeldUnits, demo_ids: Array, agent_ids: Array) -> Batch:
-        parts: list[Part] = []
-        stored = self.demos.stored
-        if stored is not None and _needs_demo_part(demo_ids, agent_ids):
-            parts.append((stored, stored.rows(demo_ids)))
-        if len(agent_ids):
-            rows = agent.rows(ids=agent_ids, index=self.demo_count + agent_ids)
-            parts.append((agent.steps, rows))
-        return build(parts)
-
-    def errors(self, errors: ArrayLike, agent: HeldUnits, selection: Selection) -> Array:
-        return checks.finite_numbers("errors", errors, selection.size)
-
-    def settings(self) -> dict[str, Any]:
-        return {}
-
-
-class WindowUnit:
-    """The `Unit` of `SequenceReplay`: a window of primitive steps in one episode.
-
-    The demonstrations' windows are numbered episode by episode. The id of an agent's window is the
-    number of its first learning step.
-
-    Args:
-        state_names: The extras that hold a recurrent state.
-        zero_state: Whether batches have zeros in place of that state.
+    Attributes:
+        capacity: A unit is held while its first step is among this many newest ones.
+        demos: How many units the demonstrations have.
+        steps: How many steps have been added in all.
     """
-
-    has_macros = False
 
     def __init__(
         self,
-        demos: Demonstrations,
-        windows: Windows,
+        sampler: Sampler,
+        capacity: int,
         *,
-        state_names: Sequence[str],
-        zero_state: bool,
+        ids_per_step: int = 1,
+        demos: int = 0,
+        demo_actions: Callable[[], Array] = NO_SLOTS.copy,
+        demo_fraction: DemoFraction = None,
     ) -> None:
+        self.capacity = capacity
+        self.ids_per_step = ids_per_step
         self.demos = demos
-        self._windows = windows
-        self._state_names = state_names
-        self._zero_state = zero_state
-        # The windows of demonstration episode e have the ids from _first_ids[e] to _stop_ids[e].
-        counts = windows.count(demos.episode_steps)
-        self._stop_ids = np.cumsum(counts)
-        self._first_ids = self._stop_ids - counts
-        self.demo_count = int(counts.sum())
+        self.demo_fraction = demo_fraction
+        if demo_fraction is not None:
+            self._fraction_at(0)  # A wrong one is refused now, and not in the middle of a run.
+        self.steps = 0
 
-    def cutter(self, shaper: Shaper, view: View) -> Cutter:
-        return WindowCutter(self._windows, view)
+        slots = capacity * ids_per_step
+        self._slot_count = max(slots, 1)  # Ids are divided by it even where there are none.
+        self._is_full = np.zeros(slots, bool)
+        self._full_slots = 0
+        self._columns: Columns = {}
+        self._draws = start_draws(sampler, demos=demos, agent=slots, demo_actions=demo_actions)
+        self._times_drawn = [np.zeros(demos, np.uint32), np.zeros(slots, np.uint32)]
+        self._units_drawn = [0, 0]
+        self._batches = 0
 
-    def demo_actions(self) -> Array:
-        raise TypeError("a window has no one action; SequenceReplay refuses samplers that need it")
+    def __len__(self) -> int:
+        return self.demos + self._full_slots
 
-    def batch(
-        self, build: Build, agent: HeldUnits, demo_ids: Array, agent_ids: Array
-    ) -> SequenceBatch:
-        parts = self._parts(agent, demo_ids, agent_ids)
-        batch = build_sequences(build, self._windows, parts, state=self._state_names)
-        if self._zero_state:
-            for values in batch.state.values():
-                values[...] = 0
-        return batch
+    # Adding
 
-    def errors(self, errors: ArrayLike, agent: HeldUnits, selection: Selection) -> Array:
-        """Return the mean size of the errors of each window's learning steps."""
-        width = self._windows.burn_in + self._windows.length
-        learn = np.zeros((selection.size, width), bool)
-        for part in self._parts(agent, selection.demo_ids, selection.agent_ids):
-            items = selection.demo_items if part.storage.is_demo else selection.agent_items
-            learn[items] = learning_steps(self._windows, part)
-        return self._windows.mean_errors(errors, learn)
+    @property
+    def oldest_step(self) -> int:
+        """The number of the oldest step at which a unit may still start."""
+        return max(self.steps - self.capacity, 0)
 
-    def settings(self) -> dict[str, Any]:
-        return {"length": self._windows.length, "burn_in": self._windows.burn_in}
+    def add(self, steps: int, new: NewUnits) -> None:
+        """Evict the units that so many more steps push out, and let the new ones be drawn."""
+        first_id = self._oldest_id()
+        id_limit = self.steps * self.ids_per_step
+        self.steps += steps
+        oldest_id = self._oldest_id()
 
-    def _parts(self, agent: HeldUnits, demo_ids: Array, agent_ids: Array) -> list[ChosenWindows]:
-        """Find the episode and the first learning step of each window."""
-        parts = []
-        stored = self.demos.stored
-        if stored is not None and _needs_demo_part(demo_ids, agent_ids):
-            episode = self._stop_ids.searchsorted(demo_ids, "right")
-            start = (demo_ids - self._first_ids[episode]) * self._windows.length
-            parts.append(ChosenWindows(stored, index=demo_ids, episode=episode, start=start))
-        if len(agent_ids):
-            index = self.demo_count + agent_ids
-            episode = agent.steps.episode_of(agent_ids)
-            start = agent_ids - agent.steps.first_step(episode)
-            parts.append(ChosenWindows(agent.steps, index=index, episode=episode, start=start))
-        return parts
+        slots = np.arange(first_id, min(oldest_id, id_limit)) % self._slot_count
+        slots = slots[self._is_full[slots]]
+        if len(slots):
+            self._is_full[slots] = False
+            self._full_slots -= len(slots)
+            self._times_drawn[AGENT][slots] = 0
+            self._draws.remove(slots)
 
+        # More steps than the capacity, added at once, push out their own first units.
+        kept = new.ids >= oldest_id
+        slots = new.ids[kept] % self._slot_count
+        for name, values in new.columns.items():
+            if name not in self._columns:
+                self._columns[name] = np.zeros(self._slot_count, values.dtype)
+            self._columns[name][slots] = values[kept]
+        if len(slots):
+            self._is_full[slots] = True
+            self._full_slots += len(slots)
+            self._draws.add(slots, new.actions[kept], new.errors[kept])
 
-def _needs_demo_part(demo_ids: Array, agent_ids: Array) -> bool:
-    """An empty batch has an empty part of demonstrations, from which it takes its fields."""
-    return len(demo_ids) > 0 or len(agent_ids) == 0
+    # Finding
+
+    def indices(self) -> Array:
+        """Return the index of all units. Added ones are by their end, and then shortest first."""
+        ids = np.sort(self._ids_in(np.flatnonzero(self._is_full)))
+        if "duration" in self._columns:
+            duration = self.columns(ids)["duration"]
+            ids = ids[np.lexsort((duration, ids // self.ids_per_step + duration))]
+        return np.concatenate([np.arange(self.demos), self.demos + ids])
+
+    def check(self, index: ArrayLike) -> Array:
+        """Return a user's index as (B,) int64. One that could never have been given raises."""
+        return checks.positions("index", index, self.demos + self.steps * self.ids_per_step)
+
+    def holds(self, ids: Array) -> Array:
+        """Say which of these ids of added units are held. A negative one is not."""
+        is_held: Array = ids >= self._oldest_id()
+        is_held[is_held] = self._is_full[ids[is_held] % self._slot_count]
+        return is_held
+
+    def find(self, index: ArrayLike) -> tuple[ByPart, Array]:
+        """Return the ids of a user's index, and what puts their values back in its order."""
+        index = self.check(index)
+        ids = index - self.demos
+        is_agent = ids >= 0
+        absent = index[is_agent & ~self.holds(ids)]
+        if len(absent):
+            raise IndexError(f"index: {absent[0]} is evicted or not complete; see indices()")
+        return (index[~is_agent], ids[is_agent]), is_agent.argsort(kind="stable").argsort()
+
+    def columns(self, ids: Array) -> Columns:
+        """Return what was kept for the added units with these ids, which must be held."""
+        slots = ids % self._slot_count
+        return {name: values.take(slots) for name, values in self._columns.items()}
+
+    # Drawing
+
+    def can_draw(self) -> bool:
+        """Say whether there is a unit that the sampler may draw."""
+        return self._draws.can_draw(DEMOS) or self._draws.can_draw(AGENT)
+
+    def draw(
+        self, count: int, rng: np.random.Generator, beta: float | None
+    ) -> tuple[ByPart, Weights]:
+        """Draw the ids of the next batch. `beta` replaces the sampler's own."""
+        share = self._demo_share()
+        if share is None:
+            slots = self._draws.draw(count, rng, (DEMOS, AGENT))
+        else:
+            # It rounds at random, so that the share holds on average in small batches too.
+            demo_count = min(int(share * count + rng.random()), count)
+            demo_slots, _ = self._draws.draw(demo_count, rng, (DEMOS,))
+            _, agent_slots = self._draws.draw(count - demo_count, rng, (AGENT,))
+            slots = demo_slots, agent_slots
+        weights = self._draws.weigh(slots, share, self._batches, beta)
+
+        self._batches += 1
+        for part, drawn in enumerate(slots):
+            if len(drawn):
+                np.add.at(self._times_drawn[part], drawn, _ONCE)
+                self._units_drawn[part] += len(drawn)
+        return (slots[DEMOS], self._ids_in(slots[AGENT])), weights
+
+    def weights(self, ids: ByPart) -> Weights:
+        """Return the weights and probabilities that these units would have in the next batch."""
+        slots = ids[DEMOS], ids[AGENT] % self._slot_count
+        return self._draws.weigh(slots, self._demo_share(), self._batches, beta=None)
+
+    def update(self, index: Array, errors: Array) -> None:
+        """Pass a learner's (B,) errors on to the sampler, but not those of evicted units."""
+        if not self.steps:
+            # With demonstrations alone no masks are needed, which saves most of the NumPy calls.
+            self._draws.update(DEMOS, index, errors)
+            return
+        ids = index - self.demos
+        if self.demos:
+            is_demo = ids < 0
+            self._draws.update(DEMOS, index[is_demo], errors[is_demo])
+        is_held = self.holds(ids)
+        self._draws.update(AGENT, ids[is_held] % self._slot_count, errors[is_held])
+
+    def times_drawn(self, ids: ByPart) -> Array:
+        """Return how often each unit was drawn, as int64."""
+        demos, agent = self._times_drawn
+        counts = [demos[ids[DEMOS]], agent[ids[AGENT] % self._slot_count]]
+        return np.concatenate(counts, dtype=np.int64)
+
+    def metrics(self) -> dict[str, float]:
+        """Return the figures of `Replay.metrics`."""
+        draws_of_held = sum(int(counts.sum()) for counts in self._times_drawn)
+        return {
+            "batches": self._batches,
+            "demo_rows": self.demos,
+            "agent_rows": self._full_slots,
+            "demo_share": self._units_drawn[DEMOS] / max(sum(self._units_drawn), 1),
+            "mean_times_drawn": draws_of_held / max(len(self), 1),
+            "max_times_drawn": max(int(counts.max(initial=0)) for counts in self._times_drawn),
+            **self._draws.metrics(self._batches),
+        }
+
+    # Saving
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps,
+            "is_full": self._is_full.copy(),
+            "columns": {name: values.copy() for name, values in self._columns.items()},
+            "draws": self._draws.state_dict(),
+            "times_drawn": [counts.copy() for counts in self._times_drawn],
+            "units_drawn": list(self._units_drawn),
+            "batches": self._batches,
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.steps = state["steps"]
+        self._is_full = state["is_full"].copy()
+        self._full_slots = int(self._is_full.sum())
+        self._columns = {name: values.copy() for name, values in state["columns"].items()}
+        self._draws.load_state_dict(state["draws"])
+        self._times_drawn = [counts.copy() for counts in state["times_drawn"]]
+        self._units_drawn = list(state["units_drawn"])
+        self._batches = state["batches"]
+
+    def _oldest_id(self) -> int:
+        return self.oldest_step * self.ids_per_step
+
+    def _ids_in(self, slots: Array) -> Array:
+        """Of the ids that share a slot, only one is not evicted."""
+        if not len(slots):
+            return slots
+        oldest_id = self._oldest_id()
+        ids: Array = oldest_id + (slots - oldest_id) % self._slot_count
+        return ids
+
+    def _demo_share(self) -> float | None:
+        """Return the demonstrations' share of the next batch, or None if the parts count as one."""
+        if self.demo_fraction is None:
+            return None
+        if not (self._draws.can_draw(DEMOS) and self._draws.can_draw(AGENT)):
+            return None
+        return self._fraction_at(self._batches)
+
+    def _fraction_at(self, batch_number: int) -> float:
+        fraction = self.demo_fraction
+        if callable(fraction):
+            fraction = fraction(batch_number)
+        return checks.number("demo_fraction", fraction, 0, 1)

@@ -219,8 +219,9 @@ def test_a_recipe_that_does_not_fit_names_the_fields(crafting, tmp_path):
     ):
         RecipeEnv(SyntheticTreechop(), crafting[1])
     small = demoprep.convert(numbered(0, play(3)), tmp_path / "small")
-    with pytest.raises(UsageError, match=r"pov has shape \(64, 64, 3\), not \(2, 2, 3\)"):
-        RecipeEnv(SyntheticTreechop(), small)
+    frames_alone = numbered(0, play(3)).replace(observations={})
+    with pytest.raises(UsageError, match=r"'pov'.* \(2, 2, 3\) .* not .* \(64, 64, 3\)"):
+        RecipeEnv(SyntheticTreechop(), demoprep.convert(frames_alone, tmp_path / "frames"))
     with pytest.raises(UsageError, match="not fitted"):
         RecipeEnv(SyntheticTreechop(), "dqfd")
     with pytest.raises(UsageError, match="another recipe"):

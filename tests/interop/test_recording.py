@@ -8,7 +8,7 @@ import pytest
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
-from demoprep.interop.gymnasium import RecipeEnv, _recorder
+from demoprep.interop.gymnasium import RecipeEnv
 from demoprep.replay import Replay
 
 HELD = "equipped_items.mainhand.type"
@@ -105,6 +105,7 @@ def assert_recording_equals_play(game, source, out):
         assert rows.discount[row] == info["discount"]
         assert rows.terminated[row] == terminated
         assert rows.truncated[row] == truncated
+    return runs[0]
 
 
 @pytest.mark.parametrize(
@@ -134,10 +135,17 @@ def test_so_it_does_with_raw_actions(tmp_path, skip):
     assert_recording_equals_play(gymnasium.make("Pendulum-v1"), source, tmp_path / "played")
 
 
-def test_so_it_does_with_frames_in_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(_recorder, "FRAME_BYTES_IN_MEMORY", 1000)
-    source = demoprep.convert(demonstration(), tmp_path / "demo")
-    assert_recording_equals_play(Game(), source, tmp_path / "played")
+def test_so_it_does_with_so_many_frames_that_they_move_to_a_file(tmp_path):
+    class Large(Game):
+        def observe(self):
+            obs = super().observe()
+            return obs | {"pov": np.tile(obs["pov"], (128, 128, 1))}
+
+    recipe = Recipe(frame_skip=8, images={"size": [8, 8]})
+    large = demonstration()[:2].replace(frames=np.zeros((3, 1024, 1024, 3), np.uint8))
+    source = demoprep.convert(large, tmp_path / "demo", recipe)
+    run = assert_recording_equals_play(Large(), source, tmp_path / "played")
+    assert run.frames.nbytes > 64 * 2**20
 
 
 def test_ticks_and_extras(dataset):

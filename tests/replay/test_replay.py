@@ -124,8 +124,9 @@ def test_a_row_is_drawn_as_soon_as_it_is_complete():
     assert batch.truncated.tolist() == [False, False, False, True]
 
 
-@pytest.fixture
-def dataset(out):
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    out = tmp_path_factory.mktemp("replay") / "out"
     recipe = Recipe(macros={"define": {"m": [0, 1]}}, reward={"macro_bonus": 0.1, "steps": ["log"]})
     return demoprep.convert(id_episodes([12, 3, 8, 9]), out, recipe)
 
@@ -398,7 +399,7 @@ def test_equal_settings_resume_and_half_a_state_does_not(dataset):
     state = Replay(dataset, sampler=Prioritized(alpha=1)).state_dict()
     replay = Replay(dataset, sampler=Prioritized(alpha=np.float64(1)))
     replay.load_state_dict(state)
-    del state["counts"]
+    del state["rng"]
     with pytest.raises(UsageError, match="no saved state"):
         replay.load_state_dict(state)
     with pytest.raises(TypeError):

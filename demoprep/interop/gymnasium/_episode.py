@@ -1,18 +1,18 @@
 """Plays one live episode tick by tick, and ends it by the rules that end a recorded one."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any
 
-from demoprep.base.arrays import Columns
+from demoprep.base.arrays import Columns, first_rows
 from demoprep.data.minecraft import ESCAPE
-from demoprep.interop.gymnasium._agent_actions import PlannedStep
+from demoprep.interop.gymnasium._actions import PlannedStep
 from demoprep.interop.gymnasium._game import Info, Tick, reset_game, step_game, time_limit
-from demoprep.interop.gymnasium._observations import ObservationHistory, copy_fields
+from demoprep.interop.gymnasium._observations import copy_fields, encoded
 from demoprep.interop.gymnasium._recorder import Recorder
-from demoprep.reader.view import View
+from demoprep.replay.buffer import Buffer
 from demoprep.shaping.ends import is_terminal, live_cut, reached_goal
 from demoprep.shaping.spec import DatasetSpec
 
@@ -22,29 +22,11 @@ Extras = Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None
 """The user's values for every tick of an action, or a function that gives them for each tick."""
 
 
-@dataclass(frozen=True)
-class PlayedStep:
-    """What happened in one step.
-
-    Attributes:
-        obs, next_obs: The encoded observations before and after it, with single frames.
-        ticks: How many ticks it had. That is `frame_skip`, or fewer if the episode ended.
-        raw_reward: The sum of the game's rewards over those ticks.
-        extras: The user's values for its first tick.
-    """
-
-    obs: Columns
-    next_obs: Columns
-    ticks: int
-    raw_reward: float
-    extras: Mapping[str, Any] | None
-
-
 class LiveEpisode:
     """One episode of the game. Making it resets the game.
 
     Attributes:
-        observations: What the agent has seen, up to the last real tick.
+        recent: The encoded observations of the last `frame_stack` steps, with single frames.
         info: The game's newest info.
         terminated, truncated: How the episode has ended. At most one of them is true.
     """
@@ -54,13 +36,15 @@ class LiveEpisode:
         game: Any,
         *,
         spec: DatasetSpec,
-        view: View,
+        frame_stack: int,
+        replay: Buffer[Any] | None,
         recorder: Recorder | None,
         seed: int | None,
         options: Info | None,
     ) -> None:
         self._game = game
         self._spec = spec
+        self._replay = replay
         self._recorder = recorder
         self._ticks = 0
         self._raw_return = 0.0
@@ -69,7 +53,7 @@ class LiveEpisode:
 
         obs, self.info = reset_game(game, seed, options)
         first_fields = copy_fields(spec, obs)
-        self.observations = ObservationHistory(spec, view, first_fields)
+        self.recent = deque([encoded(spec, first_fields)], maxlen=frame_stack)
         if recorder is not None:
             recorder.begin(first_fields)
 
@@ -77,51 +61,68 @@ class LiveEpisode:
     def is_over(self) -> bool:
         return self.terminated or self.truncated
 
-    def play_step(self, planned: PlannedStep, extras: Extras) -> PlayedStep | None:
-        """Send a step's ticks to the game, until they or the episode end.
+    def play(self, steps: list[PlannedStep], extras: Extras) -> list[float]:
+        """Play the steps until they or the episode end, and return their raw rewards."""
+        raw_rewards = []
+        for planned in steps:
+            raw_reward = self._play_step(planned, extras)
+            if raw_reward is not None:
+                raw_rewards.append(raw_reward)
+            elif self._replay is not None:
+                self._replay.end_episode()  # There is no step that could carry the end.
+            if self.is_over:
+                break
+        return raw_rewards
 
-        Returns:
-            The step, or None if there was none because the game crashed on its first tick.
-        """
-        tick_actions = planned.tick_actions
-        played = 0
+    def _play_step(self, planned: PlannedStep, extras: Extras) -> float | None:
+        """Return the raw reward of a step's ticks, or None if the game crashed on the first."""
+        tick_extras = []
         raw_reward = 0.0
-        last_fields: Columns | None = None
-        first_extras = None
-        while played < self._spec.recipe.frame_skip and not self.is_over:
-            tick_extras = self._extras_now(extras)
-            if played == 0:
-                first_extras = tick_extras
-            tick = step_game(self._game, planned.game_actions[played])
+        for number, game_action in enumerate(planned.game_actions):
+            own_extras = self._extras_now(extras)
+            tick = step_game(self._game, game_action)
             if tick.is_crash:
                 self._end_at_crash(tick)
                 break
             # Any tick may prove to be the last real one, so each one's observation is copied.
-            last_fields = copy_fields(self._spec, tick.obs)
+            fields = copy_fields(self._spec, tick.obs)
+            action = {name: column[number] for name, column in planned.tick_actions.items()}
             if self._recorder is not None:
-                self._recorder.add_tick(
-                    action={name: column[played] for name, column in tick_actions.items()},
-                    reward=tick.reward,
-                    next_fields=last_fields,
-                    extras=tick_extras,
-                )
-            pressed_escape = ESCAPE in tick_actions and bool(tick_actions[ESCAPE][played])
-            self._count_tick(tick)
-            self._decide_end(tick, pressed_escape=pressed_escape)
+                self._recorder.add_tick(action, tick.reward, fields, own_extras)
+            tick_extras.append(own_extras)
             raw_reward += tick.reward
-            played += 1
-
-        if last_fields is None:
+            self._count_tick(tick, pressed_escape=bool(action.get(ESCAPE)))
+            if self.is_over:
+                break
+        if not tick_extras:
             return None
-        obs = self.observations.newest
-        self.observations.append(last_fields)
-        return PlayedStep(
-            obs=obs,
-            next_obs=self.observations.newest,
-            ticks=played,
-            raw_reward=raw_reward,
-            extras=first_extras,
-        )
+
+        obs = self.recent[-1]
+        self.recent.append(encoded(self._spec, fields))
+        if self._recorder is not None or self._replay is not None:
+            self._hand_on(planned, obs, raw_reward, tick_extras)
+        return raw_reward
+
+    def _hand_on(
+        self, planned: PlannedStep, obs: Columns, raw_reward: float, tick_extras: list[Any]
+    ) -> None:
+        """Join the ticks that were really played as the converter would, and add that step."""
+        joined, labels = self._spec.label(first_rows(planned.tick_actions, len(tick_extras)))
+        if self._recorder is not None:
+            self._recorder.warn_if_relabelled(planned.primitive, label=int(labels.actions[0]))
+        if self._replay is not None:
+            controls = {name: column[0] for name, column in joined.items()}
+            is_raw = self._spec.has_raw_actions
+            self._replay.add(
+                obs=obs,
+                action=controls if is_raw else planned.primitive,
+                reward=raw_reward,
+                next_obs=self.recent[-1],
+                terminated=self.terminated,
+                truncated=self.truncated,
+                controls=None if is_raw else controls,
+                extras=tick_extras[0],
+            )
 
     def _extras_now(self, extras: Extras) -> Any:
         """Return the extras of the tick that is about to be played."""
@@ -130,11 +131,6 @@ class LiveEpisode:
         if self._recorder is None:
             return values
         return self._recorder.checked_extras(values)
-
-    def _count_tick(self, tick: Tick) -> None:
-        self.info = tick.info
-        self._ticks += 1
-        self._raw_return += tick.reward
 
     def _end_at_crash(self, tick: Tick) -> None:
         self.truncated = True
@@ -147,8 +143,12 @@ class LiveEpisode:
             tick.info["error"],
         )
 
-    def _decide_end(self, tick: Tick, *, pressed_escape: bool) -> None:
-        """Set `terminated` and `truncated` from the newest tick and the recipe's rules."""
+    def _count_tick(self, tick: Tick, *, pressed_escape: bool) -> None:
+        """Take a real tick, and set `terminated` and `truncated` by it and the recipe's rules."""
+        self.info = tick.info
+        self._ticks += 1
+        self._raw_return += tick.reward
+
         rules = self._spec.recipe.episodes
         ended = tick.ended
         timed_out = tick.timed_out

@@ -9,6 +9,7 @@ The two differ like this:
 """
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -19,9 +20,8 @@ from demoprep.errors import UsageError
 
 Info = dict[str, Any]
 
-_TIMED_OUT_KEY = (
-    "TimeLimit.truncated"  # the old gym's info says with this that `done` is a time-out
-)
+_TIMED_OUT_KEY = "TimeLimit.truncated"
+"""The old gym's info says with this that `done` is a time-out."""
 _MINARI_OPTION = "minari_autoseed"
 
 
@@ -117,3 +117,14 @@ def time_limit(game: Any) -> int | None:
             return limit
         game = getattr(game, "env", None)
     return None
+
+
+def members_of(space: Any) -> Mapping[str, Any] | None:
+    """Return the spaces inside a Dict space by name, or None for any other space."""
+    members = getattr(space, "spaces", space)
+    return members if isinstance(members, Mapping) else None
+
+
+def shape_of(space: Any) -> tuple[int, ...]:
+    """Return the shape of a space's values. A space that states none holds single values."""
+    return tuple(getattr(space, "shape", None) or ())

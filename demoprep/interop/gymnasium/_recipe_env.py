@@ -8,19 +8,17 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from demoprep.base.arrays import Columns, first_rows
+from demoprep.base.arrays import Columns
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
 from demoprep.interop._spaces import observation_space
-from demoprep.interop.gymnasium._agent_actions import AgentActions, PlannedStep
-from demoprep.interop.gymnasium._episode import Extras, LiveEpisode, PlayedStep
+from demoprep.interop.gymnasium._actions import GameActions, IdActions
+from demoprep.interop.gymnasium._episode import Extras, LiveEpisode
 from demoprep.interop.gymnasium._game import Info
-from demoprep.interop.gymnasium._game_actions import GameActions
-from demoprep.interop.gymnasium._mismatches import check_game
-from demoprep.interop.gymnasium._raw_actions import RawAgentActions
+from demoprep.interop.gymnasium._observations import observation_mismatches, stacked
 from demoprep.interop.gymnasium._recorder import Recorder
 from demoprep.reader.dataset import Dataset, reader_of
-from demoprep.reader.view import View
+from demoprep.reader.options import Options
 from demoprep.recipe import Recipe
 from demoprep.replay.buffer import Buffer, check_accepts
 from demoprep.shaping.macro_reward import MacroReward
@@ -60,27 +58,32 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
     ) -> None:
         _check_is_environment(env)
         self.env = env
-        recipe, self._view = _recipe_and_view(source)
+        recipe, self._options = _recipe_and_options(source)
         self._shaper = Shaper(recipe, macro_reward)
         if replay is not None:
-            _check_replay(replay, recipe)
+            check_accepts(replay, recipe)
         self._replay = replay
         self._recorder = None if record is None else Recorder(self._shaper, record)
 
         game_space = getattr(env, "action_space", None)
-        game_actions = GameActions(action_space=game_space, fields=self._shaper.schema.actions)
-        check_game(self._shaper, game_actions, getattr(env, "observation_space", None))
-        self._agent_actions: AgentActions | RawAgentActions
+        self._actions: IdActions | GameActions
         if self._shaper.has_raw_actions:
-            self._agent_actions = RawAgentActions(self._shaper, game_actions, game_space)
+            self._actions = GameActions(self._shaper, game_space)
         else:
-            self._agent_actions = AgentActions(
-                self._shaper, game_actions, with_macros=self._view.macros
+            self._actions = IdActions(self._shaper, game_space, with_macros=self._options.macros)
+        mismatches = self._actions.mismatches()
+        mismatches += observation_mismatches(self._shaper, getattr(env, "observation_space", None))
+        if mismatches:
+            raise UsageError(
+                f"the recipe does not fit this environment: {'; '.join(mismatches)}. Use the "
+                "environment that the demonstrations come from, or change the recipe"
             )
 
-        self.action_names = self._agent_actions.names
-        self.action_space = self._agent_actions.space
-        self.observation_space = observation_space(self._shaper, frame_stack=self._view.frame_stack)
+        self.action_names = self._actions.names
+        self.action_space = self._actions.space
+        self.observation_space = observation_space(
+            self._shaper, frame_stack=self._options.frame_stack
+        )
         self.render_mode = getattr(env, "render_mode", None)
         self.metadata = {"render_modes": []} | dict(getattr(env, "metadata", {}))
 
@@ -91,19 +94,22 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         self, *, seed: int | None = None, options: Info | None = None
     ) -> tuple[Columns, Info]:
         super().reset(seed=seed)
-        self._end_replay_episode()
+        if self._replay is not None:
+            self._replay.end_episode()
         self._running_episode = None  # and it stays so if the game fails to reset
         self._end_recording(terminated=False)
         episode = LiveEpisode(
             self.env,
             spec=self._shaper,
-            view=self._view,
+            frame_stack=self._options.frame_stack,
+            replay=self._replay,
             recorder=self._recorder,
             seed=seed,
             options=options,
         )
         self._running_episode = episode
-        return episode.observations.stacked(), self._info(episode, raw_rewards=[])
+        obs = stacked(self._shaper, self._options, episode.recent)
+        return obs, self._info(episode, raw_rewards=[])
 
     def step(self, action: Any, extras: Extras = None) -> tuple[Columns, float, bool, bool, Info]:
         """Play a primitive or a macro.
@@ -115,21 +121,21 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         episode = self._running_episode
         if episode is None:
             raise UsageError("the episode is over, has failed or has not begun; call reset() first")
-        planned_steps = self._agent_actions.steps_of(action)
+        planned_steps = self._actions.steps_of(action)
         if self._recorder is not None and not callable(extras):
             # A mistake is refused here, while the episode can still go on.
             extras = self._recorder.checked_extras(extras)
 
         # If playing fails halfway, the game is in a state that is not known here.
         self._running_episode = None
-        raw_rewards = self._play(episode, planned_steps, extras)
+        raw_rewards = episode.play(planned_steps, extras)
         if episode.is_over:
             self._end_recording(terminated=episode.terminated)
         else:
             self._running_episode = episode
 
         reward = self._shaped_reward(raw_rewards, is_macro=len(planned_steps) > 1)
-        obs = episode.observations.stacked()
+        obs = stacked(self._shaper, self._options, episode.recent)
         info = self._info(episode, raw_rewards)
         return obs, reward, episode.terminated, episode.truncated, info
 
@@ -145,59 +151,9 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
             if hasattr(self.env, "close"):
                 self.env.close()
 
-    def _play(
-        self,
-        episode: LiveEpisode,
-        planned_steps: list[PlannedStep],
-        extras: Extras,
-    ) -> list[float]:
-        """Play the steps until they or the episode end, and return their raw rewards."""
-        raw_rewards = []
-        for planned in planned_steps:
-            played = episode.play_step(planned, extras)
-            if played is None:
-                # The game crashed, and there is no step that could carry the end to the buffer.
-                self._end_replay_episode()
-                break
-            raw_rewards.append(played.raw_reward)
-            if self._recorder is not None:
-                label = self._label(planned, played)
-                self._recorder.warn_if_relabelled(played_id=planned.primitive, label=label)
-            if self._replay is not None:
-                controls = self._controls(planned, played)
-                is_raw = self._shaper.has_raw_actions
-                self._replay.add(
-                    obs=played.obs,
-                    action=controls if is_raw else planned.primitive,
-                    reward=played.raw_reward,
-                    next_obs=played.next_obs,
-                    terminated=episode.terminated,
-                    truncated=episode.truncated,
-                    controls=None if is_raw else controls,
-                    extras=played.extras,
-                )
-            if episode.is_over:
-                break
-        return raw_rewards
-
-    def _end_replay_episode(self) -> None:
-        if self._replay is not None:
-            self._replay.end_episode()
-
     def _end_recording(self, *, terminated: bool) -> None:
         if self._recorder is not None:
             self._recorder.finish(terminated=terminated)
-
-    def _label(self, planned: PlannedStep, played: PlayedStep) -> int:
-        """Return the id that the converter would give to the ticks that were really played."""
-        _controls, labels = self._shaper.label(first_rows(planned.tick_actions, played.ticks))
-        return int(labels.actions[0])
-
-    def _controls(self, planned: PlannedStep, played: PlayedStep) -> Columns:
-        """Aggregate the ticks that were really played into one step, as the converter would."""
-        sent = first_rows(planned.tick_actions, played.ticks)
-        controls, _labels = self._shaper.label(sent)
-        return {name: column[0] for name, column in controls.items()}
 
     def _shaped_reward(self, raw_rewards: list[float], *, is_macro: bool) -> float:
         """Return the reward that a dataset would store for a row whose steps had these."""
@@ -216,7 +172,7 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         """Add the wrapper's keys to the game's info. Minari needs the same keys from every call."""
         duration = len(raw_rewards)
         row_discounts = discounts(
-            self._view.gamma, np.array([duration]), np.array([episode.terminated])
+            self._options.gamma, np.array([duration]), np.array([episode.terminated])
         )
         return {
             **episode.info,
@@ -240,16 +196,12 @@ def _check_is_environment(env: Any) -> None:
         )
 
 
-def _check_replay(replay: Buffer[Any], recipe: Recipe) -> None:
-    if not isinstance(replay, Buffer):
-        raise UsageError(f"replay must be a Replay or a SequenceReplay, not {replay!r:.60}")
-    check_accepts(replay, recipe)
-
-
-def _recipe_and_view(source: Dataset | Recipe | str | os.PathLike[str]) -> tuple[Recipe, View]:
+def _recipe_and_options(
+    source: Dataset | Recipe | str | os.PathLike[str],
+) -> tuple[Recipe, Options]:
     """Find the fitted recipe, and the read-time settings. Only an open dataset has its own."""
     if isinstance(source, Dataset):
-        return source.recipe, reader_of(source).view
+        return source.recipe, reader_of(source).options
 
     if isinstance(source, Recipe):
         recipe = source
@@ -259,5 +211,4 @@ def _recipe_and_view(source: Dataset | Recipe | str | os.PathLike[str]) -> tuple
         recipe = Manifest.read(Path(source)).recipe
     else:
         recipe = Recipe.load(source)
-    view = View(frame_stack=recipe.frame_stack, padding=recipe.padding, gamma=recipe.gamma)
-    return recipe, view
+    return recipe, Options(recipe.frame_stack, recipe.padding, recipe.gamma)

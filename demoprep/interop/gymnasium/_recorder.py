@@ -12,7 +12,7 @@ import numpy as np
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.inputs import checked_extras
-from demoprep.data.minecraft import POV
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.schema import Field
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError
@@ -21,8 +21,8 @@ from demoprep.shaping.spec import DatasetSpec
 
 log = logging.getLogger("demoprep")
 
-FRAME_BYTES_IN_MEMORY = 64 * 2**20
-"""An episode with more frames than this has them in a temporary file."""
+_FRAME_BYTES_IN_MEMORY = 64 * 2**20
+"""A camera with more frames than this in an episode has them in a temporary file."""
 
 
 class Recorder:
@@ -37,11 +37,12 @@ class Recorder:
         self._spec = spec
         self._record = record
         self._relabelled_ids: set[int] = set()
+        self._frames: dict[str, _FrameFile] = {}
         self._forget_episode()
 
     def begin(self, first_fields: Columns) -> None:
         """Start an episode with the fields of the observation that `reset` gave."""
-        self._forget_episode()
+        self._frames = {name: _FrameFile(first_fields[name].shape) for name in self._spec.cameras}
         self._add_observation(first_fields)
 
     def checked_extras(self, given: Mapping[str, Any] | None) -> Columns:
@@ -60,7 +61,7 @@ class Recorder:
         return extras
 
     def add_tick(
-        self, *, action: Columns, reward: float, next_fields: Columns, extras: Columns
+        self, action: Columns, reward: float, next_fields: Columns, extras: Columns
     ) -> None:
         """Add a tick's encoded action, and what followed. `extras` are from `checked_extras`."""
         self._add_observation(next_fields)
@@ -68,7 +69,7 @@ class Recorder:
         self._rewards.append(reward)
         self._extras.append(extras)
 
-    def warn_if_relabelled(self, *, played_id: int, label: int) -> None:
+    def warn_if_relabelled(self, played_id: int, *, label: int) -> None:
         """Say once for each id if a conversion would give its ticks another one."""
         if label == played_id or played_id in self._relabelled_ids:
             return
@@ -86,24 +87,22 @@ class Recorder:
         try:
             trajectory = self._trajectory(terminated=terminated) if self._rewards else None
         finally:
-            if self._frames is not None:
-                self._frames.close()
+            for frames in self._frames.values():
+                frames.close()
             self._forget_episode()
         if trajectory is not None:
             self._record(trajectory)
 
     def _forget_episode(self) -> None:
-        self._frames: _FrameFile | None = None
+        self._frames = {}
         self._observations: list[Columns] = []
         self._actions: list[Columns] = []
         self._rewards: list[float] = []
         self._extras: list[Columns] = []
 
     def _add_observation(self, fields: Columns) -> None:
-        if self._spec.frame:
-            if self._frames is None:
-                self._frames = _FrameFile(fields[POV].shape)
-            self._frames.append(fields[POV])
+        for camera, frames in self._frames.items():
+            frames.append(fields[camera])
         self._observations.append({name: fields[name] for name in self._spec.schema.observations})
 
     def _trajectory(self, *, terminated: bool) -> Trajectory:
@@ -119,7 +118,7 @@ class Recorder:
             name=_new_name(),
             actions={name: field.decode(actions[name]) for name, field in schema.actions.items()},
             rewards=self._rewards,
-            frames=None if self._frames is None else self._frames.array(),
+            frames=self._frames[DEFAULT_CAMERA].array() if self._frames else None,
             observations={
                 name: _as_recorded(field, observations[name])
                 for name, field in schema.observations.items()
@@ -135,7 +134,7 @@ class _FrameFile:
     def __init__(self, frame_shape: tuple[int, ...]) -> None:
         self._frame_shape = frame_shape
         self._count = 0
-        self._file = tempfile.SpooledTemporaryFile(FRAME_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(_FRAME_BYTES_IN_MEMORY)  # noqa: SIM115
 
     def append(self, frame: Array) -> None:
         if frame.shape != self._frame_shape or frame.dtype != np.uint8:
@@ -149,7 +148,7 @@ class _FrameFile:
     def array(self) -> Array:
         """Return the (count, H, W, C) frames. A mapping keeps the file alive after `close`."""
         shape = (self._count, *self._frame_shape)
-        if self._file.tell() > FRAME_BYTES_IN_MEMORY:
+        if self._file.tell() > _FRAME_BYTES_IN_MEMORY:
             self._file.flush()
             return np.memmap(self._file, dtype=np.uint8, mode="r", shape=shape)
         self._file.seek(0)

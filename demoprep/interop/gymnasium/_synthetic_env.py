@@ -7,7 +7,8 @@ import gymnasium
 from gymnasium import spaces
 
 from demoprep.base.arrays import Columns
-from demoprep.data.minecraft import CAMERA, HELD_BUTTONS, POV, TICK_RATE
+from demoprep.data.minecraft import HELD_BUTTONS, POV, TICK_RATE
+from demoprep.data.names import CAMERA
 from demoprep.interop._spaces import frames_space
 from demoprep.interop.gymnasium._game import Info
 from demoprep.synthetic.player import scripted_action

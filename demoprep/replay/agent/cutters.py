@@ -1,4 +1,4 @@
-"""The rules that find units, which are rows or windows, in an agent's steps as they come.
+"""The rules that find units, which are rows or sequences, in an agent's steps as they come.
 
 A unit is complete once all steps that it needs are there, those of its n-step target too, or its
 episode is over. A cutter is shown the newest steps of one episode, the *tail*, again and again.
@@ -6,14 +6,14 @@ It keeps no state. Instead it returns a mark, `settled`, and is given that back 
 so that it finds each unit exactly once.
 """
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns
-from demoprep.reader.view import View
-from demoprep.reader.windows import Windows
+from demoprep.base.arrays import Columns
+from demoprep.reader.options import Options
+from demoprep.reader.sequences import SequenceCut
+from demoprep.replay.units import NewUnits
 from demoprep.shaping.macros import UNLABELLED, MacroRule
 from demoprep.shaping.shaper import ROW_TYPES, Shaper
 
@@ -21,26 +21,6 @@ TAIL_COLUMNS = ("action", "raw_reward", "error")
 """The columns of the stored steps that a cutter reads."""
 
 _ROW_COLUMNS = [name for name in ROW_TYPES if name != "step"]
-
-
-@dataclass(slots=True)
-class Cut:
-    """U units that have just become complete.
-
-    Attributes:
-        ids: (U,) int64, `step * ids_per_step + variant`, where `step` is the unit's first. The
-            variant tells apart the rows of different durations that start at one step.
-        actions: (U,), each unit's action id.
-        errors: (U,) float64, its first priority, or NaN where none was given.
-        columns: (U,) arrays to keep for each unit, such as a row's duration and rewards.
-        settled: The step up to which the search has got.
-    """
-
-    ids: Array
-    actions: Array
-    errors: Array
-    columns: Columns
-    settled: int
 
 
 class Cutter(Protocol):
@@ -53,8 +33,8 @@ class Cutter(Protocol):
     span: int
     """How many steps from its first on a unit may need."""
 
-    def cut(self, tail: Columns, settled: int, is_over: bool) -> Cut:
-        """Find the new units. `is_over` says whether the episode ends with this tail.
+    def cut(self, tail: Columns, settled: int, is_over: bool) -> tuple[NewUnits, int]:
+        """Return the new units and the next mark. `is_over` says if the episode ends here.
 
         Steps count from the start of the tail, both in `settled` and in the result.
         """
@@ -68,19 +48,19 @@ class RowCutter:
     the next one starts at `settled`.
     """
 
-    def __init__(self, shaper: Shaper, view: View) -> None:
+    def __init__(self, shaper: Shaper, options: Options) -> None:
         self._shaper = shaper
-        if view.macros:
+        if options.macros:
             self._rule = shaper.macro_rule
         else:
             self._rule = MacroRule([], first_id=0, mode="augment")
         self._rows_overlap = self._rule.mode == "augment"
-        self._target_steps = _target_steps(view)
+        self._target_steps = _target_steps(options)
         self.ids_per_step = len(self._rule.lengths) if self._rows_overlap else 1
-        self.steps_before = view.frame_stack
+        self.steps_before = options.frame_stack
         self.span = max(self._rule.lengths) + self._target_steps
 
-    def cut(self, tail: Columns, settled: int, is_over: bool) -> Cut:
+    def cut(self, tail: Columns, settled: int, is_over: bool) -> tuple[NewUnits, int]:
         actions = tail["action"]
         # A row that ends after this step still waits for its n-step target.
         last_end = len(actions) if is_over else len(actions) - self._target_steps
@@ -102,46 +82,46 @@ class RowCutter:
 
         columns = self._shaper.rows(step, duration, action, tail["raw_reward"])
         variant = np.searchsorted(self._rule.lengths, duration) if self._rows_overlap else 0
-        return Cut(
+        units = NewUnits(
             ids=step * self.ids_per_step + variant,
             actions=action,
             errors=tail["error"][step],
             columns={name: columns[name] for name in _ROW_COLUMNS},
-            settled=settled,
         )
+        return units, settled
 
 
-class WindowCutter:
-    """Finds windows. The next one's learning steps start at `settled`."""
+class SequenceCutter:
+    """Finds sequences. The next one's learning steps start at `settled`."""
 
     ids_per_step = 1
 
-    def __init__(self, windows: Windows, view: View) -> None:
-        self._length = windows.length
-        self.steps_before = view.frame_stack + windows.burn_in
-        self.span = windows.length + _target_steps(view)
+    def __init__(self, cut: SequenceCut, options: Options) -> None:
+        self._length = cut.length
+        self.steps_before = options.frame_stack + cut.burn_in
+        self.span = cut.length + _target_steps(options)
 
-    def cut(self, tail: Columns, settled: int, is_over: bool) -> Cut:
+    def cut(self, tail: Columns, settled: int, is_over: bool) -> tuple[NewUnits, int]:
         step_count = len(tail["action"])
         last_start = step_count - 1 if is_over else step_count - self.span
         starts = np.arange(settled, last_start + 1, self._length)
         errors = [self._mean_error(tail, start) for start in starts.tolist()]
-        return Cut(
+        units = NewUnits(
             ids=starts,
             actions=np.zeros_like(starts),
             errors=np.array(errors, np.float64),
             columns={},
-            settled=settled + len(starts) * self._length,
         )
+        return units, settled + len(starts) * self._length
 
     def _mean_error(self, tail: Columns, start: int) -> float:
-        """Return the mean size of the errors of a window's labelled learning steps."""
+        """Return the mean size of the errors of a sequence's labelled learning steps."""
         learning = slice(start, start + self._length)
         is_labelled = tail["action"][learning] != UNLABELLED
         errors = tail["error"][learning][is_labelled]
         return float(np.abs(errors).mean()) if len(errors) else np.nan
 
 
-def _target_steps(view: View) -> int:
+def _target_steps(options: Options) -> int:
     """Return how many steps after a row's end its n-step target needs."""
-    return (view.n_step or 1) - 1
+    return (options.n_step or 1) - 1

@@ -1,21 +1,23 @@
 """Checks the steps that an agent adds, and brings them into the form that a dataset has."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demoprep.base import checks
-from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import CAMERA_CLASS
+from demoprep.base import checks, limits
+from demoprep.base.arrays import Array, Columns, survives_cast
+from demoprep.data.extras import Extras
 from demoprep.data.names import ACTION_ID
+from demoprep.data.schema import Field
 from demoprep.errors import UsageError, listing, suggest
+from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.replay.arguments import as_columns, initial_errors, row_count
 from demoprep.shaping.actions.raw import RAW_ID
-from demoprep.shaping.actions.vpt import CAMERA_CLASSES, STILL, VptHeads
+from demoprep.shaping.actions.vpt import CAMERA_CLASS, CAMERA_CLASSES, STILL
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.observations import (
     encode_action,
@@ -44,152 +46,221 @@ class GivenSteps:
     priority: ArrayLike | None
 
 
-@dataclass(frozen=True)
-class Steps:
-    """N checked steps.
+@dataclass(slots=True)
+class Piece:
+    """The N checked steps of one call that lie in one episode.
 
     Attributes:
-        obs: The (N, ...) fields of the observation before each step.
-        columns: The (N, ...) columns that `Experience` stores, and describes.
-        terminated, truncated: (N,) bool.
+        first_obs: The observation before the first of them, with no leading axis.
+        groups: Their (N, ...) columns, as `Experience` stores them.
+        ends_episode, terminated: The flags of the last of them.
     """
 
-    obs: Columns
-    columns: Columns
-    terminated: Array
-    truncated: Array
+    first_obs: Columns
+    groups: Groups
+    ends_episode: bool
+    terminated: bool
 
 
+@dataclass
 class Intake:
-    """Checks and shapes steps by one recipe. It holds none of them."""
+    """Checks and shapes steps by one recipe. It holds none of them.
 
-    def __init__(self, shaper: Shaper) -> None:
-        self.shaper = shaper
-        # An agent plays the same few ids again and again.
-        self._cached_controls = lru_cache(maxsize=None)(self._played_controls)
+    Attributes:
+        has_open_ids: Whether any id will do, because nothing tells how many primitives there are.
+        declared_extras: The user's (1, ...) example of each extra that the steps must bring.
+        demo_extras: The extras of the demonstrations. One that the agent has too takes their type.
+    """
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The cache cannot be pickled, so a copy starts with an empty one.
-        return Intake, (self.shaper,)
+    shaper: Shaper
+    has_open_ids: bool
+    declared_extras: Columns
+    demo_extras: Extras
+    # An agent plays the same few ids again and again.
+    _played: dict[tuple[int, ...], Columns] = field(default_factory=dict, init=False)
 
-    def check(self, given: GivenSteps) -> Steps:
-        """Return the steps in the form in which they are stored, or raise."""
-        if self.shaper.has_raw_actions:
-            given = self._with_action_as_controls(given)
-        per_step = {"action": given.action, "reward": given.reward}
-        if given.terminated is not None:
-            per_step["terminated"] = given.terminated
-        if given.truncated is not None:
-            per_step["truncated"] = given.truncated
-        values = as_columns(per_step)
-        count = len(values["action"])
+    def __post_init__(self) -> None:
+        self.declared_extras = self._in_types_of_demonstrations(self.declared_extras)
 
-        action = self._check_actions(values["action"])
-        raw_reward = checks.finite_numbers("reward", values["reward"], count)
-        controls = self._controls(action, {} if given.controls is None else given.controls)
-        extras = checks.table("extras", {} if given.extras is None else given.extras)
+    def is_empty(self, given: GivenSteps) -> bool:
+        """Say whether the call brings no step."""
+        if self.shaper.has_raw_actions and isinstance(given.action, Mapping):
+            return not checks.array("reward", given.reward).size
+        return not checks.array("action", given.action).size
+
+    def check(self, given: GivenSteps, stored: Experience) -> list[Piece]:
+        """Return the steps, split where episodes end, or raise if they cannot follow `stored`."""
+        action, controls = self._action_and_controls(given)
+        count = len(action)
+        raw_reward = checks.finite_numbers("reward", given.reward, count)
         obs = self._observations("obs", given.obs, count)
-        next_obs = self._observations("next_obs", given.next_obs, count)
-        columns = {
-            "action": action.astype(np.int32),
-            "reward": self.shaper.step_rewards(raw_reward).astype(np.float32),
-            "raw_reward": raw_reward,
-            "error": initial_errors(given.priority, count),
-            **{f"obs/{name}": column for name, column in next_obs.items()},
-            **{f"controls/{name}": column for name, column in controls.items()},
-            **{f"extras/{name}": column for name, column in extras.items()},
+        groups = {
+            "steps": {
+                "action": action.astype(np.int32),
+                "reward": self.shaper.step_rewards(raw_reward).astype(np.float32),
+                "raw_reward": raw_reward,
+                "error": initial_errors(given.priority, count),
+            },
+            "obs": self._observations("next_obs", given.next_obs, count),
+            "controls": controls,
+            "extras": self._extras(given.extras, count, stored),
         }
-        return Steps(
-            obs=obs,
-            columns=as_columns(columns),
-            terminated=_flags("terminated", values.get("terminated"), count),
-            truncated=_flags("truncated", values.get("truncated"), count),
-        )
+        terminated = _flags("terminated", given.terminated, count)
+        done = terminated | _flags("truncated", given.truncated, count)
 
-    def _with_action_as_controls(self, given: GivenSteps) -> GivenSteps:
-        """Return steps with raw actions as a dataset has them: as the controls of the one id."""
-        if given.controls is not None:
-            raise UsageError("a raw action is its own controls; give it as `action` alone")
-        controls = encode_action(self.shaper.controls, given.action)
-        return replace(given, action=np.full(row_count(controls), RAW_ID), controls=controls)
+        pieces = []
+        for start, stop in pairwise(sorted({0, *(done.nonzero()[0] + 1).tolist(), count})):
+            own = {group: _rows(columns, start, stop) for group, columns in groups.items()}
+            _check_follows(_rows(obs, start + 1, stop), _rows(own["obs"], 0, -1))
+            first_obs = {name: values[start] for name, values in obs.items()}
+            pieces.append(Piece(first_obs, own, bool(done[stop - 1]), bool(terminated[stop - 1])))
+        if stored.running_since is not None:
+            _check_follows(_rows(obs, 0, 1), stored.rings["obs"].take(np.array([stored.added - 1])))
+        return pieces
 
     def _observations(self, label: str, given: Observations, count: int) -> Columns:
         fields = named_observations(self.shaper.schema, label, given)
         return encode_observations(self.shaper, label, fields, count)
 
-    def _check_actions(self, given: Array) -> Array:
-        action = checks.integers("action", given)
-        primitive_count = len(self.shaper.primitives.names)
-        wrong = action[(action < UNLABELLED) | (action >= primitive_count)]
+    # Actions
+
+    def _action_and_controls(self, given: GivenSteps) -> tuple[Array, Columns]:
+        """Return the (N,) ids and every control. Those not given are what the ids play."""
+        fields = self.shaper.controls
+        if self.shaper.has_raw_actions:
+            if given.controls is not None:
+                raise UsageError("a raw action is its own controls; give it as `action` alone")
+            controls = encode_action(fields, given.action)
+            return np.full(row_count(controls), RAW_ID), controls
+
+        action = self._checked_ids(given.action)
+        controls = self._given_controls(given.controls, len(action))
+        if len(controls) < len(fields):
+            heads = [controls[name].tolist() for name in self.shaper.primitives.heads]
+            played = list(map(self._played_controls, action.tolist(), *heads))
+            for name in fields.keys() - controls.keys():
+                controls[name] = np.array([step[name][0] for step in played])
+        return action, {name: controls[name] for name in fields}
+
+    def _checked_ids(self, given: Any) -> Array:
+        action = checks.integers("action", as_columns({"action": given})["action"])
+        count = limits.ACTIONS if self.has_open_ids else len(self.shaper.primitives.names)
+        wrong = action[(action < UNLABELLED) | (action >= count)]
         if not wrong.size:
             return action
-        if primitive_count <= wrong[0] < len(self.shaper.action_names):
+        if self.has_open_ids:
+            fix = f"ids run from 0 to {count - 1:,} at most"
+        elif count <= wrong[0] < len(self.shaper.action_names):
             fix = "add a macro as its steps"
         else:
-            fix = f"the recipe's ids run from 0 to {primitive_count - 1}"
+            fix = f"the recipe's ids run from 0 to {count - 1}"
         raise UsageError(f"action {wrong[0]} is no primitive; {fix}")
 
-    def _controls(self, action: Array, given: Mapping[str, Any]) -> Columns:
-        """Return every control as an (N, ...) column. Those not given are what the ids play."""
-        controls = self._given_controls(given, len(action))
-        missing = [name for name in self.shaper.controls if name not in controls]
-        if missing:
-            played = self._played_by_step(action, controls)
-            for name in missing:
-                controls[name] = np.array([step[name][0] for step in played])
-        return {name: controls[name] for name in self.shaper.controls}
-
-    def _given_controls(self, given: Mapping[str, Any], count: int) -> Columns:
+    def _given_controls(self, given: Mapping[str, Any] | None, count: int) -> Columns:
         fields = self.shaper.controls
-        unknown = [name for name in checks.table("controls", given) if name not in fields]
+        given = {} if given is None else checks.table("controls", given)
+        unknown = [name for name in given if name not in fields]
         if unknown:
             raise UsageError(f"unknown controls {listing(unknown)}; {suggest(unknown[0], fields)}")
-        is_vpt = isinstance(self.shaper.primitives, VptHeads)
-        if is_vpt and CAMERA_CLASS not in given:
-            raise UsageError("a VPT action has two heads; add controls={'camera_class': ...}")
-        given_fields = {name: fields[name] for name in given}
-        controls = encode_fields(given_fields, "controls", given, count)
-        is_vpt_without_dataset = fields.keys() == {ACTION_ID, CAMERA_CLASS}
-        if is_vpt or is_vpt_without_dataset:
+        controls = encode_fields({name: fields[name] for name in given}, "controls", given, count)
+
+        heads = self.shaper.primitives.heads
+        if fields.keys() == {ACTION_ID, CAMERA_CLASS}:
+            # Without a dataset, VPT's actions are plain ids beside a camera class.
+            heads = {CAMERA_CLASS: CAMERA_CLASSES}
             controls.setdefault(CAMERA_CLASS, np.full(count, STILL, np.int64))
-            _check_camera_class(controls[CAMERA_CLASS])
+        for name, size in heads.items():
+            if name not in controls:
+                raise UsageError(f"an action has two heads; add controls={{{name!r}: ...}}")
+            wrong = controls[name][(controls[name] < 0) | (controls[name] >= size)]
+            if wrong.size:
+                raise UsageError(
+                    f"controls[{name!r}] is {wrong[0]}; give that head of the action, which runs "
+                    f"from 0 to {size - 1}"
+                )
         return controls
 
-    def _played_by_step(self, action: Array, controls: Columns) -> list[Columns]:
-        """Return the controls that each step's id plays. VPT's also depend on its camera head."""
-        ids = action.tolist()
-        if isinstance(self.shaper.primitives, VptHeads):
-            return list(map(self._cached_controls, ids, controls[CAMERA_CLASS].tolist()))
-        return list(map(self._cached_controls, ids))
+    def _played_controls(self, *heads: int) -> Columns:
+        """Return the (1, ...) controls of one step that plays this id, with any further heads."""
+        if heads not in self._played:
+            action = heads[0]
+            played = {} if action == UNLABELLED else self.shaper.primitives.play(*heads)
+            ticks = self.shaper.ticks_of(played)
+            if ACTION_ID in ticks:
+                ticks[ACTION_ID][:] = action
+            self._played[heads] = self.shaper.aggregation(ticks)
+        return self._played[heads]
 
-    def _played_controls(self, action: int, camera_class: int | None = None) -> Columns:
-        """Return the controls of one step that plays this id, as (1, ...) columns."""
-        play: Any = self.shaper.primitives.play
-        if action == UNLABELLED:
-            played = {}
-        elif camera_class is None:
-            played = play(action)
-        else:
-            played = play(action, camera_class)
-        ticks = self.shaper.ticks_of(played)
-        if ACTION_ID in ticks:
-            ticks[ACTION_ID][:] = action
-        return self.shaper.aggregation(ticks)
+    # Extras
+
+    def _extras(self, given: Mapping[str, Any] | None, count: int, stored: Experience) -> Columns:
+        """The first steps must bring at least the declared extras, and later ones the same."""
+        extras = {} if given is None else as_columns(checks.table("extras", given))
+        if extras and row_count(extras) != count:
+            raise UsageError(f"extras must have {count:,} rows, one for each step")
+        ring = stored.rings["extras"]
+        shapes = _shapes(extras)
+        expected = _shapes(ring.columns if stored.added else self.declared_extras)
+        if not (shapes == expected if stored.added else shapes.items() >= expected.items()):
+            raise UsageError(f"extras must have the names and shapes {expected}, not {shapes}")
+
+        extras = self._in_types_of_demonstrations(extras)
+        for name, example in self.declared_extras.items():
+            if example.dtype.kind == "f":
+                extras[name] = extras[name].astype(example.dtype)
+        ring.check(extras)
+        return extras
+
+    def _in_types_of_demonstrations(self, extras: Columns) -> Columns:
+        """Cast the extras that the dataset has too, so that every batch has one dtype for each."""
+        shared = [name for name in extras if name in self.demo_extras]
+        return extras | {name: _cast(name, extras[name], self.demo_extras[name]) for name in shared}
 
 
-def _check_camera_class(classes: Array) -> None:
-    wrong = classes[(classes < 0) | (classes >= CAMERA_CLASSES)]
-    if wrong.size:
+def _cast(name: str, values: Array, extra: Field) -> Array:
+    """A float may be rounded to a shorter float. Any other change of a value is refused."""
+    if values.shape[1:] != extra.shape or values.dtype.kind not in "biuf":
         raise UsageError(
-            f"controls['camera_class'] is {wrong[0]}; give VPT's camera head, which runs from 0 "
-            f"to {CAMERA_CLASSES - 1}"
+            f"the extra {name!r} is {values.dtype} of shape {values.shape[1:]}, and {extra} in "
+            "the demonstrations; give it their type, or another name"
         )
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(extra.dtype, copy=False)
+    if extra.dtype.kind == values.dtype.kind == "f":
+        is_lost = np.isinf(cast) & np.isfinite(values)
+    else:
+        is_lost = ~survives_cast(values, extra.dtype)
+    if is_lost.any():
+        raise UsageError(
+            f"the extra {name!r} is {values[is_lost][0]}, which the demonstrations' "
+            f"{extra.dtype.name} cannot hold; give it their type, or another name"
+        )
+    return cast
 
 
-def _flags(name: str, values: Array | None, count: int) -> Array:
+def _flags(name: str, given: ArrayLike | None, count: int) -> Array:
     """Return (count,) bool. A flag that was not given is false for every step."""
-    if values is None:
+    if given is None:
         return np.zeros(count, bool)
-    if values.ndim != 1 or not ((values == 0) | (values == 1)).all():
+    values = checks.array(name, given)
+    if values.shape != (count,) or not set(values.tolist()) <= {0, 1}:
         raise UsageError(f"{name} must be true or false for each step, not {values!r:.60}")
     return values.astype(bool)
+
+
+def _check_follows(obs: Columns, previous_next_obs: Columns) -> None:
+    """Each frame is stored once, so a missed reset would join two episodes without a sign."""
+    for name, values in obs.items():
+        if not all(map(np.array_equal, values, previous_next_obs[name])):
+            raise UsageError(
+                f"obs[{name!r}] is not the next_obs of the step before; add the steps of one "
+                "environment in order, and after an early reset call end_episode()"
+            )
+
+
+def _rows(columns: Columns, start: int, stop: int) -> Columns:
+    return {name: values[start:stop] for name, values in columns.items()}
+
+
+def _shapes(columns: Columns) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape[1:] for name, values in columns.items()}

@@ -1,7 +1,7 @@
 """Recipes for an agent that has no demonstrations, so that nothing could be fitted to data.
 
 Shaping needs a fitted recipe, so one is made up. Its actions are plain ids, unless they are raw.
-The rest is filled in from the agent's steps as they come.
+The agent's first steps show the fields.
 """
 
 import dataclasses
@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from demoprep.base import checks, limits
-from demoprep.base.arrays import Array, Columns
+from demoprep.base import checks
+from demoprep.base.arrays import Columns
 from demoprep.data.bare import bare_observation_name, with_channel_axis
 from demoprep.data.inputs import name_bare_actions
-from demoprep.data.minecraft import CAMERA, CAMERA_CLASS, POV
-from demoprep.data.names import ACTION_ID
-from demoprep.data.schema import Field, Schema, field_of
+from demoprep.data.names import ACTION_ID, CAMERA, DEFAULT_CAMERA
+from demoprep.data.schema import Field, Fields, Schema, field_of
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import Fit, FittedAction, action_inputs
@@ -24,12 +23,11 @@ from demoprep.recipe.sections import Actions
 from demoprep.replay.arguments import as_columns
 from demoprep.shaping.actions.raw import RawActions
 from demoprep.shaping.actions.rules import rule_names
-from demoprep.shaping.actions.vpt import VptHeads
+from demoprep.shaping.actions.vpt import CAMERA_CLASS, VptHeads
 from demoprep.shaping.observations import flat_names
 from demoprep.shaping.skip import Aggregation
 
-_FIRST_COUNT = 1024
-"""How many primitives to begin with, where the recipe does not say how many there are."""
+_FEWEST_OPEN_IDS = 1024
 
 
 def has_open_ids(recipe: Recipe) -> bool:
@@ -47,47 +45,54 @@ def without_data(recipe: Recipe) -> Recipe:
     controls = {ACTION_ID: Field("integer")}
     if recipe.actions.kind == "vpt":
         controls[CAMERA_CLASS] = Field("integer")
-    schema = Schema(actions=controls, observations={}, frame=None)
-    return _fitted(recipe, names or _numbers(_FIRST_COUNT), schema)
+    schema = Schema(actions=controls, observations={}, cameras={})
+
+    if recipe.actions.kind == "raw":
+        # The buffer is given whole steps, so it has no ticks to aggregate.
+        recipe = recipe.replace(actions={"aggregate": {}})
+        return recipe.replace(fitted=Fit(schema, (), action_inputs(recipe)))
+
+    # Open ids need no names, but a recipe needs one.
+    names = names or _numbers(1)
+    # Only the id is stored, so the fields that `aggregate` speaks of do not exist here.
+    aggregate = {name: how for name, how in recipe.actions.aggregate.items() if name == ACTION_ID}
+    actions = {"kind": "ids", "count": None, "names": names, "aggregate": aggregate}
+    recipe = recipe.replace(actions={"aggregate": {}}).replace(actions=actions)
+    fit = Fit(schema, tuple(map(FittedAction, names)), action_inputs(recipe))
+    return recipe.replace(fitted=fit)
 
 
-def with_fields(recipe: Recipe, *, obs: Any, action: Any) -> Recipe:
-    """Give a result of `without_data` the fields of these (N, ...) observations and raw actions."""
+def schema_of(recipe: Recipe, *, obs: Any, action: Any) -> Schema:
+    """Return the fields of (N, ...) observations and actions, for a result of `without_data`."""
     assert recipe.fitted
-    fields = _observation_columns(obs)
-    frame = None
-    if POV in fields:
-        frame = with_channel_axis(fields.pop(POV)).shape[1:]
+    columns = _observation_columns(obs)
+    cameras = {}
+    if DEFAULT_CAMERA in columns:
+        frame = with_channel_axis(columns.pop(DEFAULT_CAMERA)).shape[1:]
         if len(frame) != 3:
             raise UsageError(
-                f"obs['pov'] must be one (H, W, C) frame per step, not of shape {frame}"
+                f"obs[{DEFAULT_CAMERA!r}] must be one (H, W, C) frame per step, not {frame}"
             )
-    observations = {name: field_of(name, values) for name, values in sorted(fields.items())}
+        cameras[DEFAULT_CAMERA] = frame
     actions = recipe.fitted.schema.actions
     if recipe.actions.kind == "raw":
-        columns = _action_columns(action)
-        actions = {name: field_of(name, values) for name, values in sorted(columns.items())}
-    schema = Schema(actions=actions, observations=observations, frame=frame)
+        actions = _fields_of(_action_columns(action))
+    return Schema(actions=actions, observations=_fields_of(columns), cameras=cameras)
+
+
+def with_schema(recipe: Recipe, schema: Schema) -> Recipe:
+    """Give these fields to a result of `without_data`."""
+    assert recipe.fitted
     return recipe.replace(fitted=dataclasses.replace(recipe.fitted, schema=schema))
 
 
-def with_room_for(recipe: Recipe, action: Array) -> Recipe:
-    """Return the same recipe if it has these ids, or else one with enough of them.
+def names_up_to(highest_id: int) -> list[str]:
+    """Name open ids. The count is a power of two, so that it seldom differs between exports."""
+    return _numbers(max(2 ** highest_id.bit_length(), _FEWEST_OPEN_IDS))
 
-    The count grows by powers of two, so that the recipe is seldom made anew.
-    """
-    assert recipe.fitted
-    if action.dtype.kind not in "iu":
-        return recipe  # The check of the steps judges these.
-    highest = int(action.max())
-    if highest < len(recipe.fitted.actions):
-        return recipe
-    if highest >= limits.ACTIONS:
-        raise UsageError(
-            f"action {highest} is no primitive; ids run from 0 to {limits.ACTIONS - 1:,} at most"
-        )
-    count = min(2 ** highest.bit_length(), limits.ACTIONS)
-    return _fitted(recipe, _numbers(count), recipe.fitted.schema)
+
+def _fields_of(columns: Columns) -> Fields:
+    return {name: field_of(name, values) for name, values in sorted(columns.items())}
 
 
 def _observation_columns(obs: Any) -> Columns:
@@ -96,7 +101,7 @@ def _observation_columns(obs: Any) -> Columns:
     values = checks.array("obs", obs)
     # A buffer alone can hold frames with any number of channels, which no dataset can.
     is_frames = values.dtype == np.uint8 and values.ndim == 4
-    name = POV if is_frames else bare_observation_name(values.shape[1:], values.dtype)
+    name = DEFAULT_CAMERA if is_frames else bare_observation_name(values.shape[1:], values.dtype)
     return as_columns({name: values})
 
 
@@ -122,19 +127,3 @@ def _known_names(settings: Actions) -> Sequence[str]:
 
 def _numbers(count: int) -> list[str]:
     return [str(number) for number in range(count)]
-
-
-def _fitted(recipe: Recipe, names: Sequence[str], schema: Schema) -> Recipe:
-    """Return the recipe with these primitives as plain ids, fitted to this schema."""
-    if recipe.actions.kind == "raw":
-        # The buffer is given whole steps, so it has no ticks to aggregate.
-        recipe = recipe.replace(actions={"aggregate": {}})
-        return recipe.replace(fitted=Fit(schema, (), action_inputs(recipe)))
-
-    # Only the id is stored, so the fields that `aggregate` speaks of do not exist here.
-    aggregate = {name: how for name, how in recipe.actions.aggregate.items() if name == ACTION_ID}
-    actions = {"kind": "ids", "count": None, "names": names, "aggregate": aggregate}
-    recipe = recipe.replace(actions={"aggregate": {}}).replace(actions=actions)
-    return recipe.replace(
-        fitted=Fit(schema, tuple(map(FittedAction, names)), action_inputs(recipe))
-    )

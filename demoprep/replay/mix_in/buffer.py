@@ -12,12 +12,17 @@ from demoprep.errors import UsageError, suggest
 from demoprep.reader.batch import Batch
 from demoprep.reader.iterator import check_state
 from demoprep.reader.locking import Guarded
-from demoprep.reader.windows import Windows
+from demoprep.reader.sequences import SequenceCut
+from demoprep.replay import old_states
 from demoprep.replay.arguments import new_rng
-from demoprep.replay.mix_in.group import BatchByPolicy, PolicyGroup
+from demoprep.replay.mix_in.group import PolicyGroup, Settings
 from demoprep.replay.mix_in.rollouts import DEFAULT_POLICY, Rollout, as_rollouts, is_by_policy
-from demoprep.replay.mix_in.settings import MixInSettings
-from demoprep.replay.sampling.samplers import Sampler, check_sampler, needs_actions
+from demoprep.replay.sampling.samplers import (
+    Sampler,
+    check_sampler,
+    needs_actions,
+    sampler_settings,
+)
 
 log = logging.getLogger("demoprep")
 
@@ -74,16 +79,16 @@ class MixInBuffer(Guarded):
             raise UsageError(
                 f"{type(sampler).__name__} needs one action per unit: independent timesteps"
             )
-        self._settings = MixInSettings(
+        self._settings = Settings(
             capacity=checks.integer("capacity", capacity),
             replay_ratio=checks.number("replay_ratio", replay_ratio, 0, 1),
             unit=unit,
-            windows=Windows(1 if length is None else length, burn_in),
+            cut=SequenceCut(1 if length is None else length, burn_in),
             sampler=check_sampler(sampler),
             zero_state=checks.words("zero_state", zero_state),
             mode=checks.choice("mode", mode, ("independent", "lockstep")),
         )
-        checks.integer("capacity, which counts steps,", capacity, self._settings.windows.length)
+        checks.integer("capacity, which counts steps,", capacity, self._settings.cut.length)
         self._rng = new_rng(seed)
         self._groups: dict[str, PolicyGroup] = {}
         self._is_by_policy = False  # Once a batch has come by policy id, all go out so.
@@ -135,20 +140,20 @@ class MixInBuffer(Guarded):
         for this batch.
         """
         if count is not None:
-            if self._settings.gives_new_units:
+            if self._settings.replay_ratio < 1:
                 raise UsageError("the new rows and replay_ratio set a batch's size; give no count")
             count = checks.integer("count", count)
         if beta is not None:
             beta = checks.number("beta", beta, 0, 1)
         with self._lock:
-            if not len(self):
+            groups = [group for group in self._groups.values() if len(group)]
+            if not groups:
                 raise UsageError("the buffer is empty; add a batch before sampling")
-            if not all(group.can_sample() for group in self._groups.values()):
+            if not all(group.can_sample() for group in groups):
                 raise UsageError("the buffer has no row that this sampler may draw; add some first")
-            batches: BatchByPolicy = {}
-            for group in self._groups.values():
-                if len(group):
-                    batches |= group.sample(count, self._rng, beta)
+            batches: dict[str, dict[str, Any]] = {}
+            for group in groups:
+                batches |= group.sample(count, self._rng, beta)
             return batches if self._is_by_policy else batches[DEFAULT_POLICY]
 
     def update_priorities(
@@ -168,7 +173,7 @@ class MixInBuffer(Guarded):
         """Return a copy of everything that decides what comes next."""
         with self._lock:
             return {
-                "settings": self._settings.for_state(),
+                "settings": self._state_settings(),
                 "rng": self._rng.bit_generator.state,
                 "is_plain": not self._is_by_policy,
                 "stores": {key: group.state_dict() for key, group in self._groups.items()},
@@ -177,13 +182,27 @@ class MixInBuffer(Guarded):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on with the batches that a buffer with the same settings would have given next."""
         with self._lock:
-            check_state(state, self._settings.for_state(), ("rng", "is_plain", "stores"))
+            check_state(state, self._state_settings(), ("rng", "is_plain", "stores"))
             self._groups = {
-                key: PolicyGroup.from_state_dict(self._settings, saved)
+                key: PolicyGroup.from_state_dict(self._settings, old_states.policy_group(saved))
                 for key, saved in state["stores"].items()
             }
             self._rng.bit_generator.state = state["rng"]
             self._is_by_policy = not state["is_plain"]
+
+    def _state_settings(self) -> dict[str, Any]:
+        """Return what a saved state must agree with."""
+        settings = self._settings
+        return {
+            "capacity": settings.capacity,
+            "replay_ratio": settings.replay_ratio,
+            "unit": settings.unit,
+            **sampler_settings(settings.sampler),
+            "zero_state": settings.zero_state,
+            "length": settings.cut.length,
+            "burn_in": settings.cut.burn_in,
+            "mode": settings.mode,
+        }
 
     def _group_key(self, policy: str) -> str:
         return _LOCKSTEP_GROUP if self._settings.mode == "lockstep" else policy

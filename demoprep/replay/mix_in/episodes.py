@@ -1,4 +1,4 @@
-"""Finds which steps given to a `MixInBuffer` follow one another, and which episodes are complete.
+"""Finds which steps given to a `MixInBuffer` follow one another, and which episodes are whole.
 
 A reader's `Batch` says where each row lies. A dict has its end flags, and may have an episode id
 and a step counter under the reader's names or RLlib's.
@@ -8,16 +8,19 @@ of an episode.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.errors import UsageError
+from demoprep.errors import UsageError, listing
+from demoprep.reader.sequences import SequenceCut
+from demoprep.replay.arguments import row_count
 from demoprep.replay.mix_in.rollouts import Rollout
 
+_END_KEYS = ("done", "terminated", "truncated")
 _ID_KEYS = ("eps_id", "episode")
 _COUNTER_KEYS = ("t", "step")
 _REMEMBERED_EPISODES = 4096
@@ -33,68 +36,77 @@ class History:
             with no id.
         last_row: The index, the episode and the next step of the last row from a reader.
         counter_restarts: Whether the step counter has been seen to begin again with an episode.
+        into_episode: The steps so far of the episode that the next sequence may continue.
     """
 
     unfinished: tuple[Any, ...] = ()
     last_row: tuple[int, int, int] = (-1, -1, 0)
     counter_restarts: bool = False
+    into_episode: int = 0
 
 
-@dataclass(frozen=True)
-class SequenceEnds:
-    """Where the sequences in a call's steps must end.
+def end_flags(rollouts: Sequence[Rollout], unit: str) -> Array:
+    """Return `ends`, on which policies in lockstep must agree. Timesteps have none."""
+    ends, *others = (_end_flags(rollout.columns, unit) for rollout in rollouts)
+    if not all(np.array_equal(ends, other) for other in others):
+        raise UsageError(
+            "in lockstep all policies need equally many rows and the same episode ends"
+        )
+    return ends
 
-    Attributes:
-        ends: (N,) bool, the last steps of episodes and the steps before a jump.
-        continues: Whether the first step may follow the last call's last.
-        history: What the next call needs to know of this one.
+
+def find_sequences(
+    rollout: Rollout, ends: Array, history: History, cut: SequenceCut
+) -> tuple[Array, Array, History]:
+    """Return each sequence's first step, its steps of burn-in, and the next call's history.
+
+    A dict's steps are taken to be consecutive. A reader's may jump, which ends a sequence too.
     """
+    if not len(ends):
+        return np.arange(0), np.arange(0), history
+    cuts = ends[:-1]
+    earlier_steps = history.into_episode
+    if rollout.reader_index is not None:
+        follows, _, history = _reader_rows(rollout.reader_index, rollout.columns, history)
+        cuts = cuts | ~follows[1:]
+        if not follows[0]:
+            earlier_steps = 0
 
-    ends: Array
-    continues: bool
-    history: History
+    starts = []
+    burn_ins = []
+    for start, stop in _runs_between(cuts):
+        episode_start = start if start else -earlier_steps
+        for first in range(start, stop, cut.length):
+            starts.append(first)
+            burn_ins.append(min(first - episode_start, cut.burn_in))
+    history = replace(history, into_episode=0 if ends[-1] else len(ends) - episode_start)
+    return np.array(starts), np.array(burn_ins), history
 
 
-@dataclass(frozen=True)
-class _ReaderRows:
-    """How the rows of a reader's `Batch` lie in their episodes.
-
-    Attributes:
-        follows: (N,) bool, the rows that come next after the row before, in the same episode.
-        is_first: (N,) bool, the rows that are known to be an episode's first.
-        history: What the next call needs to know of this one.
-    """
-
-    follows: Array
-    is_first: Array
-    history: History
-
-
-def find_sequence_ends(rollout: Rollout, ends: Array, history: History) -> SequenceEnds:
-    """Find where sequences end. A dict's steps are taken to be consecutive; a reader's may jump."""
+def find_whole_episodes(rollout: Rollout, ends: Array, history: History) -> tuple[Array, History]:
+    """Return an (N,) mask of the steps of whole episodes, and the next call's history."""
+    if not len(ends):
+        return ends, history
     if rollout.reader_index is None:
-        return SequenceEnds(ends=ends, continues=True, history=history)
-    rows = _reader_rows(rollout.reader_index, rollout.columns, history)
-    precedes_jump = np.append(~rows.follows[1:], False)
-    return SequenceEnds(
-        ends=ends | precedes_jump, continues=bool(rows.follows[0]), history=rows.history
-    )
-
-
-def find_complete_episodes(
-    rollout: Rollout, ends: Array, history: History
-) -> tuple[Array, History]:
-    """Return an (N,) mask of the steps of complete episodes, and the history for the next call."""
-    if rollout.reader_index is None:
-        return _complete_in_columns(rollout.columns, ends, history)
-    rows = _reader_rows(rollout.reader_index, rollout.columns, history)
+        return _whole_in_columns(rollout.columns, ends, history)
+    follows, is_first, history = _reader_rows(rollout.reader_index, rollout.columns, history)
     kept = np.zeros(len(ends), bool)
-    for start, stop in runs_between(ends[:-1] | ~rows.follows[1:]):
-        kept[start:stop] = rows.is_first[start] and ends[stop - 1]
-    return kept, rows.history
+    for start, stop in _runs_between(ends[:-1] | ~follows[1:]):
+        kept[start:stop] = is_first[start] and ends[stop - 1]
+    return kept, history
 
 
-def runs_between(cuts: Array) -> list[tuple[int, int]]:
+def _end_flags(columns: Columns, unit: str) -> Array:
+    if unit == "timesteps":
+        return np.zeros(row_count(columns), bool)
+    flags = [columns[key] for key in _END_KEYS if key in columns]
+    if not flags or any(flag.ndim != 1 for flag in flags):
+        raise UsageError(f"{unit} need one flag per row in {listing(_END_KEYS)}")
+    ends: Array = np.any(flags, axis=0)
+    return ends
+
+
+def _runs_between(cuts: Array) -> list[tuple[int, int]]:
     """Return the start and stop of each run of N steps, given which of the N - 1 gaps are cuts.
 
     The cuts [False, True, False, False] split five steps into the runs (0, 2) and (2, 5).
@@ -103,15 +115,15 @@ def runs_between(cuts: Array) -> list[tuple[int, int]]:
     return list(pairwise([0, *inner_edges, len(cuts) + 1]))
 
 
-def _complete_in_columns(columns: Columns, ends: Array, history: History) -> tuple[Array, History]:
-    """Judge a dict's episodes. One is complete if it has its end flag and does not lack its start.
+def _whole_in_columns(columns: Columns, ends: Array, history: History) -> tuple[Array, History]:
+    """Judge a dict's episodes. One is whole if it has its end flag and does not lack its start.
 
     It lacks its start if it is the rest of an episode that was dropped, or if the step counter is
     known to restart with each episode. A counter at 0 overrules both.
     """
     ids = _first_usable(columns, _ID_KEYS)
     counter = _first_usable(columns, _COUNTER_KEYS)
-    runs = runs_between(_episode_cuts(ends, ids))
+    runs = _runs_between(_episode_cuts(ends, ids))
 
     starts_at_zero = [counter is not None and counter[start].item() == 0 for start, _ in runs]
     counter_restarts = history.counter_restarts or any(starts_at_zero[1:])
@@ -150,8 +162,14 @@ def _episode_cuts(ends: Array, ids: Array | None) -> Array:
     return cuts
 
 
-def _reader_rows(index: Array, columns: Columns, history: History) -> _ReaderRows:
-    """Compare each row of a reader's `Batch` with the row before it."""
+def _reader_rows(index: Array, columns: Columns, history: History) -> tuple[Array, Array, History]:
+    """Compare each row of a reader's `Batch` with the row before it.
+
+    Returns:
+        (N,) bool, the rows that come next after the row before, in the same episode.
+        (N,) bool, the rows that are known to be an episode's first.
+        The next call's history.
+    """
     episode = columns["episode"]
     step = columns["step"]
     next_step = step + columns["duration"]
@@ -168,11 +186,9 @@ def _reader_rows(index: Array, columns: Columns, history: History) -> _ReaderRow
         )
     # Steps with no label have no row. So neighbours in a dataset may leave a gap between them,
     # and an episode's first row need not be at step 0.
-    return _ReaderRows(
-        follows=is_same_episode & (is_next_in_dataset | (step == expected_step)),
-        is_first=(step == 0) | (index == 0) | (is_next_in_dataset & ~is_same_episode),
-        history=History(last_row=tuple(rows[-1].tolist())),
-    )
+    follows = is_same_episode & (is_next_in_dataset | (step == expected_step))
+    is_first = (step == 0) | (index == 0) | (is_next_in_dataset & ~is_same_episode)
+    return follows, is_first, History(last_row=tuple(rows[-1].tolist()))
 
 
 def _first_usable(columns: Columns, keys: Sequence[str]) -> Array | None:

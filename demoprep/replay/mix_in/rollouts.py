@@ -30,13 +30,13 @@ class Rollout:
     Attributes:
         columns: (N, ...) arrays by their flat names.
         layout: How they were nested.
-        errors: (N,) float64, each step's first priority, or NaN where none was given.
+        errors: (N,) float64, each step's first priority, or None if none was given.
         reader_index: The (N,) `index` of a reader's `Batch`, or None for a dict.
     """
 
     columns: Columns
     layout: Layout
-    errors: Array
+    errors: Array | None
     reader_index: Array | None
 
 
@@ -59,11 +59,6 @@ def as_rollouts(batches: Any, priority: Any) -> dict[str, Rollout]:
                 f"{suggest(policy, batches)}"
             )
     return {policy: _rollout(batch, priority.get(policy)) for policy, batch in batches.items()}
-
-
-def flat_layout(names: Iterable[str]) -> Layout:
-    """Return the layout of a batch with no nesting."""
-    return {name: name for name in names}
 
 
 def columns_under(layout: Layout) -> list[str]:
@@ -110,7 +105,7 @@ def _rollout(batch: Mapping[str, Any] | Batch, priority: Any) -> Rollout:
     return Rollout(
         columns=columns,
         layout=layout,
-        errors=initial_errors(priority, row_count(columns)),
+        errors=None if priority is None else initial_errors(priority, row_count(columns)),
         reader_index=reader_index,
     )
 

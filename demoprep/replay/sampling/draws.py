@@ -8,105 +8,78 @@ slot of the demonstrations is full and stays so. The agent's slots fill and empt
 and go.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array
 
-# The two parts. The numbers are positions in lists that have an item for each part.
+# The two parts. The numbers are positions in whatever has an item for each part.
 DEMOS = 0
 AGENT = 1
+
+ByPart = tuple[Array, Array]
+"""Some slots or ids of the demonstrations, and some of the agent. Both are int64."""
 
 NO_SLOTS = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Slots:
-    """The slots of one buffer.
+class SamplerSettings:
+    """The base of the samplers' dataclasses, which pickle as their arguments."""
 
-    Attributes:
-        demos: How many the demonstrations have.
-        agent: How many the agent has. They are empty at first.
-        demo_actions: Reads the (demos,) action ids. That takes a pass over the dataset, so it is
-            left to the samplers that need them.
-    """
-
-    demos: int
-    agent: int
-    demo_actions: Callable[[], Array]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(vars(self).values())
 
 
-class Drawn(NamedTuple):
-    """The B slots of one batch. It is a named tuple because one is made for every batch.
+class Draws(ABC):
+    """The state of one sampler in one buffer. The defaults suit a sampler without priorities."""
 
-    Attributes:
-        demo_slots, agent_slots: int64, together B long. The batch has the demonstrations first.
-        weights: (B,) importance weights, or None if the sampler has no priorities.
-        probability: (B,) float32, the chance that one draw gives the slot, or None likewise.
-    """
-
-    demo_slots: Array
-    agent_slots: Array
-    weights: Array | None = None
-    probability: Array | None = None
-
-
-class Draws(Protocol):
-    """The state of one sampler in one buffer. The buffer's lock guards it."""
-
-    has_priorities: bool
-    """Whether batches get weights and probabilities."""
-
+    @abstractmethod
     def add(self, slots: Array, actions: Array, errors: Array) -> None:
         """Fill empty slots of the agent. All arrays are (N,); NaN is an error not given."""
 
+    @abstractmethod
     def remove(self, slots: Array) -> None:
         """Empty full slots of the agent."""
 
-    def update(self, part: int, slots: Array, errors: Array) -> None:
-        """Take a learner's errors for one or more full slots. Of repeated slots, the last wins."""
-
+    @abstractmethod
     def can_draw(self, part: int) -> bool:
         """Say whether the part has a slot that may be drawn."""
 
-    def draw(
-        self,
-        count: int,
-        *,
-        rng: np.random.Generator,
-        demo_share: float | None,
-        batch_number: int,
-        beta: float | None,
-    ) -> Drawn:
-        """Draw `count` slots with replacement.
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator, parts: tuple[int, ...]) -> ByPart:
+        """Draw `count` slots with replacement from these parts, taken as one set.
+
+        `rng` is the only source of chance, so that a saved state gives the same draws.
+        """
+
+    def update(self, part: int, slots: Array, errors: Array) -> None:
+        """Take a learner's errors for some full slots. Of repeated slots, the last wins."""
+        return
+
+    def weigh(
+        self, slots: ByPart, demo_share: float | None, batch_number: int, beta: float | None
+    ) -> tuple[Array, Array] | None:
+        """Return the slots' (B,) importance weights, and their float32 chances in one draw.
 
         Args:
-            rng: The only source of chance, so that a saved state gives the same draws.
-            demo_share: The share to take from the demonstrations. None treats both parts as one.
+            demo_share: The share of draws that go to the demonstrations, if one is set.
             batch_number: How many batches came before, for settings that follow a schedule.
             beta: Replaces the sampler's own for this batch.
         """
-
-    def probability(
-        self, demo_slots: Array, agent_slots: Array, demo_share: float | None
-    ) -> Array | None:
-        """Return the probabilities that `draw` would report for these slots."""
+        return None
 
     def metrics(self, batch_number: int) -> dict[str, float]:
         """Return the sampler's own figures for `Replay.metrics`."""
+        return {}
 
+    @abstractmethod
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state, as NumPy arrays and plain values."""
 
+    @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
-def demos_in_batch(count: int, demo_share: float, rng: np.random.Generator) -> int:
-    """Return how many of `count` draws go to the demonstrations.
-
-    It rounds at random, so that the share holds on average in small batches too.
-    """
-    return min(int(demo_share * count + rng.random()), count)
+Slots = None  # BRIDGE: benchmarks/groups/replay.py still imports it

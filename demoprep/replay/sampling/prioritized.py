@@ -10,7 +10,7 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
-from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, Drawn, Slots, demos_in_batch
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, SamplerSettings
 from demoprep.replay.sampling.sum_tree import TINY_MASS, SumTree, multiples
 
 _HUGE_MASS = 1e200
@@ -20,7 +20,7 @@ _FIRST_MASS = 1.0
 
 
 @dataclass(frozen=True)
-class Prioritized:
+class Prioritized(SamplerSettings):
     """Rows in proportion to (|error| + epsilon) ** alpha (Schaul et al. 2016).
 
     Args:
@@ -51,18 +51,16 @@ class Prioritized:
             checked["beta_batches"] = checks.integer("beta_batches", self.beta_batches)
 
 
-class PriorityDraws:
-    """The `Draws` of `Prioritized`. Each part keeps its masses in a sum tree of its own."""
+class PriorityDraws(Draws):
+    """Keeps the masses of each part's slots, `demos` and `agent` of them, in a sum tree."""
 
-    has_priorities = True
-
-    def __init__(self, settings: Prioritized, slots: Slots) -> None:
+    def __init__(self, settings: Prioritized, demos: int, agent: int) -> None:
         self._settings = settings
         demo_epsilon = settings.epsilon if settings.demo_epsilon is None else settings.demo_epsilon
 
         # These lists have an item for each part, at DEMOS and AGENT.
-        self._trees = [SumTree(slots.demos), SumTree(slots.agent)]
-        self._full_slots = [slots.demos, 0]
+        self._trees = [SumTree(demos), SumTree(agent)]
+        self._full_slots = [demos, 0]
         self._epsilons = [demo_epsilon, settings.epsilon]
         # Epsilon usually keeps every mass above TINY_MASS, which saves each update a NumPy call.
         self._is_never_tiny = [
@@ -87,65 +85,51 @@ class PriorityDraws:
         self._full_slots[AGENT] -= len(slots)
 
     def update(self, part: int, slots: Array, errors: Array) -> None:
-        self._trees[part].set(slots, self._masses_for(part, errors))
+        if len(slots):
+            self._trees[part].set(slots, self._masses_for(part, errors))
 
     def can_draw(self, part: int) -> bool:
         return self._full_slots[part] > 0
 
-    def draw(
-        self,
-        count: int,
-        *,
-        rng: np.random.Generator,
-        demo_share: float | None,
-        batch_number: int,
-        beta: float | None,
-    ) -> Drawn:
+    def draw(self, count: int, rng: np.random.Generator, parts: tuple[int, ...]) -> ByPart:
+        """Lay the parts' masses end to end, and draw once from each of `count` equal slices."""
+        demos, agent = self._trees
+        demo_total = demos.total if DEMOS in parts else 0.0
+        agent_total = agent.total if AGENT in parts else 0.0
+        points = rng.random(count)
+        points += multiples(count, 1.0)
+        points *= (demo_total + agent_total) / max(count, 1)
+
+        demo_count = points.searchsorted(demo_total) if agent_total else count
+        demo_slots = agent_slots = NO_SLOTS
+        if demo_count > 0:
+            demo_slots = demos.find(points[:demo_count])
+        if demo_count < count:
+            agent_slots = agent.find(points[demo_count:] - demo_total)
+        return demo_slots, agent_slots
+
+    def weigh(
+        self, slots: ByPart, demo_share: float | None, batch_number: int, beta: float | None
+    ) -> tuple[Array, Array]:
+        """The weight (N * P) ** -beta, divided by the largest, is (least mass / mass) ** beta."""
+        demos, agent = self._trees
         if demo_share is None:
-            points_by_part = self._points_in_total_mass(count, rng)
+            masses = demos.masses(slots[DEMOS])
+            if len(slots[AGENT]):
+                masses = np.concatenate([masses, agent.masses(slots[AGENT])])
+            chances = masses / (demos.total + agent.total)
+            least_mass = min(demos.least, agent.least)
         else:
-            points_by_part = self._points_by_share(count, demo_share, rng)
+            masses, chances, least_mass = self._within_parts(slots, demo_share)
+        if self._settings.normalize == "batch":
+            least_mass = masses.min(initial=np.inf)
 
-        slots = [NO_SLOTS, NO_SLOTS]
-        masses_by_part = []
-        least_mass = np.inf
-        for part, points in points_by_part.items():
-            tree = self._trees[part]
-            if len(points):
-                slots[part] = tree.find(points)
-            part_masses = tree.masses(slots[part])
-            part_least = tree.least
-            if demo_share is not None:
-                # Weights undo the priorities within each part, and not the share. So each part's
-                # masses are scaled to a mean of 1.
-                scale = self._full_slots[part] / tree.total
-                part_masses = part_masses * scale
-                part_least *= scale
-            masses_by_part.append(part_masses)
-            least_mass = min(least_mass, part_least)
-        masses = masses_by_part[0] if len(masses_by_part) == 1 else np.concatenate(masses_by_part)
-
-        if demo_share is None:
-            probability = self._share_of_total_mass(masses)
+        if least_mass == np.inf:  # Every mass is tiny, so all slots are equally likely.
+            weights = np.ones(len(masses))
         else:
-            probability = self.probability(slots[DEMOS], slots[AGENT], demo_share)
-        if beta is None:
-            beta = self._beta_at(batch_number)
-        return Drawn(
-            demo_slots=slots[DEMOS],
-            agent_slots=slots[AGENT],
-            weights=self._weights(masses, least_mass, beta),
-            probability=probability,
-        )
-
-    def probability(self, demo_slots: Array, agent_slots: Array, demo_share: float | None) -> Array:
-        demo_masses = self._trees[DEMOS].masses(demo_slots)
-        agent_masses = self._trees[AGENT].masses(agent_slots)
-        if demo_share is None:
-            return self._share_of_total_mass(np.concatenate([demo_masses, agent_masses]))
-        demo_chances = demo_masses / self._trees[DEMOS].total * demo_share
-        agent_chances = agent_masses / self._trees[AGENT].total * (1 - demo_share)
-        return np.concatenate([demo_chances, agent_chances]).astype(np.float32)
+            weights = least_mass / np.maximum(masses, least_mass)
+            weights **= self._beta_at(batch_number) if beta is None else beta
+        return weights, chances.astype(np.float32)
 
     def metrics(self, batch_number: int) -> dict[str, float]:
         return {"beta": self._beta_at(batch_number)}
@@ -179,55 +163,24 @@ class PriorityDraws:
             return masses
         return masses.clip(min=TINY_MASS)
 
-    def _points_in_total_mass(self, count: int, rng: np.random.Generator) -> dict[int, Array]:
-        """Spread points over both parts' masses laid end to end, and return them by part.
+    def _within_parts(self, slots: ByPart, demo_share: float) -> tuple[Array, Array, float]:
+        """Return the slots' masses, their chances and the least mass, for a set share.
 
-        Each part's points count from the start of its own mass. An empty part is left out.
+        Weights undo the priorities within each part, and not the share. So each part's masses are
+        scaled to a mean of 1. A part with a share of 0 has no bearing on the least mass.
         """
-        demo_total = self._trees[DEMOS].total
-        agent_total = self._trees[AGENT].total
-        points = _stratified_points(count, demo_total + agent_total, rng)
-        if not agent_total:
-            return {DEMOS: points}
-        if not demo_total:
-            return {AGENT: points}
-        split = points.searchsorted(demo_total)
-        return {DEMOS: points[:split], AGENT: points[split:] - demo_total}
-
-    def _points_by_share(
-        self, count: int, demo_share: float, rng: np.random.Generator
-    ) -> dict[int, Array]:
-        """Spread each part's share of the points over its own mass.
-
-        A part with a share of 0 is left out, so that its masses have no bearing on the weights.
-        """
-        demo_count = demos_in_batch(count, demo_share, rng)
-        points = {
-            DEMOS: _stratified_points(demo_count, self._trees[DEMOS].total, rng),
-            AGENT: _stratified_points(count - demo_count, self._trees[AGENT].total, rng),
-        }
-        if demo_share == 0:
-            del points[DEMOS]
-        if demo_share == 1:
-            del points[AGENT]
-        return points
-
-    def _weights(self, masses: Array, least_mass: float, beta: float) -> Array:
-        """Return the (B,) importance weights, scaled so that the least mass has a weight of 1.
-
-        The weight (N * P) ** -beta, divided by the largest, is (least mass / mass) ** beta.
-        """
-        if self._settings.normalize == "batch":
-            least_mass = masses.min()
-        if least_mass == np.inf:  # Every mass is tiny, so all slots are equally likely.
-            return np.ones(len(masses))
-        weights: Array = least_mass / np.maximum(masses, least_mass)
-        weights **= beta
-        return weights
-
-    def _share_of_total_mass(self, masses: Array) -> Array:
-        total = self._trees[DEMOS].total + self._trees[AGENT].total
-        return (masses / total).astype(np.float32)
+        masses = []
+        chances = []
+        least_mass = np.inf
+        for part, share in (DEMOS, demo_share), (AGENT, 1 - demo_share):
+            tree = self._trees[part]
+            scale = self._full_slots[part] / tree.total
+            unscaled = tree.masses(slots[part])
+            masses.append(unscaled * scale)
+            chances.append(unscaled / tree.total * share)
+            if share:
+                least_mass = min(least_mass, tree.least * scale)
+        return np.concatenate(masses), np.concatenate(chances), least_mass
 
     def _beta_at(self, batch_number: int) -> float:
         settings = self._settings
@@ -235,11 +188,3 @@ class PriorityDraws:
             return settings.beta
         progress = min(batch_number / settings.beta_batches, 1)
         return settings.beta + (1 - settings.beta) * progress
-
-
-def _stratified_points(count: int, total: float, rng: np.random.Generator) -> Array:
-    """Return one random point from each of `count` equal slices of 0 to `total`, in order."""
-    points = rng.random(count)
-    points += multiples(count, 1.0)
-    points *= total / max(count, 1)
-    return points

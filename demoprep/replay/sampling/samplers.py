@@ -1,29 +1,37 @@
 """The list of samplers. Buffers learn all that they know about a sampler from here.
 
 To add one, write a module with a frozen dataclass of its settings, each with a default, and a
-class that follows `draws.Draws`. Then add it to `Sampler` and `start_draws` below, and export it
+subclass of `draws.Draws`. Then add it to `Sampler` and `start_draws` below, and export it
 from `demoprep.replay`.
 """
 
+from collections.abc import Callable
 from typing import Any, assert_never, get_args
 
+from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
-from demoprep.replay.sampling.draws import Draws, Slots
+from demoprep.replay.sampling.draws import Draws
 from demoprep.replay.sampling.prioritized import Prioritized, PriorityDraws
 from demoprep.replay.sampling.uniform import ActionBalanced, GroupDraws, Uniform
 
 Sampler = Uniform | ActionBalanced | Prioritized
 
 
-def start_draws(sampler: Sampler, slots: Slots) -> Draws:
-    """Make the state with which one buffer draws."""
+def start_draws(
+    sampler: Sampler, *, demos: int, agent: int, demo_actions: Callable[[], Array]
+) -> Draws:
+    """Make the state with which one buffer draws, given how many slots each part has.
+
+    `demo_actions` reads the (demos,) action ids. That takes a pass over the dataset, so it is left
+    to the samplers that need them.
+    """
     match sampler:
         case Uniform():
-            return GroupDraws(slots, by_action=False)
+            return GroupDraws(demos, agent)
         case ActionBalanced():
-            return GroupDraws(slots, by_action=True, allowed=sampler.actions)
+            return GroupDraws(demos, agent, demo_actions(), allowed=sampler.actions)
         case Prioritized():
-            return PriorityDraws(sampler, slots)
+            return PriorityDraws(sampler, demos, agent)
         case _:
             assert_never(sampler)
 

@@ -1,9 +1,11 @@
 """The samplers without priorities. Both give each group of slots an equal share of a batch.
 
-`ActionBalanced` has a group for each action, and `Uniform` has a single group.
+`ActionBalanced` has a group for each action, and `Uniform` has a single group. A *pool* is the
+list of a group's slots in one part.
 """
 
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +13,18 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
-from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, Drawn, Slots, demos_in_batch
-from demoprep.replay.sampling.pools import ONLY_GROUP, ChangingPools, FixedPools
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, SamplerSettings
+
+_ONLY_GROUP = 0
 
 
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(SamplerSettings):
     """Every row is equally likely, with replacement."""
 
 
 @dataclass(frozen=True)
-class ActionBalanced:
+class ActionBalanced(SamplerSettings):
     """Equally many rows of each action that occurs, or of those among `actions` (ids) that do."""
 
     actions: Iterable[int] | None = None
@@ -34,103 +37,105 @@ class ActionBalanced:
         vars(self)["actions"] = tuple(sorted(ids))
 
 
-class GroupDraws:
-    """The `Draws` that gives each group an equal share, and every slot of a group an equal chance.
+class GroupDraws(Draws):
+    """Gives each group an equal share, and every slot of a group an equal chance.
 
     Args:
-        by_action: Whether a slot's group is its action. Otherwise all slots are in one group.
+        demos, agent: How many slots each part has.
+        demo_actions: The (demos,) action ids if a slot's group is its action, and otherwise None.
         allowed: The only groups to draw from. None allows all.
     """
 
-    has_priorities = False
-
     def __init__(
-        self, slots: Slots, *, by_action: bool, allowed: Iterable[int] | None = None
+        self,
+        demos: int,
+        agent: int,
+        demo_actions: Array | None = None,
+        allowed: Iterable[int] | None = None,
     ) -> None:
-        self._by_action = by_action
+        self._by_action = demo_actions is not None
         self._allowed = None if allowed is None else set(allowed)
-        demo_groups = slots.demo_actions() if by_action else None
-        self._demos = FixedPools(slots.demos, demo_groups)
-        self._agent = ChangingPools(slots.agent)
+        self._demo_pools = _demo_pools(demos, demo_actions)
+        # An `array` grows like a list, but takes only four bytes for a slot. No pool is empty.
+        self._agent_pools: dict[int, array[int]] = {}
+        self._group_of_slot = np.zeros(agent, np.int32)
+        self._position_of_slot = np.zeros(agent, np.int32)
 
     def add(self, slots: Array, actions: Array, errors: Array) -> None:
-        groups = actions if self._by_action else np.full(len(slots), ONLY_GROUP)
-        self._agent.add(slots, groups)
+        for slot, action in zip(slots.tolist(), actions.tolist(), strict=True):
+            self._append(slot, group=action if self._by_action else _ONLY_GROUP)
 
     def remove(self, slots: Array) -> None:
-        self._agent.remove(slots)
-
-    def update(self, part: int, slots: Array, errors: Array) -> None:
-        """Do nothing, for errors have no bearing on these draws."""
+        """A pool's last slot moves into the gap, so that no other has to move."""
+        for slot in slots.tolist():
+            group = int(self._group_of_slot[slot])
+            position = self._position_of_slot[slot]
+            pool = self._agent_pools[group]
+            last_slot = pool[-1]
+            pool[position] = last_slot
+            self._position_of_slot[last_slot] = position
+            pool.pop()
+            if not pool:
+                del self._agent_pools[group]
 
     def can_draw(self, part: int) -> bool:
-        sizes = self._demos.sizes if part == DEMOS else self._agent.sizes
-        return bool(self._allowed_among(sizes))
+        pools = self._demo_pools if part == DEMOS else self._agent_pools
+        return bool(pools if self._allowed is None else self._allowed & pools.keys())
 
-    def draw(
-        self,
-        count: int,
-        *,
-        rng: np.random.Generator,
-        demo_share: float | None,
-        batch_number: int,
-        beta: float | None,
-    ) -> Drawn:
-        demo_sizes = self._demos.sizes
-        agent_sizes = self._agent.sizes
-        if demo_share is None:
-            return self._draw(count, rng, demo_sizes=demo_sizes, agent_sizes=agent_sizes)
-        demo_count = demos_in_batch(count, demo_share, rng)
-        from_demos = self._draw(demo_count, rng, demo_sizes=demo_sizes, agent_sizes={})
-        from_agent = self._draw(count - demo_count, rng, demo_sizes={}, agent_sizes=agent_sizes)
-        return Drawn(from_demos.demo_slots, from_agent.agent_slots)
+    def draw(self, count: int, rng: np.random.Generator, parts: tuple[int, ...]) -> ByPart:
+        """Each draw picks a group, and then a position in its two pools laid end to end."""
+        if not count:
+            return NO_SLOTS, NO_SLOTS
+        demos = self._demo_pools if DEMOS in parts else {}
+        agent = self._agent_pools if AGENT in parts else {}
+        present = demos.keys() | agent.keys()
+        if self._allowed is not None:
+            present &= self._allowed
 
-    def probability(self, demo_slots: Array, agent_slots: Array, demo_share: float | None) -> None:
-        return None
+        # Repeating one shuffled order gives full rounds of all groups, then distinct random ones.
+        order = rng.permutation(sorted(present))[:count].tolist()
+        pools = [(demos.get(group, ()), agent.get(group, ())) for group in order]
+        sizes = np.array([len(demo_pool) + len(agent_pool) for demo_pool, agent_pool in pools])
+        turns = np.arange(count) % len(pools)
+        positions = rng.integers(sizes[turns])
 
-    def metrics(self, batch_number: int) -> dict[str, float]:
-        return {}
+        demo_slots = []
+        agent_slots = []
+        for turn, position in zip(turns.tolist(), positions.tolist(), strict=True):
+            demo_pool, agent_pool = pools[turn]
+            if position < len(demo_pool):
+                demo_slots.append(demo_pool[position])
+            else:
+                agent_slots.append(agent_pool[position - len(demo_pool)])
+        return np.array(demo_slots, np.int64), np.array(agent_slots, np.int64)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"pools": self._agent.state_dict()}
+        """The next draws depend on the order within each pool."""
+        return {"pools": {group: np.array(pool) for group, pool in self._agent_pools.items()}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._agent.load_state_dict(state["pools"])
+        self._agent_pools = {}
+        for group, slots in state["pools"].items():
+            for slot in slots.tolist():
+                self._append(slot, group)
 
-    def _allowed_among(self, groups: Iterable[int]) -> list[int]:
-        if self._allowed is None:
-            return sorted(groups)
-        return sorted(self._allowed.intersection(groups))
+    def _append(self, slot: int, group: int) -> None:
+        pool = self._agent_pools.setdefault(group, array("i"))
+        self._group_of_slot[slot] = group
+        self._position_of_slot[slot] = len(pool)
+        pool.append(slot)
 
-    def _draw(
-        self,
-        count: int,
-        rng: np.random.Generator,
-        *,
-        demo_sizes: dict[int, int],
-        agent_sizes: dict[int, int],
-    ) -> Drawn:
-        """Draw from groups that have these numbers of slots in the two parts.
 
-        Each draw picks a group, and then a position among its members. The demonstrations come
-        first, so in a group with 3 slots of theirs and 2 of the agent's:
-
-            position         0  1  2  3  4
-            demonstrations   0  1  2
-            agent                     0  1
-        """
-        if not count:
-            return Drawn(NO_SLOTS, NO_SLOTS)
-        present = self._allowed_among(demo_sizes.keys() | agent_sizes.keys())
-        # Repeating one shuffled order gives full rounds of all groups, then distinct random ones.
-        groups = np.resize(rng.permutation(present), count)
-        pairs = [(demo_sizes.get(group, 0), agent_sizes.get(group, 0)) for group in groups.tolist()]
-        sizes = np.array(pairs)  # (count, 2 parts)
-        positions = rng.integers(sizes[:, DEMOS] + sizes[:, AGENT])
-        agent_positions = positions - sizes[:, DEMOS]
-        is_demo = agent_positions < 0
-        is_agent = ~is_demo
-        return Drawn(
-            demo_slots=self._demos.slots(groups[is_demo], positions[is_demo]),
-            agent_slots=self._agent.slots(groups[is_agent], agent_positions[is_agent]),
-        )
+def _demo_pools(size: int, actions: Array | None) -> Mapping[int, "range | array[int]"]:
+    """Return the rising slots of each group that has any. A single group takes no memory."""
+    if not size:
+        return {}
+    if actions is None:
+        return {_ONLY_GROUP: range(size)}
+    slots = np.argsort(actions, kind="stable").astype(np.min_scalar_type(size))
+    groups, counts = np.unique(actions, return_counts=True)
+    pools = np.split(slots, np.cumsum(counts)[:-1])
+    return {
+        group: array(pool.dtype.char, pool.tobytes())
+        for group, pool in zip(groups.tolist(), pools, strict=True)
+    }
