@@ -4,6 +4,7 @@ A user's own trajectory with `attack`, `craft` or `inventory.log` is treated as 
 is. This is the only way in which the generic code learns of Minecraft's vocabulary.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -25,6 +26,7 @@ class Convention:
         fallback: The value that stands for any which the enum lacks, or "" if those are refused.
         rank: Its place among the fields of its kind in the name of an action, lowest first.
         event: As an observation, the event that each rise of it is, or "" for none.
+        when_absent: As an extra, its value in an episode that may lack it, or None if none may.
     """
 
     usual_kind: str = ""
@@ -33,6 +35,7 @@ class Convention:
     fallback: str = ""
     rank: int = 0
     event: str = ""
+    when_absent: float | None = None
 
     @property
     def is_button(self) -> bool:
@@ -54,7 +57,11 @@ _ENUMS = {
     )
     for rank, (name, values) in enumerate(minecraft.MINERL_ENUMS.items())
 }
-_BY_NAME = _BUTTONS | _ENUMS
+_EXTRAS = {
+    minecraft.GUI_OPEN: Convention(when_absent=False),
+    minecraft.POSE: Convention(when_absent=math.nan),
+}
+_BY_NAME = _BUTTONS | _ENUMS | _EXTRAS
 
 
 @lru_cache(maxsize=4096)

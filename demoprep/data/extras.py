@@ -10,26 +10,16 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Columns
+from demoprep.data.conventions import convention
 from demoprep.data.schema import Field, encode
 from demoprep.errors import TrajectoryError
 
 Extras = dict[str, Field]
 """The types of extras, by their names."""
 
-GUI_OPEN = "gui_open"
-"""The extra that says whether a VPT player had a menu open, such as the inventory."""
-
-POSE = "pose"
-"""The extra that holds a VPT player's x, y, z, pitch and yaw. It is NaN where they are unknown."""
-
-INFO = "info"
-"""The first part of the name of an extra that is one of Minari's infos, as in `info.success`."""
-
-VPT_EXTRAS: Extras = {GUI_OPEN: Field.of_type("bool"), POSE: Field.of_type("float64", (5,))}
-"""The extras that a VPT log gives unasked."""
-
-# What a recording without them means, where it may lack them: no menu, and an unknown pose.
-_WHEN_ABSENT = {GUI_OPEN: False, POSE: np.nan}
+GUI_OPEN = "gui_open"  # BRIDGE
+POSE = "pose"  # BRIDGE
+INFO = "info"  # BRIDGE
 
 
 def extras_of(columns: Columns) -> Extras:
@@ -56,10 +46,11 @@ def encode_extras(extras: Extras, columns: Columns, length: int) -> Columns:
     """Return a (length, ...) column for each of `extras`, in its stored type."""
     complete = dict(columns)
     for name in extras.keys() - columns.keys():
-        if name not in _WHEN_ABSENT:
+        filler = convention(name).when_absent
+        if filler is None:
             raise TrajectoryError(
                 f"its extra {name!r} is missing now, and was planned as {extras[name]}; "
                 "convert again with --overwrite"
             )
-        complete[name] = np.full((length, *extras[name].shape), _WHEN_ABSENT[name])
+        complete[name] = np.full((length, *extras[name].shape), filler)
     return encode(extras, complete, length)

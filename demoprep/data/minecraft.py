@@ -48,6 +48,14 @@ ESCAPE = "ESC"
 BUTTONS = (*HELD_BUTTONS, "use", "drop", "inventory", "swapHands", "pickItem", ESCAPE, *HOTBAR)
 """Every action that is either 0 or 1."""
 
+# Extras
+
+GUI_OPEN = "gui_open"
+"""The extra that says whether a VPT player had a menu open, such as the inventory."""
+
+POSE = "pose"
+"""The extra that holds a VPT player's x, y, z, pitch and yaw. It is NaN where they are unknown."""
+
 # Enums
 
 ENUM_OTHER = "other"

@@ -14,7 +14,7 @@ A "table" is the form that a field or a schema has in a recipe: plain dicts and 
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -99,6 +99,25 @@ class Field:
             codes[values == value] = self._code_of(name, value)
         return codes
 
+    def can_join(self, other: "Field") -> bool:
+        """Whether one field can be both: they have one shape, and are both text or both numbers."""
+        return self.shape == other.shape and (self.kind == "enum") == (other.kind == "enum")
+
+    def widened(self, other: "Field") -> "Field":
+        """Return the field for the numbers of both. Integers beside floats get the floats' type.
+
+        Whether the numbers fit may depend on their values. So wherever `surely_holds` says no, the
+        caller has to ask `can_hold`.
+        """
+        if self == other:
+            return self
+        floats = [field.dtype for field in (self, other) if field.kind == "real"]
+        dtype = np.result_type(*floats) if floats else np.promote_types(self.dtype, other.dtype)
+        compact = ""
+        if self.compact and other.compact:
+            compact = _compact_type(np.promote_types(self.stored, other.stored))
+        return replace(Field.of_type(dtype, self.shape), compact=compact)
+
     def can_hold(self, values: Array) -> bool:
         """Whether every one of these (N, ...) numbers keeps its value in this field."""
         if self.kind == "button":
@@ -149,21 +168,14 @@ class Field:
 
         sides = checks.items(f"{name}.shape", table.get("shape", ()))
         shape = tuple(checks.integer(f"{name}.shape", side) for side in sides)
-        lacks_method = bool(table.get("lacks_method"))
+        field = cls(kind, shape, compact=compact)
         if "dtype" in table:
             dtype = checks.choice(f"{name}.dtype", table["dtype"], among=_FLOAT_TYPES)
             if kind != "real":
                 raise UsageError(f"{name}.dtype is only for a field of floats; remove it")
-            return replace(cls.of_type(dtype, shape), lacks_method=lacks_method)
-
-        names = checks.items(f"{name}.names", table.get("names", ()))
-        return cls(
-            kind=kind,
-            shape=shape,
-            names=tuple(map(str, names)),
-            compact=compact,
-            lacks_method=lacks_method,
-        )
+            field = cls.of_type(dtype, shape)
+        names = tuple(map(str, checks.items(f"{name}.names", table.get("names", ()))))
+        return replace(field, names=names, lacks_method=bool(table.get("lacks_method")))
 
     def _code_of(self, name: str, value: str) -> int:
         if value in self.names:
@@ -176,16 +188,6 @@ class Field:
 
 Fields = dict[str, Field]
 """Fields by their names."""
-
-
-class FieldClash(UsageError):
-    """Two fields of one name have other shapes, or only one of them is text."""
-
-    def __init__(self, name: str, first: Field, second: Field) -> None:
-        super().__init__(f"the field {name!r} cannot be both {first} and {second}")
-        self.name = name
-        self.first = first
-        self.second = second
 
 
 @dataclass(frozen=True, init=False)
@@ -225,13 +227,14 @@ class Schema:
             cameras = {DEFAULT_CAMERA: cameras}
         return cls(actions=actions, observations=observations, cameras=cameras)
 
-    def join(self, other: "Schema", *, frozen: bool) -> "Schema":
-        """Return the schema for the data of both, as `join_fields` says, with these cameras."""
-        return Schema(
-            actions=join_fields(self.actions, other.actions, frozen=frozen),
-            observations=join_fields(self.observations, other.observations, frozen=frozen),
-            cameras=self.cameras,
-        )
+    def by_path(self, extras: Fields | None = None) -> Fields:
+        """Return all fields by their paths, such as `actions/jump`, `obs/x` and `extras/pose`."""
+        groups = {"actions": self.actions, "obs": self.observations, "extras": extras or {}}
+        return {
+            f"{group}/{name}": field
+            for group, fields in groups.items()
+            for name, field in fields.items()
+        }
 
     def to_table(self) -> dict[str, Any]:
         """Return the schema's keys in a recipe's `fitted` table, where actions are `controls`."""
@@ -260,31 +263,13 @@ class Schema:
         )
 
 
-def join_fields(first: Fields, second: Fields, *, frozen: bool) -> Fields:
-    """Return the fields for the data of both, or raise `FieldClash`.
-
-    An enum keeps the codes of `first`, and its new values follow. If `first` is `frozen`, as the
-    columns of a dataset are in an append, that is the only change. Otherwise fields are added, and
-    types are widened. Integers beside floats get the floats' type.
-
-    Whether the numbers fit may depend on their values. So wherever `Field.surely_holds` says no,
-    the caller has to ask `Field.can_hold`.
-    """
-    fields = dict(first) if frozen else dict(sorted((second | first).items()))
-    for name, field in first.items():
-        if name in second:
-            fields[name] = _joined(name, field, second[name], frozen=frozen)
-    return fields
+def name_in(path: str) -> str:
+    return path.partition("/")[2]
 
 
-def with_sorted_values(fields: Fields, *, kept: Fields) -> Fields:
-    """Give enums codes that do not depend on the order of joining. Those of `kept` stay."""
-    ordered = dict(fields)
-    for name, field in fields.items():
-        if field.kind == "enum":
-            first = kept[name].names if name in kept else convention(name).values
-            ordered[name] = replace(field, names=(*first, *sorted({*field.names} - {*first})))
-    return ordered
+def group_of(by_path: Fields, group: str) -> Fields:
+    """Return the fields of one group, such as "obs", by their names."""
+    return {name_in(path): field for path, field in by_path.items() if path.startswith(f"{group}/")}
 
 
 def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns:
@@ -311,12 +296,23 @@ def encode(fields: Fields, columns: Mapping[str, Array], length: int) -> Columns
 def field_of(name: str, values: Array) -> Field:
     """Infer an enum, a real or an integer field from its (N, ...) values."""
     if is_text(values):
-        listed = convention(name).values
-        seen = sorted(distinct_strings(values).difference(listed))
-        return _with_values(name, Field("enum", names=listed), seen)
+        return enum_field(name, distinct_strings(values))
     if values.dtype.kind == "f":
         return Field.of_type(values.dtype, values.shape[1:])
     return Field("integer", shape=values.shape[1:])
+
+
+def enum_field(name: str, values: set[str], kept: Field | None = None) -> Field:
+    """Return the enum with these values. The codes of `kept`, or the listed ones, come first."""
+    listed = convention(name).values
+    first = kept.names if kept else listed
+    new = sorted(values.difference(first))
+    if new and len(first) + len(new) - len(listed) > limits.ENUM_NAMES:
+        raise TrajectoryError(
+            f"{name} has more than the limit of {limits.ENUM_NAMES:,} different values; "
+            "leave the field out"
+        )
+    return Field("enum", names=(*first, *new))
 
 
 def _observation_field(name: str, values: Array) -> Field:
@@ -339,39 +335,6 @@ def _compact_type(dtype: np.dtype[Any]) -> str:
         if np.can_cast(dtype, compact):
             return compact
     return ""
-
-
-def _with_values(name: str, enum: Field, values: Iterable[str]) -> Field:
-    """Return the enum with the next codes for those of the values that it lacks."""
-    names = tuple(dict.fromkeys([*enum.names, *values]))
-    has_grown = len(names) > len(enum.names)
-    if has_grown and len(names) - len(convention(name).values) > limits.ENUM_NAMES:
-        raise TrajectoryError(
-            f"{name} has more than the limit of {limits.ENUM_NAMES:,} different values; "
-            "leave the field out"
-        )
-    return replace(enum, names=names)
-
-
-def _joined(name: str, first: Field, second: Field, *, frozen: bool) -> Field:
-    if first == second:
-        return first
-    is_only_one_an_enum = (first.kind == "enum") != (second.kind == "enum")
-    if first.shape != second.shape or is_only_one_an_enum:
-        raise FieldClash(name, first, second)
-    if first.kind == "enum":
-        return _with_values(name, first, second.names)
-    return first if frozen else _widened(first, second)
-
-
-def _widened(first: Field, second: Field) -> Field:
-    """Return the field for two different fields of numbers."""
-    floats = [field.dtype for field in (first, second) if field.kind == "real"]
-    dtype = np.result_type(*floats) if floats else np.promote_types(first.dtype, second.dtype)
-    compact = ""
-    if first.compact and second.compact:
-        compact = _compact_type(np.promote_types(first.stored, second.stored))
-    return replace(Field.of_type(dtype, first.shape), compact=compact)
 
 
 def _fields_to_table(fields: Fields) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """The fields of a dataset, made from those of its trajectories, so that every value comes back.
 
 A field gets a type that holds all of its values exactly. An append cannot change the old shards, so
-there the values must fit the types that the dataset has. `absence` judges the fields that some
-trajectories lack.
+there the values must fit the types that the dataset has.
+
+Actions, observations and extras are joined as one table, in which each has its path, such as
+`actions/jump`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NoReturn
@@ -12,21 +15,21 @@ from typing import NoReturn
 import numpy as np
 
 from demoprep.base.arrays import Array, survives_cast
-from demoprep.data.extras import VPT_EXTRAS, Extras
+from demoprep.base.wording import counted
+from demoprep.data.conventions import convention
+from demoprep.data.extras import Extras
 from demoprep.data.names import ACTION_ID, CAMERA, VECTOR
-from demoprep.data.schema import Field, FieldClash, Fields, Schema, join_fields, with_sorted_values
+from demoprep.data.schema import Field, Fields, Schema, enum_field, group_of, name_in
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import DemoprepError, UsageError, listing
-from demoprep.pipeline import absence
+from demoprep.pipeline.minecraft import absence
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
-from demoprep.shaping.actions.raw import without_guessed_buttons
 from demoprep.shaping.spec import aggregation_of
 from demoprep.store.manifest import Manifest
 
-HOW_TO_MERGE = "to have it all, merge into another folder: demoprep convert OUT SOURCE NEW_OUT"
-
-_MOST_NAMED_ACTIONS = 9  # This is all of Treechop's.
+_HOW_TO_MERGE = "to have it all, merge into another folder: demoprep convert OUT SOURCE NEW_OUT"
+_MOST_NAMED_ACTIONS = 9
 
 
 def dataset_fields(
@@ -35,28 +38,32 @@ def dataset_fields(
     """Return the fields and the extras of a dataset of these trajectories, or refuse them.
 
     Args:
-        chosen: The trajectories to write. Without a `base` there is at least one.
+        chosen: The trajectories to write. There is at least one.
         recipe: If it is fitted, that fit is kept, with its actions and its enum codes.
-        base: The dataset that they are appended to, or None.
+        base: The dataset that they are appended to, or None. The recipe then has its fit.
     """
-    if base:
-        return _appended_fields(chosen, base)
-
     kept = recipe.fitted.schema if recipe.fitted else None
-    is_raw = recipe.actions.kind == "raw"
-    _check_action_families(chosen, kept, is_raw=is_raw)
-    start = Schema(actions={}, observations={}, cameras=chosen[0].schema.cameras)
-    if kept:
-        actions = _still_binding(kept, "actions", chosen) if is_raw else kept.actions
-        start = replace(start, actions=actions, observations=_still_binding(kept, "obs", chosen))
-    schema, extras = _joined(start, {}, chosen, frozen=False)
-    absence.check_none_lacking(chosen, schema, extras, base=None)
-    schema, extras = _widened_for_values(schema, extras, chosen)
-    if is_raw:
-        schema = without_guessed_buttons(schema)
-    if kept:
-        _check_methods_stay(recipe, kept=kept, schema=schema)
-    return _with_lacking_methods_noted(schema, chosen, recipe), extras
+    is_append = base is not None
+    _check_like_actions(chosen, recipe, is_append=is_append)
+    start = kept.by_path(base.extras) if kept and base else _still_binding(recipe, chosen)
+    fields = _joined(start, chosen, is_append=is_append)
+    _check_none_lacking(chosen, fields, base)
+    for surveyed in chosen:
+        _check_has_columns(surveyed, fields)
+        for path, values in _values_not_held(surveyed, fields):
+            if is_append:
+                _refuse_values(surveyed, path, values, fields[path])
+            fields[path] = _as_float64(surveyed, path, values)
+
+    schema = Schema(
+        actions=group_of(fields, "actions"),
+        observations=group_of(fields, "obs"),
+        cameras=(kept if kept and is_append else chosen[0].schema).cameras,
+    )
+    if not is_append:
+        schema = _with_settled_methods(schema, chosen, recipe)
+    _check_nothing_is_joined(schema, chosen, recipe.frame_skip, is_append=is_append)
+    return schema, group_of(fields, "extras")
 
 
 def action_family(schema: Schema) -> str:
@@ -65,86 +72,241 @@ def action_family(schema: Schema) -> str:
     return " and ".join(fields) or "buttons"
 
 
-def action_names_text(schema: Schema) -> str:
-    """List the action fields for a message."""
+def _own_fields(surveyed: Surveyed) -> Fields:
+    return surveyed.schema.by_path(surveyed.extras)
+
+
+def _distinct(chosen: list[Surveyed]) -> list[Surveyed]:
+    """Return one of each set of fields. The survey gives equal schemas one object."""
+    return list({(id(one.schema), id(one.extras)): one for one in chosen}.values())
+
+
+# Which fields there are
+
+
+def _check_like_actions(chosen: list[Surveyed], recipe: Recipe, *, is_append: bool) -> None:
+    """Refuse data of another game. A list of the fields that it lacks would hide that cause."""
+    first = chosen[0].schema
+    owner, fix = "the fitted recipe", "fit anew with --refit"
+    if is_append:
+        owner, fix = "the dataset", "convert it separately"
+    takes_any_edit = recipe.actions.kind == "raw" and not is_append
+
+    for surveyed in chosen:
+        own = surveyed.schema
+        if recipe.fitted and not (takes_any_edit and surveyed.recording.origin.changed_fields):
+            kept = recipe.fitted.schema
+            if action_family(own) != action_family(kept) or not own.actions.keys() & kept.actions:
+                raise UsageError(
+                    f"{surveyed.name} has the actions {_action_names(own)}, and {owner} has "
+                    f"{_action_names(kept)}, which cannot be combined; {fix}"
+                )
+        if action_family(own) != action_family(first):
+            raise DemoprepError(
+                f"some trajectories have the actions {_action_names(first)}, and others have "
+                f"{_action_names(own)}, which cannot be combined; give one task's folder"
+            )
+
+
+def _action_names(schema: Schema) -> str:
     return listing(schema.actions, _MOST_NAMED_ACTIONS)
 
 
-# A new dataset
+def _still_binding(recipe: Recipe, chosen: list[Surveyed]) -> Fields:
+    """Return what the recipe's fit still decides, which includes every action that has ids.
 
-
-def _check_action_families(chosen: list[Surveyed], kept: Schema | None, *, is_raw: bool) -> None:
-    """Refuse data of another game. A list of the fields that it lacks would hide that cause."""
-    first = chosen[0].schema
-    for surveyed in chosen:
-        if action_family(surveyed.schema) != action_family(first):
-            raise DemoprepError(
-                f"some trajectories have the actions {action_names_text(first)}, and others have "
-                f"{action_names_text(surveyed.schema)}, which cannot be combined; give one task's "
-                "folder"
-            )
-        are_edited_freely = is_raw and surveyed.recording.changed_fields
-        if kept and not are_edited_freely and not _have_like_actions(surveyed.schema, kept):
-            raise UsageError(
-                f"{surveyed.name} has the actions {action_names_text(surveyed.schema)}, and the "
-                f"fitted recipe has {action_names_text(kept)}, which cannot be combined; "
-                "fit anew with --refit"
-            )
-
-
-def _have_like_actions(one: Schema, other: Schema) -> bool:
-    shares_one = not one.actions.keys().isdisjoint(other.actions)
-    return shares_one and action_family(one) == action_family(other)
-
-
-def _still_binding(kept: Schema, group: str, chosen: list[Surveyed]) -> Fields:
-    """Return what a kept fit still decides of a group, "obs" or "actions", that no id depends on.
-
-    That is an enum's codes, the width of integers on disk, and the fields that are filled in.
-    The trajectories decide all else.
+    Of other fields it is an enum's codes, the width of integers on disk, and those that are filled
+    in. The trajectories decide all else.
     """
+    given = [_own_fields(surveyed) for surveyed in _distinct(chosen)]
     binding = {}
-    for name, field in _group(kept, group).items():
-        given = [_group(surveyed.schema, group).get(name) for surveyed in chosen]
-        forms = {(one.kind, one.shape) for one in given if one}
-        if forms:
+    for path, field in (recipe.fitted.schema.by_path() if recipe.fitted else {}).items():
+        if path.startswith("actions/") and recipe.actions.kind != "raw":
+            binds = True
+        elif forms := {(own[path].kind, own[path].shape) for own in given if path in own}:
             binds = field.kind != "real" and forms == {(field.kind, field.shape)}
         else:
-            binds = all(absence.may_lack(surveyed, f"{group}/{name}") for surveyed in chosen)
+            binds = all(absence.may_lack(surveyed, path) for surveyed in chosen)
         if binds:
-            binding[name] = field
+            binding[path] = field
     return binding
 
 
-def _group(schema: Schema, group: str) -> Fields:
-    return schema.actions if group == "actions" else schema.observations
+def _check_none_lacking(chosen: list[Surveyed], fields: Fields, base: Manifest | None) -> None:
+    """Refuse a field of the dataset that a trajectory lacks, unless that has a meaning."""
+    unexplained = absence.unexplained(chosen, fields, base)
+    if not unexplained:
+        return
+    path = min(unexplained)
+    lacking = unexplained[path]
+    owners = [surveyed.name for surveyed in chosen if path in _own_fields(surveyed)]
+    owner = "the dataset" if base else next(iter(owners), "the fitted recipe")
+
+    is_extra = path.startswith("extras/")
+    if is_extra:
+        fix = absence.how_to_recover(lacking[0], path) or (
+            f"give every trajectory the same extras: {_how_to_add_extra(path, fields[path])} for "
+            "each run of demoprep.trajectories(SOURCE), or remove it in the same way"
+        )
+    elif not base and not owners:
+        fix = "add it to every trajectory, or fit anew with --refit"
+    elif absence.may_lack(lacking[0], path):
+        fix = (
+            "if they are of different tasks, give each task a folder, and else download them again"
+        )
+    else:
+        fix = "add or remove it in every trajectory, or convert them separately"
+    names = listing([surveyed.name for surveyed in lacking], 3)
+    raise UsageError(
+        f"the {'extra' if is_extra else 'field'} {name_in(path)!r} of {owner} is missing in "
+        f"{counted(len(lacking), 'trajectory')} ({names}); {fix}"
+    )
 
 
-def _widened_for_values(
-    schema: Schema, extras: Extras, chosen: list[Surveyed]
-) -> tuple[Schema, Extras]:
-    """Give float64 to each field of floats whose type would round some trajectory's integers."""
-    actions = dict(schema.actions)
-    observations = dict(schema.observations)
-    extras = dict(extras)
-    groups = (actions, observations, extras)
-    for surveyed in chosen:
-        for fields, name, values in _values_not_held(groups, surveyed):
-            rounded = values[~survives_cast(values, np.float64)]
-            if rounded.size:
-                raise UsageError(
-                    f"{name!r} is {rounded[0]} in {surveyed.name}, and no dtype holds both that "
-                    "and its values in the other trajectories, or in the fitted recipe, exactly; "
-                    "give it one dtype in all of them"
-                )
-            fields[name] = Field.of_type(np.float64, fields[name].shape)
-    return replace(schema, actions=actions, observations=observations), extras
+def _check_has_columns(surveyed: Surveyed, fields: Fields) -> None:
+    """Refuse a trajectory that has a field more than the dataset that it is appended to."""
+    more = {path: own for path, own in _own_fields(surveyed).items() if path not in fields}
+    for group, has in [("actions", "uses the action"), ("obs", "has the observation")]:
+        if names := group_of(more, group):
+            fix = "to keep the field, first give it to the old episodes, in a new dataset"
+            cause = f"it {has} {listing(names)}, for which there is no column"
+            is_filled_in = absence.is_from_minecraft(surveyed)
+            _refuse_append(surveyed, cause, _HOW_TO_MERGE if is_filled_in else fix)
+    for path, extra in more.items():
+        fix = absence.how_to_recover(surveyed, path) or (
+            "first convert the dataset's recordings into a new folder, with recipe=dataset.recipe "
+            f"and with that extra: {_how_to_add_extra(path, extra)} for each run of "
+            "demoprep.trajectories(RECORDINGS)"
+        )
+        raise UsageError(
+            f"{surveyed.name} has the extra {name_in(path)!r}, which the dataset lacks, and an "
+            f"append changes no old episode. Leave it out, or {fix}"
+        )
+
+
+def _how_to_add_extra(path: str, extra: Field) -> str:
+    """Return the Python that gives a trajectory `run` this extra."""
+    shape = ", ".join(["len(run)", *map(str, extra.shape)]) if extra.shape else "len(run),"
+    values = f"np.full(({shape}), VALUE, {extra.dtype.name!r})"
+    return f"run.replace(extras=run.extras | {{{name_in(path)!r}: {values}}})"
+
+
+def _refuse_append(surveyed: Surveyed, cause: str, fix: str) -> NoReturn:
+    raise UsageError(
+        f"{surveyed.name} cannot be appended: {cause}. The old shards cannot change, so leave it "
+        f"out of the sources; {fix}"
+    )
+
+
+# Their types
+
+
+def _joined(start: Fields, chosen: list[Surveyed], *, is_append: bool) -> Fields:
+    """Join the trajectories' types to those of `start`, whose enum codes stay.
+
+    An append only gives enums new values. Otherwise fields are added too, and types are widened.
+    """
+    fields = dict(start)
+    enum_values: defaultdict[str, set[str]] = defaultdict(set)
+    for surveyed in _distinct(chosen):
+        for path, own in _own_fields(surveyed).items():
+            if is_append and path not in start:
+                continue
+            field = fields.setdefault(path, own)
+            if not field.can_join(own):
+                _refuse_clash(surveyed, path, field, is_append=is_append)
+            if own.kind == "enum":
+                enum_values[path].update(own.names)
+            elif not is_append:
+                fields[path] = field.widened(own)
+    for path, values in enum_values.items():
+        fields[path] = enum_field(name_in(path), values, kept=start.get(path))
+    return fields if is_append else dict(sorted(fields.items()))
+
+
+def _refuse_clash(surveyed: Surveyed, path: str, field: Field, *, is_append: bool) -> NoReturn:
+    own = _own_fields(surveyed)[path]
+    if is_append:
+        contents = "text" if own.kind == "enum" else "numbers"
+        raise UsageError(
+            f"{surveyed.name} cannot be appended: its field {name_in(path)!r} has {contents} of "
+            f"shape {own.shape}, and the dataset's is {field}; convert it separately"
+        )
+    raise UsageError(
+        f"the field {name_in(path)!r} is {own} in {surveyed.name}, and {field} in another "
+        "trajectory or in the fitted recipe; make them alike, or convert them separately"
+    )
+
+
+def _values_not_held(surveyed: Surveyed, fields: Fields) -> Iterator[tuple[str, Array]]:
+    """Yield the path and the values of each column that would change in the dataset's field.
+
+    The trajectory is read only if the types leave a doubt.
+    """
+    run: Trajectory | None = None
+    for path, own in _own_fields(surveyed).items():
+        if not fields[path].surely_holds(own):
+            run = run or surveyed.load()
+            group, _, name = path.partition("/")
+            columns = {"actions": run.actions, "obs": run.observations, "extras": run.extras}
+            if not fields[path].can_hold(columns[group][name]):
+                yield path, columns[group][name]
+
+
+def _as_float64(surveyed: Surveyed, path: str, values: Array) -> Field:
+    """Return the field for (N, ...) integers that the others' floats would round."""
+    rounded = values[~survives_cast(values, np.float64)]
+    if rounded.size:
+        raise UsageError(
+            f"{name_in(path)!r} is {rounded[0]} in {surveyed.name}, and no dtype holds both that "
+            "and its values in the other trajectories, or in the fitted recipe, exactly; "
+            "give it one dtype in all of them"
+        )
+    return Field.of_type(np.float64, values.shape[1:])
+
+
+def _refuse_values(surveyed: Surveyed, path: str, values: Array, field: Field) -> NoReturn:
+    stored = "0 or 1" if field.kind == "button" else field.stored.name
+    cause = (
+        f"its field {name_in(path)!r} has {values.dtype.name} values from {np.nanmin(values)} to "
+        f"{np.nanmax(values)}, and the dataset stores that field as {stored}, which would "
+        "change some of them"
+    )
+    fix = _HOW_TO_MERGE
+    if field.kind == "real":
+        fix = f"to round them, cast the field with .astype({stored!r}); {fix}"
+    _refuse_append(surveyed, cause, fix)
+
+
+# How a frame skip joins the actions
+
+
+def _with_settled_methods(schema: Schema, chosen: list[Surveyed], recipe: Recipe) -> Schema:
+    """Settle which actions are buttons, and mark the floats that have no method."""
+    has_method = {CAMERA, *recipe.actions.aggregate}
+    if all(absence.has_minerl_vector(surveyed) for surveyed in chosen):
+        has_method.add(VECTOR)
+    if recipe.fitted:
+        kept = recipe.fitted.schema.actions
+        has_method.update(name for name, field in kept.items() if not field.lacks_method)
+
+    actions = {}
+    for name, field in schema.actions.items():
+        # A raw action that was always 0 or 1 may take other values from an agent.
+        is_guessed = field.kind == "button" and not convention(name).is_button
+        actions[name] = replace(
+            field,
+            kind="integer" if is_guessed and recipe.actions.kind == "raw" else field.kind,
+            lacks_method=recipe.frame_skip > 1 and field.kind == "real" and name not in has_method,
+        )
+    schema = replace(schema, actions=actions)
+    if recipe.fitted and recipe.frame_skip > 1:
+        _check_methods_stay(recipe, kept=recipe.fitted.schema, schema=schema)
+    return schema
 
 
 def _check_methods_stay(recipe: Recipe, *, kept: Schema, schema: Schema) -> None:
     """A field's default method follows from its kind, and a kept fit keeps its methods."""
-    if recipe.frame_skip == 1:
-        return
     methods = aggregation_of(recipe, schema).how
     for name, kept_method in aggregation_of(recipe, kept).how.items():
         if methods.get(name, kept_method) != kept_method:
@@ -155,121 +317,19 @@ def _check_methods_stay(recipe: Recipe, *, kept: Schema, schema: Schema) -> None
             )
 
 
-def _with_lacking_methods_noted(schema: Schema, chosen: list[Surveyed], recipe: Recipe) -> Schema:
-    """Mark the floats that have no method, or refuse them if the frame skip needs one."""
-    lacking = _floats_without_method(schema, chosen, recipe)
-    _check_nothing_is_joined(
-        lacking, chosen, recipe.frame_skip, where="or in the recipe's [actions.aggregate]"
-    )
-    actions = {
-        name: replace(field, lacks_method=name in lacking) for name, field in schema.actions.items()
-    }
-    return replace(schema, actions=actions)
-
-
-def _floats_without_method(schema: Schema, chosen: list[Surveyed], recipe: Recipe) -> list[str]:
-    if recipe.frame_skip == 1:
-        return []
-    known = {CAMERA, *recipe.actions.aggregate}
-    if all(absence.has_minerl_vector(surveyed) for surveyed in chosen):
-        known.add(VECTOR)
-    if recipe.fitted:
-        kept = recipe.fitted.schema.actions
-        known.update(name for name, field in kept.items() if not field.lacks_method)
-    floats = [name for name, field in schema.actions.items() if field.kind == "real"]
-    return [name for name in floats if name not in known]
-
-
-# An append
-
-
-def _appended_fields(chosen: list[Surveyed], base: Manifest) -> tuple[Schema, Extras]:
-    """Return the dataset's own fields, with the trajectories' new enum values."""
-    assert base.recipe.fitted
-    stored = base.recipe.fitted.schema
-    for surveyed in chosen:
-        if not _have_like_actions(surveyed.schema, stored):
-            raise UsageError(
-                f"{surveyed.name} has the actions {action_names_text(surveyed.schema)}, and the "
-                f"dataset has {action_names_text(stored)}, which cannot be combined; convert it "
-                "separately"
-            )
-    schema, extras = _joined(stored, base.extras, chosen, frozen=True)
-    absence.check_none_lacking(chosen, schema, extras, base=base)
-    groups = (schema.actions, schema.observations, extras)
-    for surveyed in chosen:
-        _check_has_columns(surveyed, schema, extras)
-        for fields, name, values in _values_not_held(groups, surveyed):
-            _refuse_values(surveyed, name, values, fields[name])
-    lacking = [name for name, field in stored.actions.items() if field.lacks_method]
-    _check_nothing_is_joined(
-        lacking, chosen, base.recipe.frame_skip, where=f"but not in an append; {HOW_TO_MERGE}"
-    )
-    return schema, extras
-
-
-def _check_has_columns(surveyed: Surveyed, schema: Schema, extras: Extras) -> None:
-    """Refuse a trajectory that has a field more than the dataset."""
-    fix = HOW_TO_MERGE
-    if not absence.is_from_minecraft(surveyed):
-        fix = "to keep the field, first give it to the old episodes, in a new dataset"
-    if actions := sorted(surveyed.schema.actions.keys() - schema.actions.keys()):
-        cause = f"it uses the action {listing(actions)}, for which there is no column"
-        _refuse_append(surveyed, cause, fix)
-    if observations := sorted(surveyed.schema.observations.keys() - schema.observations.keys()):
-        cause = f"it has the observation {listing(observations)}, for which there is no column"
-        _refuse_append(surveyed, cause, fix)
-    for name in sorted(surveyed.extras.keys() - extras.keys()):
-        fix = absence.HOW_TO_READ_LOGS_AGAIN
-        if name not in VPT_EXTRAS or not absence.is_from_minecraft(surveyed):
-            fix = (
-                "first convert the dataset's recordings into a new folder, with "
-                "recipe=dataset.recipe and with that extra: "
-                f"{absence.how_to_add_extra(name, surveyed.extras[name])} for each run of "
-                "demoprep.trajectories(RECORDINGS)"
-            )
-        raise UsageError(
-            f"{surveyed.name} has the extra {name!r}, which the dataset lacks, and an append "
-            f"changes no old episode. Leave it out, or {fix}"
-        )
-
-
-def _refuse_values(surveyed: Surveyed, name: str, values: Array, field: Field) -> NoReturn:
-    stored = "0 or 1" if field.kind == "button" else field.stored.name
-    cause = (
-        f"its field {name!r} has {values.dtype.name} values from {np.nanmin(values)} to "
-        f"{np.nanmax(values)}, and the dataset stores that field as {stored}, which would "
-        "change some of them"
-    )
-    fix = HOW_TO_MERGE
-    if field.kind == "real":
-        fix = f"to round them, cast the field with .astype({stored!r}); {fix}"
-    _refuse_append(surveyed, cause, fix)
-
-
-def _refuse_append(surveyed: Surveyed, cause: str, fix: str) -> NoReturn:
-    raise UsageError(
-        f"{surveyed.name} cannot be appended: {cause}. The old shards cannot change, so leave it "
-        f"out of the sources; {fix}"
-    )
-
-
-# Both
-
-
 def _check_nothing_is_joined(
-    floats: list[str], chosen: list[Surveyed], frame_skip: int, *, where: str
+    schema: Schema, chosen: list[Surveyed], frame_skip: int, *, is_append: bool
 ) -> None:
-    """Refuse floats without a method, unless each step has only one value of them.
-
-    `where` ends the message, and says where a method can be given.
-    """
+    """Refuse floats without a method, unless each step has only one value of them."""
     joined = [
         name
-        for name in floats
-        if not all(_is_held(surveyed, name, frame_skip) for surveyed in chosen)
+        for name, field in schema.actions.items()
+        if field.lacks_method and not all(_is_held(one, name, frame_skip) for one in chosen)
     ]
     if joined:
+        where = "or in the recipe's [actions.aggregate]"
+        if is_append:
+            where = f"but not in an append; {_HOW_TO_MERGE}"
         raise UsageError(
             f"a frame skip of {frame_skip} joins several ticks of {listing(joined)} into "
             "one step, and the right way depends on what the floats mean: first or last for a "
@@ -279,57 +339,5 @@ def _check_nothing_is_joined(
 
 
 def _is_held(surveyed: Surveyed, action: str, ticks: int) -> bool:
-    held = surveyed.recording.held_actions.get(action)
+    held = surveyed.recording.origin.held_actions.get(action)
     return held is not None and held.ticks == ticks
-
-
-def _joined(
-    start: Schema, extras: Extras, chosen: list[Surveyed], *, frozen: bool
-) -> tuple[Schema, Extras]:
-    """Join the trajectories' types to those of `start`, whose enum codes stay."""
-    # The survey gives equal schemas one object, so each needs joining only once.
-    distinct = {(id(one.schema), id(one.extras)): one for one in chosen}
-    schema = start
-    for surveyed in distinct.values():
-        try:
-            schema = schema.join(surveyed.schema, frozen=frozen)
-            extras = join_fields(extras, surveyed.extras, frozen=frozen)
-        except FieldClash as clash:
-            raise UsageError(_clash_message(clash, surveyed, frozen=frozen)) from None
-    actions = with_sorted_values(schema.actions, kept=start.actions)
-    observations = with_sorted_values(schema.observations, kept=start.observations)
-    return replace(schema, actions=actions, observations=observations), extras
-
-
-def _clash_message(clash: FieldClash, surveyed: Surveyed, *, frozen: bool) -> str:
-    if not frozen:
-        return (
-            f"the field {clash.name!r} is {clash.second} in {surveyed.name}, and {clash.first} in "
-            "another trajectory or in the fitted recipe; make them alike, or convert them "
-            "separately"
-        )
-    contents = "text" if clash.second.kind == "enum" else "numbers"
-    return (
-        f"{surveyed.name} cannot be appended: its field {clash.name!r} has {contents} of shape "
-        f"{clash.second.shape}, and the dataset's is {clash.first}; convert it separately"
-    )
-
-
-def _values_not_held(
-    groups: tuple[Fields, Fields, Fields], surveyed: Surveyed
-) -> Iterator[tuple[Fields, str, Array]]:
-    """Yield the group, the name and the values of each column that would change in its field.
-
-    `groups` are the dataset's actions, observations and extras. The trajectory is read only if the
-    types leave a doubt.
-    """
-    own_groups = (surveyed.schema.actions, surveyed.schema.observations, surveyed.extras)
-    run: Trajectory | None = None
-    for number, (fields, own_fields) in enumerate(zip(groups, own_groups, strict=True)):
-        for name, own in own_fields.items():
-            if fields[name].surely_holds(own):
-                continue
-            run = run or surveyed.load()
-            values = (run.actions, run.observations, run.extras)[number][name]
-            if not fields[name].can_hold(values):
-                yield fields, name, values

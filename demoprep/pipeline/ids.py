@@ -23,7 +23,6 @@ from demoprep.recipe.recipe import given_settings, with_fit
 from demoprep.recipe.settings import differing_keys
 from demoprep.shaping import meanings
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.dataset import ConvertedRecording
 from demoprep.store.manifest import Manifest
 
 log = logging.getLogger("demoprep")
@@ -194,10 +193,9 @@ def _newcomers(chosen: list[Surveyed], kept: Fit, datasets: dict[Path, Manifest]
     }
 
     def is_labelled(surveyed: Surveyed) -> bool:
-        recording = surveyed.recording
-        if not isinstance(recording, ConvertedRecording) or recording.folder not in labelled:
-            return False
-        return surveyed.kept_ticks <= recording.episode.ticks
+        origin = surveyed.recording.origin
+        is_stored = origin.stored is not None and origin.stored.folder in labelled
+        return is_stored and surveyed.kept_ticks <= origin.stored_ticks
 
     return [surveyed for surveyed in chosen if not is_labelled(surveyed)]
 

@@ -18,7 +18,7 @@ log = logging.getLogger("demoprep")
 
 def declared_by(chosen: list[Surveyed]) -> Declarations:
     """Return what the sources of these trajectories declare, for the manifest."""
-    return frozenset(surveyed.recording.declared for surveyed in chosen) - {UNDECLARED}
+    return frozenset(surveyed.recording.origin.declared for surveyed in chosen) - {UNDECLARED}
 
 
 def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
@@ -31,7 +31,9 @@ def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
     if recipe.fitted or asks_for_ids or asks_for_macros:
         return recipe
 
-    declaring = [surveyed for surveyed in chosen if surveyed.recording.declared != UNDECLARED]
+    declaring = [
+        surveyed for surveyed in chosen if surveyed.recording.origin.declared != UNDECLARED
+    ]
     if any(map(_needs_raw_actions, declaring)):
         log.warning(
             "note: no ids can be fitted to these actions, so they are raw: a batch's action is "
@@ -59,6 +61,6 @@ def _needs_raw_actions(surveyed: Surveyed) -> bool:
 
 
 def _action_declaration(surveyed: Surveyed) -> Declaration:
-    declared = surveyed.recording.declared
+    declared = surveyed.recording.origin.declared
     fields = "/".join(sorted(surveyed.schema.actions))
     return declared if declared.action_fields == fields else UNDECLARED

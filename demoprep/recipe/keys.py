@@ -7,7 +7,7 @@ its check. Its `__post_init__` checks what concerns several keys.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from demoprep.base import checks
 
@@ -55,7 +55,7 @@ def parse(section_class: type[Section], name: str, value: object) -> Section:
     """
     if isinstance(value, section_class):
         value = to_plain(value)
-    keys = keys_of(section_class)
+    keys = keys_of(cast(type, section_class))
     checked = {}
     for key, item in checks.table(f"[{name}]", value, keys).items():
         is_unset = item is None or (keys[key].default is None and is_none(item))
@@ -84,7 +84,8 @@ def to_plain(value: Any) -> Any:
 
 def non_defaults(values: object, among: Iterable[str] | None = None) -> dict[str, Any]:
     """Return the keys that differ from their defaults, with plain values."""
-    keys = keys_of(type(values))
+    section_class: type = type(values)
+    keys = keys_of(section_class)
     table = {}
     for name in among or keys:
         value = getattr(values, name)

@@ -2,7 +2,7 @@
 
 import os
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,7 +42,7 @@ class Recipe(Settings):
 
     fitted: Fit | None = None
     if TYPE_CHECKING:  # This keeps it from being a field, which `dataclasses.replace` passes on.
-        _patch: dict[str, Any]
+        _patch: dict[str, Any] = field(init=False)
 
     def __init__(self, **settings: Any) -> None:
         given = check_keys(toml.with_text_restored(settings))

@@ -5,15 +5,13 @@ presses is refused.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.data.bare import bare_action_name
-from demoprep.data.conventions import convention
-from demoprep.data.schema import Fields, Schema
+from demoprep.data.schema import Fields
 from demoprep.errors import UsageError
 from demoprep.shaping.actions.base import ActionSet, Labels, describe_fields, step_count
 from demoprep.shaping.skip import Aggregation
@@ -40,18 +38,6 @@ class RawActions(ActionSet):
 
     def play(self, action: int) -> Columns:
         return {}
-
-
-def without_guessed_buttons(schema: Schema) -> Schema:
-    """Return the schema with only the known buttons as buttons, and the others as integers.
-
-    A field that was always 0 or 1 in the demonstrations may take other values from an agent.
-    """
-    actions = dict(schema.actions)
-    for name, field in schema.actions.items():
-        if field.kind == "button" and not convention(name).is_button:
-            actions[name] = replace(field, kind="integer")
-    return replace(schema, actions=actions)
 
 
 def named_action(action: Any, fields: Fields) -> Mapping[str, Any]:
