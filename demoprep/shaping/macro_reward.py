@@ -34,9 +34,12 @@ Answer = tuple[Point, float | None]
 """A point and its reward, which is None if the function has none that could be stored."""
 Item = TypeVar("Item")
 
-ROUNDING_NOISE = 1e-11
+_ROUNDING_NOISE = 1e-11
 """A reward that is this small beside the total is what is left when two terms cancel."""
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
+_LAST_BITS = 1e-6
+"""By this share, another platform may round a reward to another float32."""
+_MOST_CHECKED_POINTS = 10_000
+LARGEST_REWARD = float(np.finfo(np.float32).max)
 _WITNESS_COUNT = 4
 """So many earlier points are asked again after new ones. A buffer pays this at every macro."""
 _WARNINGS_LOCK = threading.RLock()
@@ -102,6 +105,11 @@ class RecordedFunction:
                 return record
         return self.record
 
+    def matches(self, record: Record) -> bool:
+        """Say whether this is the function of a record. Format 1 can tell only by the name."""
+        key = "values" if "values" in record else "name"
+        return self.record[key] == record[key]
+
     def rewards(self, totals: Array, lengths: Array) -> Array:
         """Return the (N,) float64 rewards of macros with these (N,) totals and lengths.
 
@@ -115,7 +123,29 @@ class RecordedFunction:
         self._recent_answers = _spread(answers)
         return np.array([reward for _, reward in answers])
 
-    def stored_values(self, points: Iterable[Point]) -> list[float | None]:
+    def check_gives(self, totals: Array, lengths: Array, rewards: Array, *, where: object) -> None:
+        """Raise `UsageError` unless it gives these (N,) stored rewards, or a spread of them."""
+        # As a complex number a point is one value, which NumPy can sort.
+        distinct, point_of_row = np.unique(totals + 1j * lengths, return_inverse=True)
+        stride = len(distinct) // _MOST_CHECKED_POINTS + 1
+        points = [(point.real, int(point.imag)) for point in distinct[::stride].tolist()]
+        values = self._stored_values(points)
+
+        rows = np.flatnonzero(point_of_row % stride == 0)
+        asked = point_of_row[rows] // stride
+        noise = _ROUNDING_NOISE * np.maximum(np.abs(totals[rows]), 1)
+        given = np.array(values, np.float64)[asked]
+        is_close = np.abs(given - rewards[rows]) <= _LAST_BITS * np.abs(given) + noise
+        if not is_close.all():
+            wrong = is_close.argmin()
+            raise UsageError(
+                f"macro_reward is not the function that made the rewards in {where}, or it does "
+                f"not depend on its two arguments alone: {self.name}{points[asked[wrong]]} gives "
+                f"{_spelt(values[asked[wrong]])}, but {_spelt(rewards[rows[wrong]])} is stored; "
+                "hand over the same pure function, or convert into another folder with the new one"
+            )
+
+    def _stored_values(self, points: Iterable[Point]) -> list[float | None]:
         """Return each reward as float32 holds it, or None where the function has none.
 
         The function need only work for the data, so here it may fail and warn.
@@ -125,11 +155,11 @@ class RecordedFunction:
 
     @functools.cached_property
     def _grid_answers(self) -> list[Answer]:
-        values = self.stored_values(_GRID)
+        values = self._stored_values(_GRID)
         unseen = next(_UNSEEN_TOTALS)
-        self.stored_values([(unseen, 2), (-unseen, 2)])
+        self._stored_values([(unseen, 2), (-unseen, 2)])
         # The other order shows a function that looks back at the call before.
-        second_values = self.stored_values(reversed(_GRID))
+        second_values = self._stored_values(reversed(_GRID))
         for point, first, second in zip(_GRID, values, reversed(second_values), strict=True):
             self._check_same(point, first, second)
         return list(zip(_GRID, values, strict=True))
@@ -152,14 +182,14 @@ class RecordedFunction:
     def _check_same(self, point: Point, first: float | None, second: float | None) -> None:
         if first != second:
             raise UsageError(
-                f"the macro reward function {self.name}{point} gave {spelt(first)} and then "
-                f"{spelt(second)}; make it depend on its two arguments alone, with no running "
+                f"the macro reward function {self.name}{point} gave {_spelt(first)} and then "
+                f"{_spelt(second)}; make it depend on its two arguments alone, with no running "
                 "value and no random numbers"
             )
 
     def _reward(self, point: Point) -> float:
         reward = float(self.__wrapped__(*point))
-        if not math.isfinite(reward) or abs(reward) > _LARGEST_REWARD:
+        if not math.isfinite(reward) or abs(reward) > LARGEST_REWARD:
             raise ValueError(f"it returned {reward}")
         return reward
 
@@ -184,13 +214,7 @@ def recorded(function: MacroReward) -> RecordedFunction:
     return function if isinstance(function, RecordedFunction) else RecordedFunction(function)
 
 
-def is_recorded(function: MacroReward, record: Record) -> bool:
-    """Say whether this is the function in a recipe's record. Format 1 can tell only by the name."""
-    key = "values" if "values" in record else "name"
-    return recorded(function).record[key] == record[key]
-
-
-def spelt(reward: float | None) -> str:
+def _spelt(reward: float | None) -> str:
     """Spell a float32 reward for a message."""
     return "no number" if reward is None else str(np.float32(reward))
 
@@ -205,7 +229,7 @@ def _rounded(point: Point, reward: float | None) -> float | None:
     if reward is None:
         return None
     total, _ = point
-    if abs(reward) < ROUNDING_NOISE * max(abs(total), 1):
+    if abs(reward) < _ROUNDING_NOISE * max(abs(total), 1):
         return 0.0
     return float(np.float32(reward))
 

@@ -26,11 +26,9 @@ from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import reward_step
-from demoprep.shaping.macro_reward import MacroReward, is_recorded, recorded
+from demoprep.shaping.macro_reward import LARGEST_REWARD, MacroReward, RecordedFunction, recorded
 from demoprep.shaping.window_sums import window_sums
 
-# Rewards are stored as float32.
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
 # This stands for |R| in the bonus of a macro that earned nothing, so that it still gets one.
 _BONUS_BASE_WITHOUT_REWARD = 0.1
 
@@ -112,7 +110,7 @@ def n_step_returns(reward: Array, duration: Array, further: Array, gamma: float)
     return total.astype(np.float32)
 
 
-def _check_function(recipe: Recipe, function: MacroReward | None) -> None:
+def _check_function(recipe: Recipe, function: RecordedFunction | None) -> None:
     """Refuse a function, or the lack of one, that disagrees with the recipe's record of it."""
     record = recipe.reward.macro_function
     if function is None:
@@ -121,7 +119,7 @@ def _check_function(recipe: Recipe, function: MacroReward | None) -> None:
                 f"this recipe's macro rewards come from the function {record['name']}, which is "
                 "never stored; hand it over again, with macro_reward= or --macro-reward"
             )
-    elif not record or not is_recorded(function, record):
+    elif not record or not function.matches(record):
         recorded_name = record["name"] if record else "none"
         raise UsageError(
             f"macro_reward is not the function that this recipe was made with ({recorded_name}); "
@@ -138,6 +136,6 @@ def _with_bonus(sums: Array, lengths: Array, macro_bonus: float) -> Array:
 
 
 def _check_storable(rewards: Array, setting: str) -> None:
-    is_storable = np.abs(rewards) <= _LARGEST_REWARD
+    is_storable = np.abs(rewards) <= LARGEST_REWARD
     if not is_storable.all():
         raise UsageError(f"{setting} makes a reward too large for float32; use a smaller number")

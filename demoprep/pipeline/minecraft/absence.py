@@ -59,7 +59,7 @@ def damaged_by_fields(chosen: list[Surveyed], base: Manifest | None) -> dict[str
 def unexplained(
     chosen: list[Surveyed], fields: Fields, base: Manifest | None
 ) -> dict[str, list[Surveyed]]:
-    """For each of a dataset's fields by path, return those that lack it, where that means nothing."""
+    """By the path of each of a dataset's fields, return those that lack it and may not."""
     # A folder's name is all that VPT has for a task, and MineRL's recordings may share it.
     fields_by_task: defaultdict[tuple[str, bool], set[str]] = defaultdict(set)
     for task, paths in _recorded_fields(chosen, base):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from demoprep.data.minecraft import ESCAPE
 from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.errors import listing
-from demoprep.pipeline.counts import Counts
 from demoprep.shaping.actions.combinations import Combinations
 from demoprep.shaping.spec import DatasetSpec
+from demoprep.store.counts import Counts
 from demoprep.store.manifest import Manifest
 
 log = logging.getLogger("demoprep")
@@ -55,11 +55,8 @@ def button_use(spec: DatasetSpec, counts: Counts) -> ButtonUse:
 
 def warn_of_buttons(manifest: Manifest) -> None:
     """Warn, at the end of a conversion, of buttons that are dropped and of ids that press ESC."""
-    counts = Counts()
-    for shard in manifest.shards:
-        counts.merge(shard.counts)
     spec = DatasetSpec(manifest.recipe)
-    use = button_use(spec, counts)
+    use = button_use(spec, manifest.counts)
 
     # Rules and VPT's heads leave buttons out on purpose. Only `auto` does so by itself.
     if use.dropped and isinstance(spec.primitives, Combinations):
