@@ -9,7 +9,6 @@ import mmap
 from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from itertools import chain
 from numbers import Integral, Number
 from operator import getitem
 from typing import Any, TypeVar
@@ -152,11 +151,16 @@ def _from_tensor(tensor: Any) -> Array:
 
 
 def _from_rows(rows: Sequence[Any]) -> Array:
-    # NumPy 1.23 takes rows of different shapes with only a warning, so they are compared first.
-    _common_row_shape(rows)
-    array = np.asarray(rows)
-    if array.dtype.kind in "OUS":
-        _check_none_missing(rows)
+    try:
+        array = np.asarray(rows)
+        # NumPy 1.23 only warns of rows of different shapes, and keeps them as objects.
+        is_ragged = array.dtype.kind == "O" and any(map(np.ndim, array.flat))
+    except (ValueError, UserWarning):
+        is_ragged = True
+    if is_ragged or array.dtype.kind in "OUS":
+        _check_none_missing(rows)  # A None among arrays has another shape too.
+    if is_ragged:
+        raise NotAnArray("has rows of different shapes; make them equal")
     _check_values_kept(rows, array)
     return array
 
@@ -164,7 +168,8 @@ def _from_rows(rows: Sequence[Any]) -> Array:
 def _check_values_kept(rows: Sequence[Any], array: Array) -> None:
     """Refuse mixed rows that NumPy has changed: rounded integers, or numbers made into text."""
     if array.dtype.kind in "US" and array.ndim == 1:
-        is_text_row = {np.asarray(row).dtype.kind in "US" for row in _one_of_each_type(rows)}
+        one_of_each_type = {type(row): row for row in rows}.values()
+        is_text_row = {np.asarray(row).dtype.kind in "US" for row in one_of_each_type}
         if len(is_text_row) > 1:
             raise NotAnArray("has both text and numbers; use one of them in every row")
     if array.dtype != np.float64:
@@ -176,35 +181,6 @@ def _check_values_kept(rows: Sequence[Any], array: Array) -> None:
                 f"has {given} in row {index[0]}, and no dtype holds both that and its other "
                 "numbers exactly; give an array of the dtype that you mean"
             )
-
-
-def _one_of_each_type(rows: Sequence[Any]) -> list[Any]:
-    return list({type(row): row for row in rows}.values())
-
-
-def _common_row_shape(rows: Sequence[Any]) -> tuple[int, ...]:
-    """Return the shape that all rows have, or raise `NotAnArray` if they differ."""
-    if _are_scalars(rows):
-        return ()
-
-    # Lists of one length are joined and judged in one go, which spares a call for each row.
-    are_lists = _types_of(rows) <= {list, tuple}
-    if are_lists and len(set(map(len, rows))) == 1:
-        entries = list(chain.from_iterable(rows))
-        return (len(rows[0]), *_common_row_shape(entries))
-
-    shapes = {_shape_of(row) for row in rows}
-    if len(shapes) > 1:
-        # A None among arrays has another shape too, but "missing" is the better explanation.
-        _check_none_missing(rows)
-        raise NotAnArray("has rows of different shapes; make them equal")
-    return shapes.pop()
-
-
-def _shape_of(row: Any) -> tuple[int, ...]:
-    if isinstance(row, list | tuple):
-        return (len(row), *_common_row_shape(row))
-    return tuple(np.shape(row))
 
 
 def _check_none_missing(rows: Sequence[Any]) -> None:

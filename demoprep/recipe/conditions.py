@@ -47,21 +47,6 @@ class Comparison:
         return _OPERATORS[self.symbol](values, self.value)
 
 
-def parse_condition(name: str, condition: object, enum_values: Sequence[str]) -> list[Comparison]:
-    """Return a comparison for each term of a condition. Errors call the condition `name`.
-
-    `enum_values` are the values of the tested field if it is an enum, and are otherwise empty. A
-    term can name any of them, even one that looks like a number or a comparison.
-    """
-    comparisons = []
-    for term in condition_terms(name, condition):
-        comparison = _parse_enum_term(name, term, enum_values)
-        if comparison is None:
-            comparison = parse_term(name, term)
-        comparisons.append(comparison)
-    return comparisons
-
-
 def condition_terms(name: str, condition: object) -> list[Any]:
     """Return the terms of a condition as they were written."""
     if not isinstance(condition, list):
@@ -71,10 +56,17 @@ def condition_terms(name: str, condition: object) -> list[Any]:
     return condition
 
 
-def parse_term(name: str, term: object) -> Comparison:
-    """Read a term in the usual way, without knowing the field's values."""
+def parse_term(name: str, term: object, enum_values: Sequence[str] = ()) -> Comparison:
+    """Read a term. Errors call it `name`.
+
+    It can name any of the tested field's `enum_values`, even one that looks like a comparison.
+    """
     if not isinstance(term, str):
         return Comparison("==", checks.number(name, term))
+    if enum_values:
+        for reading in _possible_readings(name, term):
+            if reading.value in enum_values:
+                return reading
     match = _TERM.fullmatch(term)
     if match:
         symbol = match["symbol"] or "=="
@@ -84,16 +76,6 @@ def parse_term(name: str, term: object) -> Comparison:
         if symbol in ("==", "!="):  # Text has no order.
             return Comparison(symbol, value)
     raise UsageError(f"{name} cannot be {term!r}; give a value, or a comparison such as '< -5'")
-
-
-def _parse_enum_term(name: str, term: object, enum_values: Sequence[str]) -> Comparison | None:
-    """Return the first reading of the term that names one of the enum's values, if any does."""
-    if not isinstance(term, str):
-        return None
-    for reading in _possible_readings(name, term):
-        if reading.value in enum_values:
-            return reading
-    return None
 
 
 def _possible_readings(name: str, text: str) -> Iterator[Comparison]:

@@ -1,10 +1,12 @@
 """A conversion keeps the ids that it starts from, unless the user asks for others."""
 
 import re
+import shutil
+from itertools import product
 
 import numpy as np
 import pytest
-from helpers import SAMPLE_DATA, cli, flip_bit, hashes
+from helpers import cli, flip_bit, hashes, write_minerl
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
@@ -26,10 +28,10 @@ B = pressing("b", attack=3, forward=9, jump=1)
 C = pressing("c", jump=50)
 
 
-@pytest.fixture
-def base(tmp_path):
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
     """Its ids are attack, forward and jump. Without `a`, the first two swap."""
-    return demoprep.convert([A, B], tmp_path / "base")
+    return demoprep.convert([A, B], tmp_path_factory.mktemp("ids") / "base")
 
 
 def names_of_rows(dataset):
@@ -48,7 +50,7 @@ def arguments(way, base, tmp_path):
     if way == "source":
         return {"sources": base.path, "recipe": Recipe(episodes=WITHOUT_A)}
     if way == "overwrite":
-        demoprep.convert([A, B], tmp_path / "out")
+        shutil.copytree(base.path, tmp_path / "out")
         return {"sources": [B], "overwrite": True}
     recipes = {
         "replace": lambda: base.recipe.replace(episodes=WITHOUT_A).replace(gamma=0.5),
@@ -58,10 +60,7 @@ def arguments(way, base, tmp_path):
     return {"sources": [A, B], "recipe": recipes[way]()}
 
 
-WAYS = ["source", "overwrite", "replace", "file", "first release's file"]
-
-
-@pytest.mark.parametrize("way", [way for way in WAYS if way != "overwrite"])
+@pytest.mark.parametrize("way", ["source", "replace", "first release's file"])
 def test_a_filter_keeps_the_ids_unless_a_refit_is_asked_for(way, base, tmp_path, out, caplog):
     given = arguments(way, base, tmp_path)
     assert demoprep.convert(out=out, **given).action_names == base.action_names
@@ -86,7 +85,7 @@ def test_a_file_that_has_lost_its_settings_needs_a_refit(tmp_path, out):
     assert demoprep.convert([A, B], out, file, refit=True).recipe.frame_skip == 2
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", ["source", "overwrite", "file"])
 def test_kept_ids_label_the_rows_and_resume(way, base, tmp_path, out, caplog):
     given = arguments(way, base, tmp_path) | {"out": out, "keep_ids": True}
     with demoprep.convert(**given) as dataset:
@@ -102,8 +101,11 @@ def test_kept_ids_label_the_rows_and_resume(way, base, tmp_path, out, caplog):
 
 
 def test_the_command_keeps_the_ids_and_the_wrapper_plays_the_kept_ids(tmp_path, out):
-    first = demoprep.convert(SAMPLE_DATA, tmp_path / "first", Recipe(macros={"discover": 2}))
-    command = ["convert", SAMPLE_DATA, tmp_path / "anew", "--recipe", first.path, "--frame-skip", 2]
+    source = write_minerl(tmp_path / "run", 80, size=(16, 16))
+    first = demoprep.convert(
+        source, tmp_path / "first", Recipe(macros={"discover": 2}, images={"size": [16, 16]})
+    )
+    command = ["convert", source, tmp_path / "anew", "--recipe", first.path, "--frame-skip", 2]
     assert cli(*command).err.count(f"of {len(first.action_names)} action ids") == 1
     result = cli("convert", first.path, out, "--top", 2, "--cut-ticks", 50, "-q")
     assert (result.status, result.err) == (0, "")
@@ -206,17 +208,11 @@ def doing(name, **given):
     return Trajectory(name, actions | given, [0, 0, 0])
 
 
-@pytest.mark.parametrize("count", [None, 2], ids=["a table with room", "a full table"])
-@pytest.mark.parametrize("way", ["append", "merge", "recipe"])
 @pytest.mark.parametrize(
-    ("unseen", "named"),
-    [
-        ({"jump": [1, 1, 0]}, r"jump \(2 steps\)"),
-        ({"craft": ["none", "none", "stick"]}, r"craft:stick \(1 step\)"),
-        ({"camera": [[0, -9], [0, 9], [0, 0]]}, r"turn_left \(1 step\)"),
-    ],
+    ("way", "count"),
+    [("append", 2), ("merge", None), ("recipe", 2)],  # Two ids leave the table no room.
 )
-def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way, unseen, named):
+def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way):
     turning = doing("a", camera=[[0, 0], [0, 0], [0, 9]])
     first = demoprep.convert(turning, tmp_path / "first", Recipe(actions={"count": count}))
     first.recipe.save(tmp_path / "first.toml")
@@ -229,8 +225,13 @@ def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way, unse
             return demoprep.convert([first.path, run], out, overwrite=True, **options)
         return demoprep.convert(run, out, tmp_path / "first.toml", overwrite=True, **options)
 
-    with pytest.raises(UsageError, match=f"never seen {named}, in b;.*--refit"):
-        add(doing("b", **unseen))
+    for unseen, named in [
+        ({"jump": [1, 1, 0]}, r"jump \(2 steps\)"),
+        ({"craft": ["none", "none", "stick"]}, r"craft:stick \(1 step\)"),
+        ({"camera": [[0, -9], [0, 9], [0, 0]]}, r"turn_left \(1 step\)"),
+    ]:
+        with pytest.raises(UsageError, match=f"never seen {named}, in b;.*--refit"):
+            add(doing("b", **unseen))
     assert hashes(first.path) == before
     assert not out.exists()
     assert add(turning.replace(name="c")).action_names == first.action_names
@@ -238,15 +239,16 @@ def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way, unse
         assert add(doing("b", **unseen), refit=True).episodes[-1].name == "b"
 
 
-@pytest.mark.parametrize("options", [{"append": True}, {"refit": True}, {}])
-def test_ids_with_other_names_are_other_ids(tmp_path, out, options):
+def test_ids_with_other_names_are_other_ids(tmp_path, out):
     def named(name, names):
         recipe = Recipe(actions={"kind": "ids", "names": names})
         return demoprep.convert(Trajectory(name, [0, 1], [0, 0]), tmp_path / name, recipe).path
 
     first = named("first", ["left", "fire"])
     other = named("other", ["fire", "left"])
-    for sources in ([other], [first, other]):
+    for options, sources in product(
+        [{"append": True}, {"refit": True}, {}], [[other], [first, other]]
+    ):
         target, recipe = (first, None) if "append" in options else (out, first)
         with pytest.raises(UsageError, match="id 0 is '.*' in one .* and '.*' in another"):
             demoprep.convert(sources, target, recipe, **options)

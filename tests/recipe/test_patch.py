@@ -3,15 +3,18 @@
 import pickle
 from types import MappingProxyType
 
-from demoprep import Recipe
-from demoprep.recipe.recipe import given_settings
+import demoprep
+from demoprep import Recipe, Trajectory
 
 
-def test_equal_recipes_can_be_different_patches():
-    explicit = Recipe(frame_stack=4, images={"gray": False})
+def test_a_pickle_keeps_which_keys_were_given(tmp_path, out):
+    run = Trajectory("run", [0], [0])
+    source = demoprep.convert(run, tmp_path / "source", Recipe(frame_stack=2, gamma=0.5))
+    explicit = pickle.loads(pickle.dumps(Recipe(frame_stack=4)))
     assert explicit == Recipe()
-    assert given_settings(explicit) == {"frame_stack": 4, "images": {"gray": False}}
-    assert given_settings(Recipe()) == {}
+    assert demoprep.convert(source.path, out, explicit).recipe == source.recipe.replace(
+        frame_stack=4
+    )
 
 
 def test_a_later_change_to_the_callers_table_does_not_count():
@@ -24,4 +27,6 @@ def test_a_later_change_to_the_callers_table_does_not_count():
 def test_the_patch_survives_a_pickle_whatever_held_its_values():
     recipe = Recipe(images=MappingProxyType({"gray": True}), episodes={"exclude": iter(["a"])})
     unpickled = pickle.loads(pickle.dumps(recipe))
-    assert given_settings(unpickled) == {"images": {"gray": True}, "episodes": {"exclude": ["a"]}}
+    assert unpickled.replace(gamma=0.5) == Recipe(
+        gamma=0.5, images={"gray": True}, episodes={"exclude": ["a"]}
+    )

@@ -6,11 +6,11 @@ import numpy as np
 import oracle
 import pytest
 from helpers import assert_same_dataset, cli, play
-from hypothesis import given
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
-from demoprep.recipe import preset_names
 
 
 @given(oracle.recipes())
@@ -113,8 +113,22 @@ def test_the_printed_recipe_makes_the_same_dataset(source, tmp_path, out):
 @pytest.mark.parametrize("name", ["dqfd", "intro-bc", "kmeans", "vpt"])
 def test_presets_print_with_their_comments(tmp_path, name):
     (tmp_path / "r.toml").write_text(text := cli("recipe", name).out)
-    assert "Follows" in text and "Differs" in text and name in preset_names()
+    assert "Follows" in text and "Differs" in text
     assert Recipe.load(tmp_path / "r.toml") == Recipe.load(name) != Recipe()
+
+
+def test_a_printed_list_or_rule_takes_one_line():
+    text = Recipe.load("intro-bc").replace(images={"size": [8, 9]}).to_toml()
+    assert "\nsize = [8, 9]\n" in text
+    assert '\nwhen = { yaw = "< -5" }\nplay = { camera = [0, -10] }\n' in text
+
+
+@given(st.text(st.characters() | st.sampled_from('[]{},"\\ \n\xa0\udcff')))
+@example('",\n    ]\n\n[actions.rules.play]\nx = 1\n')
+def test_any_text_survives_printing(text):
+    rule = {"name": f"a{text}" + " " * 99, "when": {"chat": [text, text]}, "play": {"chat": text}}
+    recipe = Recipe(episodes={"exclude": [f"a{text}"]}, actions={"rules": [rule]})
+    assert Recipe(**tomllib.loads(recipe.to_toml().encode().decode())) == recipe
 
 
 def test_an_empty_recipe_is_the_default_with_a_warning(tmp_path, caplog):

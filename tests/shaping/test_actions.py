@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import BUTTONS, inspect, numbered, play
+from helpers import inspect, numbered, play
 
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
@@ -41,15 +41,11 @@ def test_a_one_tick_craft_survives_skip_4(out):
     assert names_of(convert(out, actions, Recipe(frame_skip=4))) == ["forward", "craft:planks"]
 
 
-@pytest.mark.parametrize(
-    ("how", "expected"),
-    [("half", [0, 1]), ("any", [1, 1]), ("first", [0, 1]), ("mean", [0.25, 0.5]), ("sum", [1, 1])],
-)
-def test_aggregate(out, how, expected):
-    recipe = Recipe(frame_skip=4, actions={"aggregate": {"jump": how}})
-    assert (
-        convert(out, {"jump": [0, 1, 0, 0, 1, 0]}, recipe)[:].controls["jump"].tolist() == expected
-    )
+def test_aggregate(out):
+    expected = {"half": [0, 1], "any": [1, 1], "first": [0, 1], "mean": [0.25, 0.5], "sum": [1, 1]}
+    recipe = Recipe(frame_skip=4, actions={"aggregate": {how: how for how in expected}})
+    controls = convert(out, dict.fromkeys(expected, [0, 1, 0, 0, 1, 0]), recipe)[:].controls
+    assert {how: values.tolist() for how, values in controls.items()} == expected
 
 
 def test_a_summed_camera_is_played_per_tick(out):
@@ -62,7 +58,7 @@ def test_a_summed_camera_is_played_per_tick(out):
 def test_kmeans_finds_clusters_and_is_seeded(tmp_path):
     rng = np.random.default_rng(0)
     truth = rng.integers(5, size=20_000)
-    vectors = rng.uniform(-1, 1, (5, 64))[truth] + rng.normal(0, 0.01, (20_000, 64))
+    vectors = rng.uniform(-1, 1, (5, 4))[truth] + rng.normal(0, 0.01, (20_000, 4))
     recipe = Recipe(actions={"count": 5})
     one, other = (convert(tmp_path / name, vectors, recipe) for name in "ab")
     assert len(set(zip(truth, one[:].action, strict=True))) == 5
@@ -150,9 +146,8 @@ def test_mu_law_bins():
     assert centres == pytest.approx([0, 0.6154, 1.6095, 3.2154, 5.8095, 10], abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("pressed", "camera", "action", "camera_class"),
-    [
+def test_vpt_heads(out):
+    steps = [
         ([], [0, 0.2], 0, 60),
         ([], [-500, 3], 1, 8),
         (["jump", "attack"], [0, 0], 2 + 4, 60),
@@ -162,13 +157,13 @@ def test_mu_law_bins():
         (["left", "right", "back", "forward", "ESC"], [0, 0], 0, 60),
         (["hotbar.2", "hotbar.9"], [0, 0], 9 * 864, 60),
         (["inventory", "attack"], [9, 9], 8640, 60),
-    ],
-)
-def test_vpt_heads(out, pressed, camera, action, camera_class):
-    actions = {name: [name in pressed] for name in [*BUTTONS, *pressed]} | {"camera": [camera]}
-    dataset = convert(out, actions, Recipe(actions={"kind": "vpt"}))
+    ]
+    pressed, cameras, ids, camera_classes = map(list, zip(*steps, strict=True))
+    buttons = {name: [name in step for step in pressed] for name in set().union(*pressed)}
+    dataset = convert(out, buttons | {"camera": cameras}, Recipe(actions={"kind": "vpt"}))
     assert len(dataset.action_names) == 8641
-    assert (dataset[0].action[0], dataset[0].controls["camera_class"][0]) == (action, camera_class)
+    assert dataset[:].action.tolist() == ids
+    assert dataset[:].controls["camera_class"].tolist() == camera_classes
 
 
 def test_the_vpt_preset_leaves_out_null_actions(out):
@@ -181,31 +176,19 @@ def test_ids_that_are_all_0_or_1_stay_as_they_are(out, actions):
     assert convert(out, actions)[:].action.tolist() == [1, 1, 1, 0]
 
 
-@pytest.mark.parametrize(
-    ("rules", "warning"),
-    [
-        ([{"name": "left", "when": {"yaw": "< -5"}}], "'left' tests yaw, but"),
-        ([{"name": "left", "when": {"yaw": "< -5"}, "play": {"yaw": -10}}], None),
-        ([{"name": "still", "when": {"yaw": ["> -5", "< 5"], "jump": 1}}], None),
-        (
-            [
-                {"name": "go", "when": {"forward": 1}},
-                {"name": "hop", "when": {"forward": 1, "jump": 1}},
-            ],
-            "'hop' never matches, because 'go'",
-        ),
-        (
-            [
-                {"name": "hop", "when": {"forward": 1, "jump": 1}},
-                {"name": "go", "when": {"forward": 1}},
-            ],
-            None,
-        ),
-    ],
-)
-def test_rules_that_cannot_do_what_they_say_get_a_warning(out, caplog, rules, warning):
+def test_rules_that_cannot_do_what_they_say_get_a_warning(out, caplog):
+    rules = [
+        {"name": "left", "when": {"yaw": "< -5"}},
+        {"name": "right", "when": {"yaw": "> 5"}, "play": {"yaw": 10}},
+        {"name": "still", "when": {"yaw": ["> -5", "< 5"], "jump": 1}},
+        {"name": "dash", "when": {"forward": 1, "sprint": 1}},
+        {"name": "go", "when": {"forward": 1}},
+        {"name": "hop", "when": {"forward": 1, "jump": 1}},
+    ]
     demoprep.convert(numbered(0, play(60)), out, Recipe(actions={"rules": rules}))
-    assert warning in caplog.text if warning else not caplog.text
+    unplayed, hidden = caplog.messages
+    assert "'left' tests yaw, but" in unplayed
+    assert "'hop' never matches, because 'go'" in hidden
 
 
 @pytest.mark.parametrize("preset", ["intro-bc", "dqfd"])

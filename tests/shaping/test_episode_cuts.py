@@ -21,7 +21,7 @@ from demoprep import Recipe
 def test_a_cut_keeps_the_true_next_frame(tmp_path, out, episodes, ticks, terminated):
     rewards = np.zeros(214)
     rewards[[10, 50, 80]] = 60, 4, 1
-    folder = write_minerl(tmp_path / "run", 214, arrays={"reward": rewards})
+    folder = write_minerl(tmp_path / "run", 214, arrays={"reward": rewards}, size=(16, 16))
     batch = demoprep.convert(folder, out, Recipe(episodes=episodes, frame_skip=4))[:]
     assert read_paint(batch.next_obs["pov"][-1, -1])[1] == min(ticks, 213)
     assert (batch.terminated[-1], batch.truncated[-1]) == (terminated, not terminated)

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -51,10 +50,12 @@ def test_resizing_gives_exactly_the_released_pixels(height, width, new_height, n
     assert resized.dtype == np.uint8
 
 
-@pytest.mark.parametrize("stack", [1, 2, 3, 4])
-def test_gray_stacks_keep_their_channel_axis(out, stack):
+def test_gray_stacks_keep_their_channel_axis(out):
     frames = np.random.default_rng(0).integers(256, size=(6, 5, 7, 3), dtype=np.uint8)
-    recipe = Recipe(frame_stack=stack, images={"gray": True})
-    pov = demoprep.convert(Trajectory("t", [0] * 5, [0] * 5, frames), out, recipe)[4].obs["pov"]
-    assert pov.shape == (1, stack, 5, 7, 1)
-    assert np.abs(pov[0, ..., 0] - frames[5 - stack : 5] @ [0.299, 0.587, 0.114]).max() <= 0.5001
+    recipe = Recipe(images={"gray": True})
+    demoprep.convert(Trajectory("t", [0] * 5, [0] * 5, frames), out, recipe)
+    gray = frames @ [0.299, 0.587, 0.114]
+    for stack in (1, 2, 3, 4):
+        pov = demoprep.open(out, frame_stack=stack)[4].obs["pov"]
+        assert pov.shape == (1, stack, 5, 7, 1)
+        assert np.abs(pov[0, ..., 0] - gray[5 - stack : 5]).max() <= 0.5001

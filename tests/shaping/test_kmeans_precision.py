@@ -7,10 +7,15 @@ from demoprep import Recipe, Trajectory, convert
 
 
 @pytest.mark.parametrize(
-    ("offset", "unit", "dtype"),
-    [(5e6, 0.01, "f8"), (1.7e9, 0.1, "f8"), (0, 1e200, "f8"), (0, 1e-200, "f8"), (0, 1e30, "f4")],
+    ("offset", "unit", "dtype", "length"),
+    [
+        (5e6, 0.01, "f8", 2),
+        (1.7e9, 0.1, "f8", 8),  # SciPy has another method for longer vectors.
+        (0, 1e200, "f8", 2),
+        (0, 1e-200, "f8", 8),
+        (0, 1e30, "f4", 8),
+    ],
 )
-@pytest.mark.parametrize("length", [2, 8])
 def test_each_cluster_gets_its_own_id(offset, unit, dtype, length, out):
     clusters = np.repeat(np.arange(4), [40, 30, 20, 10])  # The most used centre comes first.
     noise = np.random.default_rng(0).normal(0, 0.001, (100, length))

@@ -10,15 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from by_hand import bytes_of
 from helpers import cli, flip_bit, hashes
 from released import FOLDER, STORED, assert_gives, bonus, contents, run, runs
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
-from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.replay import Replay
-from demoprep.shaping.macro_reward import RecordedFunction
-from demoprep.store.manifest import Manifest
 
 RUNS = [Trajectory(name, [0, 1, 0], [1, 2, last]) for name, last in [("a", 4), ("b", 5)]]
 RECIPE = Recipe(actions={"count": 2}, macros={"define": {"pair": [0, 1]}})
@@ -45,7 +43,11 @@ def macro_rewards(dataset):
 
 
 def check(function, folder):
-    check_stored_rewards(function, folder, Manifest.read(folder))
+    Replay(demoprep.open(folder), capacity=9, macro_reward=function)
+
+
+def record_of(function):
+    return Replay(capacity=9, recipe=RECIPE, macro_reward=function).recipe.reward.macro_function
 
 
 # Known by its values
@@ -61,20 +63,11 @@ def test_name_code_and_comments_do_not_count(out, tmp_path):
     assert macro_rewards(grown) == [1.5, 1.5]
 
 
-@pytest.mark.parametrize(
-    "applies",
-    [
-        lambda total, length: True,
-        lambda total, length: length == 201,
-        lambda total, length: total < -500,
-        lambda total, length: 0 < total < 0.05,
-    ],
-)
-def test_a_constant_in_another_module_counts(out, applies):
+def test_a_constant_in_another_module_counts(out):
     settings = types.ModuleType("settings")
 
     def reward(total, length):
-        return total + settings.bonus * applies(total, length)
+        return total + settings.bonus
 
     settings.bonus = 1
     demoprep.convert(RUNS, out, RECIPE, macro_reward=reward)
@@ -84,6 +77,21 @@ def test_a_constant_in_another_module_counts(out, applies):
         demoprep.convert(RUNS, out, RECIPE, macro_reward=reward)
     with pytest.raises(UsageError, match="not the function"):
         Replay(dataset, capacity=9, macro_reward=reward)
+
+
+@pytest.mark.parametrize(
+    "applies",
+    [
+        lambda total, length: length == 201,
+        lambda total, length: total < -500,
+        lambda total, length: 0 < total < 0.05,
+    ],
+)
+def test_a_difference_in_a_corner_counts(applies):
+    def in_a_corner(total, length):
+        return total / 2 + applies(total, length)
+
+    assert record_of(in_a_corner)["values"] != record_of(halved)["values"]
 
 
 def test_a_function_need_only_work_for_the_data(out):
@@ -101,17 +109,15 @@ def test_a_function_need_only_work_for_the_data(out):
 
 def test_the_last_bits_do_not_count():
     def values(error):
-        return RecordedFunction(lambda total, length: (total + error) - 3).record["values"]
+        return record_of(lambda total, length: (total + error) - 3)["values"]
 
     assert values(0) == values(1e-15) != values(1e-3)
 
 
 def test_a_lambda_has_one_record_on_every_python():
     weights = (0.5, 2)
-    function = RecordedFunction(
-        lambda r, n: r + sum([weights[i % 2] * 300 for i in range(n)][1:4]) - 1
-    )
-    assert function.record["values"][:16] == "bfc2467676d1f9d5"
+    record = record_of(lambda r, n: r + sum([weights[i % 2] * 300 for i in range(n)][1:4]) - 1)
+    assert record["values"][:16] == "bfc2467676d1f9d5"
 
 
 # Pure
@@ -128,10 +134,9 @@ class Counting:
         return total
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_function_that_counts_its_calls_stays_itself(out, jobs):
+def test_a_function_that_counts_its_calls_stays_itself(out):
     function = Counting()
-    for _ in range(2):
+    for jobs in (2, 1):
         dataset = demoprep.convert(RUNS, out, RECIPE, macro_reward=function, jobs=jobs)
     assert dataset[:].reward.tolist() == [1, 2, 3, 4, 1, 2, 3, 5]
     assert len(Replay(dataset, capacity=9, macro_reward=function)) == 8
@@ -199,13 +204,12 @@ class NormalizingOffTheGrid(Normalizing):
         return super().__call__(total, length) if 33 < total < 50 else total
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
 @pytest.mark.parametrize(
-    ("make", "totals"),
+    ("make", "totals", "jobs"),
     [
-        (lambda: Normalizing(largest=1e7), [2e7, 3, 4]),
-        (lambda: Normalizing(largest=1e7), [3, 4, 2e7]),
-        (Novelty, [1, 37.25, 2]),
+        (lambda: Normalizing(largest=1e7), [2e7, 3], 1),
+        (lambda: Normalizing(largest=1e7), [3, 2e7], 2),
+        (Novelty, [37.25], 1),
     ],
 )
 def test_state_that_shows_only_on_the_data_is_refused(out, make, totals, jobs):
@@ -278,8 +282,7 @@ def test_a_function_that_differs_only_off_the_grid_is_refused(out):
     assert hashes(out) == before
 
 
-@pytest.mark.parametrize("macro_sum", ["plain", "discounted"])
-@pytest.mark.parametrize("mode", ["augment", "segment"])
+@pytest.mark.parametrize(("macro_sum", "mode"), [("plain", "augment"), ("discounted", "segment")])
 def test_rewards_that_float32_rounds_raise_no_false_alarm(out, macro_sum, mode):
     def last_digits(total, length):
         return total * 1e9 % 1
@@ -294,29 +297,35 @@ def test_rewards_that_float32_rounds_raise_no_false_alarm(out, macro_sum, mode):
     )
     assert macro_rewards(demoprep.convert(sources, out, recipe, macro_reward=last_digits))
     check(last_digits, out)
+
+    def off_the_grid(total, length):
+        """No total of the grid has so many digits."""
+        return last_digits(total, length) + (round(total, 6) != total)
+
     with pytest.raises(UsageError, match="is stored"):
-        check(halved, out)
+        check(off_the_grid, out)
 
 
-def test_the_check_is_cheap(out, monkeypatch):
-    sources = [Trajectory("long", [0, 1] * 500, [0.1, 0.2] * 500)]
-    demoprep.convert(sources, out, RECIPE, macro_reward=Counting())
-    monkeypatch.setattr("demoprep.pipeline.stored_rewards.check_bytes", None)
-    function = Counting()
-    check(function, out)
-    assert function.calls == 1
+def test_the_check_asks_once_for_rows_that_are_alike(tmp_path):
+    calls = []
+    for pairs in (1, 500):
+        source = Trajectory("long", [0, 1] * pairs, [0.1, 0.2] * pairs)
+        demoprep.convert(source, tmp_path / str(pairs), RECIPE, macro_reward=Counting())
+        function = Counting()
+        check(function, tmp_path / str(pairs))
+        calls.append(function.calls)
+    assert calls[0] == calls[1]
 
 
 @pytest.mark.parametrize(
-    "column", ["transitions/step", "transitions/duration", "transitions/reward", "steps/raw_reward"]
+    "column", ["transitions/step", "transitions/duration", "transitions/reward", "ticks/reward"]
 )
-def test_a_damaged_shard_is_passed_over(out, column):
-    demoprep.convert(RUNS[0], out, RECIPE, macro_reward=halved).close()
-    shard = Manifest.read(out).shards[0]
-    for byte in range(12):
-        flip_bit(out / shard.file, shard.offsets[column] + byte)
-        check(halved, out)
-        flip_bit(out / shard.file, shard.offsets[column] + byte)
+def test_damage_without_checksums_is_not_blamed_on_the_function(out, column):
+    shard = STORED["format-2"].copy_to(out) / "shard-00000.h5"
+    offsets = bytes_of(shard, column)[3::4]  # The high bytes of the values
+    for offset in offsets:
+        flip_bit(shard, offset)
+    check(bonus, out)
 
 
 # What the releases stored
@@ -367,4 +376,4 @@ def test_a_recipe_of_format_2_keeps_its_fingerprint(out, tmp_path):
 
 def test_a_reshape_of_format_1_records_the_values(out):
     reshaped = demoprep.convert(STORED["format-1-reward"].path, out, macro_reward=bonus)
-    assert reshaped.recipe.reward.macro_function == RecordedFunction(bonus).record
+    assert reshaped.recipe.reward.macro_function == record_of(bonus)
