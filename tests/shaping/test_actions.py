@@ -44,7 +44,7 @@ def test_a_one_tick_craft_survives_skip_4(out):
 def test_aggregate(out):
     expected = {"half": [0, 1], "any": [1, 1], "first": [0, 1], "mean": [0.25, 0.5], "sum": [1, 1]}
     recipe = Recipe(frame_skip=4, actions={"aggregate": {how: how for how in expected}})
-    controls = convert(out, dict.fromkeys(expected, [0, 1, 0, 0, 1, 0]), recipe)[:].controls
+    controls = convert(out, dict.fromkeys(expected, (0, 1, 0, 0, 1, 0)), recipe)[:].controls
     assert {how: values.tolist() for how, values in controls.items()} == expected
 
 
