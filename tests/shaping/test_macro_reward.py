@@ -17,6 +17,7 @@ from released import FOLDER, STORED, assert_gives, bonus, contents, run, runs
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
 from demoprep.replay import Replay
+from demoprep.shaping.macro_reward import RecordedFunction
 
 RUNS = [Trajectory(name, [0, 1, 0], [1, 2, last]) for name, last in [("a", 4), ("b", 5)]]
 RECIPE = Recipe(actions={"count": 2}, macros={"define": {"pair": [0, 1]}})
@@ -47,7 +48,7 @@ def check(function, folder):
 
 
 def record_of(function):
-    return Replay(capacity=9, recipe=RECIPE, macro_reward=function).recipe.reward.macro_function
+    return RecordedFunction(function).record
 
 
 # Known by its values
