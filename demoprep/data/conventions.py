@@ -1,4 +1,4 @@
-"""What is known of a field by its name alone, whichever source it comes from.
+"""What is known of a field or a recording by its name alone, whichever source it comes from.
 
 A user's own trajectory with `attack`, `craft` or `inventory.log` is treated as a MineRL recording
 is. This is the only way in which the generic code learns of Minecraft's vocabulary.
@@ -70,6 +70,16 @@ def convention(name: str) -> Convention:
     if name.startswith(minecraft.INVENTORY_PREFIX):
         return Convention(event=GAIN_PREFIX + name.removeprefix(minecraft.INVENTORY_PREFIX))
     return _BY_NAME.get(name, _UNKNOWN)
+
+
+def play_sessions(name: str, task: str = "") -> list[str]:
+    """Return a tie, such as `vpt:ALIAS-SESSION`, for each session that a recording's name shows."""
+    sessions = []
+    if session := minecraft.vpt_session(name):
+        sessions.append(f"vpt:{session}")
+    if minecraft.is_minerl_task(task):  # It has one session under one name in several tasks.
+        sessions.append(f"minerl:{name.rpartition('/')[2]}")
+    return sessions
 
 
 def canonical_name(key: str) -> str:

@@ -77,6 +77,19 @@ Listing them gives every dataset the same codes, and lets an agent hold an item 
 demonstration held.
 """
 
+# Recordings
+
+# ALIAS-SESSION-DATE-TIME, as in cheeky-cornflower-setter-02e496ce4abb-20220421-092639. The alias
+# belongs to the key, because the same session id is published under many aliases. Clips that were
+# cut from such a file carry a suffix, such as ".chunk_000".
+_VPT_NAME = re.compile(r"(?P<session>.+-[0-9a-f]{6,})-\d{8}-\d{6}(\D.*)?")
+
+
+def vpt_session(name: str) -> str | None:
+    """Return the ALIAS-SESSION of a VPT name, whatever its folder and letter case."""
+    match = _VPT_NAME.fullmatch(name.rpartition("/")[2].casefold())
+    return match["session"] if match else None
+
 
 def is_game_action(name: str) -> bool:
     """Whether this is one of the actions that MineRL's tasks and VPT choose theirs from."""

@@ -9,19 +9,13 @@
 Episodes that share a tie are one session.
 """
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from demoprep.data.minecraft import is_minerl_task
+from demoprep.data.conventions import play_sessions
 
 _GROUP = "group:"
 _NAME = "name:"
-
-# ALIAS-SESSION-DATE-TIME, as in cheeky-cornflower-setter-02e496ce4abb-20220421-092639. The alias
-# belongs to the key, because the same session id is published under many aliases. Clips that were
-# cut from such a file carry a suffix, such as ".chunk_000".
-_VPT_NAME = re.compile(r"(?P<session>.+-[0-9a-f]{6,})-\d{8}-\d{6}(\D.*)?")
 
 
 @dataclass(frozen=True)
@@ -39,10 +33,7 @@ class Kinship:
 
 def recording_ties(identity: str, name: str, task: str = "") -> tuple[str, ...]:
     """Return the ties that a whole recording passes on to all that is made from it."""
-    ties = [f"content:{identity}", *_name_ties(name)]
-    if is_minerl_task(task):  # MineRL publishes one session under one name in several tasks.
-        ties.append(f"minerl:{last_part(name)}")
-    return tuple(sorted(ties))
+    return tuple(sorted([f"content:{identity}", _NAME + name, *play_sessions(name, task)]))
 
 
 def with_group(ties: Iterable[str], group: str | None) -> tuple[str, ...]:
@@ -50,14 +41,14 @@ def with_group(ties: Iterable[str], group: str | None) -> tuple[str, ...]:
     kept = {tie for tie in ties if not tie.startswith(_GROUP)}
     if group:
         kept = {tie for tie in kept if not tie.startswith(_NAME)}
-        kept |= {_GROUP + group, *_vpt_ties(group)}
+        kept |= {_GROUP + group, *play_sessions(group)}
     return tuple(sorted(kept))
 
 
 def with_name(ties: Collection[str], name: str) -> tuple[str, ...]:
     """Return the ties of an episode that is now called `name`."""
-    more = _vpt_ties(name) if stated_groups(ties) else _name_ties(name)
-    return tuple(sorted({*ties, *more}))
+    own_name = [] if stated_groups(ties) else [_NAME + name]
+    return tuple(sorted({*ties, *own_name, *play_sessions(name)}))
 
 
 def share_a_name(ties: Iterable[str], other_ties: Collection[str]) -> bool:
@@ -81,21 +72,6 @@ def binding(ties: Iterable[str], groups: Collection[str]) -> list[str]:
     return links
 
 
-def vpt_session(name: str) -> str | None:
-    """Return the ALIAS-SESSION of a VPT name, whatever its folder and letter case."""
-    match = _VPT_NAME.fullmatch(last_part(name).casefold())
-    return match["session"] if match else None
-
-
 def last_part(name: str) -> str:
     """Return a name without the folders in front."""
     return name.rpartition("/")[2]
-
-
-def _name_ties(name: str) -> list[str]:
-    return [_NAME + name, *_vpt_ties(name)]
-
-
-def _vpt_ties(name: str) -> list[str]:
-    session = vpt_session(name)
-    return [f"vpt:{session}"] if session else []

@@ -7,7 +7,8 @@ joins its session's side, or else gets a new seat. `rounds` has the history that
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from demoprep.data.ties import Kinship, binding, last_part, stated_groups, vpt_session, with_name
+from demoprep.data.conventions import play_sessions
+from demoprep.data.ties import Kinship, binding, last_part, stated_groups, with_name
 from demoprep.errors import UsageError
 from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.rounds import Arrival, SplitHistory, grown, round_for
@@ -64,7 +65,9 @@ def check_seats(members: list[Member], histories: list[Table]) -> None:
 def session_name(episode: EpisodeRecord) -> str:
     """Return the name that gives an episode's session its place in the order of a round."""
     name = episode.group or episode.name
-    return vpt_session(name) or (last_part(name) if episode.task else name)
+    if sessions := play_sessions(name):
+        return sessions[0].partition(":")[2]
+    return last_part(name) if episode.task else name
 
 
 class _Sessions:
@@ -156,7 +159,7 @@ def arrival_of(episode: EpisodeRecord, session: str | int, joins: str = "") -> A
     return Arrival(
         session=session,
         name=session_name(episode),
-        is_vpt=bool(vpt_session(episode.group or episode.name)),
+        is_vpt=bool(play_sessions(episode.group or episode.name)),
         joins=joins,
         ties=episode.ties,
     )
