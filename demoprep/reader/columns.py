@@ -103,6 +103,8 @@ class ColumnGroup:
         }
 
     def take(self, location: Array, steps: Array) -> Columns:
+        if not self._names:
+            return {}
         # The placeholders give the result the order of the fields. All of them are replaced.
         columns: Columns = dict.fromkeys(self._names, steps)
         for names, gather in self._packs:

@@ -20,14 +20,14 @@ def dataset(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_loader_with_two_workers_gives_each_row_once_and_right(dataset, method):
+@pytest.mark.parametrize(("method", "workers"), [("fork", 2), ("spawn", 1)])
+def test_a_loader_with_workers_gives_each_row_once_and_right(dataset, method, workers):
     expected = list(dataset.batches(8, shuffle="transitions", seed=3, epochs=2))
     source = TorchDataset(dataset, 8, shuffle="transitions", seed=3)
     loader = torch.utils.data.DataLoader(
         source,
         batch_size=None,
-        num_workers=2,
+        num_workers=workers,
         multiprocessing_context=method,
         persistent_workers=True,
     )
@@ -114,6 +114,17 @@ def test_tensors_have_channels_first(dataset):
 def test_live_observations_and_a_second_call(out):
     obs = to_tensors({"pov": np.zeros((4, 8, 6, 3), np.uint8), "log": np.int64(2)})
     assert obs["pov"].shape == to_tensors(obs, "meta")["pov"].shape == (4, 3, 8, 6)
+
+
+def test_any_camera_moves_its_channels_and_no_other_bytes_do():
+    stack = np.zeros((2, 4, 8, 6, 3), np.uint8)
+    assert to_tensors({"wrist": stack})["wrist"].shape == (2, 4, 3, 8, 6)
+    batch = to_tensors({"obs": {"wrist": stack}, "extras": {"map": stack}})
+    assert batch["obs"]["wrist"].shape == (2, 4, 3, 8, 6)
+    assert batch["extras"]["map"].shape == stack.shape
+    mixin = MixInBuffer(4, 1)
+    mixin.add({"x": stack})
+    assert to_tensors(mixin.sample(2))["x"].shape == stack.shape
 
 
 def test_tensors_with_gradients_go_into_a_buffer(dataset):

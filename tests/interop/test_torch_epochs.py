@@ -1,6 +1,7 @@
 """Which epoch each pass over a `TorchDataset` is."""
 
 import copy
+import multiprocessing
 import pickle
 import time
 
@@ -62,7 +63,10 @@ def test_each_pass_is_the_next_epoch_also_after_one_that_was_left(shuffled, epoc
 
 def test_spawned_workers_are_told_their_epoch(shuffled, epochs):
     assert rows(shuffled) == epochs[0]
-    loader = DataLoader(shuffled, batch_size=None, num_workers=2, multiprocessing_context="spawn")
+    # A fork server pickles the dataset as "spawn" does. This one serves the trainers' tests too.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "lightning", "accelerate"])
+    loader = DataLoader(shuffled, batch_size=None, num_workers=2, multiprocessing_context=context)
     assert rows(loader) == epochs[1]
     assert rows(shuffled) == epochs[2]
 

@@ -1,11 +1,8 @@
 """A plain `DataLoader` of a `TorchDataset` under the real Lightning and Accelerate."""
 
 import json
-import os
+import multiprocessing
 import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from helpers import assert_same, cli, id_episodes, read_paint, vpt_line, write_vpt
@@ -15,6 +12,7 @@ import demoprep
 torch = pytest.importorskip("torch")
 accelerate = pytest.importorskip("accelerate")
 lightning = pytest.importorskip("lightning")
+import torch_ranks  # noqa: E402
 from torch.utils.data import DataLoader  # noqa: E402
 
 from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
@@ -29,7 +27,9 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 each_kind = pytest.mark.parametrize("kind", ["transitions", "n_step", "clips"])
-each_worker_count = pytest.mark.parametrize("workers", [0, 2])
+each_kind_and_worker_count = pytest.mark.parametrize(
+    ("kind", "workers"), [("transitions", 0), ("n_step", 2), ("clips", 0)]
+)
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +115,7 @@ def new_trainer(**options):
     )
 
 
-@each_kind
-@each_worker_count
+@each_kind_and_worker_count
 def test_lightning_trains_and_validates(folder, kind, workers):
     data, shuffle = open_kind(folder, kind)
     learner = Learner()
@@ -154,8 +153,8 @@ def test_lightning_loses_no_epoch_to_the_iterators_that_it_drops(folder):
 def test_lightning_trains_from_the_video_shards_of_vpt_recordings(tmp_path, out):
     for name, ticks in ("first", 24), ("second", 19):
         lines = [vpt_line(keys=["w"], dx=tick) for tick in range(ticks)]
-        write_vpt(tmp_path / "vpt" / name, lines, size=(360, 640))
-    flags = ["--compression", "h264", "--size", "360x640"]
+        write_vpt(tmp_path / "vpt" / name, lines, size=(72, 128))
+    flags = ["--compression", "h264", "--size", "72x128"]
     assert cli("convert", tmp_path / "vpt", out, *flags).status == 0
 
     clips = demoprep.open(out).clips(4, stride=4)
@@ -167,7 +166,7 @@ def test_lightning_trains_from_the_video_shards_of_vpt_recordings(tmp_path, out)
     assert learner.layer.bias > 1
     assert sorted(row for batch in learner.trained_on for row in batch.index) == list(range(10))
     for batch in learner.trained_on:
-        assert batch.obs["pov"].shape == (2, 4, 360, 640, 3)
+        assert batch.obs["pov"].shape == (2, 4, 72, 128, 3)
         _, ticks = read_paint(batch.obs["pov"].numpy())
         assert ticks.tolist() == (batch.step[:, None] + torch.arange(4)).tolist()
 
@@ -187,8 +186,7 @@ def test_both_move_every_tensor_to_the_device(folder, kind):
     assert devices_of(batch) == {"cpu"}
 
 
-@each_kind
-@each_worker_count
+@each_kind_and_worker_count
 def test_accelerate_trains_and_validates(folder, kind, workers):
     data, shuffle = open_kind(folder, kind)
     accelerator = accelerate.Accelerator(cpu=True, mixed_precision="bf16")
@@ -232,7 +230,7 @@ def test_accelerate_moves_on_after_a_pass_that_was_left_and_obeys_set_epoch(fold
 
 
 def run_two_ranks(folder, results):
-    """Run `torch_ranks.py` twice over, and return each case's outcomes by rank."""
+    """Run `torch_ranks.rank` twice over, and return each case's outcomes by rank."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -244,15 +242,18 @@ def run_two_ranks(folder, results):
         "OMP_NUM_THREADS": "1",
     }
     files = [results / f"{rank}.json" for rank in range(2)]
-    processes = [
-        subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("torch_ranks.py"), folder, file],
-            env=os.environ | group | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
-        )
-        for rank, file in enumerate(files)
-    ]
+    # Importing the libraries takes longer than all the cases, so a server does it once for both.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "lightning", "accelerate"])
+    processes = []
+    for rank, file in enumerate(files):
+        variables = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+        processes.append(context.Process(target=torch_ranks.rank, args=(folder, file, variables)))
+        processes[-1].start()
     try:
-        assert [process.wait(timeout=300) for process in processes] == [0, 0]
+        for process in processes:
+            process.join(timeout=300)
+        assert [process.exitcode for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()

@@ -1,12 +1,12 @@
 """One of two processes that read a dataset under Accelerate and Lightning, and save what they got.
 
-`test_torch_trainers.py` starts it as `torch_ranks.py DATASET RESULT`. A spawned worker imports
-this file again, so the slow imports are inside the functions.
+`test_torch_trainers.py` starts it. A spawned worker imports this file again, so the slow imports
+are inside the functions.
 """
 
 import json
-import sys
-from pathlib import Path
+import multiprocessing
+import os
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset
@@ -101,7 +101,7 @@ def main(dataset, result):
         return DataLoader(source, batch_size=None, num_workers=workers, **options)
 
     def spawning_loader():
-        return new_loader(workers=1, multiprocessing_context="spawn", persistent_workers=True)
+        return new_loader(workers=1, multiprocessing_context="forkserver", persistent_workers=True)
 
     # These are made before there is a process group.
     for_lightning = new_loader(workers=2, persistent_workers=True)
@@ -157,5 +157,8 @@ def main(dataset, result):
     torch.distributed.destroy_process_group()
 
 
-if __name__ == "__main__":
-    main(dataset=demoprep.open(sys.argv[1]), result=Path(sys.argv[2]))
+def rank(folder, result, variables):
+    os.environ.update(variables)
+    # A fork server pickles a worker's dataset as "spawn" does, and imports PyTorch only once.
+    multiprocessing.set_forkserver_preload(["torch"])
+    main(demoprep.open(folder), result)

@@ -12,8 +12,9 @@ from demoprep import Recipe, Trajectory, UsageError
 LENGTHS = [9, 3, 4, 21]
 
 
-@pytest.fixture(params=["none", "gzip"])
-def dataset(request, out):
+@pytest.fixture(scope="module", params=["none", "gzip"])
+def dataset(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp("clips")
     runs = [
         numbered(number, play(ticks, number), truncated=number % 2 == 1)
         for number, ticks in enumerate(LENGTHS)
@@ -119,6 +120,11 @@ def test_clips_take_no_memory_each(out):
     assert peak < 20_000
 
 
+@pytest.fixture(scope="module")
+def short(tmp_path_factory):
+    return demoprep.convert(id_episodes([5, 3]), tmp_path_factory.mktemp("short"))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -130,10 +136,9 @@ def test_clips_take_no_memory_each(out):
         (lambda d: d.clips(2).batches(2, shuffle="blocks"), "must be true or false"),
     ],
 )
-def test_bad_arguments(out, call, message):
-    dataset = demoprep.convert(id_episodes([5, 3]), out)
+def test_bad_arguments(short, call, message):
     with pytest.raises(UsageError, match=message):
-        call(dataset)
+        call(short)
 
 
 def test_a_null_step_of_the_vpt_preset_has_its_class(tmp_path):

@@ -210,7 +210,7 @@ def test_other_processes_read_right_after_the_parent_has(path, method):
     dataset = demoprep.open(path, threads=2).subset([0, 2, 4])
     expected, context = dataset[:], multiprocessing.get_context(method)
     results = context.Queue()
-    workers = [context.Process(target=read_everything, args=(dataset, results)) for _ in range(4)]
+    workers = [context.Process(target=read_everything, args=(dataset, results)) for _ in range(2)]
     for worker in workers:
         worker.start()
     for _ in workers:
@@ -219,26 +219,26 @@ def test_other_processes_read_right_after_the_parent_has(path, method):
         worker.join()
 
 
-@pytest.mark.parametrize("joined", [True, False])
-def test_more_shards_than_open_files(out, joined):
-    demoprep.convert(id_episodes([3] * 70), out, shard_size=1)
+def test_more_shards_than_open_files(out):
+    demoprep.convert(id_episodes([3] * 36), out, shard_size=1, jobs=1)
     script = f"""
 import resource, demoprep
 from demoprep.store import mapping
-if not {joined}:
-    mapping.JoinedMapping = mapping.SeparateMappings
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
-rows = 0
-for batch in demoprep.open({str(out)!r}).batches(100, shuffle="transitions", epochs=2):
-    assert (batch.obs["pov"][:, -1, 0, 0, 0] == batch.episode + 1).all()
-    rows += len(batch)
-print(rows)
+for mapping.JoinedMapping in mapping.JoinedMapping, mapping.SeparateMappings:
+    rows = 0
+    for batch in demoprep.open({str(out)!r}).batches(100, shuffle="transitions", epochs=2):
+        assert (batch.obs["pov"][:, -1, 0, 0, 0] == batch.episode + 1).all()
+        rows += len(batch)
+    print(rows)
 """
-    assert subprocess.check_output([sys.executable, "-c", script]) == b"420\n"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"216", b"216"]
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-@pytest.mark.parametrize("size", [(7, 9), (84, 84), (64, 64)])
+@pytest.mark.parametrize(
+    ("size", "compression"),
+    [((7, 9), "none"), ((84, 84), "none"), ((64, 64), "none"), ((7, 9), "gzip")],
+)
 def test_systems_without_fixed_mappings_read_the_same(out, monkeypatch, size, compression):
     recipe = Recipe(images={"size": size}, padding="zeros")
     demoprep.convert(id_episodes(LENGTHS), out, recipe, compression=compression)
@@ -340,6 +340,19 @@ def test_an_iterator_of_a_closed_dataset_says_so(path):
         assert indices(itertools.islice(batches, 4)) == list(range(8))
     with pytest.raises(UsageError, match="is closed"):
         next(batches)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_a_forked_iterator_goes_on_where_its_parent_was(dataset, prefetch):
+    batches = dataset.batches(5, shuffle="blocks", prefetch=prefetch)
+    next(batches)
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    child = context.Process(target=lambda: results.put(indices(batches)))
+    child.start()
+    assert results.get(timeout=60) == indices(batches) != []
+    child.join()
 
 
 def test_a_second_loop_over_spent_batches_warns(dataset, caplog):

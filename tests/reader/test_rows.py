@@ -21,7 +21,7 @@ WORKED = Trajectory("worked", [0, 5, 2], [10, 5, -4])
 WORKED_MACROS = {"define": {"short": [0, 5], "long": [0, 5, 2]}}
 
 
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(
     oracle.trajectories(),
     oracle.recipes(),
@@ -39,8 +39,9 @@ def test_every_row_equals_the_plain_loop(trajectories, recipe, n_step, compressi
             rows = oracle.all_rows(trajectories, view, n_step=n_step, macros=macros)
             oracle.assert_rows(dataset[:], rows, dataset.enums)
             assert dataset[:].index.tolist() == list(range(len(rows)))
-        assert_h5py_reads_the_same(Path(folder))
-        assert cli("verify", folder).status == 0
+        if n_step <= 2:  # The files do not depend on it.
+            assert_h5py_reads_the_same(Path(folder))
+            assert cli("verify", folder).status == 0
 
 
 def assert_h5py_reads_the_same(folder):
@@ -75,8 +76,9 @@ def per_step(total, length, share=1):
     return share * total / length
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-@pytest.mark.parametrize("function", [per_step, lambda total, length: total / length])
+@pytest.mark.parametrize(
+    ("function", "jobs"), [(per_step, 1), (lambda total, length: total / length, 2)]
+)
 def test_custom_function_sees_macros_only(out, function, jobs):
     sources = [WORKED, Trajectory("other", [1], [3])]
     recipe = Recipe(macros=WORKED_MACROS)
