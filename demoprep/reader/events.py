@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.base.named_arrays import NamedArrays
 from demoprep.errors import UsageError, suggest
+from demoprep.reader.named_arrays import NamedArrays
 from demoprep.reader.reader import Reader
 from demoprep.store.events import EventTable
 

@@ -32,7 +32,6 @@ class Reader:
         self.manifest = shards.manifest
         self.spec = shards.spec
         self.options = options
-        self.view = options  # BRIDGE
         self.chosen = chosen
         self.row_counts = stored.row_counts
         self.episode_steps = stored.steps

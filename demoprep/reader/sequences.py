@@ -12,8 +12,6 @@ import numpy as np
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, ceil_div
 from demoprep.reader.batch import Batch, map_arrays
-from demoprep.reader.old_sequences import ChosenWindows, build_sequences  # noqa: F401  # BRIDGE
-from demoprep.reader.old_sequences import learning_steps as _old  # BRIDGE
 from demoprep.reader.store import LENGTH, Rows, Store, step_rows
 from demoprep.reader.windows import around
 from demoprep.shaping.macros import UNLABELLED
@@ -111,8 +109,6 @@ class Chosen:
 
 def learning_steps(cut: SequenceCut, chosen: Chosen) -> Array:
     """Return what `SequenceBatch.learn` is for these sequences, without building their batch."""
-    if isinstance(chosen, ChosenWindows):  # BRIDGE
-        return _old(cut, chosen)
     location = chosen.store.locate(chosen.episode)
     layout = cut.lay_out(chosen.start, location[LENGTH])
     actions = chosen.store.take("steps", location[..., None], layout.steps)["action"]

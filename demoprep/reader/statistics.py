@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.base.named_arrays import NamedArrays
+from demoprep.reader.named_arrays import NamedArrays
 from demoprep.reader.reader import Reader
 from demoprep.reader.store import Group
 from demoprep.reader.windows import Starts

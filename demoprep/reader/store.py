@@ -28,7 +28,7 @@ RUNNING = 2**31 - 1
 """The length of an episode that has not ended, so that no step is taken for its last."""
 
 Group = Literal["obs", "controls", "extras", "steps", "reward"]
-""""steps" has `action`, `reward` and `raw_reward`, and "reward" only that. "obs" has no camera."""
+"""In "steps" are `action`, `reward` and `raw_reward`. In "obs" are all but the cameras."""
 
 
 class FrameSource(Protocol):
@@ -80,14 +80,6 @@ class Rows:
     action: Array
     reward: Array
     raw_reward: Array
-
-    @property
-    def episode_steps(self) -> Array:  # BRIDGE
-        return self.location[LENGTH]  # type: ignore[no-any-return]
-
-    @property
-    def episode_terminated(self) -> Array:  # BRIDGE
-        return self.location[TERMINATED] != 0  # type: ignore[no-any-return]
 
 
 def step_rows(store: Store, index: Array, episode: Array, step: Array) -> Rows:

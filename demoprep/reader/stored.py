@@ -150,9 +150,7 @@ class StoredEpisodes:
     def take(self, group: Group, location: Array, steps: Array) -> Columns:
         return self._groups[group].take(location, steps)
 
-    def frames(self, camera: str, location: Array, steps: Array, out: Array = None) -> None:
-        if out is None:  # BRIDGE
-            camera, location, steps, out = "pov", camera, location, steps
+    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
         numbers_in_shard = location[self._first_frame_slot, :, None] + steps
         self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out)
 
@@ -209,9 +207,6 @@ class StoredEpisodes:
     def single_frames(self, episode: int, steps: Array) -> Array:
         return self.read_frames("pov", episode, steps)
 
-    def episode_steps(self, episode: Array) -> Array:
-        return self.steps.take(episode)
-
     def observations(self, location: Array, steps: Array) -> Columns:
         return self.take("obs", location, steps)
 
@@ -220,6 +215,3 @@ class StoredEpisodes:
 
     def extras(self, location: Array, steps: Array) -> Columns:
         return self.take("extras", location, steps)
-
-    def rewards(self, location: Array, steps: Array) -> Array:
-        return self.take("reward", location[..., None], steps)["reward"]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
-from demoprep.reader.old_windows import Windows, WindowSteps  # noqa: F401  # BRIDGE
 
 
 def around(step: Array, offsets: Array, lengths: Array) -> tuple[Array, Array]:
