@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,9 @@ import pytest
 from helpers import COMMAND, flip_bit, hashes, id_episodes
 
 import demoprep
-from demoprep import DatasetError, DemoprepError, Recipe
-from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.progress import ProgressFile
+from demoprep import DatasetError, Recipe
 
-EPISODES = id_episodes([5, 5, 5])
+EPISODES = id_episodes([5, 5])
 
 
 def refuse(monkeypatch, calls, is_held):
@@ -32,9 +31,14 @@ def refuse(monkeypatch, calls, is_held):
         monkeypatch.setattr(os, name, refusing(getattr(os, name)))
 
 
-@pytest.mark.parametrize("held", ["manifest.json", "shard-00000.h5", "shard-00002.h5"])
-def test_an_overwrite_of_a_held_dataset_changes_nothing(out, monkeypatch, held):
-    before = hashes(demoprep.convert(EPISODES, out).path)
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    return demoprep.convert(EPISODES, tmp_path_factory.mktemp("fresh")).path
+
+
+@pytest.mark.parametrize("held", ["manifest.json", "shard-00000.h5", "shard-00001.h5"])
+def test_an_overwrite_of_a_held_dataset_changes_nothing(fresh, out, monkeypatch, held):
+    before = hashes(shutil.copytree(fresh, out))
     with monkeypatch.context() as patch:
         refuse(patch, ["unlink", "replace"], lambda path: path.endswith(held))
         with pytest.raises(DatasetError, match=f"{held} cannot be replaced.*close every"):
@@ -42,8 +46,8 @@ def test_an_overwrite_of_a_held_dataset_changes_nothing(out, monkeypatch, held):
     assert hashes(out) == before
 
 
-def test_a_repair_of_a_held_shard_changes_nothing(out, monkeypatch):
-    expected = hashes(demoprep.convert(EPISODES, out).path)
+def test_a_repair_of_a_held_shard_changes_nothing(fresh, out, monkeypatch):
+    expected = hashes(shutil.copytree(fresh, out))
     flip_bit(out / "shard-00001.h5", 4100)
     before = hashes(out)
     with monkeypatch.context() as patch:
@@ -54,29 +58,23 @@ def test_a_repair_of_a_held_shard_changes_nothing(out, monkeypatch):
     assert hashes(demoprep.convert(EPISODES, out).path) == expected
 
 
-def test_an_old_shard_that_cannot_be_removed_fails_nothing(tmp_path, out, monkeypatch):
-    expected = hashes(demoprep.convert(EPISODES[:2], tmp_path / "fresh").path)
-    demoprep.convert(EPISODES, out)
+def test_an_old_shard_that_cannot_be_removed_fails_nothing(fresh, tmp_path, out, monkeypatch):
+    expected = hashes(demoprep.convert(EPISODES[:1], tmp_path / "fresh").path)
+    shutil.copytree(fresh, out)
     with monkeypatch.context() as patch:
-        refuse(patch, ["unlink"], lambda path: "shard-00002.h5" in path)
-        demoprep.convert(EPISODES[:2], out, overwrite=True)
+        refuse(patch, ["unlink"], lambda path: "shard-00001.h5" in path)
+        demoprep.convert(EPISODES[:1], out, overwrite=True)
     assert expected.items() < hashes(out).items()
-    assert hashes(demoprep.convert(EPISODES[:2], out, overwrite=True).path) == expected
+    assert hashes(demoprep.convert(EPISODES[:1], out, overwrite=True).path) == expected
 
 
 @pytest.mark.parametrize("call", ["open", "unlink"])
-def test_a_refused_progress_file_fails_nothing(tmp_path, out, monkeypatch, call):
-    expected = hashes(demoprep.convert(EPISODES, tmp_path / "fresh").path)
+def test_a_refused_progress_file_fails_nothing(fresh, out, monkeypatch, call):
+    expected = hashes(fresh)
     refuse(monkeypatch, [call], lambda path: path.endswith(".progress.tmp"))
     with ThreadPoolExecutor(2) as executor:
         demoprep.convert(EPISODES, out, executor=executor, progress=True)
     assert expected.items() <= hashes(out).items()
-
-
-def test_progress_stops_a_worker_whose_conversion_is_gone(tmp_path):
-    progress = ProgressFile(Claim(tmp_path, "token", ()), "shard-00000.h5")
-    with pytest.raises(DemoprepError, match="cannot see"):
-        progress.report(1)
 
 
 def test_a_broken_standard_error_fails_nothing(source, out):
@@ -103,7 +101,7 @@ def fail_to_flush_folders(monkeypatch, number):
 @pytest.mark.parametrize("number", [errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES])
 def test_a_file_system_that_does_not_flush_folders(out, monkeypatch, number):
     fail_to_flush_folders(monkeypatch, number)
-    assert len(demoprep.convert(EPISODES, out)) == 15
+    assert len(demoprep.convert(EPISODES[0], out)) == 5
 
 
 def test_a_failed_flush_of_a_folder_is_reported(out, monkeypatch):

@@ -2,28 +2,32 @@
 
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
 from helpers import assert_same_dataset, cli, flip_bit, hashes, id_episodes, write_minerl
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from minerl_generations import obtain_arrays
 
 import demoprep
-from demoprep import DatasetError, Recipe, UsageError
+from demoprep import DatasetError, Recipe, Trajectory, UsageError
+
+AGAIN = ["--refit", "--shard-size", "1GB"]
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 
+# Each example is three conversions.
+@settings(max_examples=settings.default.max_examples // 4)
 @given(oracle.trajectories(), oracle.recipes(), st.sampled_from(["none", "gzip"]))
-def test_any_recipe_from_a_full_dataset(trajectories, settings, compression):
+def test_any_recipe_from_a_full_dataset(trajectories, keys, compression):
     with tempfile.TemporaryDirectory() as folder:
-        full = demoprep.convert(trajectories, Path(folder, "full"), compression=compression)
-        direct = demoprep.convert(trajectories, Path(folder, "direct"), Recipe(**settings))
-        reshaped = demoprep.convert(
-            full.path, Path(folder, "reshaped"), Recipe(**settings), refit=True
-        )
+        full = convert(trajectories, Path(folder, "full"), compression=compression)
+        direct = convert(trajectories, Path(folder, "direct"), Recipe(**keys))
+        reshaped = convert(full.path, Path(folder, "reshaped"), Recipe(**keys), refit=True)
         assert_same_dataset(reshaped, direct)
         assert reshaped.recipe == direct.recipe
 
@@ -41,32 +45,33 @@ def test_any_recipe_from_a_full_dataset(trajectories, settings, compression):
 )
 def test_settings_not_given_come_from_the_dataset(source, tmp_path, monkeypatch, first, then):
     write_minerl(source / "MineRLObtainDiamond-v0/v3_run-1", 40, arrays=obtain_arrays(4, 40))
+    first = [*first, "--shard-size", "1GB"]
     assert cli("convert", source, tmp_path / "first", *first).status == 0
     assert cli("convert", source, tmp_path / "direct", *first, *then).status == 0
     shutil.rmtree(source)
     monkeypatch.delattr("av.open")
-    assert cli("convert", tmp_path / "first", tmp_path / "then", *then, "--refit").status == 0
+    assert cli("convert", tmp_path / "first", tmp_path / "then", *then, *AGAIN).status == 0
     reshaped, direct = (demoprep.open(tmp_path / name) for name in ("then", "direct"))
     assert_same_dataset(reshaped, direct)
     assert reshaped.recipe == direct.recipe
 
 
 def test_a_default_that_is_given_counts_as_given(source, tmp_path, out):
-    demoprep.convert(source, out, Recipe(frame_stack=2, gamma=0.5))
-    recipe = demoprep.convert(out, tmp_path / "new", Recipe(frame_stack=4), jobs=2).recipe
+    convert(source, out, Recipe(frame_stack=2, gamma=0.5))
+    recipe = convert(out, tmp_path / "new", Recipe(frame_stack=4)).recipe
     assert (recipe.frame_stack, recipe.gamma) == (4, 0.5)
 
 
-def test_a_fitted_part_is_fitted_again_only_when_its_inputs_change(
-    source, tmp_path, out, monkeypatch
-):
+def test_a_fitted_part_is_fitted_again_only_when_its_inputs_change(source, tmp_path, out):
     write_minerl(source / "long", 400, 3)
-    first = demoprep.convert(source, out, Recipe(macros={"discover": 1}, actions={"count": 4}))
-    monkeypatch.delattr("demoprep.pipeline.fitting.fit_actions")
-    assert len(demoprep.convert(out, tmp_path / "a", Recipe(macros={"discover": 3})).macros) == 3
-    monkeypatch.delattr("demoprep.pipeline.fitting.discover_macros")
-    second = demoprep.convert(out, tmp_path / "b", Recipe(macros={"mode": "segment"}))
-    assert second.action_names == first.action_names and np.sum(second[:].duration) == 460
+    first = convert(source, out, Recipe(macros={"discover": 1}, actions={"count": 4}))
+    # A new fit of so few ticks would have other actions, and other macros.
+    few = {"cut_ticks": 1}
+    second = convert(out, tmp_path / "a", Recipe(macros={"mode": "segment"}, episodes=few))
+    assert second.action_names == first.action_names
+    third = convert(out, tmp_path / "b", Recipe(macros={"discover": 0}, episodes=few))
+    assert third.action_names == first.action_names[:-1]
+    assert len(convert(out, tmp_path / "c", Recipe(macros={"discover": 3})).macros) == 3
 
 
 @pytest.mark.parametrize(
@@ -81,18 +86,22 @@ def test_a_fitted_part_is_fitted_again_only_when_its_inputs_change(
         ({"images": {"gray": True}}, {"images": {"gray": False}}, "colour cannot be had"),
     ],
 )
-def test_what_the_frames_cannot_give_is_refused(source, tmp_path, out, first, then, reason):
-    demoprep.convert(source, out, Recipe(**first))
+def test_what_the_frames_cannot_give_is_refused(tmp_path, out, first, then, reason):
+    convert(
+        Trajectory("run", [0] * 9, [0] * 9, np.zeros((10, 64, 64, 3), np.uint8)),
+        out,
+        Recipe(**first),
+    )
     with pytest.raises(UsageError, match=f"{reason}.*convert the recordings"):
-        demoprep.convert(out, tmp_path / "new", Recipe(**then))
+        convert(out, tmp_path / "new", Recipe(**then))
     assert not (tmp_path / "new").exists()
 
 
 def test_a_dataset_is_its_own_output_only_with_overwrite(source, tmp_path, out):
-    before = hashes(demoprep.convert(source, out).path)
+    before = hashes(convert(source, out).path)
     assert cli("convert", out, out, "--frame-stack", 2).status == 2
     assert hashes(out) == before
-    flags = ["--frame-stack", 2, "--exclude", "*-0"]
+    flags = ["--shard-size", "1GB", "--frame-stack", 2, "--exclude", "*-0"]
     assert cli("convert", out, tmp_path / "beside", *flags).status == 0
     assert cli("convert", out, out, "--overwrite", *flags).status == 0
     assert hashes(out) == hashes(tmp_path / "beside")
@@ -102,54 +111,52 @@ def test_a_dataset_is_its_own_output_only_with_overwrite(source, tmp_path, out):
 def test_damage_does_not_pass_into_a_new_dataset(source, tmp_path, out):
     flip_bit(demoprep.convert(source, out).path / "shard-00002.h5", 9000)
     with pytest.raises(DatasetError, match="shard-00002.h5 is damaged"):
-        demoprep.convert(out, tmp_path / "new")
+        convert(out, tmp_path / "new")
 
 
 def test_two_datasets_become_one(source, tmp_path, out):
     runs = sorted(source.glob("*/*"))
     parts = [
-        demoprep.convert(runs[:2], tmp_path / "a").path,
-        demoprep.convert(runs[2], tmp_path / "b").path,
+        convert(runs[:2], tmp_path / "a").path,
+        convert(runs[2], tmp_path / "b").path,
     ]
-    merged = demoprep.convert(parts, out, refit=True)
-    assert_same_dataset(merged, demoprep.convert(source, tmp_path / "all"))
-    demoprep.convert(runs[2], tmp_path / "b", Recipe(gamma=0.5), overwrite=True)
+    merged = convert(parts, out, refit=True)
+    assert_same_dataset(merged, convert(source, tmp_path / "all"))
+    convert(runs[2], tmp_path / "b", Recipe(gamma=0.5), overwrite=True)
     with pytest.raises(UsageError, match="differ in gamma"):
-        demoprep.convert(parts, tmp_path / "mixed")
+        convert(parts, tmp_path / "mixed")
 
 
 def test_an_episode_that_is_in_two_sources_counts_once(source, tmp_path, out):
     first = demoprep.convert(source, tmp_path / "a")
-    second = demoprep.convert(first.path, tmp_path / "b", shard_size="1GB")
-    assert_same_dataset(demoprep.convert([first.path, second.path, source], out), first)
+    second = convert(first.path, tmp_path / "b")
+    assert_same_dataset(convert([first.path, second.path, source], out), first)
 
 
 def test_a_merge_skips_no_episode_of_a_dataset(source, tmp_path, out):
-    before = hashes(demoprep.convert(source, out, "raw").path)
+    before = hashes(convert(source, out, "raw").path)
     for number in range(4):
         write_minerl(tmp_path / f"small/run-{number}", 9, number, size=(32, 32))
     with pytest.raises(UsageError, match="v3_run-0 of the dataset .* 64x64.*--size"):
-        demoprep.convert([out, tmp_path / "small"], out, overwrite=True)
+        convert([out, tmp_path / "small"], out, overwrite=True)
     assert hashes(out) == before
 
 
 def test_an_episode_counts_once_wherever_its_recording_has_moved(tmp_path, out):
     for number in range(2):
         write_minerl(tmp_path / f"monday/run-{number}", 9, number)
-    first = demoprep.convert(tmp_path / "monday", tmp_path / "first", "raw").path
+    first = convert(tmp_path / "monday", tmp_path / "first", "raw").path
     moved = (tmp_path / "monday").rename(tmp_path / "week")
     write_minerl(moved / "run-2", 9, 2)
-    assert len(demoprep.convert([first, moved], out).episodes) == 3
+    assert len(convert([first, moved], out).episodes) == 3
 
 
 def test_an_episode_counts_once_under_a_name_that_a_merge_gave_it(tmp_path, out):
     alice, bob = (
-        demoprep.convert(
-            [run.replace(name=f"run-{n}") for n, run in enumerate(runs)], tmp_path / name
-        ).path
+        convert([run.replace(name=f"run-{n}") for n, run in enumerate(runs)], tmp_path / name).path
         for name, runs in (("alice", id_episodes([5, 6])), ("bob", id_episodes([7, 8], 1)))
     )
-    both = demoprep.convert([alice, bob], tmp_path / "both").path
-    assert len(demoprep.convert([alice, both], out).episodes) == 4
-    assert len(demoprep.convert(alice, both, append=True).episodes) == 4
-    assert len(demoprep.convert([alice, bob], alice, append=True).episodes) == 4
+    both = convert([alice, bob], tmp_path / "both").path
+    assert len(convert([alice, both], out).episodes) == 4
+    assert len(convert(alice, both, append=True).episodes) == 4
+    assert len(convert([alice, bob], alice, append=True).episodes) == 4

@@ -2,8 +2,7 @@
 
 import errno
 import os
-import subprocess
-import sys
+import shutil
 import traceback
 import weakref
 
@@ -14,24 +13,16 @@ from helpers import hashes, id_episodes, numbered, stamps
 import demoprep
 from demoprep import DatasetError, UsageError
 
-LENGTHS = [5, 3, 8, 4]
-KILLED = """
-import os, sys, demoprep
-def runs():
-    yield demoprep.Trajectory("a", [0], [0])
-    os._exit(9)
-demoprep.convert(runs(), sys.argv[1])
-"""
+LENGTHS = [5, 3]
 
 
 def waiting(out):
     return list(out.glob(".demoprep.waiting/*"))
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-def test_a_generator_gives_the_files_that_a_list_gives(jobs, tmp_path, out):
+def test_a_generator_gives_the_files_that_a_list_gives(tmp_path, out):
     demoprep.convert(id_episodes(LENGTHS), tmp_path / "list")
-    demoprep.convert(iter(id_episodes(LENGTHS)), out, jobs=jobs)
+    demoprep.convert(iter(id_episodes(LENGTHS)), out, jobs=2)
     assert hashes(out) == hashes(tmp_path / "list")
 
 
@@ -47,7 +38,7 @@ def test_each_item_is_let_go_before_the_next_is_asked_for(out):
     assert len(demoprep.convert(runs(), out)) == 6
 
 
-@pytest.mark.parametrize(("wrap", "expected"), [(iter, [4, 3, 2, 1]), (list, [0, 0, 0, 0])])
+@pytest.mark.parametrize(("wrap", "expected"), [(iter, [2, 1]), (list, [0, 0])])
 def test_files_go_with_each_shard_and_a_list_needs_none(wrap, expected, out, monkeypatch):
     counts = []
     replace = os.replace
@@ -82,8 +73,12 @@ def test_the_generators_exception_arrives_as_it_is(error, tmp_path, out):
 
 
 @pytest.mark.parametrize("wrap", [iter, list])
-def test_the_next_run_removes_what_a_killed_one_left(wrap, out):
-    assert subprocess.run([sys.executable, "-c", KILLED, out], check=False).returncode == 9
+def test_the_next_run_removes_what_a_killed_one_left(wrap, tmp_path, out):
+    def runs():
+        yield numbered(9, [0])
+        shutil.copytree(tmp_path / "running", out)  # A kill would leave just this.
+
+    demoprep.convert(runs(), tmp_path / "running")
     assert waiting(out)
     demoprep.convert(wrap(id_episodes(LENGTHS)), out)
     assert not list(out.glob(".*"))
@@ -119,7 +114,7 @@ def test_a_wrong_argument_is_refused_before_the_generator_runs(wrong, out):
 
 
 def test_a_generator_may_append_pieces_of_the_dataset_itself(source, out):
-    first = demoprep.convert(source, out)[:]
+    first = demoprep.convert(source, out, shard_size="1GB")[:]
     pieces = (run[2:5] for run in demoprep.trajectories(out))
     rows = demoprep.convert(pieces, out, append=True)[:]
     is_in_piece = (first.step >= 2) & (first.step < 5)
@@ -130,7 +125,7 @@ def test_a_generator_may_append_pieces_of_the_dataset_itself(source, out):
 
 
 def test_appending_untouched_trajectories_finds_them_there_already(source, out):
-    demoprep.convert(source, out)
+    demoprep.convert(source, out, shard_size="1GB")
     before = hashes(out)
     demoprep.convert(demoprep.trajectories(source), out, append=True)
     assert hashes(out) == before

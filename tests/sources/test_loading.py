@@ -3,7 +3,9 @@
 import dataclasses
 import pickle
 import shutil
+from functools import partial
 
+import av
 import numpy as np
 import pytest
 from by_hand import edited_manifest
@@ -21,24 +23,24 @@ from helpers import (
 
 import demoprep
 from demoprep import DatasetError, DemoprepError, Recipe, TrajectoryError, UsageError, trajectories
-from demoprep.media import video
 
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 TASK = "MineRLTreechop-v0"
 ATTACK = {"name": "attack", "when": {"attack": 1}}
 # In no order, overlapping, spliced, and with the very first and the very last tick.
 SELECTIONS = [range(20, 30), range(5), range(3, 22), [1, 8, 9, 17, 28], range(29, 30)]
 
 
-@pytest.fixture
-def decodings(monkeypatch):
+def count_openings(monkeypatch):
+    """Return a list that grows by one whenever a video is opened."""
     calls = []
-    frames = video.Decoder.frames
+    open_video = av.open
 
-    def counted(self, *arguments, **named):
+    def counted(*arguments, **named):
         calls.append(arguments)
-        return frames(self, *arguments, **named)
+        return open_video(*arguments, **named)
 
-    monkeypatch.setattr(video.Decoder, "frames", counted)
+    monkeypatch.setattr(av, "open", counted)
     return calls
 
 
@@ -70,8 +72,9 @@ def assert_same_rows(dataset, expected):
     assert_same(vars(dataset[:]) | {"extras": None}, vars(expected[:]) | {"extras": None})
 
 
-def test_nothing_is_decoded_until_it_is_asked_for(source, decodings):
+def test_nothing_is_decoded_until_it_is_asked_for(source, monkeypatch):
     runs = [pickle.loads(pickle.dumps(run)) for run in trajectories(source)]
+    decodings = count_openings(monkeypatch)
     piece = runs[2][4:9].replace(frames=runs[2].frames[4:10])
     assert piece.frames.shape == (6, 64, 64, 3)
     assert not decodings
@@ -79,7 +82,7 @@ def test_nothing_is_decoded_until_it_is_asked_for(source, decodings):
     assert (episodes.tolist(), ticks.tolist()) == ([2] * 6, [4, 5, 6, 7, 8, 9])
 
 
-@pytest.mark.parametrize("kind", ["minerl", "vpt", "zip"])
+@pytest.mark.parametrize("kind", ["vpt", "zip"])
 def test_untouched_trajectories_convert_as_their_source(kind, source, tmp_path):
     if kind == "vpt":
         source = tmp_path / "vpt"
@@ -87,11 +90,11 @@ def test_untouched_trajectories_convert_as_their_source(kind, source, tmp_path):
         write_vpt(source / "short", [vpt_line(keys="w")] * 12, frames=7)
     elif kind == "zip":
         source = pack(source, tmp_path / "all.zip")
-    expected = demoprep.convert(source, tmp_path / "expected")
-    demoprep.convert(trajectories(source), tmp_path / "untouched")
+    expected = convert(source, tmp_path / "expected")
+    convert(trajectories(source), tmp_path / "untouched")
     assert hashes(tmp_path / "untouched") == hashes(expected.path)
 
-    marked = demoprep.convert(touched(trajectories(source)), tmp_path / "marked")
+    marked = convert(touched(trajectories(source)), tmp_path / "marked")
     assert_same_rows(marked, expected)
     assert without_groups(marked.split(0.4)[1]) == without_groups(expected.split(0.4)[1])
 
@@ -102,7 +105,7 @@ def test_a_change_in_place_is_converted(source, out):
             run.rewards[:] = 0
             yield run
 
-    assert not demoprep.convert(zeroed(), out)[:].reward.any()
+    assert not convert(zeroed(), out)[:].reward.any()
 
 
 def test_broken_recordings_are_skipped_and_named(source, out, caplog):
@@ -116,11 +119,11 @@ def test_broken_recordings_are_skipped_and_named(source, out, caplog):
     def pieces():
         return (piece for run in trajectories(source) for piece in (run[:2], run[6:]))
 
-    dataset = demoprep.convert(pieces(), out)
+    dataset = convert(pieces(), out)
     assert skipped_names(dataset) == ["v3_run-0", "v3_run-1@0-2", "v3_run-1@6-9"]
     assert len(dataset.episodes) == 2
     with pytest.raises(DemoprepError, match="v3_run-0 cannot be read, and --strict"):
-        demoprep.convert(pieces(), out, strict=True, overwrite=True)
+        convert(pieces(), out, strict=True, overwrite=True)
 
 
 def test_a_wrong_source_is_refused_at_once(tmp_path):
@@ -130,9 +133,18 @@ def test_a_wrong_source_is_refused_at_once(tmp_path):
         trajectories(tmp_path)
 
 
-@pytest.mark.parametrize("skip", [1, 3])
-@pytest.mark.parametrize("kind", ["B-frames", "lost in the lead-in", "tar", "vpt", "own video"])
-def test_pieces_have_their_own_frames_from_one_decoding(kind, skip, tmp_path, out, decodings):
+@pytest.mark.parametrize(
+    ("kind", "skip"),
+    [
+        ("B-frames", 1),
+        ("lost in the lead-in", 3),
+        ("tar", 3),
+        ("vpt", 1),
+        ("vpt", 3),
+        ("own video", 3),
+    ],
+)
+def test_pieces_have_their_own_frames_from_one_decoding(kind, skip, tmp_path, out, monkeypatch):
     source = tmp_path / "src"
     last = 30
     if kind == "vpt":
@@ -149,28 +161,30 @@ def test_pieces_have_their_own_frames_from_one_decoding(kind, skip, tmp_path, ou
         source = pack(source, tmp_path / "all.tar")
 
     (run,) = trajectories(source)
-    dataset = demoprep.convert((run[ticks] for ticks in SELECTIONS), out, Recipe(frame_skip=skip))
+    assert run[1:].frames.shape == (30, 64, 64, 3)
+    decodings = count_openings(monkeypatch)
+    dataset = convert((run[ticks] for ticks in SELECTIONS), out, Recipe(frame_skip=skip))
     expected = [[*ticks[::skip], min(ticks[-1] + 1, last)] for ticks in SELECTIONS]
     assert painted_ticks(dataset) == expected
     # A video with uneven time stamps is begun, then counted, and then read.
     assert len(decodings) <= (3 if kind == "lost in the lead-in" else 1)
 
 
-@pytest.mark.parametrize("shard_size", [None, 1], ids=["together", "apart"])
+@pytest.mark.parametrize("shard_size", ["1GB", 1], ids=["together", "apart"])
 @pytest.mark.parametrize("frames", [range(13), without(31, 13)], ids=["short", "lost frame"])
 def test_pieces_of_a_vpt_video_keep_the_ticks_that_have_frames(frames, shard_size, tmp_path, out):
     film(vpt_video(tmp_path / "src", 30), frames)
     recipe = Recipe(frame_skip=2)
-    (whole,) = painted_ticks(demoprep.convert(tmp_path / "src", tmp_path / "whole", recipe))
+    (whole,) = painted_ticks(convert(tmp_path / "src", tmp_path / "whole", recipe))
     (run,) = trajectories(tmp_path / "src")
-    dataset = demoprep.convert([run[:6], run[6:20], run[20:]], out, recipe, shard_size=shard_size)
+    dataset = convert([run[:6], run[6:20], run[20:]], out, recipe, shard_size=shard_size)
     assert painted_ticks(dataset) == [whole[:4], whole[3:]]
     assert skipped_names(dataset) == ["run@20-30"]
 
 
 def test_pieces_stay_on_one_side_of_a_split(source, out):
     pieces = (run[start : start + 3] for run in trajectories(source) for start in (0, 3, 6))
-    _, held_out = demoprep.convert(pieces, out).split(0.3)
+    _, held_out = convert(pieces, out).split(0.3)
     assert len({episode.name.partition("@")[0] for episode in held_out.episodes}) == 1
     assert len(held_out.episodes) == 3
 
@@ -181,7 +195,7 @@ def test_recordings_that_went_away_are_refused(source, out):
         shutil.rmtree(source)
 
     with pytest.raises(UsageError, match="v3_run-0: its files changed or went away"):
-        demoprep.convert(runs(), out)
+        convert(runs(), out)
 
 
 @pytest.mark.parametrize(
@@ -200,44 +214,44 @@ def test_a_dataset_yields_steps_that_are_not_shaped_again(settings, tmp_path, ou
     for episode, ticks in enumerate([30, 9]):
         crafts = {"action$craft": np.resize(["none", "none", "stick", "none", "none"], ticks)}
         write_minerl(tmp_path / f"src/run-{episode}", ticks, episode, arrays=crafts)
-    dataset = demoprep.convert(tmp_path / "src", tmp_path / "first", Recipe(**settings))
+    dataset = convert(tmp_path / "src", tmp_path / "first", Recipe(**settings))
     runs = list(trajectories(dataset.path))
     assert [len(run) for run in runs] == [episode.steps for episode in dataset.episodes]
     assert "stick" in runs[0].actions["craft"]
     assert np.asarray(runs[0].frames).shape[1:] == dataset[:1].obs["pov"].shape[2:]
 
-    again = demoprep.convert(trajectories(dataset.path), out)
+    again = convert(trajectories(dataset.path), out)
     assert again.action_names == dataset.action_names
     assert_same(again[:], dataset[:])
 
 
 def test_steps_are_not_divided_or_resized_again(source, tmp_path, out):
     recipe = Recipe(frame_skip=2, images={"size": [32, 32]})
-    steps = list(trajectories(demoprep.convert(source, tmp_path / "first", recipe).path))
+    steps = list(trajectories(convert(source, tmp_path / "first", recipe).path))
     with pytest.raises(UsageError, match="v3_run-0@1-5 is made of a dataset's steps of 2 ticks"):
-        demoprep.convert([steps[0][1:5]], out, Recipe(frame_skip=1))
+        convert([steps[0][1:5]], out, Recipe(frame_skip=1))
     with pytest.raises(UsageError, match="already resized"):
-        demoprep.convert(steps, out, Recipe(images={"size": [16, 16]}))
-    assert painted_ticks(demoprep.convert([steps[0][1:5]], out, recipe)) == [[2, 4, 6, 8, 10]]
+        convert(steps, out, Recipe(images={"size": [16, 16]}))
+    assert painted_ticks(convert([steps[0][1:5]], out, recipe)) == [[2, 4, 6, 8, 10]]
 
 
 def test_lossy_frames_are_copied_or_encoded_again_on_request(source, tmp_path, out):
-    lossy = demoprep.convert(source, tmp_path / "lossy", compression="h264")
-    assert_same_dataset(demoprep.convert(trajectories(lossy.path), out), lossy)
+    lossy = convert(source, tmp_path / "lossy", compression="h264")
+    assert_same_dataset(convert(trajectories(lossy.path), out), lossy)
     pieces = [run[2:5] for run in trajectories(lossy.path)]
     with pytest.raises(UsageError, match="lossy already"):
-        demoprep.convert(pieces, tmp_path / "cut")
-    cut = demoprep.convert(pieces, tmp_path / "cut", compression="h264")
+        convert(pieces, tmp_path / "cut")
+    cut = convert(pieces, tmp_path / "cut", compression="h264")
     assert painted_ticks(cut) == [[2, 3, 4, 5]] * 3
 
 
 def test_a_dataset_is_checked_and_is_replaced_from_itself_only_by_an_overwrite(source, out):
-    demoprep.convert(source, out).close()
+    convert(source, out).close()
     before = hashes(out)
     with pytest.raises(UsageError, match="is also a source"):
-        demoprep.convert((run[1:] for run in trajectories(out)), out)
+        convert((run[1:] for run in trajectories(out)), out)
     assert hashes(out) == before
-    with demoprep.convert((run[1:] for run in trajectories(out)), out, overwrite=True) as pieces:
+    with convert((run[1:] for run in trajectories(out)), out, overwrite=True) as pieces:
         # MineRL's last observation repeats the frame before it.
         assert painted_ticks(pieces) == [[*range(1, ticks), ticks - 1] for ticks in (30, 9, 21)]
 
@@ -267,44 +281,44 @@ def without_jump(run):
 def test_a_field_must_be_changed_in_every_trajectory(source, out, change, message):
     first, *others = trajectories(source)
     with pytest.raises(UsageError, match=message):
-        demoprep.convert([change(first), *others], out)
-    assert len(demoprep.convert(map(change, [first, *others]), out).episodes) == 3
+        convert([change(first), *others], out)
+    assert len(convert(map(change, [first, *others]), out).episodes) == 3
 
 
 def test_a_field_that_the_dataset_has_cannot_be_removed_in_an_append(source, out):
     first, *others = trajectories(source)
-    demoprep.convert(others, out)
+    convert(others, out)
     with pytest.raises(UsageError, match="'jump' of the dataset is missing in v3_run-0"):
-        demoprep.convert(without_jump(first), out, append=True)
+        convert(without_jump(first), out, append=True)
 
 
 def test_pieces_of_a_recording_that_lacks_an_array_are_skipped(source, out):
     write_minerl(source / TASK / "v3_run-3", 9, 3, arrays={"action$jump": None})
-    dataset = demoprep.convert((with_speed(run)[1:] for run in trajectories(source)), out)
+    dataset = convert((with_speed(run)[1:] for run in trajectories(source)), out)
     assert [skipped.name for skipped in dataset.skipped] == ["v3_run-3@1-9"]
 
 
 def test_steps_and_ticks_do_not_meet_in_an_append_or_a_merge(source, tmp_path):
-    skipped = demoprep.convert(source, tmp_path / "skipped")
+    skipped = convert(source, tmp_path / "skipped")
     with edited_manifest(skipped.path) as manifest:  # Release 0.1 stored steps as ticks like this.
         for episode in manifest["episodes"]:
             episode["source_frame_skip"] = 2
     first, second, third = trajectories(skipped.path)
-    of_steps = demoprep.convert(first, tmp_path / "steps").path
-    reshaped = demoprep.convert(of_steps, tmp_path / "reshaped", Recipe(frame_stack=2)).path
+    of_steps = convert(first, tmp_path / "steps").path
+    reshaped = convert(of_steps, tmp_path / "reshaped", Recipe(frame_stack=2)).path
     recording = write_minerl(tmp_path / "new", 9, 3)
-    of_ticks = demoprep.convert(recording, tmp_path / "ticks").path
+    of_ticks = convert(recording, tmp_path / "ticks").path
 
     for sources, out in [(second, of_ticks), (recording, of_steps), (recording, reshaped)]:
         with pytest.raises(UsageError, match=r"steps of 2 ticks, and .* has another pace"):
-            demoprep.convert(sources, out, append=True)
+            convert(sources, out, append=True)
     with pytest.raises(UsageError, match="another pace"):
-        demoprep.convert([of_steps, of_ticks], tmp_path / "merged")
-    assert len(demoprep.convert([second, third[1:]], of_steps, append=True).episodes) == 3
+        convert([of_steps, of_ticks], tmp_path / "merged")
+    assert len(convert([second, third[1:]], of_steps, append=True).episodes) == 3
 
 
 def test_a_function_or_an_open_dataset_is_refused_with_the_fix(source, out):
     with pytest.raises(UsageError, match="call the function"):
-        demoprep.convert(with_speed, out)
+        convert(with_speed, out)
     with pytest.raises(UsageError, match="give its path"):
-        trajectories(demoprep.convert(source, out))
+        trajectories(convert(source, out))

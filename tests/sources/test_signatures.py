@@ -1,15 +1,17 @@
 """A text file that is saved again in another form leaves its recording the same."""
 
 import codecs
+import hashlib
 import json
 
 import pytest
+from by_hand import edited_manifest, read_manifest
 from helpers import pack, vpt_line, write_minerl, write_vpt
+from xxhash import xxh3_128_hexdigest
 
 import demoprep
-from demoprep.base.hashing import digest
-from demoprep.media import text
-from demoprep.sources.find import find
+from demoprep.media.blobs import Blob
+from demoprep.media.text import earlier_digests, text_digest
 
 SAVED = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
@@ -24,76 +26,77 @@ SAVED = {
 }
 
 
-def minerl_text(folder, typed=""):
+def minerl_text(folder):
     file = write_minerl(folder, 5) / "metadata.json"
-    metadata = json.loads(file.read_text()) | {"stream_name": typed}
-    file.write_bytes(json.dumps(metadata, indent=2, ensure_ascii=False).encode())
+    file.write_text(json.dumps(json.loads(file.read_text()), indent=2), newline="\n")
     return file
 
 
-def vpt_text(folder, typed=""):
+def vpt_text(folder):
     file = write_vpt(folder / "run", [vpt_line(dx=tick) for tick in range(5)])
-    file.write_bytes(file.read_text().replace('"chars": ""', f'"chars": "{typed}"').encode())
+    file.write_text(file.read_text(), newline="\n")
     return file
 
 
-def recording_in(source):
-    (recording,) = find(source).recordings.values()
-    return recording
+def identity_of_bytes(text_file):
+    """What datasets of formats 1 and 2 hold for the recording that has this file."""
+
+    def digest(value):
+        return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+    def hashed(file):
+        return xxh3_128_hexdigest(file.read_bytes())
+
+    (video,) = text_file.parent.glob("*.mp4")
+    parts = [hashed(text_file), video.stat().st_size, None]
+    if text_file.suffix == ".json":
+        parts = [hashed(text_file.with_name("rendered.npz")), *parts[:2]]
+    return digest([digest(parts), hashed(video)])[:32]
 
 
-def signature_of_bytes(recording):
-    """The signature that datasets of formats 1 and 2 hold."""
-    video, *others = recording.files()
-    if len(others) == 1:
-        return digest([others[0].digest(), video.size(), None])
-    return digest([others[0].digest(), others[1].digest(), video.size()])
+@pytest.fixture
+def saved_as(tmp_path):
+    def saved_as(content):
+        (tmp_path / "text").write_bytes(content)
+        return Blob("text", tmp_path / "text")
+
+    return saved_as
 
 
-@pytest.mark.parametrize("write", [minerl_text, vpt_text])
 @pytest.mark.parametrize("typed", ["", "é€"])
 @pytest.mark.parametrize("saved", SAVED)
-def test_the_signature_is_that_of_the_clean_file(tmp_path, monkeypatch, write, typed, saved):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 7)  # Blocks then split characters and CRLF.
-    file = write(tmp_path / "src", typed)
-    recording = recording_in(tmp_path / "src")
-    clean = recording.signature()
-    assert clean == signature_of_bytes(recording)
-    assert clean not in recording.earlier_signatures()
+def test_the_digest_is_that_of_the_clean_file(saved_as, typed, saved):
+    text = f'{{"chars": "{typed}"}}\n' * 12_000  # It is read in several blocks.
+    clean = xxh3_128_hexdigest(text.encode())
+    assert text_digest(saved_as(text.encode())) == clean
+    assert clean not in earlier_digests(saved_as(text.encode()))
 
-    file.write_bytes(SAVED[saved](file.read_bytes().decode()))
-    assert recording.signature() == clean
-    assert recording.earlier_signatures()[0] == signature_of_bytes(recording)
-    assert recording_in(pack(tmp_path / "src", tmp_path / "packed.zip")).signature() == clean
+    content = SAVED[saved](text)
+    assert text_digest(saved_as(content)) == clean
+    assert earlier_digests(saved_as(content))[0] == xxh3_128_hexdigest(content)
 
 
-@pytest.mark.parametrize("write", [minerl_text, vpt_text])
 @pytest.mark.parametrize(("before", "after"), [(b"", b"\n"), (b"", b"\r\n"), (b"\n", b"")])
-def test_an_editor_may_end_the_last_line(tmp_path, write, before, after):
-    file = write(tmp_path)
-    content = file.read_bytes().rstrip()
-    file.write_bytes(content + before)
-    known = recording_in(tmp_path).signature()
-    file.write_bytes(content + after)
-    assert known in recording_in(tmp_path).earlier_signatures()
+def test_an_editor_may_end_the_last_line(saved_as, before, after):
+    known = text_digest(saved_as(b"[1]\n[2]" + before))
+    assert known in earlier_digests(saved_as(b"[1]\n[2]" + after))
 
 
-@pytest.mark.parametrize("write", [minerl_text, vpt_text])
-def test_other_content_has_another_signature(tmp_path, write):
-    file = write(tmp_path)
-    recording = recording_in(tmp_path)
+def test_other_content_has_another_digest(saved_as):
     contents = [b"[1]\r\n", b"[2]\r\n", b"\x81", b"\x8d", b"\xff\xfe\0\xd8", b"\0" * 9, b""]
-    signatures = set()
-    for content in contents:
-        file.write_bytes(content)
-        signatures.add(recording.signature())
-    assert len(signatures) == len(contents)
+    assert len({text_digest(saved_as(content)) for content in contents}) == len(contents)
 
 
 @pytest.mark.parametrize("write", [minerl_text, vpt_text])
 def test_an_append_knows_a_file_that_was_saved_again(tmp_path, out, write):
     file = write(tmp_path / "src/a")
-    (name,) = [episode.name for episode in demoprep.convert(tmp_path / "src", out).episodes]
+    (episode,) = demoprep.convert(tmp_path / "src", out).episodes
+    assert read_manifest(out)["episodes"][0]["source"] == identity_of_bytes(file)
+
     file.write_bytes(SAVED["UTF-16 with CRLF"](file.read_text()))
-    grown = demoprep.convert(tmp_path / "src", out, append=True)
-    assert [episode.name for episode in grown.episodes] == [name]
+    packed = pack(tmp_path / "src", tmp_path / "packed.zip")
+    assert demoprep.convert(packed, out, append=True).episodes == (episode,)
+
+    with edited_manifest(out) as manifest:  # An earlier release signed the bytes as they were.
+        manifest["episodes"][0]["source"] = identity_of_bytes(file)
+    assert demoprep.convert(tmp_path / "src", out, append=True).episodes == (episode,)

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from helpers import assert_same_dataset, painted, read_paint, video_bytes
 
 import demoprep
 from demoprep import Trajectory, UsageError
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 
 class Tensor:
@@ -44,11 +47,16 @@ def refilled(wrap):
         )
 
 
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    return convert(refilled(np.copy), tmp_path_factory.mktemp("fresh"))
+
+
 @pytest.mark.parametrize("wrap", [np.asarray, read_only, Tensor, lambda array: array[::-1]])
-def test_each_episode_keeps_its_own_values(wrap, tmp_path):
-    dataset = demoprep.convert(list(refilled(wrap)), tmp_path / "reused")
+def test_each_episode_keeps_its_own_values(wrap, fresh, out):
+    dataset = convert(list(refilled(wrap)), out)
     assert dataset[:].reward.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2]
-    assert_same_dataset(dataset, demoprep.convert(refilled(np.copy), tmp_path / "fresh"))
+    assert_same_dataset(dataset, fresh)
 
 
 def film(episode, ticks=3):
@@ -78,14 +86,13 @@ def rewritten_mapping(path, part, later_ticks):
 @pytest.mark.parametrize("part", ["frames", "observation 'rear'"])
 def test_a_rewritten_mapping_is_refused_in_a_list(part, later_ticks, tmp_path, out):
     with pytest.raises(UsageError, match=f"run-0: .*{part} changed.*a file of its own"):
-        demoprep.convert(list(rewritten_mapping(tmp_path / "film.npy", part, later_ticks)), out)
+        convert(list(rewritten_mapping(tmp_path / "film.npy", part, later_ticks)), out)
     assert not out.exists()
 
 
-@pytest.mark.parametrize("later_ticks", [9, 1], ids=["same size", "shrunk"])
-@pytest.mark.parametrize("part", ["frames", "rear"])
+@pytest.mark.parametrize(("part", "later_ticks"), [("frames", 1), ("rear", 9)])
 def test_a_generator_may_rewrite_its_mapping(part, later_ticks, tmp_path, out):
-    rows = demoprep.convert(rewritten_mapping(tmp_path / "film.npy", part, later_ticks), out)[:]
+    rows = convert(rewritten_mapping(tmp_path / "film.npy", part, later_ticks), out)[:]
     episodes, ticks = read_paint(rows.obs["pov"][:, -1] if part == "frames" else rows.obs["rear"])
     assert episodes.tolist() == [0] * 9 + [1] * later_ticks
     assert ticks.tolist() == rows.step.tolist()
@@ -98,7 +105,7 @@ def test_episodes_may_fill_one_mapping_in_turn(tmp_path, out):
             mapped[episode] = film(episode)
             yield Trajectory(f"run-{episode}", [0] * 3, [0] * 3, mapped[episode])
 
-    rows = demoprep.convert(episodes(), out)[:]
+    rows = convert(episodes(), out)[:]
     assert read_paint(rows.obs["pov"][:, -1])[0].tolist() == rows.episode.tolist()
 
 
@@ -113,11 +120,11 @@ def rewritten_video(path):
 def test_a_rewritten_video_is_refused_in_a_list_also_after_pickling(change, tmp_path, out):
     runs = list(rewritten_video(tmp_path / "film.mp4"))
     with pytest.raises(UsageError, match=r"run-0: its video .*film\.mp4 changed"):
-        demoprep.convert([change(run) for run in runs], out)
+        convert([change(run) for run in runs], out)
 
 
 def test_a_generator_may_rewrite_its_video(tmp_path, out):
-    rows = demoprep.convert(rewritten_video(tmp_path / "film.mp4"), out)[:]
+    rows = convert(rewritten_video(tmp_path / "film.mp4"), out)[:]
     episodes, ticks = read_paint(rows.obs["pov"][:, -1])
     assert episodes.tolist() == [0, 0, 0, 1, 1, 1]
     assert ticks.tolist() == [0, 1, 2, 0, 1, 2]

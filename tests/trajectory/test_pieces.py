@@ -6,11 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 import pytest
-from helpers import numbered, read_paint, video_bytes
+from helpers import numbered, read_paint, video_bytes, vpt_line, write_vpt
 
-from demoprep import Trajectory, TrajectoryError, UsageError
-from demoprep.data.events import RecordedEvents, TickEvents
-from demoprep.data.trajectory import head, loaded_trajectory
+from demoprep import Trajectory, TrajectoryError, UsageError, trajectories
 
 LOGS = [0, 0, 1, 1, 0, 3, 3, 4, 4]
 REWARDS = [0, 1, 0, 0, 0, 0, -2, 0]
@@ -34,20 +32,20 @@ def run():
     return numbered(0, np.arange(8) % 3, extras={"label": np.arange(8, dtype=np.float16)})
 
 
-@pytest.fixture
-def miner():
-    return loaded_trajectory(
-        "miner",
+@pytest.fixture(scope="module")
+def miner(tmp_path_factory):
+    """Its logs are mined as a VPT recording counts them, which shows on the line after."""
+    counts = np.cumsum([0, *MINED]).tolist()
+    lines = [vpt_line() | {"stats": {"minecraft.mine_block:minecraft.log": n}} for n in counts]
+    (recorded,) = trajectories(write_vpt(tmp_path_factory.mktemp("vpt") / "miner", lines))
+    return recorded[:8].replace(
+        name="miner",
         actions=[0] * 8,
         rewards=REWARDS,
+        frames=None,
         observations={"inventory.log": np.array(LOGS, np.uint8)},
-        recorded=RecordedEvents(mined_logs()),
+        extras={},
     )
-
-
-def mined_logs():
-    ticks = np.flatnonzero(MINED)
-    return TickEvents(ticks, np.full(len(ticks), "mine_block:log"), np.array(MINED, float)[ticks])
 
 
 def listed(events):
@@ -85,7 +83,7 @@ def test_a_piece_has_the_events_of_its_own_ticks(miner, index, ticks):
     assert listed(piece.events) == events_by_loop(ticks)
     assert listed(piece[1:].events) == events_by_loop(ticks[1:])
     assert listed(piece[::2].events) == events_by_loop(ticks[::2])
-    assert listed(head(piece, 1).events) == events_by_loop(ticks[:1])
+    assert listed(piece[:1].events) == events_by_loop(ticks[:1])
 
 
 def test_names_tell_pieces_apart(run):

@@ -1,13 +1,18 @@
 """`trajectories` reports what `convert` reports."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from films import film, vpt_video, without
 from helpers import inspect
 
-from demoprep import DemoprepError, Recipe, Trajectory, TrajectoryError, convert, trajectories
+import demoprep
+from demoprep import DemoprepError, Recipe, Trajectory, TrajectoryError, trajectories
 from demoprep.data.notices import Effect, Notice
 from demoprep.sources.vpt.recording import VptRecording
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 
 @pytest.mark.parametrize("collect", [list, iter])

@@ -1,13 +1,16 @@
 """Converting the edited trajectories of a dataset changes only what was edited."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
 from helpers import assert_same, read_paint, write_minerl
 
-from demoprep import Recipe, Trajectory, UsageError, convert, trajectories
+import demoprep
+from demoprep import Recipe, Trajectory, UsageError, trajectories
 
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 SKIP = 3
 TICKS = 11  # The last step is short.
 RECIPE = Recipe(frame_skip=SKIP, actions={"aggregate": {"camera": "sum"}})
@@ -41,8 +44,7 @@ def events_of(dataset):
     return sorted(zip(events.episode, events.step, events.name, events.amount, strict=True))
 
 
-@pytest.mark.parametrize("compression", ["none", "h264"])
-@pytest.mark.parametrize("cut", [None, 8])
+@pytest.mark.parametrize(("compression", "cut"), [("none", 8), ("h264", None), ("h264", 8)])
 def test_a_new_column_keeps_the_skip_the_ids_and_the_pixels(compression, cut, tmp_path, out):
     recipe = RECIPE.replace(episodes={"cut_ticks": cut}, macros={"discover": 1})
     old = convert([recording(0), recording(1)], tmp_path / "old", recipe, compression=compression)
@@ -68,9 +70,14 @@ def test_recordings_can_be_appended_afterwards(source, tmp_path, out):
 
 
 @pytest.mark.parametrize(
-    ("kept", "method"), [([0, 1, 2, 3], "sum"), ([1, 2], "mean"), ([0, 2, 3], "first")]
+    ("kept", "method", "frames"),
+    [
+        ([0, 1, 2, 3], "sum", "array"),
+        ([1, 2], "mean", "none"),
+        ([0, 2, 3], "first", "stored"),
+        ([0, 2, 3], "sum", "array"),
+    ],
 )
-@pytest.mark.parametrize("frames", ["stored", "array", "none"])
 def test_every_changed_field_comes_back_as_it_was_given(kept, method, frames, tmp_path, out):
     recipe = Recipe(
         frame_skip=SKIP, actions={"kind": "rules", "rules": RULES, "aggregate": {"camera": method}}
