@@ -9,6 +9,7 @@ A trajectory goes one of three ways:
 
 import shutil
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +34,7 @@ from demoprep.data.trajectory import (
     with_cameras,
 )
 from demoprep.data.video_file import VideoFile
-from demoprep.errors import UsageError, writing
+from demoprep.errors import TrajectoryError, UsageError, writing
 from demoprep.recipe import Recipe
 from demoprep.sources.own import OwnRecording, write_content
 from demoprep.sources.provenance import (
@@ -173,7 +174,10 @@ class Intake:
         path = self._waiting_folder() / f"{len(self._sources)}.video"
         with writing(path):
             shutil.copyfile(video.path, path)
-        return replace(video, copy=path)
+        video = replace(video, copy=path)
+        with suppress(TrajectoryError):
+            _ = video.frame  # It is then pickled with each piece, which spares them opening it.
+        return video
 
     def _kinship(self, trajectory: Trajectory, provenance: Provenance, pixels: str) -> Kinship:
         """Return the ties and the seat of what a trajectory, or its frames, were made from."""

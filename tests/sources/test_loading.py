@@ -161,13 +161,13 @@ def test_pieces_have_their_own_frames_from_one_decoding(kind, skip, tmp_path, ou
         source = pack(source, tmp_path / "all.tar")
 
     (run,) = trajectories(source)
-    assert run[1:].frames.shape == (30, 64, 64, 3)
     decodings = count_openings(monkeypatch)
     dataset = convert((run[ticks] for ticks in SELECTIONS), out, Recipe(frame_skip=skip))
     expected = [[*ticks[::skip], min(ticks[-1] + 1, last)] for ticks in SELECTIONS]
     assert painted_ticks(dataset) == expected
     # A video with uneven time stamps is begun, then counted, and then read.
-    assert len(decodings) <= (3 if kind == "lost in the lead-in" else 1)
+    # An own video is opened for its frames' shape too.
+    assert len(decodings) <= {"lost in the lead-in": 3, "own video": 2}.get(kind, 1)
 
 
 @pytest.mark.parametrize("shard_size", ["1GB", 1], ids=["together", "apart"])
