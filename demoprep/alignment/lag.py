@@ -9,8 +9,8 @@ A lag of k means that the turn of step t shows between the observations t + k an
 Both series are compared by their ranks, so neither their units nor a few wild values matter.
 """
 
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,19 +36,21 @@ _ROUNDING_ERROR = 1e-12
 _HIGHEST_CORRELATION = 0.999  # Fisher's transform of 1 is infinite.
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     """The best lag in steps, or None if there is no clear one, and the rank correlation there."""
 
     lag: int | None
     correlation: float
 
 
+NO_MATCH = Match(lag=None, correlation=0.0)
+
+
 def find_lag(turns: Array, shifts: Array) -> Match:
     """Match (S,) turns to the right with the picture's (S,) shifts to the left."""
     reach = min(LARGEST_LAG, len(turns) - 1 - _LEAST_OVERLAP)
     if reach < 1 or np.ptp(turns) == 0 or np.ptp(shifts) == 0:
-        return Match(lag=None, correlation=0.0)
+        return NO_MATCH
     turn_ranks = _ranks(turns)
     shift_ranks = _ranks(shifts)
     turn_surprises = _ranks(_surprises(turn_ranks))

@@ -7,18 +7,16 @@ from pathlib import Path
 from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
 from demoprep.errors import listing
-from demoprep.pipeline.counts import Counts
 from demoprep.pipeline.outcome import Appended, Outcome
 from demoprep.pipeline.run import DryOutcome
-from demoprep.report.contents import Contents, dataset_contents
-from demoprep.report.facts import FactKey, facts
+from demoprep.report.contents import Contents
+from demoprep.report.facts import facts
 from demoprep.report.summary import Summary, summarise
-from demoprep.shaping.spec import DatasetSpec
 
 
 def closing_summary(out: Path, outcome: Outcome, seconds: float) -> str:
     """Say what was done, give the dataset's main facts, and point to `inspect` for the rest."""
-    summary = summarise(dataset_contents(Path(os.path.expanduser(out)), outcome.manifest))
+    summary = summarise(Contents(Path(os.path.expanduser(out)), outcome.manifest))
     lines = [
         _heading(out, outcome, seconds),
         *_run_lines(outcome),
@@ -33,23 +31,7 @@ def closing_summary(out: Path, outcome: Outcome, seconds: float) -> str:
 
 def forecast_summary(out: Path, dry_outcome: DryOutcome) -> str:
     """Give the closing summary as it would be, and set its size against the free space."""
-    manifest = dry_outcome.outcome.manifest
-    size = sum(shard.size for shard in manifest.shards)
-    counts = Counts()
-    for shard in manifest.shards:
-        counts.merge(shard.counts)
-    contents = Contents(
-        path=out,
-        spec=DatasetSpec(manifest.recipe),
-        extras=manifest.extras,
-        size=size,
-        estimated_size=size,
-        skipped=manifest.skipped,
-        excluded=manifest.excluded,
-        episodes=manifest.episodes,
-        counts=counts,
-        manifest=manifest,
-    )
+    contents = Contents(out, dry_outcome.outcome.manifest)
     lines = [
         _forecast_heading(out, dry_outcome.outcome),
         *_run_lines(dry_outcome.outcome),
@@ -61,20 +43,11 @@ def forecast_summary(out: Path, dry_outcome: DryOutcome) -> str:
 
 
 def _fact_lines(summary: Summary, *, is_size_exact: bool) -> list[str]:
-    left_to_inspect = (
-        FactKey.LENGTHS,
-        FactKey.RETURNS,
-        FactKey.LONGEST_IDLE,
-        FactKey.RECIPE,
-        FactKey.ESCAPE_WARNING,
-    )
-    lines = []
-    for fact in facts(summary):
-        if fact.key is FactKey.SIZE and not is_size_exact:
-            lines.append(_fact_line(fact.label, f"about {fact.value}"))
-        elif fact.key not in left_to_inspect:
-            lines.append(_fact_line(fact.label, fact.value))
-    return lines
+    left_to_inspect = ("lengths", "returns", "longest idle", "recipe", "warning")
+    texts = facts(summary)
+    if not is_size_exact:
+        texts["size"] = f"about {texts['size']}"
+    return [_fact_line(label, texts[label]) for label in texts if label not in left_to_inspect]
 
 
 def _run_lines(outcome: Outcome) -> list[str]:

@@ -60,19 +60,9 @@ def _damage(dataset: Path, manifest: "Manifest") -> list[str]:
 
 def _check_alignment(dataset: Path, wants_json: bool) -> int:
     """Print each episode's lag, and return the exit status."""
-    import demoprep
-    from demoprep.alignment import check, text
-    from demoprep.pipeline.progress import with_progress_bar
-    from demoprep.reader.dataset import reader_of
-    from demoprep.report.contents import dataset_contents
+    from demoprep.alignment.check import check_alignment
+    from demoprep.alignment.text import as_json, as_text
 
-    reader = reader_of(demoprep.open(dataset))
-    lags = with_progress_bar(
-        check.episode_lags(reader), len(reader.records), "aligning", shown=True
-    )
-    alignment = check.Alignment(episodes=list(lags), obstacle=check.obstacle_in(reader))
-    if wants_json:
-        say(json.dumps(text.as_json(alignment), indent=2))
-    else:
-        say(text.as_text(alignment, dataset_contents(dataset, reader.manifest)))
+    alignment = check_alignment(dataset)
+    say(json.dumps(as_json(alignment), indent=2) if wants_json else as_text(alignment))
     return FAILED if alignment.suspects else 0

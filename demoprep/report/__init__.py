@@ -1,7 +1,10 @@
 """What `demoprep inspect` shows of a dataset, or of a source before it is converted.
 
-`contents` reads the path, and `summary` turns that into the plain values that `--json` prints.
-`text` lays them out for a terminal. `page` fills in the templates under `templates/` with them, and
-with a player for each episode that `choice` picks. `excerpts` reads those episodes, `players`
-gathers what is shown of them, and `budget` keeps the page small.
+    path -> contents -> summary -> JSON, text
+                           |
+    an episode -> excerpt -> player -> page
+
+`contents` is a manifest: the dataset's own, or the one that the source would get. `summary` turns
+it into the plain values that `--json` prints, and the text and the page are made from those. Only
+the page reads episodes. All that is known here of the game is in `minecraft`.
 """

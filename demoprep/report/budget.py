@@ -12,11 +12,12 @@ Every part that grows with the data has a number of bytes, and says so if it lea
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
+
+from demoprep.base.frames import Cameras
 
 PICTURE_BYTES = 10_400_000
 EPISODE_TABLE_BYTES = 2_200_000
@@ -25,14 +26,22 @@ LIST_BYTES = 100_000
 
 MOST_PLAYERS = 12
 
+_MOST_STEPS = 6000
+_MOST_STEPS_OF_LARGE_FRAMES = 2400
+_LARGEST_SMALL_FRAME = 64 * 64
 _MOST_ROWS = 10_000  # A browser is slow to sort more.
 _ELLIPSIS = "…"
 _ESCAPED_SIGNS = "<>&'\""
 _BYTES_PER_ESCAPE = 6  # The longest is JSON's, such as \u003c.
 
 
-@dataclass(frozen=True)
-class FittedRows:
+def most_steps(cameras: Cameras) -> int:
+    """How many steps all players of a page may hold together. Each camera needs its pictures."""
+    is_large = any(height * width > _LARGEST_SMALL_FRAME for height, width, _ in cameras.values())
+    return (_MOST_STEPS_OF_LARGE_FRAMES if is_large else _MOST_STEPS) // max(len(cameras), 1)
+
+
+class FittedRows(NamedTuple):
     """The markup of the rows that fit, and the number of those that do not."""
 
     rows: list[Markup]

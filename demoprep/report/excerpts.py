@@ -6,80 +6,103 @@ In the shapes here, S is the number of steps and R the number of rows.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.trajectory import Trajectory
+from demoprep.data.names import CAMERA, CAMERA_PARTS
+from demoprep.data.notices import ignore
+from demoprep.data.trajectory import cameras_of, head
 from demoprep.reader.dataset import Dataset, reader_of
-from demoprep.reader.rows import Rows
 from demoprep.report.contents import Contents
 from demoprep.shaping.images import shape_image
-from demoprep.shaping.shaper import Shaper
+from demoprep.shaping.macros import UNLABELLED
+from demoprep.shaping.shaper import ROW_TYPES, Shaper
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.recording import Recording, ignore
-from demoprep.store.event_table import event_table
-
-NO_MACRO = -1
-"""What `covering_rows` gives for a step that no macro stands in for."""
 
 _FRAMES_PER_READ = 16
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """The small arrays of a whole episode, and a way to get some of its frames."""
+    """The small arrays of a whole episode, and a way to get some of its frames.
+
+    Attributes:
+        steps: The (S,) `action`, `reward` and `raw_reward` of every step, labelled or not.
+        rows: The same three, the `step` and the `duration` of every row, each (R,).
+        controls: The (S, ...) controls.
+        events: The `step`, `name` and `amount` of every event.
+        frames: Yields a camera's (H, W, C) frames of some rising observations. It must be run to
+            its end, where a fault of the video shows.
+    """
 
     spec: DatasetSpec
     terminated: bool
     steps: Columns
-    """The (S,) `action`, `reward` and `raw_reward` of every step, labelled or not."""
     rows: Columns
-    """The (R,) `step`, `duration`, `action`, `reward` and `raw_reward` of every row."""
     controls: Columns
-    """The (S, ...) controls."""
     events: Columns
-    """The `step`, `name` and `amount` of every event."""
-    frames: Callable[[Array], Iterator[Array]]
-    """Yields the (H, W, C) frames of some rising observations. It must be run to its end."""
+    frames: Callable[[str, Array], Iterator[Array]]
 
     @property
     def length(self) -> int:
         """The number of steps."""
         return len(self.steps["action"])
 
+    @cached_property
+    def turns(self) -> Array | None:
+        """The (S, 2) pitch and yaw in degrees, or None if the episode has no such control."""
+        turns = self.controls.get(CAMERA)
+        return turns if turns is not None and turns.shape[1:] == (len(CAMERA_PARTS),) else None
+
+    @cached_property
+    def covering_rows(self) -> dict[int, int]:
+        """By step, the macro row that takes its place. Only in segment mode does any."""
+        if self.spec.recipe.macros.mode != "segment":
+            return {}
+        starts = self.rows["step"]
+        stops = starts + self.rows["duration"]
+        macro_rows = np.flatnonzero(self.rows["duration"] > 1).tolist()
+        return {step: row for row in macro_rows for step in range(starts[row], stops[row])}
+
+    def action_name(self, action_id: int) -> str:
+        return "unlabelled" if action_id == UNLABELLED else self.spec.action_names[action_id]
+
 
 def dataset_excerpt(dataset: Dataset, name: str) -> Excerpt:
     """Reads the episode of this name."""
     subset = dataset.subset([name])
     reader = reader_of(subset)
-    stored = reader.stored
-    steps = stored.every_step(0)
-    events = subset.events()
+    rows = reader.stored.episode_rows(0)
 
-    def frames(observations: Array) -> Iterator[Array]:
+    def frames(camera: str, observations: Array) -> Iterator[Array]:
         for start in range(0, len(observations), _FRAMES_PER_READ):
-            yield from stored.single_frames(0, observations[start : start + _FRAMES_PER_READ])
+            part = observations[start : start + _FRAMES_PER_READ]
+            yield from reader.stored.read_frames(camera, 0, part)
 
     return Excerpt(
         spec=reader.spec,
         terminated=subset.episodes[0].terminated,
-        steps=_columns(steps),
-        rows=_columns(stored.rows(np.arange(len(subset)))),
-        controls=stored.controls(steps.location, steps.step),
-        events={"step": events.step, "name": events.name, "amount": events.amount},
+        steps=reader.stored.read("steps", 0),
+        rows={column: getattr(rows, column) for column in ROW_TYPES},
+        controls=reader.stored.read("controls", 0),
+        events=vars(subset.events()),
         frames=frames,
     )
 
 
-def recording_excerpt(contents: Contents, recording: Recording, trajectory: Trajectory) -> Excerpt:
-    """Shapes the trajectory of one of a source's recordings. No video is decoded yet."""
-    recipe = contents.spec.recipe
-    episode = Shaper(recipe).episode(trajectory, contents.extras)
-    events = event_table([episode.events], recipe.frame_skip)
+def recording_excerpt(contents: Contents, name: str, ticks: int | None = None) -> Excerpt:
+    """Shapes a source's recording, or its first `ticks` ticks. No video is decoded yet."""
+    recipe = contents.manifest.recipe
+    trajectory = contents.recordings[name].load(ignore)
+    if ticks is not None:
+        trajectory = head(trajectory, ticks)
+    episode = Shaper(recipe).episode(trajectory, contents.manifest.extras)
+    events = episode.events.decoded()
 
-    def frames(observations: Array) -> Iterator[Array]:
-        for frame in recording.frames(len(trajectory), episode.observed[observations], ignore):
+    def frames(camera: str, observations: Array) -> Iterator[Array]:
+        for frame in cameras_of(trajectory)[camera].read(episode.observed[observations], ignore):
             yield shape_image(frame, recipe.images)
 
     return Excerpt(
@@ -88,35 +111,6 @@ def recording_excerpt(contents: Contents, recording: Recording, trajectory: Traj
         steps=episode.steps,
         rows=episode.transitions,
         controls=episode.controls,
-        events={
-            "step": events.columns["step"],
-            "name": episode.events.decoded().name,
-            "amount": events.columns["amount"],
-        },
+        events=vars(events) | {"step": events.tick // recipe.frame_skip},
         frames=frames,
     )
-
-
-def covering_rows(excerpt: Excerpt) -> Array:
-    """For each of the (S,) steps, the macro row that stands in for it, or `NO_MACRO`.
-
-    Only in segment mode does a macro replace its steps. Otherwise each step keeps its own row.
-    """
-    covering = np.full(excerpt.length, NO_MACRO)
-    if excerpt.spec.recipe.macros.mode != "segment":
-        return covering
-    starts = excerpt.rows["step"]
-    durations = excerpt.rows["duration"]
-    for row in np.flatnonzero(durations > 1):
-        covering[starts[row] : starts[row] + durations[row]] = row
-    return covering
-
-
-def _columns(rows: Rows) -> Columns:
-    return {
-        "step": rows.step,
-        "duration": rows.duration,
-        "action": rows.action,
-        "reward": rows.reward,
-        "raw_reward": rows.raw_reward,
-    }

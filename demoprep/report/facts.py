@@ -1,103 +1,57 @@
-"""The headline figures that open both reports, and that `convert` prints when it is done."""
-
-from dataclasses import dataclass
-from enum import Enum, auto
+"""The summary in words, alike in the text report, on the page and at the end of `convert`."""
 
 from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
-from demoprep.errors import listing
-from demoprep.report.formatting import format_number
-from demoprep.report.summary import Summary
+from demoprep.report import minecraft
+from demoprep.report.summary import Entry, Summary
 from demoprep.store.codecs import load_codec
 
 
-class FactKey(Enum):
-    """Identifies a fact, so that a caller can choose among them whatever their labels say."""
-
-    EPISODES = auto()
-    STEPS = auto()
-    TRANSITIONS = auto()
-    ACTIONS = auto()
-    DROPPED_BUTTONS = auto()
-    ESCAPE_WARNING = auto()
-    UNLABELLED = auto()
-    LENGTHS = auto()
-    RETURNS = auto()
-    LONGEST_IDLE = auto()
-    RECIPE = auto()
-    SIZE = auto()
-    SKIPPED = auto()
-    EXCLUDED = auto()
+def title(summary: Summary) -> str:
+    """The line that says what was inspected."""
+    path = summary["path"]
+    if summary["kind"] == "dataset":
+        return f"Dataset {path}"
+    return f"Source {path}, as convert with no options would make it (videos not decoded)"
 
 
-@dataclass(frozen=True)
-class Fact:
-    """One headline figure. The label and the value are text for people."""
-
-    key: FactKey
-    label: str
-    value: str
-
-
-def facts(summary: Summary) -> list[Fact]:
-    """The facts in the order in which they are shown, without those that have nothing to say."""
-    candidates = [
-        Fact(FactKey.EPISODES, "episodes", _episodes(summary)),
-        Fact(FactKey.STEPS, "steps", _steps(summary)),
-        Fact(FactKey.TRANSITIONS, "transitions", f"{summary['transitions']:,}"),
-        Fact(FactKey.ACTIONS, "actions", _actions(summary)),
-        Fact(FactKey.DROPPED_BUTTONS, "dropped", _dropped_buttons(summary)),
-        Fact(FactKey.ESCAPE_WARNING, "warning", _escape_warning(summary)),
-        Fact(FactKey.UNLABELLED, "unlabelled", _unlabelled(summary)),
-        Fact(FactKey.LENGTHS, "lengths", f"{_spread(summary['lengths'])} steps"),
-        Fact(FactKey.RETURNS, "returns", _returns(summary)),
-        Fact(FactKey.LONGEST_IDLE, "longest idle", _longest_idle(summary)),
-        Fact(FactKey.RECIPE, "recipe", _recipe(summary)),
-        Fact(FactKey.SIZE, "size", _size(summary)),
-        Fact(FactKey.SKIPPED, "skipped", f"{len(summary['skipped']):,}"),
-        Fact(FactKey.EXCLUDED, "filtered out", _excluded(summary)),
-    ]
-    return [fact for fact in candidates if fact.value]
-
-
-def _episodes(summary: Summary) -> str:
-    total = summary["episodes"]
+def facts(summary: Summary) -> dict[str, str]:
+    """The headline figures by their labels, without those that have nothing to say."""
+    episodes = summary["episodes"]
     terminated = summary["terminated"]
-    truncated = total - terminated
-    return f"{total:,} ({terminated:,} terminated, {truncated:,} truncated)"
-
-
-def _steps(summary: Summary) -> str:
-    ticks = counted(summary["ticks"], "tick")
-    return f"{summary['steps']:,} ({ticks})"
+    truncated = episodes - terminated
+    dropped = ", ".join(summary["dropped_buttons"])
+    zero_returns = counted(summary["zero_returns"], "episode")
+    settings = "skip {frame_skip}, stack {frame_stack}, gamma {gamma}".format(**summary["recipe"])
+    texts = {
+        "episodes": f"{episodes:,} ({terminated:,} terminated, {truncated:,} truncated)",
+        "steps": f"{summary['steps']:,} ({counted(summary['ticks'], 'tick')})",
+        "transitions": f"{summary['transitions']:,}",
+        "actions": _actions(summary),
+        "dropped": dropped and f"{dropped}: pressed by the players, and by no id",
+        "warning": minecraft.escape_warning(summary["escape_ids"]),
+        "unlabelled": _unlabelled(summary["unlabelled"]),
+        "lengths": f"{_spread(summary['lengths'])} steps",
+        "returns": f"{_spread(summary['returns'])}; zero in {zero_returns}",
+        "longest idle": summary["longest_idle"] and counted(summary["longest_idle"], "tick"),
+        "recipe": f"{settings}, fingerprint {summary['fingerprint']}",
+        "size": _size(summary),
+        "skipped": f"{len(summary['skipped']):,}",
+        "filtered out": summary["excluded"] and f"{len(summary['excluded']):,}",
+    }
+    return {label: text for label, text in texts.items() if text}
 
 
 def _actions(summary: Summary) -> str:
     if summary["recipe"]["actions"]["kind"] == "raw":
         return "raw: every row has the id 0, and its action in the controls"
-    primitives = counted(summary["primitives"], "primitive")
-    macros = counted(summary["macros"], "macro")
-    text = f"{primitives}, {macros}"
+    text = f"{counted(summary['primitives'], 'primitive')}, {counted(summary['macros'], 'macro')}"
     if summary["matched_exactly"] is not None:
         text += f"; {summary['matched_exactly']:.1%} of steps matched exactly"
     return text
 
 
-def _dropped_buttons(summary: Summary) -> str:
-    if not summary["dropped_buttons"]:
-        return ""
-    buttons = ", ".join(summary["dropped_buttons"])
-    return f"{buttons}: pressed by the players, and by no id"
-
-
-def _escape_warning(summary: Summary) -> str:
-    if not summary["escape_ids"]:
-        return ""
-    return f"ESC ends a live BASALT episode; ids that press it: {listing(summary['escape_ids'])}"
-
-
-def _unlabelled(summary: Summary) -> str:
-    unlabelled = summary["unlabelled"]
+def _unlabelled(unlabelled: Entry) -> str:
     if not unlabelled["steps"]:
         return ""
     steps = counted(unlabelled["steps"], "step")
@@ -105,49 +59,46 @@ def _unlabelled(summary: Summary) -> str:
     return f"{steps} in no transition, with a reward of {unlabelled['reward']:g} and {ends}"
 
 
-def _returns(summary: Summary) -> str:
-    episodes = counted(summary["zero_returns"], "episode")
-    return f"{_spread(summary['returns'])}; zero in {episodes}"
-
-
-def _longest_idle(summary: Summary) -> str:
-    if not summary["longest_idle"]:
-        return ""
-    return counted(summary["longest_idle"], "tick")
-
-
-def _recipe(summary: Summary) -> str:
-    recipe = summary["recipe"]
-    return (
-        f"skip {recipe['frame_skip']}, "
-        f"stack {recipe['frame_stack']}, "
-        f"gamma {recipe['gamma']}, "
-        f"fingerprint {summary['fingerprint']}"
-    )
+def _spread(spread: Entry) -> str:
+    return ", ".join(f"{key} {format_number(spread[key])}" for key in ("min", "median", "max"))
 
 
 def _size(summary: Summary) -> str:
     size = format_size(summary["bytes"])
     if summary["kind"] == "source":
-        estimate = format_size(summary["estimated_bytes"])
-        return f"{size} of recordings; about {estimate} as a dataset"
-    if summary["shards"]:
-        size += f" in {counted(summary['shards'], 'shard')}"
-    if summary["compression"]:
-        codec = load_codec(summary["compression"], summary["quality"])
-        if codec.label:
-            size += f", {codec.label}"
+        return f"{size} of recordings; about {format_size(summary['estimated_bytes'])} as a dataset"
+    size += f" in {counted(summary['shards'], 'shard')}"
+    if label := load_codec(summary["compression"], summary["quality"]).label:
+        size += f", {label}"
     if summary["lossy"]:
         size += ", lossy" if summary["quality"] is not None else ", lossy from an earlier encoding"
     return size
 
 
-def _excluded(summary: Summary) -> str:
-    if not summary["excluded"]:
-        return ""
-    return f"{len(summary['excluded']):,}"
+def format_number(number: float) -> str:
+    """A number to four significant digits, or to a whole number if it is 1,000 or more."""
+    return f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.4g}"
 
 
-def _spread(spread: dict[str, float]) -> str:
-    parts = [f"{key} {format_number(spread[key])}" for key in ("min", "median", "max")]
-    return ", ".join(parts)
+def action_label(action: Entry) -> str:
+    """The name of one of the summary's actions. A macro's label also tells its steps."""
+    name: str = action["name"]
+    if "macro" not in action:
+        return name
+    # A macro that the user did not name is named for its steps, with these signs between them.
+    if ">" in name or "*" in name:
+        return f"{name} (macro)"
+    return f"{name} (macro: {', '.join(action['macro'])})"
+
+
+def field_cells(field: Entry) -> tuple[str, str, str, str]:
+    """The name, the shape, the type and the values of one of the summary's fields."""
+    values = ""
+    if "names" in field:
+        values = f"codes of {', '.join(field['names'])}"
+    elif "min" in field:
+        values = f"{format_number(field['min'])} to {format_number(field['max'])}"
+    if field["filled_episodes"]:
+        episodes = counted(field["filled_episodes"], "episode")
+        values += f" (filled with {minecraft.filler_of(field['name'])} in {episodes})"
+    return field["name"], str(tuple(field["shape"])), field["dtype"], values.lstrip()

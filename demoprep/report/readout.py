@@ -6,55 +6,49 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.data.events import REWARD
-from demoprep.data.minecraft import CAMERA, CAMERA_PARTS
-from demoprep.data.names import ACTION_ID
-from demoprep.data.schema import Field
+from demoprep.data.names import ACTION_ID, CAMERA, CAMERA_PARTS
 from demoprep.report.budget import shortened
-from demoprep.report.excerpts import NO_MACRO, Excerpt, covering_rows
-from demoprep.report.formatting import format_number
-from demoprep.shaping.macros import UNLABELLED
+from demoprep.report.excerpts import Excerpt
+from demoprep.report.facts import format_number
 
 # A player's other bytes go to its frames, so each step's words must leave room for a picture.
 _MOST_TEXT_BYTES = 110
 _MOST_VALUES_OF_A_FIELD = 4
 
+DIRECTIONS = {"yaw": ("left", "right"), "pitch": ("up", "down")}
+"""Where a negative and a positive angle turn the view."""
 
-def readout(excerpt: Excerpt, steps: Array) -> dict[str, list[str]]:
-    """For each heading, a text for each of the (N,) steps. What the data lacks has no heading."""
-    texts = {"action": _actions(excerpt, steps)}
 
-    fields = excerpt.spec.controls
-    buttons = {name: field for name, field in fields.items() if _is_button_like(field)}
+def readout(excerpt: Excerpt, steps: list[int]) -> dict[str, list[str]]:
+    """For each heading, a text for each of the steps. What the data lacks has no heading."""
+    spec = excerpt.spec
+    texts = {"action": [_action(excerpt, step) for step in steps]}
+
+    buttons = [
+        name
+        for name, field in spec.controls.items()
+        if field.kind in ("button", "enum") and not field.shape
+    ]
     if buttons:
         texts["buttons"] = [_pressed(excerpt, buttons, step) for step in steps]
 
-    camera = camera_of(excerpt)
-    if camera is not None:
-        texts[_camera_heading(excerpt)] = [_turn(camera[step]) for step in steps]
-
-    others = [name for name in fields if name not in buttons and name != ACTION_ID]
-    if camera is not None:
+    others = [name for name in spec.controls if name not in (*buttons, ACTION_ID)]
+    if excerpt.turns is not None:
         others.remove(CAMERA)
+        heading = "camera"
+        if spec.recipe.frame_skip > 1:
+            heading += f", {spec.aggregation.how[CAMERA]} of the ticks"
+        texts[heading] = [_turn(degrees) for degrees in excerpt.turns[steps]]
     if others:
         texts["other controls"] = [_values(excerpt, others, step) for step in steps]
 
-    texts["reward"] = [
-        reward_text(excerpt.steps["reward"][step], excerpt.steps["raw_reward"][step])
-        for step in steps
-    ]
+    rewards = excerpt.steps["reward"][steps]
+    texts["reward"] = list(map(reward_text, rewards, excerpt.steps["raw_reward"][steps]))
     texts["events"] = _events(excerpt, steps)
     return {
         heading: [shortened(text, _MOST_TEXT_BYTES) for text in column]
         for heading, column in texts.items()
     }
-
-
-def camera_of(excerpt: Excerpt) -> Array | None:
-    """The (S, 2) pitch and yaw in degrees, or None if the episode has no such control."""
-    camera = excerpt.controls.get(CAMERA)
-    if camera is None or camera.shape[1:] != (len(CAMERA_PARTS),):
-        return None
-    return camera
 
 
 def reward_text(reward: float, raw_reward: float) -> str:
@@ -64,53 +58,31 @@ def reward_text(reward: float, raw_reward: float) -> str:
     return f"{format_number(reward)} (raw {format_number(raw_reward)})"
 
 
-def action_name(excerpt: Excerpt, action_id: int) -> str:
-    return "unlabelled" if action_id == UNLABELLED else excerpt.spec.action_names[action_id]
+def _action(excerpt: Excerpt, step: int) -> str:
+    name = excerpt.action_name(excerpt.steps["action"][step])
+    if step not in excerpt.covering_rows:
+        return name
+    row = {key: column[excerpt.covering_rows[step]] for key, column in excerpt.rows.items()}
+    macro = excerpt.action_name(row["action"])
+    return f"{name}, step {step - row['step'] + 1} of {row['duration']} in {macro}"
 
 
-def _actions(excerpt: Excerpt, steps: Array) -> list[str]:
-    rows = excerpt.rows
-    texts = []
-    for step, row in zip(steps, covering_rows(excerpt)[steps], strict=True):
-        text = action_name(excerpt, excerpt.steps["action"][step])
-        if row != NO_MACRO:
-            position = step - rows["step"][row] + 1
-            macro = action_name(excerpt, rows["action"][row])
-            text += f", step {position} of {rows['duration'][row]} in {macro}"
-        texts.append(text)
-    return texts
-
-
-def _is_button_like(field: Field) -> bool:
-    return field.kind in ("button", "enum") and not field.shape
-
-
-def _pressed(excerpt: Excerpt, buttons: dict[str, Field], step: int) -> str:
+def _pressed(excerpt: Excerpt, buttons: list[str], step: int) -> str:
     """The buttons that are down, and each enum that is not `none`, such as "craft: planks"."""
     pressed = []
-    for name, field in buttons.items():
-        value = excerpt.controls[name][step]
-        if value:
-            pressed.append(f"{name}: {field.names[value]}" if field.names else name)
+    for name in buttons:
+        if code := excerpt.controls[name][step]:
+            values = excerpt.spec.controls[name].names
+            pressed.append(f"{name}: {values[code]}" if values else name)
     return ", ".join(pressed)
-
-
-def _camera_heading(excerpt: Excerpt) -> str:
-    if excerpt.spec.recipe.frame_skip == 1:
-        return "camera"
-    method = excerpt.spec.aggregation.how[CAMERA]
-    return f"camera, {method} of the ticks"
 
 
 def _turn(degrees: Array) -> str:
     """Words a (2,) turn, such as "right 3°, up 0.5°". No turn has no words."""
-    yaw = degrees[CAMERA_PARTS["yaw"]]
-    pitch = degrees[CAMERA_PARTS["pitch"]]
     parts = []
-    if yaw:
-        parts.append(f"{'right' if yaw > 0 else 'left'} {format_number(abs(yaw))}°")
-    if pitch:
-        parts.append(f"{'down' if pitch > 0 else 'up'} {format_number(abs(pitch))}°")
+    for axis, (negative, positive) in DIRECTIONS.items():
+        if angle := degrees[CAMERA_PARTS[axis]]:
+            parts.append(f"{positive if angle > 0 else negative} {format_number(abs(angle))}°")
     return ", ".join(parts)
 
 
@@ -125,7 +97,7 @@ def _values(excerpt: Excerpt, names: list[str], step: int) -> str:
     return ", ".join(parts)
 
 
-def _events(excerpt: Excerpt, steps: Array) -> list[str]:
+def _events(excerpt: Excerpt, steps: list[int]) -> list[str]:
     """Each step's events, except the reward, which has a heading of its own."""
     events = excerpt.events
     is_shown = np.isin(events["step"], steps) & (events["name"] != REWARD)
@@ -133,4 +105,4 @@ def _events(excerpt: Excerpt, steps: Array) -> list[str]:
     for event in np.flatnonzero(is_shown):
         amount = format_number(events["amount"][event])
         texts_by_step[int(events["step"][event])].append(f"{events['name'][event]} +{amount}")
-    return [", ".join(texts_by_step[step]) for step in steps.tolist()]
+    return [", ".join(texts_by_step[step]) for step in steps]

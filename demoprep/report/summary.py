@@ -5,92 +5,88 @@ read its keys, which docs/inspect.md lists: a key may be added, but never rename
 """
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from demoprep.data.extras import Extras
-from demoprep.data.schema import Field
-from demoprep.pipeline.buttons import button_use
-from demoprep.pipeline.counts import CAMERA_EDGES, Counts
+from demoprep.pipeline.sharding import Sharding
 from demoprep.recipe.recipe import to_table
+from demoprep.report import minecraft
 from demoprep.report.contents import Contents
-from demoprep.report.warnings import EpisodeWarning, WarningGroup, find_warnings
+from demoprep.report.warnings import warnings_and_remedies
 from demoprep.shaping.actions.combinations import Combinations
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.store.layout import FRAMES
-from demoprep.store.manifest import EpisodeRecord, Skipped
+from demoprep.store.counts import CAMERA_EDGES, Counts
+from demoprep.store.manifest import EpisodeRecord
 
 Summary = dict[str, Any]
+Entry = dict[str, Any]
+"""An item of one of the summary's lists."""
 
 # Of a larger set of actions, such as VPT's 8641, only those that occur are listed.
 _MOST_ACTIONS_LISTED_IN_FULL = 1024
 
 
 def summarise(contents: Contents) -> Summary:
-    """Computes the summary. It reads no file."""
+    """Computes the summary from the manifest."""
     spec = contents.spec
-    episodes = contents.episodes
     manifest = contents.manifest
-    step_count = sum(episode.steps for episode in episodes)
-    buttons = button_use(spec, contents.counts)
-    warnings, warning_groups = find_warnings(contents)
+    episodes = manifest.episodes
+    counts = manifest.counts
+    is_source = contents.is_source
+    steps = sum(episode.steps for episode in episodes)
+    buttons = minecraft.button_use(spec, counts)
+    # Only combinations of buttons give a step the nearest id, for want of its own.
+    has_nearest_ids = isinstance(spec.primitives, Combinations)
     return {
         "path": str(contents.path),
-        "kind": "dataset" if manifest else "source",
-        "format_version": manifest.format_version if manifest else None,
+        "kind": "source" if is_source else "dataset",
+        "format_version": None if is_source else manifest.format_version,
         "episodes": len(episodes),
         "ticks": sum(episode.ticks for episode in episodes),
-        "steps": step_count,
+        "steps": steps,
         "transitions": sum(episode.transitions for episode in episodes),
-        "shards": len(manifest.shards) if manifest else 0,
-        "bytes": contents.size,
-        "estimated_bytes": contents.estimated_size,
-        "compression": manifest.compression if manifest else None,
-        "quality": manifest.quality if manifest else None,
+        "shards": 0 if is_source else len(manifest.shards),
+        "bytes": _bytes(contents),
+        "estimated_bytes": Sharding(spec, manifest.extras, manifest.codec).estimate(
+            observations=steps + len(episodes), shards=len(manifest.shards)
+        ),
+        "compression": None if is_source else manifest.compression,
+        "quality": manifest.quality,
         "lossy": any(episode.lossy for episode in episodes),
         "lengths": _spread([episode.steps for episode in episodes]),
         "returns": _spread([episode.raw_return for episode in episodes]),
-        "zero_returns": sum(1 for episode in episodes if episode.raw_return == 0),
+        "zero_returns": sum(episode.raw_return == 0 for episode in episodes),
         "longest_idle": max(episode.profile.get("longest_idle", 0) for episode in episodes),
         "terminated": sum(episode.terminated for episode in episodes),
         "primitives": len(spec.primitives.names),
         "macros": len(spec.macros),
-        "matched_exactly": _matched_exactly(contents, step_count),
+        "matched_exactly": 1 - counts.totals["approximate"] / steps if has_nearest_ids else None,
         "dropped_buttons": buttons.dropped,
         "escape_ids": buttons.escape_ids,
-        "unlabelled": _unlabelled(contents, step_count),
-        "actions": _actions(contents),
+        "unlabelled": {
+            "steps": steps - sum(episode.labelled for episode in episodes),
+            "reward": counts.totals["unlabelled_reward"],
+            "episode_ends": counts.totals["unlabelled_ends"],
+        },
+        "actions": _actions(spec, counts),
         "fields": _fields(contents),
-        "events": _events(contents.events),
-        "camera": _camera(contents.counts),
-        "warnings": _warnings(warnings),
-        "remedies": _remedies(warning_groups),
-        "skipped": _reasons(contents.skipped),
-        "excluded": _reasons(contents.excluded),
+        "events": [{"name": name, "count": n} for name, n in sorted(contents.events.items())],
+        "camera": _camera(counts),
+        **warnings_and_remedies(contents),
+        "skipped": [{"name": one.name, "reason": one.reason} for one in manifest.skipped],
+        "excluded": [{"name": one.name, "reason": one.reason} for one in manifest.excluded],
         "fingerprint": spec.recipe.fingerprint,
-        "recipe": _settings(spec),
+        # What was fitted to the data can be very long.
+        "recipe": {key: value for key, value in to_table(spec.recipe).items() if key != "fitted"},
         "episode_list": [_episode(episode) for episode in episodes],
     }
 
 
-def with_absolute_commands(summary: Summary, contents: Contents) -> Summary:
-    """The summary with remedies that work from any folder."""
-    warnings, warning_groups = find_warnings(replace(contents, path=contents.path.absolute()))
-    return summary | {"warnings": _warnings(warnings), "remedies": _remedies(warning_groups)}
-
-
-def primitives_by_frequency(summary: Summary) -> list[dict[str, Any]]:
-    """The summary's actions that are not macros, with the most frequent first."""
-    primitives = [action for action in summary["actions"] if "macro" not in action]
-    return sorted(primitives, key=lambda action: action["rows"], reverse=True)
-
-
-def macros_of(summary: Summary) -> list[dict[str, Any]]:
-    """The summary's actions that are macros, in the order of their ids."""
-    return [action for action in summary["actions"] if "macro" in action]
+def _bytes(contents: Contents) -> int:
+    if contents.is_source:
+        return sum(recording.size() for recording in contents.recordings.values())
+    return sum(shard.size for shard in contents.manifest.shards)
 
 
 def _spread(values: list[float]) -> dict[str, float]:
@@ -102,157 +98,64 @@ def _spread(values: list[float]) -> dict[str, float]:
     }
 
 
-def _matched_exactly(contents: Contents, step_count: int) -> float | None:
-    """The share of steps that have an id of their very own buttons, and not just the nearest id.
-
-    It is None unless the actions are combinations of buttons that were fitted to the data.
-    """
-    if not isinstance(contents.spec.primitives, Combinations):
-        return None
-    return 1 - contents.counts.totals["approximate"] / step_count
-
-
-def _unlabelled(contents: Contents, step_count: int) -> dict[str, float]:
-    """What the learner misses, because it lies in steps that got no action id."""
-    labelled_steps = sum(episode.labelled for episode in contents.episodes)
-    return {
-        "steps": step_count - labelled_steps,
-        "reward": contents.counts.totals["unlabelled_reward"],
-        "episode_ends": contents.counts.totals["unlabelled_ends"],
-    }
-
-
-def _actions(contents: Contents) -> list[dict[str, Any]]:
+def _actions(spec: DatasetSpec, counts: Counts) -> list[Entry]:
     """An entry for each action, in the order of the ids. Only a macro has the key "macro"."""
-    names = contents.spec.action_names
-    macros = contents.spec.macros
-    rows_by_id = contents.counts.actions
-    total_rows = max(rows_by_id.total(), 1)  # There are none if no step is labelled.
-    lists_unused = len(names) <= _MOST_ACTIONS_LISTED_IN_FULL
-
+    names = spec.action_names
+    total_rows = max(counts.actions.total(), 1)  # There are none if no step is labelled.
     entries = []
     for action_id, name in enumerate(names):
-        rows = rows_by_id[str(action_id)]
-        if rows == 0 and not lists_unused:
-            continue
-        entry: dict[str, Any] = {
-            "id": action_id,
-            "name": name,
-            "rows": rows,
-            "share": rows / total_rows,
-        }
-        if name in macros:
-            entry["macro"] = [names[primitive_id] for primitive_id in macros[name]]
-        entries.append(entry)
+        rows = counts.actions[str(action_id)]
+        entry = {"id": action_id, "name": name, "rows": rows, "share": rows / total_rows}
+        if name in spec.macros:
+            entry["macro"] = [names[primitive] for primitive in spec.macros[name]]
+        if rows or len(names) <= _MOST_ACTIONS_LISTED_IN_FULL:
+            entries.append(entry)
     return entries
 
 
-def _fields(contents: Contents) -> list[dict[str, Any]]:
+def _fields(contents: Contents) -> list[Entry]:
     """An entry for each array of a row, with the range of its values where that was measured."""
-    filled_episodes = _count_filled(contents.episodes)
-    entries = _field_layouts(contents.spec, contents.extras)
+    spec = contents.spec
+    manifest = contents.manifest
+    entries: list[Entry] = [
+        {"name": f"obs/{camera}", "shape": [spec.recipe.frame_stack, *frame], "dtype": "uint8"}
+        for camera, frame in spec.cameras.items()
+    ]
+    groups = {"obs": spec.schema.observations, "controls": spec.controls, "extras": manifest.extras}
+    for group, fields in groups.items():
+        for name, field in fields.items():
+            layout = {"name": f"{group}/{name}", "shape": [*field.shape], "dtype": field.dtype.name}
+            entries.append(layout | {"names": list(field.names)} if field.names else layout)
+    entries.append({"name": "reward", "shape": [], "dtype": "float32"})
+
+    # What a recording calls actions, a batch calls controls.
+    filled = Counter(
+        name.replace("actions/", "controls/", 1)
+        for episode in manifest.episodes
+        for name in episode.filled
+    )
+    ranges = manifest.counts.ranges
     for entry in entries:
-        name = entry["name"]
-        if name in contents.counts.ranges:
-            lowest, highest = contents.counts.ranges[name]
-            entry["min"] = lowest
-            entry["max"] = highest
-        entry["filled_episodes"] = filled_episodes[name]
+        if entry["name"] in ranges:
+            entry["min"], entry["max"] = ranges[entry["name"]]
+        entry["filled_episodes"] = filled[entry["name"]]
     return entries
 
 
-def _field_layouts(spec: DatasetSpec, extras: Extras) -> list[dict[str, Any]]:
-    """The name, shape and dtype of each array of a row."""
-    layouts: list[dict[str, Any]] = []
-    if spec.frame:
-        stack_shape = [spec.recipe.frame_stack, *spec.frame]
-        layouts.append({"name": FRAMES, "shape": stack_shape, "dtype": "uint8"})
-    for name, field in spec.schema.observations.items():
-        layouts.append(_field_layout(f"obs/{name}", field))
-    for name, field in spec.controls.items():
-        layouts.append(_field_layout(f"controls/{name}", field))
-    for name, extra in extras.items():
-        layouts.append(_field_layout(f"extras/{name}", extra))
-    layouts.append({"name": "reward", "shape": [], "dtype": "float32"})
-    return layouts
-
-
-def _field_layout(name: str, field: Field) -> dict[str, Any]:
-    layout: dict[str, Any] = {
-        "name": name,
-        "shape": list(field.shape),
-        "dtype": field.dtype.name,
-    }
-    if field.names:
-        layout["names"] = list(field.names)
-    return layout
-
-
-def _count_filled(episodes: list[EpisodeRecord]) -> Counter[str]:
-    """For each field, how many episodes lacked it and had it filled in."""
-    filled_episodes: Counter[str] = Counter()
-    for episode in episodes:
-        for recorded_name in episode.filled:
-            # What a recording calls actions, a batch calls controls.
-            name = recorded_name.replace("actions/", "controls/", 1)
-            filled_episodes[name] += 1
-    return filled_episodes
-
-
-def _events(counts: Counter[str]) -> list[dict[str, Any]]:
-    """An entry for each name of an event, in the order of the names."""
-    return [{"name": name, "count": count} for name, count in sorted(counts.items())]
-
-
-def _camera(counts: Counts) -> dict[str, Any] | None:
+def _camera(counts: Counts) -> Entry | None:
     """How many ticks turned the camera by how many degrees, or None if there is no camera."""
     if not counts.pitch:
         return None
     # A bin lies between each two edges, and beyond each end.
-    bin_keys = [str(index) for index in range(len(CAMERA_EDGES) + 1)]
+    bins = [str(index) for index in range(len(CAMERA_EDGES) + 1)]
     return {
         "edges": list(CAMERA_EDGES),
-        "pitch": [counts.pitch[key] for key in bin_keys],
-        "yaw": [counts.yaw[key] for key in bin_keys],
+        "pitch": [counts.pitch[key] for key in bins],
+        "yaw": [counts.yaw[key] for key in bins],
     }
 
 
-def _warnings(warnings: list[EpisodeWarning]) -> list[dict[str, Any]]:
-    return [
-        {
-            "episode": warning.episode,
-            "kind": warning.kind.value,
-            "message": warning.message,
-            "steps": warning.steps,
-            "remedy": warning.remedy,
-            "command": warning.command,
-        }
-        for warning in warnings
-    ]
-
-
-def _remedies(groups: list[WarningGroup]) -> list[dict[str, Any]]:
-    return [
-        {
-            "kind": group.kind.value,
-            "warnings": group.positions,
-            "remedy": group.remedy.text,
-            "command": group.remedy.command,
-        }
-        for group in groups
-    ]
-
-
-def _reasons(left_out: Sequence[Skipped]) -> list[dict[str, str]]:
-    return [{"name": recording.name, "reason": recording.reason} for recording in left_out]
-
-
-def _settings(spec: DatasetSpec) -> dict[str, Any]:
-    """The recipe without what was fitted to the data, which can be very long."""
-    return {key: value for key, value in to_table(spec.recipe).items() if key != "fitted"}
-
-
-def _episode(episode: EpisodeRecord) -> dict[str, Any]:
+def _episode(episode: EpisodeRecord) -> Entry:
     return {
         "name": episode.name,
         "task": episode.task,

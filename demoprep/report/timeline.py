@@ -12,159 +12,111 @@ action occurs at all, so a short action does not vanish among the others:
 Each lane is labelled, so the labels are the legend, and they name exactly what is drawn.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
 from demoprep.data.events import REWARD
-from demoprep.report.charts import OTHER_COLOUR, RANKED_COLOURS, Palette
-from demoprep.report.excerpts import NO_MACRO, Excerpt, covering_rows
-from demoprep.report.readout import action_name
+from demoprep.report.charts import OTHER_COLOUR, RANKED_COLOURS
+from demoprep.report.excerpts import Excerpt
 
 _MOST_COLUMNS = 400
 # The most frequent and the rarest actions get a lane each, and those between them share one.
 _FREQUENT_LANES = 5
 _RARE_LANES = 3
-_EVENT_COLOUR = "event"
 
 
-@dataclass(frozen=True)
-class Run:
-    """Neighbouring columns that are all marked."""
-
-    column: int
-    width: int
-
-
-@dataclass(frozen=True)
-class Lane:
-    """The columns in which one thing occurs."""
-
-    label: str
-    colour: str
-    runs: list[Run]
-
-
-@dataclass(frozen=True)
-class RewardMark:
-    """The largest gain or the largest loss among a column's raw rewards."""
-
-    column: int
-    size: float
-    """Its size as a share of the largest in the episode, above 0 and up to 1."""
-
-
-@dataclass(frozen=True)
-class Timeline:
-    """An episode from left to right."""
-
-    columns: int
-    gains: list[RewardMark]
-    losses: list[RewardMark]
-    lanes: list[Lane]
-    left_out: list[Run]
-    """The columns of which the player holds no step."""
-
-
-def episode_timeline(excerpt: Excerpt, held_steps: Array, palette: Palette) -> Timeline:
-    """Lays out all of an episode's steps, of which the player holds some."""
-    column_count = min(excerpt.length, _MOST_COLUMNS)
-    # (S,) the column under the middle of each step, which is where the player puts its cursor.
-    columns = ((np.arange(excerpt.length) + 0.5) * column_count / excerpt.length).astype(int)
-
-    if excerpt.spec.has_raw_actions:
-        subjects = _control_subjects(excerpt)
-    else:
-        subjects = _action_subjects(excerpt, palette)
-    noun = "other control" if excerpt.spec.has_raw_actions else "other action"
-    lanes = [
-        Lane(label=subject.label, colour=subject.colour, runs=_runs(columns[subject.steps]))
-        for subject in [*_event_subjects(excerpt), *_few(subjects, noun)]
-    ]
-
-    rewards = excerpt.steps["raw_reward"].astype(np.float64)
-    largest = np.abs(rewards).max()
-    shares = rewards / largest if largest else rewards
-    return Timeline(
-        columns=column_count,
-        gains=_reward_marks(shares, columns),
-        losses=_reward_marks(-shares, columns),
-        lanes=lanes,
-        left_out=_runs(np.setdiff1d(np.arange(column_count), columns[held_steps])),
-    )
-
-
-@dataclass(frozen=True)
-class _Subject:
-    """Something that may get a lane, with the (N,) steps at which it occurs."""
+class Lane(NamedTuple):
+    """Something that occurs at (N,) steps."""
 
     label: str
     colour: str
     steps: Array
 
 
-def _event_subjects(excerpt: Excerpt) -> list[_Subject]:
-    steps = excerpt.events["step"][excerpt.events["name"] != REWARD]
-    if len(steps) == 0:
-        return []
-    return [_Subject(label="events", colour=_EVENT_COLOUR, steps=steps)]
+class Timeline:
+    """An episode from left to right, of which a player holds some steps.
+
+    Attributes:
+        columns: How many columns there are.
+        gains, losses: By column, the largest among its raw rewards, as a share of the episode's
+            largest. They do not cancel each other.
+        left_out: The `runs` of columns of which the player holds no step.
+    """
+
+    def __init__(self, excerpt: Excerpt, held_steps: Array, colours: Mapping[int, str]) -> None:
+        length = excerpt.length
+        self.columns = min(length, _MOST_COLUMNS)
+        # (S,) the column under the middle of each step, which is where the player puts its cursor.
+        self._column_of = ((np.arange(length) + 0.5) * self.columns / length).astype(int)
+        self.left_out = runs(np.setdiff1d(np.arange(self.columns), self._column_of[held_steps]))
+
+        rewards = excerpt.steps["raw_reward"].astype(np.float64)
+        shares = rewards / (np.abs(rewards).max() or 1)
+        self.gains = self._largest_by_column(shares)
+        self.losses = self._largest_by_column(-shares)
+
+        if excerpt.spec.has_raw_actions:
+            self.lanes = _few(_control_lanes(excerpt), "other control")
+        else:
+            self.lanes = _few(_action_lanes(excerpt, colours), "other action")
+        event_steps = excerpt.events["step"][excerpt.events["name"] != REWARD]
+        if len(event_steps):
+            self.lanes.insert(0, Lane("events", "event", event_steps))
+
+    def marks(self, lane: Lane) -> list[tuple[int, int]]:
+        """The `runs` of columns that a lane has a step in."""
+        return runs(self._column_of[lane.steps])
+
+    def _largest_by_column(self, shares: Array) -> dict[int, float]:
+        largest = np.zeros(self.columns)
+        np.maximum.at(largest, self._column_of, shares)
+        return {column: share for column, share in enumerate(largest.tolist()) if share > 0}
 
 
-def _action_subjects(excerpt: Excerpt, palette: Palette) -> list[_Subject]:
+def runs(numbers: Array) -> list[tuple[int, int]]:
+    """The first and the last of each unbroken run in a set of numbers."""
+    rising = np.unique(numbers)
+    groups = np.split(rising, np.flatnonzero(np.diff(rising) > 1) + 1)
+    return [(int(group[0]), int(group[-1])) for group in groups if len(group)]
+
+
+def _action_lanes(excerpt: Excerpt, colours: Mapping[int, str]) -> list[Lane]:
     """Each action id that occurs. In segment mode a macro takes the place of its steps."""
     actions = excerpt.steps["action"].copy()
-    rows = covering_rows(excerpt)
-    is_covered = rows != NO_MACRO
-    actions[is_covered] = excerpt.rows["action"][rows[is_covered]]
+    covering = excerpt.covering_rows
+    actions[list(covering)] = excerpt.rows["action"][list(covering.values())]
 
     steps_by_action = np.argsort(actions, kind="stable")
     action_ids, starts = np.unique(actions[steps_by_action], return_index=True)
     groups = np.split(steps_by_action, starts[1:])
     return [
-        _Subject(action_name(excerpt, action_id), palette.colour(action_id), steps)
+        Lane(excerpt.action_name(action_id), colours[action_id], steps)
         for action_id, steps in zip(action_ids.tolist(), groups, strict=True)
     ]
 
 
-def _control_subjects(excerpt: Excerpt) -> list[_Subject]:
+def _control_lanes(excerpt: Excerpt) -> list[Lane]:
     """Each control that is ever other than zero. Raw actions have no ids to show instead."""
-    subjects: list[_Subject] = []
+    lanes = []
+    colours = cycle(RANKED_COLOURS)
     for name, values in excerpt.controls.items():
         steps = np.flatnonzero(values.reshape(excerpt.length, -1).any(axis=1))
         if len(steps):
-            colour = RANKED_COLOURS[len(subjects) % len(RANKED_COLOURS)]
-            subjects.append(_Subject(label=name, colour=colour, steps=steps))
-    return subjects
+            lanes.append(Lane(name, next(colours), steps))
+    return lanes
 
 
-def _few(subjects: list[_Subject], noun: str) -> list[_Subject]:
-    """Orders the subjects by frequency, and joins the middling ones if there are too many."""
-    ranked = sorted(subjects, key=lambda subject: len(subject.steps), reverse=True)
+def _few(lanes: list[Lane], noun: str) -> list[Lane]:
+    """Orders the lanes by frequency, and joins the middling ones if there are too many."""
+    ranked = sorted(lanes, key=lambda lane: len(lane.steps), reverse=True)
     middling = ranked[_FREQUENT_LANES:-_RARE_LANES]
-    if len(middling) <= 1:
-        return ranked
-    joined = _Subject(
-        label=counted(len(middling), noun),
-        colour=OTHER_COLOUR,
-        steps=np.concatenate([subject.steps for subject in middling]),
-    )
-    return [*ranked[:_FREQUENT_LANES], joined, *ranked[-_RARE_LANES:]]
-
-
-def _runs(marked_columns: Array) -> list[Run]:
-    """Joins neighbouring columns. They may come in any order, and more than once."""
-    columns = np.unique(marked_columns)
-    groups = np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
-    return [Run(column=int(group[0]), width=len(group)) for group in groups if len(group)]
-
-
-def _reward_marks(shares: Array, columns: Array) -> list[RewardMark]:
-    """A mark for each column with a positive share. Gains and losses do not cancel each other."""
-    _, first_steps = np.unique(columns, return_index=True)
-    largest = np.maximum.reduceat(shares, first_steps)  # (columns,)
-    return [
-        RewardMark(column=column, size=float(largest[column]))
-        for column in np.flatnonzero(largest > 0).tolist()
-    ]
+    if len(middling) > 1:
+        steps = np.concatenate([lane.steps for lane in middling])
+        joined = Lane(counted(len(middling), noun), OTHER_COLOUR, steps)
+        ranked[_FREQUENT_LANES:-_RARE_LANES] = [joined]
+    return ranked

@@ -78,7 +78,9 @@ for (const root of document.querySelectorAll(".player")) {
   for (const button of root.querySelectorAll("[data-does]")) {
     button.addEventListener("click", () => BUTTONS[button.dataset.does](player));
   }
-  root.querySelector("canvas")?.addEventListener("click", () => playAlone(player));
+  for (const canvas of root.querySelectorAll("canvas")) {
+    canvas.addEventListener("click", () => playAlone(player));
+  }
   connectKeys(root, player);
   connectTimeline(root.querySelector(".tracks"), player);
 }

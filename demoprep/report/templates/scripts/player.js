@@ -7,7 +7,7 @@
 //   steps            the step at each position, rising
 //   eventful         the positions that have a reward or another event
 //   texts            for each heading of the readout, the text at each position
-//   pictures         the JPEG at each position, in base64; empty for data without frames
+//   pictures         for each camera, the JPEG at each position, in base64
 
 class Player {
   #root;

@@ -7,7 +7,7 @@
 class StepScreen {
   #data;
   #root;
-  #canvas;
+  #canvases;
   #wanted = null;
   #shown = null;
   #isDecoding = false;
@@ -15,7 +15,7 @@ class StepScreen {
   constructor(root, data) {
     this.#root = root;
     this.#data = data;
-    this.#canvas = root.querySelector("canvas");
+    this.#canvases = root.querySelectorAll("canvas");
   }
 
   // `position` counts the held steps. Of several calls during one decoding, the last is shown next.
@@ -28,9 +28,9 @@ class StepScreen {
     try {
       while (this.#shown !== this.#wanted) {
         const next = this.#wanted;
-        if (this.#canvas) {
-          this.#draw(await decodePicture(this.#data.pictures[next]));
-        }
+        const decoding = this.#data.pictures.map((jpegs) => decodePicture(jpegs[next]));
+        const pictures = await Promise.all(decoding);
+        this.#canvases.forEach((canvas, camera) => this.#draw(canvas, pictures[camera]));
         this.#write(next);
         this.#shown = next;
       }
@@ -39,9 +39,8 @@ class StepScreen {
     }
   }
 
-  #draw(picture) {
-    const { width, height } = this.#canvas;
-    this.#canvas.getContext("2d").drawImage(picture, 0, 0, width, height);
+  #draw(canvas, picture) {
+    canvas.getContext("2d").drawImage(picture, 0, 0, canvas.width, canvas.height);
     picture.close();
   }
 
@@ -60,7 +59,9 @@ class StepScreen {
     slider.style.setProperty("--cursor", (step + 0.5) / length);
     slider.setAttribute("aria-valuenow", step);
     slider.setAttribute("aria-valuetext", `step ${stepText}, ${actions[position]}`);
-    this.#canvas?.setAttribute("aria-label", `The frame before step ${stepText}`);
+    for (const canvas of this.#canvases) {
+      canvas.setAttribute("aria-label", `The frame before step ${stepText}`);
+    }
   }
 }
 
