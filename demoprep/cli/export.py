@@ -24,6 +24,6 @@ def command(dataset: Path, out: Path) -> None:
     The folder's name becomes the Minari id, so give it one such as chop-v0. Inside Minari's
     own folder, the folders above it are its namespace, as in team/chop-v0.
     """
-    from demoprep.interop._minari import export_minari
+    from demoprep.exporting.minari import export_minari
 
     say(export_minari(dataset, output_path(out)))

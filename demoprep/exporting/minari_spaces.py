@@ -13,16 +13,17 @@ import numpy as np
 from gymnasium import spaces
 from minari.serialization import serialize_space
 
-from demoprep.base.arrays import Array, Columns
+from demoprep.base.arrays import Array
 from demoprep.data.bare import as_frame_shape
 from demoprep.data.declared import UNDECLARED
-from demoprep.data.minecraft import POV
 from demoprep.data.schema import Field
+from demoprep.exporting.episodes import Export
 from demoprep.interop._spaces import observation_space, raw_action_space
-from demoprep.pipeline.counts import Counts
-from demoprep.reader.dataset import Dataset, reader_of
+from demoprep.shaping.actions.ids import GivenIds
 from demoprep.sources.minari.declaration import declared_space
 from demoprep.sources.minari.layout import Leaf, action_leaves, observation_leaves, with_member
+
+Space = spaces.Space[Any]
 
 
 @dataclass(frozen=True)
@@ -31,81 +32,67 @@ class Tree:
 
     Attributes:
         space: The whole space.
-        leaves: The place and the space of each field.
+        leaves: The place and the space of each field and camera.
         is_as_declared: Whether the space is just that of the sources.
     """
 
-    space: spaces.Space[Any]
+    space: Space
     leaves: list[Leaf]
     is_as_declared: bool = False
 
 
-class ExportSpaces:
+class Declared:
     """Compares what a dataset's sources declare with what the dataset holds."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        reader = reader_of(dataset)
-        self._manifest = reader.manifest
-        self._spec = reader.spec
-        self._stored = reader.stored
-        self._declared = set(map(self._manifest.declaration_of, self._manifest.episodes))
+    def __init__(self, export: Export) -> None:
+        self._export = export
+        self._spec = export.spec
+        self._declared = set(map(export.manifest.declaration_of, export.manifest.episodes))
         # A source's own values may stray from its bounds, which are the environment's all the same.
         self._has_other_values = any(one.is_edited or one == UNDECLARED for one in self._declared)
 
     def observations(self) -> Tree:
-        """Return the tree of the observations, with the frames as the leaf `pov`."""
         flat = _flat_tree(observation_space(self._spec, frame_stack=None))
         texts = {one.observation_space for one in self._declared}
         return _declared_tree(flat, texts, observation_leaves, self._holds_observation)
 
-    def recorded_actions(self) -> Tree:
-        """Return the tree of the controls, which are the actions if there are no ids."""
-        counts = Counts()
-        for shard in self._manifest.shards:
-            counts.merge(shard.counts)
-        space = raw_action_space(self._spec, counts.ranges)
+    def actions(self, id_count: int) -> Tree | None:
+        """Return the tree of the controls if they are the actions, and None if so many ids are."""
+        spec = self._spec
+        declared_count = max(one.id_count for one in self._declared)
+        has_declared_ids = id_count == declared_count == len(spec.primitives.names)
+        if not spec.has_raw_actions and not (
+            isinstance(spec.primitives, GivenIds) and has_declared_ids
+        ):
+            return None
+        space = raw_action_space(spec, self._export.manifest.counts.ranges)
         if isinstance(space, spaces.Dict):
             flat = _flat_tree(space)
         else:
-            flat = Tree(space, [Leaf(name, (), space) for name in self._spec.controls])
+            flat = Tree(space, [Leaf(name, (), space) for name in spec.controls])
         texts = {one.action_space for one in self._declared}
-        return _declared_tree(flat, texts, action_leaves, self._holds_control)
-
-    def declared_id_count(self) -> int:
-        """Return how many ids the sources declare, or 0 if their action is not one integer."""
-        return max(one.id_count for one in self._declared)
+        tree = _declared_tree(flat, texts, action_leaves, self._holds_control)
+        return tree if spec.has_raw_actions or tree.is_as_declared else None
 
     def environment(self) -> dict[str, Any]:
         """Return Minari's keys for the environment, if every row is one step of the same one."""
         text, *others = {one.environment for one in self._declared}
-        skips_frames = self._spec.recipe.frame_skip * self._manifest.source_frame_skip > 1
-        if not text or others or skips_frames:
-            return {}
-        environment: dict[str, Any] = json.loads(text)
-        return environment
+        skips_frames = self._spec.recipe.frame_skip * self._export.manifest.source_frame_skip > 1
+        return {} if not text or others or skips_frames else dict(json.loads(text))
 
     def _holds_observation(self, leaf: Leaf) -> bool:
-        if leaf.name == POV:
-            return as_frame_shape(leaf.space.shape or (), np.uint8) == self._spec.frame
-        if not self._has_other_values:
-            return True
+        if leaf.name in self._spec.cameras:
+            return as_frame_shape(leaf.space.shape or (), np.uint8) == self._spec.cameras[leaf.name]
+        values = self._export.every_value("obs", leaf.name)
         field = self._spec.schema.observations[leaf.name]
-        return _holds(leaf, field, self._episodes(self._stored.observations, extra_rows=1))
+        return not self._has_other_values or _holds(leaf.space, field, values)
 
     def _holds_control(self, leaf: Leaf) -> bool:
         aggregation = self._spec.aggregation
         is_computed = aggregation.skip > 1 and aggregation.how[leaf.name] in ("sum", "mean")
-        if not self._has_other_values and not is_computed:
-            return True
+        values = self._export.every_value("controls", leaf.name)
         field = self._spec.controls[leaf.name]
-        return _holds(leaf, field, self._episodes(self._stored.controls, extra_rows=0))
-
-    def _episodes(
-        self, read: Callable[[Array, Array], Columns], *, extra_rows: int
-    ) -> Iterator[Columns]:
-        for number, episode in enumerate(self._manifest.episodes):
-            location = self._stored.every_step(number).location[:, :1]
-            yield read(location, np.arange(episode.steps + extra_rows))
+        return not (self._has_other_values or is_computed) or _holds(leaf.space, field, values)
 
 
 def in_space(leaf: Leaf, field: Field, values: Array) -> Array:
@@ -130,7 +117,7 @@ def _flat_tree(space: spaces.Dict) -> Tree:
 def _declared_tree(
     flat: Tree,
     texts: set[str],
-    leaves_of: Callable[[spaces.Space[Any]], list[Leaf]],
+    leaves_of: Callable[[Space], list[Leaf]],
     holds: Callable[[Leaf], bool],
 ) -> Tree:
     """Give a `flat` tree the declared space of each field, and their nesting if it has them all."""
@@ -138,43 +125,36 @@ def _declared_tree(
     if not declared:
         return flat
     by_source = [leaves_of(space) for space in declared]
+    # Spaces are compared as text, because `==` would let near bounds pass.
+    agreed = set.intersection(*({_spelled(leaf) for leaf in leaves} for leaves in by_source))
     members = {leaf.name: leaf.space for leaf in flat.leaves}
     kept = {
         leaf.name: leaf.space
         for leaf in by_source[0]
-        if leaf.name in members and _is_in_all(leaf, by_source) and holds(leaf)
+        if leaf.name in members and _spelled(leaf) in agreed and holds(leaf)
     }
 
     places = [{leaf.name: leaf.keys for leaf in leaves} for leaves in by_source]
-    is_nested_alike = places[0].keys() == members.keys() and places.count(places[0]) == len(places)
-    if not is_nested_alike:
-        return _with_spaces(flat, kept)
-    is_as_declared = kept.keys() == members.keys()
-    return _with_spaces(Tree(declared[0], by_source[0], is_as_declared), members | kept)
-
-
-def _is_in_all(leaf: Leaf, by_source: list[list[Leaf]]) -> bool:
-    """Return whether every source gives a field this space. `==` would let near bounds pass."""
-    text = serialize_space(leaf.space)
-    return all(
-        any(other.name == leaf.name and serialize_space(other.space) == text for other in leaves)
-        for leaves in by_source
-    )
-
-
-def _with_spaces(tree: Tree, members: dict[str, spaces.Space[Any]]) -> Tree:
-    leaves = [replace(leaf, space=members.get(leaf.name, leaf.space)) for leaf in tree.leaves]
+    tree = flat
+    if places[0].keys() == members.keys() and places.count(places[0]) == len(places):
+        tree = Tree(declared[0], by_source[0], is_as_declared=kept.keys() == members.keys())
+    members |= kept
     space = tree.space
-    for leaf in leaves:
-        space = with_member(space, leaf.keys, leaf.space)
-    return replace(tree, space=space, leaves=leaves)
+    for leaf in tree.leaves:
+        space = with_member(space, leaf.keys, members[leaf.name])
+    leaves = [replace(leaf, space=members[leaf.name]) for leaf in tree.leaves]
+    return Tree(space, leaves, tree.is_as_declared)
 
 
-def _holds(leaf: Leaf, field: Field, episodes: Iterator[Columns]) -> bool:
-    return all(_contains(leaf.space, field.decode(columns[leaf.name])) for columns in episodes)
+def _spelled(leaf: Leaf) -> tuple[str, str]:
+    return leaf.name, serialize_space(leaf.space)
 
 
-def _contains(space: spaces.Space[Any], values: Array) -> bool:
+def _holds(space: Space, field: Field, episodes: Iterator[Array]) -> bool:
+    return all(_contains(space, field.decode(values)) for values in episodes)
+
+
+def _contains(space: Space, values: Array) -> bool:
     """Return whether a space holds all of (N, ...) values. A float's precision does not count."""
     if isinstance(space, spaces.Text) or values.dtype.kind == "U":
         return isinstance(space, spaces.Text) and all(text in space for text in values.tolist())
