@@ -1,7 +1,6 @@
 """Offers a Dask cluster as a `concurrent.futures.Executor`, for `convert --scheduler`."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, InvalidStateError
 from contextlib import contextmanager, suppress
@@ -11,7 +10,6 @@ from demoprep.errors import DemoprepError, MissingExtraError, UsageError
 
 _CONNECT_SECONDS = 5
 _WAIT_FOR_WORKERS_SECONDS = 20  # workers that were started with the scheduler may not be up yet
-_POLL_SECONDS = 0.2
 
 # These log a traceback for what is reported here in one line.
 _NOISY_LOGGERS = ("distributed", "distributed.client", "tornado", "tornado.application", "asyncio")
@@ -56,13 +54,12 @@ def _connect(address: str) -> Any:
 
 
 def _wait_for_a_worker(client: Any, address: str) -> None:
-    deadline = time.monotonic() + _WAIT_FOR_WORKERS_SECONDS
-    while not client.nthreads():  # it has an entry for every worker
-        if time.monotonic() > deadline:
-            raise DemoprepError(
-                f"the scheduler at {address} has no workers; run `dask worker {address}`"
-            )
-        time.sleep(_POLL_SECONDS)
+    try:
+        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_SECONDS)
+    except TimeoutError:
+        raise DemoprepError(
+            f"the scheduler at {address} has no workers; run `dask worker {address}`"
+        ) from None
 
 
 def _check_worker_versions(client: Any) -> None:

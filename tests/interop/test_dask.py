@@ -7,29 +7,34 @@ import subprocess
 import pytest
 from crashes import staged_shards
 from distributed import Client, LocalCluster
-from helpers import COMMAND, cli, hashes, stamps, wait_for
+from helpers import COMMAND, cli, hashes, minerl_arrays, stamps, wait_for, write_minerl
 
 import demoprep
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+SHARDS = 8
 
-@pytest.fixture
+
+@pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    """Long enough to be interrupted, with the hashes of an unbroken run."""
+    folder = tmp_path_factory.mktemp("corpus")
+    for number in range(SHARDS):
+        write_minerl(folder / f"src/run-{number}", 1000, arrays=minerl_arrays(1000, number))
+    assert cli("convert", folder / "src", folder / "out", "--size", 16).status == 0
+    return folder / "src", hashes(folder / "out")
+
+
 def start(cluster, source, out):
-    command = [
-        *COMMAND,
-        "convert",
-        source,
-        out,
-        "--size",
-        "16",
-        "--scheduler",
-        cluster.scheduler_address,
-    ]
+    """Start the command, and return when one shard is finished and another is begun."""
+    address = cluster.scheduler_address
+    command = [*COMMAND, "convert", source, out, "--size", "16", "--scheduler", address]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     wait_for(
         lambda: (
@@ -45,24 +50,25 @@ def test_a_worker_dies_in_mid_shard(cluster, corpus, out):
     for worker in cluster.workers.values():
         os.kill(worker.pid, signal.SIGKILL)
     errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 0 and "36.0k/36.0k" in errors, errors
+    assert process.returncode == 0 and "8.01k/8.01k" in errors, errors
     assert hashes(out) == expected
     (out / "shard-00003.h5").unlink()
     result = cli("convert", source, out, "--size", 16, "--scheduler", cluster.scheduler_address)
-    assert "keeping 23 finished shards" in result.out and hashes(out) == expected
+    assert f"keeping {SHARDS - 1} finished shards" in result.out and hashes(out) == expected
 
 
-def test_a_cluster_that_goes_away_and_then_cannot_be_reached(cluster, corpus, out):
+def test_a_cluster_that_goes_away_and_then_cannot_be_reached(corpus, out, tmp_path):
     source, expected = corpus
-    address, process = cluster.scheduler_address, start(cluster, source, out)
-    cluster.close()
-    errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 1 and "same command again" in errors and "Traceback" not in errors
-    result = cli("convert", source, out, "--scheduler", address)
+    with LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster:
+        address, process = cluster.scheduler_address, start(cluster, source, out)
+    # Both commands wait for the scheduler for some seconds, so they wait side by side.
+    result = cli("convert", source, tmp_path / "other", "--scheduler", address)
     assert result.status == 1 and result.err.startswith(
         f"error: no Dask scheduler answers at {address}"
     )
-    assert cli("convert", source, out, "--size", 16, "--jobs", 2).status == 0
+    errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "same command again" in errors and "Traceback" not in errors
+    assert cli("convert", source, out, "--size", 16).status == 0
     assert hashes(out) == expected
 
 

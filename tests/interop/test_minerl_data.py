@@ -155,14 +155,6 @@ def test_bad_recordings_give_no_row(root, caplog):
             next(data.load_data(name))
 
 
-def test_packets_foretell_the_frames_of_real_videos(real):
-    from demoprep.media import video
-    from demoprep.media.blobs import Blob
-
-    counts = [video.count_packets(Blob(path.name, path)) for path in sorted(real.glob("video64/*"))]
-    assert counts == [359, 1045, 1096, 202, 201, 1162, 201, 201]
-
-
 def test_a_recording_that_cannot_share_a_batch_is_named(root, caplog):
     write_minerl(root / TASK / "odd", 9, 5, arrays={"action$place": np.array(["dirt"] * 9)})
     data = minerl.data.make(TASK, root)

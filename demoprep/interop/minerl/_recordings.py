@@ -4,48 +4,30 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from demoprep.base.frames import FrameShape
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.interop.minerl._names import match_ignoring_case
-from demoprep.interop.minerl._steps import Step, file_arrays, read_steps, refusing_guesses
+from demoprep.interop.minerl._steps import Step, checked_video, file_arrays, read_steps
 from demoprep.sources.find import find
 from demoprep.sources.minerl.recording import BLACKLISTED, MineRLRecording, is_blacklisted
-from demoprep.sources.recording import ignore
 
 log = logging.getLogger("demoprep")
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """What recordings must have in common to share a batch.
+class TaskRecordings:
+    """The MineRL recordings in one folder or archive, without the one that MineRL blacklists.
 
     Attributes:
-        arrays: The key of every array, with the shape of one of its rows.
+        by_name: Every recording, whether it is usable or not.
     """
-
-    arrays: frozenset[tuple[str, tuple[int, ...]]]
-    frame: FrameShape
-
-
-class TaskRecordings:
-    """The MineRL recordings in one folder or archive, without the one that MineRL blacklists."""
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._by_name = {
-            name: recording
-            for name, recording in _minerl_recordings(path).items()
-            if not is_blacklisted(name)
-        }
-
-    def names(self) -> list[str]:
-        """List every recording, whether it is usable or not."""
-        return list(self._by_name)
+        found = _minerl_recordings(path)
+        self.by_name = {name: found[name] for name in found if not is_blacklisted(name)}
 
     def look_up(self, name_or_path: str) -> MineRLRecording:
         """Find a recording by its name, or by the path of its folder, which may be anywhere."""
@@ -54,8 +36,8 @@ class TaskRecordings:
 
         path_with_separator = os.path.join(self._path, "")
         name = name_or_path.removeprefix(path_with_separator)
-        if name in self._by_name:
-            return self._by_name[name]
+        if name in self.by_name:
+            return self.by_name[name]
 
         # A bare name never means a folder that happens to be in the working directory.
         is_path = "/" in name_or_path or "\\" in name_or_path
@@ -65,9 +47,9 @@ class TaskRecordings:
                 return in_folder[0]
 
         # The names have forward slashes on every system.
-        name = match_ignoring_case(name.replace("\\", "/"), self._by_name)
-        if name in self._by_name:
-            return self._by_name[name]
+        name = match_ignoring_case(name.replace("\\", "/"), self.by_name)
+        if name in self.by_name:
+            return self.by_name[name]
         raise FileNotFoundError(
             f"there is no trajectory {name_or_path}; see get_trajectory_names()"
         )
@@ -79,19 +61,25 @@ class TaskRecordings:
         The others are logged, once.
         """
         lengths = {}
-        layouts = {}
-        for name, recording in self._by_name.items():
+        layouts = {}  # What recordings must have in common to share a batch.
+        for name, recording in self.by_name.items():
             try:
-                length = checked_length(recording)
-                layouts[name] = _layout_of(recording)
-                lengths[name] = length
+                frame = checked_video(recording).recorded_frame
+                arrays = file_arrays(recording)
             except TrajectoryError as error:
                 log.warning("skipped %s: %s", name, error)
+                continue
+            lengths[name] = len(arrays["reward"])
+            shapes = {key: values.shape[1:] for key, values in arrays.items()} | {"": frame}
+            layouts[name] = frozenset(shapes.items())
 
-        for name in _with_unusual_layout(layouts):
-            length = lengths.pop(name)
-            reason = "its keys or shapes are not those of the rest, so they cannot share a batch"
-            log.warning("skipped %s (%d steps): %s", name, length, reason)
+        counts = Counter(layouts.values())
+        # In a tie, more arrays win.
+        usual = max(counts, key=lambda layout: (counts[layout], len(layout)), default=None)
+        reason = "its keys or shapes are not those of the rest, so they cannot share a batch"
+        for name, layout in layouts.items():
+            if layout != usual:
+                log.warning("skipped %s (%d steps): %s", name, lengths.pop(name), reason)
         return lengths
 
     def total_steps(self, *, at_least: int) -> int:
@@ -115,21 +103,12 @@ class TaskRecordings:
             own step       0 1 2 3   0 1 2   0 1 2  3  4
             yielded            ^ ^   ^ ^ ^   ^ ^
         """
-        steps_before = 0
         for name in names:
             length = self.usable_lengths[name]
-            own_start = max(start - steps_before, 0)
-            own_stop = min(stop - steps_before, length)
-            if own_start < own_stop:
-                yield from read_steps(self._by_name[name], start=own_start, stop=own_stop)
-            steps_before += length
-
-
-def checked_length(recording: MineRLRecording) -> int:
-    """Count a recording's steps, and check that its video can be paired with them."""
-    length = len(recording.load(ignore))
-    recording.check_alignment(length, refusing_guesses(ignore))
-    return length
+            if start < length and stop > 0:
+                yield from read_steps(self.by_name[name], slice(max(start, 0), stop))
+            start -= length
+            stop -= length
 
 
 def _minerl_recordings(path: str) -> dict[str, MineRLRecording]:
@@ -142,15 +121,3 @@ def _minerl_recordings(path: str) -> dict[str, MineRLRecording]:
         for name, recording in contents.recordings.items()
         if isinstance(recording, MineRLRecording)
     }
-
-
-def _layout_of(recording: MineRLRecording) -> _Layout:
-    arrays = frozenset((key, array.shape[1:]) for key, array in file_arrays(recording).items())
-    return _Layout(arrays=arrays, frame=recording.frame_shape())
-
-
-def _with_unusual_layout(layouts: dict[str, _Layout]) -> list[str]:
-    """Name the recordings that lack the most common layout. In a tie, more arrays win."""
-    counts = Counter(layouts.values())
-    usual = max(counts, key=lambda layout: (counts[layout], len(layout.arrays)), default=None)
-    return [name for name, layout in layouts.items() if layout != usual]

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.minecraft import BUTTONS, CAMERA, COMPASS, POV, canonical_name
+from demoprep.data.conventions import canonical_name
+from demoprep.data.minecraft import BUTTONS, COMPASS, POV
+from demoprep.data.names import CAMERA
 from demoprep.data.schema import field_of
 from demoprep.errors import MissingExtraError
 
@@ -69,10 +71,7 @@ def space_like(example: Any, *, task: str, keys: tuple[str, ...] = ()) -> Any:
     if not isinstance(example, dict):
         name = canonical_name(".".join(keys))
         return _field_space(name, np.asarray(example), task=task)
-    members = {}
-    for key, member in example.items():
-        members[key] = space_like(member, task=task, keys=(*keys, key))
-    return _Dict(members)
+    return _Dict({key: space_like(example[key], task=task, keys=(*keys, key)) for key in example})
 
 
 def _field_space(name: str, value: Array, *, task: str) -> spaces.Space[Any]:

@@ -1,19 +1,26 @@
-"""Reads a recording step by step, with the keys and types that its own file has."""
+"""Reads a recording step by step, and arranges steps as MineRL's iterators yield them.
+
+That is the list [obs, action, reward, next_obs, done], with the keys and types of the recording's
+own file. The observations and the action are dicts with sorted keys, nested where the file's key
+has a `$`. So the array `observation$inventory$log` is found as `obs["inventory"]["log"]`.
+"""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.data.frames import Frames
+from demoprep.data.minecraft import POV
+from demoprep.data.notices import Warn, ignore, on_evidence
+from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError
 from demoprep.sources.minerl.recording import MineRLRecording
-from demoprep.sources.notices import Warn, on_evidence
-from demoprep.sources.recording import ignore
 
 log = logging.getLogger("demoprep")
 
@@ -24,17 +31,12 @@ class Step(NamedTuple):
     Attributes:
         arrays: All the arrays of the recording, from `file_arrays`.
         tick: The step's position in them.
-        frame, next_frame: The (H, W, 3) uint8 frames before and after the step's action.
+        frames: The (H, W, 3) uint8 frames before and after the step's action.
     """
 
     arrays: Columns
     tick: int
-    frame: Array
-    next_frame: Array
-
-    @property
-    def is_last(self) -> bool:
-        return self.tick == len(self.arrays["reward"]) - 1
+    frames: tuple[Array, Array]
 
 
 def file_arrays(recording: MineRLRecording) -> Columns:
@@ -43,62 +45,94 @@ def file_arrays(recording: MineRLRecording) -> Columns:
     For T ticks, an action or the reward has T rows and an observation has T + 1.
     """
     arrays = recording.read_arrays(narrow=False)
-    is_generation_1 = not any("$" in key for key in arrays)
-    if is_generation_1:
-        arrays = _in_generation_3_spelling(recording)
-    return arrays | {"reward": arrays["reward"].astype(np.float32)}
+    rewards = {"reward": arrays["reward"].astype(np.float32)}
+    if any("$" in key for key in arrays):
+        return arrays | rewards
 
-
-def _in_generation_3_spelling(recording: MineRLRecording) -> Columns:
-    """Give data of generation 1 the keys and types of the oldest that programs know."""
+    # Data of generation 1 gets the keys and types of the oldest that programs know.
     trajectory = recording.load(ignore)
-    arrays = {}
-    for name, values in trajectory.actions.items():
-        arrays[f"action${name}"] = _widened(values)
+    arrays = {f"action${name}": values for name, values in trajectory.actions.items()}
     for name, values in trajectory.observations.items():
         key = name.replace("inventory.", "inventory$").replace("compass.angle", "compassAngle")
-        arrays[f"observation${key}"] = _widened(values)
-    arrays["reward"] = trajectory.rewards
-    return arrays
+        arrays[f"observation${key}"] = values
+    narrowed = [key for key, values in arrays.items() if values.dtype == np.int8]
+    return arrays | {key: arrays[key].astype(np.int64) for key in narrowed} | rewards
 
 
-def _widened(values: Array) -> Array:
-    """Undo the narrowing of small integers that loading a trajectory does."""
-    return values.astype(np.int64) if values.dtype == np.int8 else values
+def checked_video(recording: MineRLRecording) -> Frames:
+    """Return a recording's frames, once it is known that they can be paired with its steps."""
+    video = _video(recording)
+    video.check(_refusing_guesses(ignore))
+    return video
 
 
-def refusing_guesses(warn: Warn) -> Warn:
+def _video(recording: MineRLRecording) -> Frames:
+    return cameras_of(recording.load(ignore))[POV]
+
+
+def _refusing_guesses(warn: Warn) -> Warn:
     """Make a guessed pairing an error. MineRL's interface has no option that could accept it."""
     return on_evidence(warn, accept_unchecked=False, way_out="convert it with --accept-unchecked")
 
 
-def read_steps(
-    recording: MineRLRecording, *, start: int = 0, stop: int | None = None
-) -> Iterator[Step]:
-    """Yield the steps from `start` up to `stop`, or to the end, decoding frames as they are needed.
+def read_steps(recording: MineRLRecording, part: slice = slice(None)) -> Iterator[Step]:
+    """Yield a part of the steps, and decode frames as they are needed.
 
     Errors and warnings name the recording.
     """
+    name = recording.origin.name
+    warn = _refusing_guesses(partial(log.warning, "warning: %s: %s", name))
     try:
-        yield from _decoded_steps(recording, start, stop)
+        arrays = file_arrays(recording)
+        length = len(arrays["reward"])
+        start, stop, _ = part.indices(length)
+        observed = np.arange(start, stop + 1)  # The last step also needs the frame after it.
+        with closing(_video(recording).read(observed, warn)) as decoded:
+            # Asked for one more frame, the decoder goes on to check the end of the video. That is
+            # left to the reader that takes the recording's last step.
+            wanted = islice(decoded, len(observed) if stop < length else None)
+            # A copy lets go of the decoder's larger buffer.
+            for tick, frames in enumerate(pairwise(frame.copy() for frame in wanted), start):
+                yield Step(arrays, tick, frames)
     except TrajectoryError as error:
-        raise TrajectoryError(f"{recording.origin.name}: {error}") from None
+        raise TrajectoryError(f"{name}: {error}") from None
 
 
-def _decoded_steps(recording: MineRLRecording, start: int, stop: int | None) -> Iterator[Step]:
-    arrays = file_arrays(recording)
-    length = len(arrays["reward"])
-    if stop is None:
-        stop = length
-    observed_ticks = np.arange(start, stop + 1)  # the last step also needs the frame after it
-    warn = refusing_guesses(partial(log.warning, "warning: %s: %s", recording.origin.name))
+def sarsd(
+    steps: Sequence[Step], shape: tuple[int, ...], dict_class: type[dict[str, Any]] = dict
+) -> list[Any]:
+    """Stack steps that have the same keys, with `shape` as the leading axes of every array.
 
-    with closing(recording.frames(length, observed_ticks, warn)) as decoded:
-        # A copy lets go of the decoder's larger buffer.
-        frames = (frame.copy() for frame in decoded)
-        for tick, (frame, next_frame) in enumerate(pairwise(frames), start):
-            yield Step(arrays=arrays, tick=tick, frame=frame, next_frame=next_frame)
-            # Asked for one more frame, the decoder would go on to check the end of the video. That
-            # is left to the reader that takes the recording's last step.
-            if tick + 1 == stop and stop < length:
-                return
+    A single step has the shape (). The values share no memory with any other step's.
+    """
+
+    def stacked(values: list[Any]) -> Any:
+        array = np.array(values)
+        return array.reshape(shape + array.shape[1:])[()]  # With no axis, that is a NumPy scalar.
+
+    def fields(prefix: str, ahead: int) -> dict[str, Any]:
+        return {
+            key.removeprefix(prefix): stacked([one.arrays[key][one.tick + ahead] for one in steps])
+            for key in steps[0].arrays
+            if key.startswith(prefix)
+        }
+
+    def observation(ahead: int) -> dict[str, Any]:
+        pov = stacked([step.frames[ahead] for step in steps])
+        return _nested(fields("observation$", ahead) | {POV: pov}, dict_class)
+
+    action = _nested(fields("action$", ahead=0), dict_class)
+    reward = stacked([step.arrays["reward"][step.tick] for step in steps])
+    done = [step.tick + 1 == len(step.arrays["reward"]) for step in steps]
+    return [observation(0), action, reward, observation(1), stacked(done) if shape else done[0]]
+
+
+def _nested(flat: dict[str, Any], dict_class: type[dict[str, Any]]) -> dict[str, Any]:
+    """Turn `{"a$b": 1}` into `{"a": {"b": 1}}`, with sorted keys at every level."""
+    nested = dict_class()
+    for *outer_keys, inner_key in sorted(key.split("$") for key in flat):
+        member = nested
+        for key in outer_keys:
+            member = member.setdefault(key, dict_class())
+        member[inner_key] = flat["$".join([*outer_keys, inner_key])]
+    return nested

@@ -3,11 +3,12 @@
 Frames are decoded as they are needed, so no recording is ever in memory as a whole.
 """
 
-import itertools
 import logging
 import os
-from collections.abc import Generator, Iterable, Iterator
+from collections import OrderedDict
+from collections.abc import Generator, Iterator
 from functools import cached_property
+from itertools import count, islice
 from types import SimpleNamespace
 from typing import Any, NoReturn, cast
 
@@ -17,9 +18,8 @@ from demoprep.base import checks
 from demoprep.base.arrays import ceil_div
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.interop.minerl._names import find_task
-from demoprep.interop.minerl._recordings import TaskRecordings, checked_length
-from demoprep.interop.minerl._sarsd import Sarsd, batched_sarsd, single_sarsd
-from demoprep.interop.minerl._steps import Step, read_steps
+from demoprep.interop.minerl._recordings import TaskRecordings
+from demoprep.interop.minerl._steps import Step, checked_video, read_steps, sarsd
 from demoprep.interop.minerl._thread_safe import thread_safe
 from demoprep.media.blobs import MissingFileError
 
@@ -59,17 +59,15 @@ class DataPipeline:
 
     @cached_property
     def observation_space(self) -> Any:
-        obs, _action, *_ = self._first_step()
-        return self._space_like(obs)
+        return self._space_of(position=0)
 
     @cached_property
     def action_space(self) -> Any:
-        _obs, action, *_ = self._first_step()
-        return self._space_like(action)
+        return self._space_of(position=1)
 
     def get_trajectory_names(self) -> list[str]:
         """List the trajectories in a random order, which `np.random.seed` fixes."""
-        names = self.task_recordings.names()
+        names = list(self.task_recordings.by_name)
         np.random.shuffle(names)
         return names
 
@@ -80,7 +78,7 @@ class DataPipeline:
         skip_interval: int = 0,
         include_metadata: bool = False,
         include_monitor_data: bool = False,
-    ) -> Generator[Sarsd, None, None]:
+    ) -> Generator[list[Any], None, None]:
         """Yield the steps of one trajectory as [obs, action, reward, next_obs, done].
 
         `stream_name` is its name or its path. `include_metadata` adds its metadata to each list.
@@ -92,7 +90,7 @@ class DataPipeline:
 
         recording = self.task_recordings.look_up(os.fspath(stream_name))
         try:
-            checked_length(recording)  # a bad recording must fail before its first step
+            checked_video(recording)  # a bad recording must fail before its first step
             metadata = {"stream_name": os.path.join(self.data_dir, stream_name)}
             metadata |= recording.read_metadata()
         except MissingFileError as error:
@@ -101,10 +99,8 @@ class DataPipeline:
             raise TrajectoryError(f"{stream_name}: {error}") from None
 
         for step in read_steps(recording):
-            values = single_sarsd(step)
-            if include_metadata:
-                values.append(metadata)
-            yield values
+            values = sarsd([step], shape=(), dict_class=OrderedDict)
+            yield [*values, metadata] if include_metadata else values
 
     @thread_safe
     def batch_iter(
@@ -114,7 +110,7 @@ class DataPipeline:
         num_epochs: int = -1,
         preload_buffer_size: int = 2,
         seed: int | None = None,
-    ) -> Generator[Sarsd, None, None]:
+    ) -> Generator[list[Any], None, None]:
         """Yield [obs, action, reward, next_obs, done] with leading axes (batch_size, seq_len).
 
         An epoch joins the trajectories in a new order, and gives each row an equal stretch, which
@@ -130,13 +126,20 @@ class DataPipeline:
         batch_size = checks.integer("batch_size", batch_size)
         seq_len = checks.integer("seq_len", seq_len)
         steps_per_batch = batch_size * seq_len
-        batch_count = self.task_recordings.total_steps(at_least=steps_per_batch) // steps_per_batch
+        recordings = self.task_recordings
+        batch_count = recordings.total_steps(at_least=steps_per_batch) // steps_per_batch
+        stretch = batch_count * seq_len
         rng = _rng(seed)
 
-        for _epoch in _range_or_for_ever(num_epochs if num_epochs > 0 else None):
-            rows = self._row_stretches(rng, row_count=batch_size, length=batch_count * seq_len)
+        for _epoch in range(num_epochs) if num_epochs > 0 else count():
+            names = recordings.shuffled_names(rng)
+            rows = [
+                recordings.joined_steps(names, start=start, stop=start + stretch)
+                for start in range(0, batch_size * stretch, stretch)
+            ]
             for _batch in range(batch_count):
-                yield _next_sequences(rows, seq_len)
+                steps = [step for row in rows for step in islice(row, seq_len)]
+                yield sarsd(steps, shape=(batch_size, seq_len))
             for row in rows:
                 next(row, None)  # a video's last checks come after its last step
 
@@ -148,27 +151,14 @@ class DataPipeline:
         """Raises `DeprecationWarning`, as in MineRL 0.4.4."""
         raise _deprecation("sarsd_iter")
 
-    def _row_stretches(
-        self, rng: np.random.Generator, *, row_count: int, length: int
-    ) -> list[Iterator[Step]]:
-        """Join the recordings in a random order, and give each row a stretch of `length` steps."""
-        names = self.task_recordings.shuffled_names(rng)
-        starts = range(0, row_count * length, length)
-        return [
-            self.task_recordings.joined_steps(names, start=start, stop=start + length)
-            for start in starts
-        ]
-
-    def _first_step(self) -> Sarsd:
-        self.task_recordings.total_steps(at_least=1)  # raises if no recording is usable
-        first_name = next(iter(self.task_recordings.usable_lengths))
-        return next(self.load_data(first_name))
-
-    def _space_like(self, example: dict[str, Any]) -> Any:
+    def _space_of(self, position: int) -> Any:
+        """Return the space of the value at this position of the first usable step."""
         # Only the spaces need Gymnasium, so the rest works without that extra.
         from demoprep.interop.minerl._spaces import space_like
 
-        return space_like(example, task=self.environment)
+        self.task_recordings.total_steps(at_least=1)  # raises if no recording is usable
+        first_step = next(self.load_data(next(iter(self.task_recordings.usable_lengths))))
+        return space_like(first_step[position], task=self.environment)
 
 
 class BufferedBatchIter:
@@ -216,22 +206,8 @@ class BufferedBatchIter:
             max_buffer_size=1 if sequential else self.buffer_target_size,
             rng=_rng(seed),
         )
-        for _batch in _range_or_for_ever(num_batches):
-            yield tuple(_next_steps(stream, batch_size))
-
-
-def _next_sequences(rows: list[Iterator[Step]], seq_len: int) -> Sarsd:
-    """Take the next `seq_len` steps of every row, as a batch of the shape (rows, seq_len)."""
-    steps: list[Step] = []
-    for row in rows:
-        steps.extend(itertools.islice(row, seq_len))
-    return batched_sarsd(steps, batch_shape=(len(rows), seq_len))
-
-
-def _next_steps(stream: Iterator[Step], count: int) -> Sarsd:
-    """Take the next `count` steps, as a batch of the shape (count,)."""
-    steps = list(itertools.islice(stream, count))
-    return batched_sarsd(steps, batch_shape=(count,))
+        for _batch in count() if num_batches is None else range(num_batches):
+            yield tuple(sarsd(list(islice(stream, batch_size)), shape=(batch_size,)))
 
 
 def _shuffled_steps(
@@ -244,14 +220,10 @@ def _shuffled_steps(
     while True:
         names = recordings.shuffled_names(rng)
         epoch = recordings.joined_steps(names, start=0, stop=total_steps)
-        while buffer := list(itertools.islice(epoch, buffer_size)):
+        while buffer := list(islice(epoch, buffer_size)):
             rng.shuffle(buffer)
             while buffer:
                 yield buffer.pop()  # popping frees the frames before the next buffer is read
-
-
-def _range_or_for_ever(count: int | None) -> Iterable[int]:
-    return itertools.count() if count is None else range(count)
 
 
 def _deprecation(method: str) -> DeprecationWarning:
