@@ -43,7 +43,7 @@ class Decoder:
 
     _stamps: Stamps
 
-    def __init__(self, video: Blob, tick_rate: float | None = 20) -> None:  # BRIDGE: the default
+    def __init__(self, video: Blob, tick_rate: float | None) -> None:
         self._video = video
         self._tick_rate = tick_rate
         self._pictures: Pictures | None = None
@@ -62,7 +62,7 @@ class Decoder:
             (height, width, 3) uint8 RGB images, turned as the video's rotation tag says.
         """
         wanted_numbers = map(int, numbers)
-        next_wanted = first = next(wanted_numbers, None)
+        next_wanted = next(wanted_numbers, None)
         self._video.verify_checksum()
         with _open(self._video, for_decoding=True) as stream:
             packets = _packets(self._video, stream)
@@ -86,10 +86,6 @@ class Decoder:
                     self.count += 1
                 del decoded  # The decoder can use their buffers again.
                 yield from images
-        if total and first is not None:  # BRIDGE
-            timeline = self.timeline()
-            if self.count != total or (first and timeline.is_regular):
-                timeline.check_unbroken_after(first, self._video.name)
 
     @property
     def is_steady(self) -> bool:
@@ -179,7 +175,7 @@ def count_packets(video: Blob) -> int:  # BRIDGE
     return scan_packets(video, tick_rate=None).count
 
 
-def frame_shape(video: Blob, usual: FrameShape | None = (64, 64, 3)) -> FrameShape:  # BRIDGE: None
+def frame_shape(video: Blob, usual: FrameShape | None = None) -> FrameShape:
     """The (height, width, 3) of the frames as they are shown.
 
     A header can be wrong, so the first frame is decoded. Only a header that gives the `usual` shape

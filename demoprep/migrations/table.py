@@ -6,8 +6,8 @@ OLD_STATES: For each module, the classes whose attributes have changed, and the 
     plain values, through `__reduce__`, so only an old pickle has a state.
 """
 
-from demoprep.migrations import _demos, _reader, _recipe, _replay, _store
+from demoprep.migrations import _demos, _formats, _reader, _recipe, _replay, _store
 
-_PARTS = (_demos, _reader, _recipe, _replay, _store)  # BRIDGE
+_PARTS = (_demos, _formats, _reader, _recipe, _replay, _store)  # BRIDGE
 OLD_NAMES = {module: names for part in _PARTS for module, names in part.OLD_NAMES.items()}
 OLD_STATES = {module: names for part in _PARTS for module, names in part.OLD_STATES.items()}

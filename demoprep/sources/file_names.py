@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from demoprep.errors import listing
 from demoprep.media.blobs import VIDEO_SUFFIXES, Blob
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 LOG_SUFFIX = ".jsonl"
 

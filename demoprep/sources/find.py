@@ -23,8 +23,8 @@ from demoprep.sources.recording import Recording
 from demoprep.sources.skips import collecting_skipped
 from demoprep.sources.source_format import Search
 from demoprep.sources.vpt.format import VPT
-from demoprep.store.json_file import Table
-from demoprep.store.manifest import Manifest, Skipped, is_ours
+from demoprep.store.catalogue import Skipped, Table
+from demoprep.store.manifest import Manifest, is_ours
 from demoprep.store.splits import Member
 
 # Each format sees the files that those before it have left. VPT takes every video and every .jsonl,

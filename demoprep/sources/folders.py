@@ -10,7 +10,7 @@ from demoprep.errors import UsageError
 from demoprep.media.blobs import Blob
 from demoprep.sources.archives import is_archive, list_archive
 from demoprep.sources.file_names import LOG_SUFFIX, is_litter, is_log, is_video, spellings, stem_of
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 
 @dataclass(frozen=True, eq=False)

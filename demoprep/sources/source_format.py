@@ -7,7 +7,7 @@ from pathlib import Path
 
 from demoprep.sources.folders import Folder
 from demoprep.sources.recording import Recording
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 
 class Search:

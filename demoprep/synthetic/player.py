@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from demoprep.data.minecraft import CAMERA, HELD_BUTTONS
+from demoprep.data.minecraft import HELD_BUTTONS
+from demoprep.data.names import CAMERA
 from demoprep.synthetic.world import World
 
 _SIGHT_DEGREES = 38  # to either side, which is a little less than a frame shows

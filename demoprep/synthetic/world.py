@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.minecraft import CAMERA, HELD_BUTTONS
+from demoprep.data.minecraft import HELD_BUTTONS
+from demoprep.data.names import CAMERA
 
 LOGS_TO_WIN = 8
 TIME_LIMIT_TICKS = 600

@@ -1,4 +1,4 @@
-"""Reads all the arrays of a Minari episode as they lie on disk, from HDF5, Arrow or Parquet.
+"""Reads a Minari dataset's metadata and arrays as they lie on disk, in HDF5, Arrow or Parquet.
 
 Minari's own reader gives only what the spaces declare, and decodes by what the metadata says.
 Either can differ from what is stored. Here an array is named by its path in the episode:
@@ -9,7 +9,6 @@ Text is Unicode, and rows of different lengths, such as JPEGs, are an array of o
 """
 
 import errno
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,14 +18,19 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.errors import DemoprepError
-from demoprep.sources.minari.metadata import HDF5, MAIN_FILE, METADATA_FILE
+from demoprep.errors import DemoprepError, TrajectoryError
+from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.text import read_json_object
+
+METADATA_FILE = "metadata.json"
+MAIN_FILE = "main_data.hdf5"
+HDF5 = "hdf5"
 
 OBSERVATIONS = "observations"
 ACTIONS = "actions"
 INFOS = "infos"
+REWARDS = "rewards"
 END_FLAGS = ("terminations", "truncations")
-OUTCOMES = ("rewards", *END_FLAGS)
 
 TUPLE_PREFIX = "_index_"
 """In HDF5, a member of a `Tuple` has this in front of its position."""
@@ -36,16 +40,66 @@ _ERRNOS_WITHOUT_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 _IN_USE = re.compile("unable to lock file|already open for write")
 
 
+def read_metadata(folder: Path) -> dict[str, Any]:
+    """Return the metadata of a dataset's `data` folder, with a sound format and episode count."""
+    path = folder / METADATA_FILE
+    metadata = {}
+    if not path.exists() and (folder / MAIN_FILE).exists():
+        metadata = _hdf5_attributes(folder)  # Minari 0.4 kept it there.
+    if "total_episodes" not in metadata:
+        metadata = read_json_object(Blob(METADATA_FILE, path))
+
+    data_format = metadata.setdefault("data_format", HDF5)
+    if data_format not in (HDF5, "arrow", "parquet"):
+        raise TrajectoryError(
+            f"its data_format is {data_format!r:.40}, which demoprep does not know; "
+            "save it with Minari as hdf5, arrow or parquet"
+        )
+    if data_format == HDF5:
+        _hdf5_attributes(folder)  # A ruined file is named once, and not for each episode.
+
+    count = metadata.get("total_episodes")
+    # Each episode takes more than a byte, so a larger count is damage, and would fill the memory.
+    if not isinstance(count, int | np.integer) or not 0 <= count <= bytes_in(folder):
+        raise TrajectoryError(
+            f"its metadata gives {count!r:.40} as total_episodes; {DOWNLOAD_AGAIN}"
+        )
+    if count == 0:
+        raise TrajectoryError("it has no episodes; there is nothing to learn from, so remove it")
+    return metadata
+
+
 def read_episode(
     folder: Path, data_format: str, number: int, only: Sequence[str] | None = None
-) -> tuple[Columns, int]:
-    """Return an episode's arrays by path, and the steps that its metadata counts, or 0.
-
-    `only` names the members of the episode to read, such as "rewards". By default all are read.
-    """
+) -> Columns:
+    """Return an episode's arrays by path. `only` names the members to read, such as "actions"."""
     if data_format == HDF5:
-        return _read_hdf5(folder / MAIN_FILE, number, only)
-    return _read_arrow(folder / str(number), data_format, only)
+        arrays, counted_steps = _read_hdf5(folder / MAIN_FILE, number, only)
+    else:
+        arrays, counted_steps = _read_arrow(folder / str(number), data_format, only)
+    if REWARDS in arrays and (steps := len(arrays[REWARDS])) < counted_steps:
+        raise TrajectoryError(
+            f"it has only {steps:,} of its {counted_steps:,} steps; {DOWNLOAD_AGAIN}"
+        )
+    return arrays
+
+
+def main_file(folder: Path) -> Blob:
+    return Blob(MAIN_FILE, folder / MAIN_FILE)
+
+
+def bytes_in(folder: Path) -> int:
+    """Return the size of all the files below a folder."""
+    return sum(Blob(path.name, path).size() for path in folder.rglob("*") if path.is_file())
+
+
+def _hdf5_attributes(folder: Path) -> dict[str, Any]:
+    with main_file(folder).open() as opened:
+        try:
+            with h5py.File(opened, "r") as file:
+                return dict(file.attrs)
+        except (KeyError, RuntimeError, ValueError, OverflowError) as error:
+            raise OSError(str(error)) from None  # The blob explains this as damage.
 
 
 def _read_hdf5(path: Path, number: int, only: Sequence[str] | None) -> tuple[Columns, int]:
@@ -107,13 +161,13 @@ def _read_arrow(folder: Path, data_format: str, only: Sequence[str] | None) -> t
     for field, column in zip(table.schema, table.columns, strict=True):
         if field.name in (OBSERVATIONS, INFOS):
             arrays.update(_arrow_arrays(field.name, field, column))
-        elif field.name in (ACTIONS, *OUTCOMES):
+        elif field.name in (ACTIONS, REWARDS, *END_FLAGS):
             # The table has a row for each observation, so these end in a row of padding.
             arrays.update(_arrow_arrays(field.name, field, column[:-1]))
         else:
             # Minari writes no other column, so nothing says which of its rows is the padding.
             arrays[field.name] = np.empty(0)
-    metadata = json.loads((folder / METADATA_FILE).read_text())
+    metadata = read_json_object(Blob(METADATA_FILE, folder / METADATA_FILE))
     return arrays, int(metadata.get(_STEP_COUNT, 0))
 
 

@@ -11,12 +11,10 @@ from demoprep.errors import TrajectoryError, listing
 from demoprep.media.text import read_json_object
 from demoprep.sources.file_names import printable
 from demoprep.sources.folders import Folder
-from demoprep.sources.minari.metadata import MAIN_FILE, METADATA_FILE
-from demoprep.sources.minari.recording import MinariRecording
-from demoprep.sources.recording import Origin, Recording
+from demoprep.sources.minari.files import MAIN_FILE, METADATA_FILE
+from demoprep.sources.recording import Recording
 from demoprep.sources.source_format import Search, SourceFormat
-from demoprep.sources.vpt.recording import VptRecording
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 log = logging.getLogger("demoprep")
 
@@ -49,7 +47,7 @@ def _find(search: Search) -> None:
 
 def _is_rival(recording: Recording) -> bool:
     """A lone video or log, such as a film of an agent's play, does not hide a dataset."""
-    return not isinstance(recording, VptRecording) or all(file.path for file in recording.files())
+    return recording.origin.format != "vpt" or all(file.path for file in recording.files())
 
 
 def _holds_dataset(folder: Folder) -> bool:
@@ -77,23 +75,9 @@ def _recordings_in(folder: Folder, path: tuple[str, ...]) -> list[Recording]:
             f"Minari cannot read a dataset inside an archive; unpack {folder.archive.name} first"
         )
     # This is imported late, because Minari is an extra.
-    from demoprep.sources.minari.storage import Storage
+    from demoprep.sources.minari.recording import recordings_in
 
-    storage = Storage(Path(*folder.path))
-    # The id stays the same wherever the dataset is moved, and whatever is converted beside it.
-    task = printable(storage.metadata.dataset_id) or path[-1]
-    for note in storage.notes():
-        log.warning("note: %s: %s", task, note)
-
-    recordings: list[Recording] = []
-    for number in range(storage.metadata.episode_count):
-        for span in storage.spans(number):
-            episode = f"episode_{number}" + (f"@{span[0]}-{span[1]}" if span else "")
-            origin = Origin(
-                f"{task}/{episode}", task, (*path, episode), declared=storage.declaration
-            )
-            recordings.append(MinariRecording(origin, storage, number=number, span=span))
-    return recordings
+    return list(recordings_in(Path(*folder.path), path))
 
 
 MINARI = SourceFormat(_find, file_names=(MAIN_FILE, METADATA_FILE))

@@ -13,7 +13,7 @@ not the space that goes with it is named `action.camera`, and so means nothing s
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,15 @@ from gymnasium import spaces
 
 from demoprep.base.frames import FrameShape
 from demoprep.data.bare import SMALLEST_IMAGE_SIDE, STATE, as_frame_shape
-from demoprep.data.minecraft import BUTTONS, CAMERA, CAMERA_PARTS, POV, canonical_name
-from demoprep.data.names import ACTION_ID, VECTOR
+from demoprep.data.conventions import canonical_name, convention
+from demoprep.data.names import ACTION_ID, CAMERA, CAMERA_PARTS, DEFAULT_CAMERA, VECTOR
 from demoprep.errors import TrajectoryError, listing
+from demoprep.sources.minari.files import ACTIONS, OBSERVATIONS
 
 Keys = tuple[str | int, ...]
 """The way from the root of a tree to one of its members."""
 
 _ACTION = "action"
-_POV_THAT_IS_NO_IMAGE = "pov_array"
 _HALF_TURN = 180  # MineRL's camera can turn by this many degrees either way.
 _UNDECLARED: spaces.Space[Any] = spaces.Space()
 
@@ -51,27 +51,47 @@ class Layout:
     """The fields of a dataset's episodes.
 
     Attributes:
-        image: The observation that becomes the frames, or None.
-        frame_shape: The shape of those frames, or None.
+        cameras: The observations that become frames.
+        frame_shapes: The shape of their frames, by name.
         observations: The other observations.
         actions: The actions.
     """
 
     def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]):
-        observations = observation_leaves(observation_space)
-        self.image = next((leaf for leaf in observations if leaf.name == POV), None)
-        self.frame_shape = _frame_shape(self.image.space) if self.image else None
-        self.observations = [leaf for leaf in observations if leaf is not self.image]
+        observed = observation_leaves(observation_space)
+        self.frame_shapes = {
+            leaf.name: shape
+            for leaf in observed
+            if leaf.name == DEFAULT_CAMERA and (shape := _frame_shape(leaf.space))
+        }
+        self.cameras = [leaf for leaf in observed if leaf.name in self.frame_shapes]
+        self.observations = [leaf for leaf in observed if leaf.name not in self.frame_shapes]
         self.actions = action_leaves(action_space)
-        check_unique(leaf.name for leaf in self.observations)
+        check_unique(leaf.name for leaf in observed)
         check_unique(leaf.name for leaf in self.actions)
+
+    def leaves_below(self, root: str, paths: Iterable[str]) -> list[Leaf]:
+        """Return the observations or actions, with a leaf for each such path that is undeclared."""
+        leaves = list({OBSERVATIONS: self.observations, ACTIONS: self.actions}[root])
+        declared_paths = {leaf.path(root) for leaf in leaves}
+        for path in paths:
+            first, *rest = path.split("/")
+            if first == root and path not in declared_paths:
+                keys = tuple(int(key) if key.isdecimal() else key for key in rest)
+                name = (
+                    _array_name(keys) if root == OBSERVATIONS else _action_name(keys, _UNDECLARED)
+                )
+                leaves.append(Leaf(name, keys, _UNDECLARED))
+        check_unique(leaf.name for leaf in leaves)
+        return leaves
 
     def notes(self) -> list[str]:
         """Return what a user may not expect of the fields."""
-        notes = []
-        if self.image and self.image.keys not in ((), (POV,)):
-            name = _name(self.image.keys, root=STATE)
-            notes.append(f"the image {name!r} becomes the frames, {POV!r}")
+        notes = [
+            f"the image {_name(leaf.keys, root=STATE)!r} becomes the frames, {leaf.name!r}"
+            for leaf in self.cameras
+            if leaf.keys not in ((), (leaf.name,))
+        ]
         pictures = [leaf.name for leaf in self.observations if _may_hold_pictures(leaf.space)]
         if pictures:
             notes.append(
@@ -89,11 +109,13 @@ class Layout:
 
 def observation_leaves(space: spaces.Space[Any]) -> list[Leaf]:
     """Return the fields of an observation space. The one that becomes the frames is `pov`."""
-    leaves = [Leaf(_name(keys, root=STATE), keys, member) for keys, member in _leaves(space)]
-    images = [leaf for leaf in leaves if _frame_shape(leaf.space)]
-    named_pov = [leaf for leaf in images if leaf.name == POV]
-    image = next(iter(named_pov or images), None)
-    return [replace(leaf, name=POV) if leaf is image else _not_pov(leaf) for leaf in leaves]
+    members = dict(_leaves(space))
+    images = [keys for keys, member in members.items() if _frame_shape(member)]
+    image = min(images, key=lambda keys: keys != (DEFAULT_CAMERA,), default=None)
+    return [
+        Leaf(DEFAULT_CAMERA if keys == image else _array_name(keys), keys, member)
+        for keys, member in members.items()
+    ]
 
 
 def action_leaves(space: spaces.Space[Any]) -> list[Leaf]:
@@ -103,16 +125,6 @@ def action_leaves(space: spaces.Space[Any]) -> list[Leaf]:
         Leaf(_action_name(keys, member, is_alone=len(members) == 1), keys, member)
         for keys, member in members.items()
     ]
-
-
-def undeclared_observation(keys: Keys) -> Leaf:
-    """Return the field of a stored observation that is not in the space."""
-    return _not_pov(Leaf(_name(keys, root=STATE), keys, _UNDECLARED))
-
-
-def undeclared_action(keys: Keys) -> Leaf:
-    """Return the field of a stored action that is not in the space."""
-    return Leaf(_action_name(keys, _UNDECLARED, is_alone=False), keys, _UNDECLARED)
 
 
 def needs_axis(action: Leaf) -> bool:
@@ -182,7 +194,13 @@ def _name(keys: Keys, *, root: str) -> str:
     return canonical_name(".".join(map(str, keys)))
 
 
-def _action_name(keys: Keys, space: spaces.Space[Any], *, is_alone: bool) -> str:
+def _array_name(keys: Keys) -> str:
+    """Name an observation that does not become the frames. Only those may be called `pov`."""
+    name = _name(keys, root=STATE)
+    return f"{name}_array" if name == DEFAULT_CAMERA else name
+
+
+def _action_name(keys: Keys, space: spaces.Space[Any], *, is_alone: bool = False) -> str:
     if not keys and not isinstance(space, spaces.Text):
         is_id = isinstance(space, spaces.Discrete) and not _may_be_negative(space)
         return ACTION_ID if is_id else VECTOR
@@ -192,7 +210,7 @@ def _action_name(keys: Keys, space: spaces.Space[Any], *, is_alone: bool) -> str
 
 def _would_mislead(name: str, space: spaces.Space[Any], *, is_alone: bool) -> bool:
     """Return whether demoprep gives this name a meaning that the space does not bear out."""
-    if name in BUTTONS:
+    if convention(name).is_button:
         return not is_button(space)
     if name == CAMERA:
         return not _is_camera(space)
@@ -232,10 +250,3 @@ def _may_hold_pictures(space: spaces.Space[Any]) -> bool:
         return False
     long_sides = [side for side in space.shape if side >= SMALLEST_IMAGE_SIDE]
     return len(long_sides) >= 2 and bool((space.high == 255).all())
-
-
-def _not_pov(leaf: Leaf) -> Leaf:
-    """Only the frames may be called `pov`."""
-    if leaf.name != POV:
-        return leaf
-    return Leaf(_POV_THAT_IS_NO_IMAGE, leaf.keys, leaf.space)

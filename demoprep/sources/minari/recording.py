@@ -1,7 +1,9 @@
-"""Presents one episode of a Minari dataset as a recording."""
+"""Presents the episodes of a Minari dataset as recordings."""
 
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
@@ -9,15 +11,14 @@ from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.frames import Frames, FrameStream
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import Warn
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import TrajectoryError
-from demoprep.media.blobs import DOWNLOAD_AGAIN
-from demoprep.sources.recording import Recording
+from demoprep.sources.file_names import printable
+from demoprep.sources.minari.storage import Span, Storage, StoredEpisode
+from demoprep.sources.recording import Origin, Recording
 
-if TYPE_CHECKING:
-    from demoprep.sources.minari.storage import Span, Storage, StoredEpisode
+log = logging.getLogger("demoprep")
 
 _UNREADABLE = "unreadable"
 
@@ -30,13 +31,13 @@ class MinariRecording(Recording):
     episodes to the dataset.
     """
 
-    storage: "Storage"
+    storage: Storage
     number: int
-    span: "Span | None" = None
+    span: Span | None = None
 
     def load(self, warn: Warn) -> Trajectory:
         whole = self.storage.episode(self.number)
-        trajectory = self._checked_trajectory(whole)
+        trajectory = self._trajectory(whole)  # A piece could hide a fault of the whole.
         if self.span is None:
             return trajectory
         start, stop = self.span
@@ -45,7 +46,7 @@ class MinariRecording(Recording):
                 f"step {stop - 1:,} of its {len(trajectory):,} is marked as an end, but the "
                 "episode goes on; it is cut into one episode for each end"
             )
-        return self._checked_trajectory(whole.piece(start, stop))
+        return self._trajectory(whole.piece(start, stop))
 
     def size(self) -> int:
         return self.storage.episode_bytes(self.number)
@@ -55,74 +56,71 @@ class MinariRecording(Recording):
             episode = self.episode()
         except TrajectoryError:
             return _UNREADABLE
-        marks = {"terminations": episode.terminations, "truncations": episode.truncations}
-        parts = [episode.actions, episode.observations, episode.extras, marks]
+        parts = [episode.actions, episode.observations, episode.extras, episode.end_flags]
         columns = [{name: _described(values) for name, values in part.items()} for part in parts]
-        return digest([columns, _described(episode.rewards), self.storage.layout.frame_shape])
+        shapes = self.storage.layout.frame_shapes.values()
+        return digest([columns, _described(episode.rewards), *(shapes or [None])])
 
     def image_digest(self) -> str:
-        if not self.storage.layout.image:
+        if not self.storage.layout.cameras:
             return ""
         try:
-            stored_frames = self.episode().stored_frames
+            cameras = self.episode().cameras
         except TrajectoryError:
             return _UNREADABLE
-        return arrays_hash(map(_as_array, stored_frames))
+        return arrays_hash(_as_array(row) for rows in cameras.values() for row in rows)
 
-    def episode(self) -> "StoredEpisode":
+    def episode(self) -> StoredEpisode:
         whole = self.storage.episode(self.number)
         return whole.piece(*self.span) if self.span else whole
 
-    def _checked_trajectory(self, episode: "StoredEpisode") -> Trajectory:
-        trajectory = loaded_trajectory(
+    def _trajectory(self, episode: StoredEpisode) -> Trajectory:
+        return loaded_trajectory(
             name=self.origin.name,
             actions=episode.actions,
             rewards=episode.rewards,
-            cameras={DEFAULT_CAMERA: MinariFrames(self)} if self.storage.layout.image else {},
+            cameras={name: MinariFrames(self, name) for name in episode.cameras},
             observations=episode.observations,
-            truncated=not episode.terminations[-1:].any(),
+            truncated=not episode.end_flags["terminations"][-1:].any(),
             extras=episode.extras,
             # The pieces of one episode stay together in a split.
             group=f"{self.origin.task}/episode_{self.number}" if self.span else None,
         )
-        self._check_frame_count(episode, len(trajectory))
-        _check_end_flags(episode, len(trajectory))
-        return trajectory
-
-    def _check_frame_count(self, episode: "StoredEpisode", ticks: int) -> None:
-        frame_count = len(episode.stored_frames)
-        if self.storage.layout.image and frame_count != ticks + 1:
-            raise TrajectoryError(
-                f"it has {frame_count:,} images, and its {ticks:,} steps need {ticks + 1:,}; "
-                f"{DOWNLOAD_AGAIN}"
-            )
 
 
 @dataclass(frozen=True, eq=False)
 class MinariFrames(Frames):
-    """The images of an episode whose dataset has them."""
+    """The images that one camera has in an episode."""
 
     recording: MinariRecording
+    camera: str
 
     @property
     def frame(self) -> FrameShape:
-        shape = self.recording.storage.layout.frame_shape
-        assert shape
+        shape = self.recording.storage.layout.frame_shapes[self.camera]
         check_frame_size(height=shape[0], width=shape[1])
         return shape
 
     def read(self, ticks: Array, warn: Warn) -> FrameStream:
-        stored_frames = self.recording.episode().stored_frames
+        rows = self.recording.episode().cameras[self.camera]
         for tick in ticks:
-            yield self.recording.storage.frame(stored_frames[tick])
+            yield self.recording.storage.frame(self.camera, rows[tick])
 
 
-def _check_end_flags(episode: "StoredEpisode", ticks: int) -> None:
-    if episode.terminations.shape != (ticks,) or episode.truncations.shape != (ticks,):
-        raise TrajectoryError(
-            f"its terminations and truncations are not one for each of its {ticks:,} steps; "
-            f"{DOWNLOAD_AGAIN}"
-        )
+def recordings_in(folder: Path, path: tuple[str, ...]) -> Iterator[Recording]:
+    """Yield the episodes in a `data` folder by their numbers. `path` is that of its dataset."""
+    storage = Storage.open(folder)
+    # The id stays the same wherever the dataset is moved, and whatever is converted beside it.
+    task = printable(storage.dataset_id) or path[-1]
+    for note in storage.notes():
+        log.warning("note: %s: %s", task, note)
+
+    for number in range(storage.episode_count):
+        for span in storage.spans(number):
+            episode = f"episode_{number}" + (f"@{span[0]}-{span[1]}" if span else "")
+            name = f"{task}/{episode}"
+            origin = Origin(name, task, (*path, episode), declared=storage.declaration)
+            yield MinariRecording(origin, storage, number, span)
 
 
 def _described(values: Array) -> list[object]:
@@ -131,7 +129,5 @@ def _described(values: Array) -> list[object]:
     return [values.dtype.str, values.shape, values_hash]
 
 
-def _as_array(stored_frame: Array | bytes) -> Array:
-    if isinstance(stored_frame, bytes):
-        return np.frombuffer(stored_frame, np.uint8)
-    return stored_frame
+def _as_array(row: Array | bytes) -> Array:
+    return np.frombuffer(row, np.uint8) if isinstance(row, bytes) else row

@@ -1,34 +1,59 @@
-"""Checks a stored array of N rows against its space, and gives it the space's shape."""
+"""Checks a stored array of N rows against its space, and gives it the space's shape.
 
+The rows may be JPEGs, which only their bytes can tell. Minari 0.5.3 stored most uint8 arrays so,
+whatever their space, and its metadata does not say so.
+"""
+
+import io
 import math
 
 import numpy as np
+from PIL import Image
 
 from demoprep.base.arrays import Array
 from demoprep.data.bare import as_frame_shape
 from demoprep.errors import TrajectoryError
-from demoprep.sources.minari import jpeg
+from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.sources.minari.layout import Leaf
+
+# Pillow begins every JPEG like this.
+_JPEG_HEADER = b"\xff\xd8\xff\xe0\x00\x10JFIF"
+_MEND_SPACE = "mend the space in the dataset's metadata"
 
 
 def decoded(leaf: Leaf, stored: Array) -> Array:
     """Return a leaf's (N, ...) values."""
-    values = checked(leaf, stored)
-    if not _is_encoded(leaf, values):
-        return values
-    return _in_shape(leaf, np.stack([jpeg.decode(row) for row in values]))
-
-
-def checked(leaf: Leaf, stored: Array) -> Array:
-    """Return a leaf's (N, ...) values, or its N JPEGs as they are if it is an image."""
     if not _is_encoded(leaf, stored):
         return _in_shape(leaf, stored)
-    if not _is_image(leaf.space.shape or jpeg.decode(stored[0]).shape):
+    if not _is_image(leaf.space.shape or _pixels(stored[0]).shape):
         raise TrajectoryError(
             f"{leaf.name!r} is no image, but Minari 0.5.3 has stored it as JPEG, which changes "
             "the values; record it again with Minari 0.5.4 or later"
         )
-    return stored
+    return _in_shape(leaf, np.stack([_pixels(row) for row in stored]))
+
+
+def frames(camera: Leaf, stored: Array, ticks: int) -> Array:
+    """Return a camera's T + 1 frames as pixels, or else its JPEGs as they are."""
+    rows = stored if _is_encoded(camera, stored) else _in_shape(camera, stored)
+    if rows.dtype not in (np.uint8, object):
+        raise TrajectoryError(
+            f"its images are stored as {rows.dtype}, but their space declares uint8; {_MEND_SPACE}"
+        )
+    if len(rows) != ticks + 1:
+        raise TrajectoryError(
+            f"it has {len(rows):,} images, and its {ticks:,} steps need {ticks + 1:,}; "
+            f"{DOWNLOAD_AGAIN}"
+        )
+    return rows
+
+
+def frame(camera: Leaf, row: Array | bytes) -> Array:
+    """Return the pixels of one of the rows that `frames` gave, in the shape of the space."""
+    is_pixels = isinstance(row, np.ndarray) and row.ndim > 1
+    # A view would keep all the episode's frames in memory while the next episode's are read.
+    pixels = np.array(row, np.uint8) if is_pixels else _pixels(row)
+    return _in_shape(camera, pixels[np.newaxis])[0, ...]
 
 
 def step_values(stored: Array, ticks: int) -> Array | None:
@@ -39,15 +64,30 @@ def step_values(stored: Array, ticks: int) -> Array | None:
     if stored.shape[:1] not in ((ticks,), (ticks + 1,)) or not stored.size:
         return None
     values = stored[-ticks:]
-    if jpeg.is_jpeg(values):
-        images = [jpeg.decode(row) for row in values]
+    if _is_jpeg(values):
+        images = [_pixels(row) for row in values]
         shapes = {image.shape for image in images}
         return np.stack(images) if len(shapes) == 1 and _is_image(shapes.pop()) else None
     return values if values.dtype.kind in "biuf" else None
 
 
 def _is_encoded(leaf: Leaf, stored: Array) -> bool:
-    return stored.shape[1:] != leaf.space.shape and jpeg.is_jpeg(stored)
+    return stored.shape[1:] != leaf.space.shape and _is_jpeg(stored)
+
+
+def _is_jpeg(stored: Array) -> bool:
+    """Return whether the rows of an array are JPEGs. Some of them may be damaged."""
+    is_ragged = stored.dtype == object and stored.ndim == 1
+    is_table = stored.dtype == np.uint8 and stored.ndim == 2
+    if not (is_ragged or is_table):
+        return False
+    rows = (row for row in stored if isinstance(row, bytes | np.ndarray))
+    return any(bytes(row[: len(_JPEG_HEADER)]) == _JPEG_HEADER for row in rows)
+
+
+def _pixels(jpeg: Array | bytes) -> Array:
+    """Return the (H, W) or (H, W, 3) uint8 pixels of one JPEG."""
+    return np.array(Image.open(io.BytesIO(bytes(jpeg))))
 
 
 def _is_image(shape: tuple[int, ...]) -> bool:
@@ -63,7 +103,7 @@ def _in_shape(leaf: Leaf, values: Array) -> Array:
     if _long_sides(row_shape) != _long_sides(shape) and row_shape != (math.prod(shape),):
         raise TrajectoryError(
             f"{leaf.name!r} is stored with the shape {row_shape}, but its space declares {shape}; "
-            "mend the space in the dataset's metadata"
+            f"{_MEND_SPACE}"
         )
     return values.reshape(len(values), *shape)
 

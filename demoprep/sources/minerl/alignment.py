@@ -18,12 +18,14 @@ count is a guess, and comes with a notice that says so.
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.frames import FrameStream
-from demoprep.data.minecraft import TICK_RATE
+from demoprep.base.frames import FrameShape
+from demoprep.data.frames import Frames, FrameStream
+from demoprep.data.minecraft import MINERL_FRAME, TICK_RATE
 from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media import video
@@ -45,17 +47,21 @@ def check_enough_frames(*, count: int, length: int, subject: str, cause: str | N
         )
 
 
-@dataclass(frozen=True)
-class EndAlignedVideo:
+@dataclass(frozen=True, eq=False)
+class EndAlignedVideo(Frames):
     """The video of one episode, with what is known of it before it is decoded."""
 
     file: Blob
     claimed_count: int | None
-    """The number of frames that the metadata gives, or None if it gives none."""
+    """The number of frames that the metadata gives, or None if it gives none. It is enough."""
     length: int
     """The episode's number of ticks."""
 
-    def frames(self, ticks: Array, warn: Warn) -> FrameStream:
+    @cached_property
+    def frame(self) -> FrameShape:
+        return video.frame_shape(self.file, usual=MINERL_FRAME)
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
         """Yield the frame at each of the (N,) rising `ticks`.
 
         The claimed count is trusted for as long as the time stamps are even, so the usual video
@@ -63,9 +69,6 @@ class EndAlignedVideo:
         """
         yielded = 0
         if self.claimed_count is not None:
-            check_enough_frames(
-                count=self.claimed_count, length=self.length, subject=self.file.name
-            )
             decoder = video.Decoder(self.file, TICK_RATE)
             numbers = self._frame_numbers(ticks, self.claimed_count)
             with closing(decoder.frames(numbers, self.claimed_count)) as decoded:

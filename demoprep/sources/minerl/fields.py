@@ -12,13 +12,8 @@ Generation 1 also writes an enum as an integer, where the later ones write its n
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import (
-    COMPASS,
-    HELD_ITEM,
-    INVENTORY_PREFIX,
-    MINERL_ENUMS,
-    canonical_name,
-)
+from demoprep.data.conventions import canonical_name
+from demoprep.data.minecraft import COMPASS, HELD_ITEM, INVENTORY_PREFIX, MINERL_ENUMS
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN
 

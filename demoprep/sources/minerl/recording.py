@@ -1,23 +1,19 @@
 """Reads one MineRL v0 recording, of generation 1 (2019), 3 or 4."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from demoprep.base.arrays import Array, Columns
-from demoprep.base.frames import FrameShape
+from demoprep.base import limits
+from demoprep.base.arrays import Columns
 from demoprep.base.hashing import digest
-from demoprep.data.frames import Frames, FrameStream
-from demoprep.data.minecraft import MINERL_FRAME, POV
+from demoprep.data.minecraft import POV
 from demoprep.data.notices import Warn
 from demoprep.data.trajectory import Trajectory, loaded_trajectory, with_cameras
 from demoprep.errors import TrajectoryError
-from demoprep.media import video
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
-from demoprep.media.text_digest import earlier_digests, text_digest
+from demoprep.media.text import earlier_digests, read_json_object, text_digest
 from demoprep.sources.minerl.alignment import EndAlignedVideo, check_enough_frames
 from demoprep.sources.minerl.fields import action_fields, observation_fields
-from demoprep.sources.minerl.metadata import claimed_frame_count, read_metadata, success_of
 from demoprep.sources.minerl.npz import read_npz
 from demoprep.sources.recording import Recording
 
@@ -25,6 +21,10 @@ _BLACKLISTED_NAME = "tempting_capers_shapeshifter-14"
 """Part of the name of the one published recording that must not be used."""
 BLACKLISTED = "MineRL blacklists this recording, because its actions do not match its video"
 """The reason that is given for skipping it."""
+
+_FRAME_COUNT_KEY = "true_video_frame_count"
+_MOST_COUNT_DIGITS = 12  # No video is that long, and frame numbers must fit an int64.
+_SUCCESS_SPELLINGS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def is_blacklisted(name: str) -> bool:
@@ -51,19 +51,19 @@ class MineRLRecording(Recording):
                 actions=action_fields(arrays),
                 rewards=arrays["reward"],
                 observations=observation_fields(arrays),
-                success=success_of(metadata),
+                success=_success_of(metadata),
             )
         except TrajectoryError as error:
             raise TrajectoryError(f"{self.arrays.name}: {error}") from None
 
-        claimed_count = claimed_frame_count(metadata, self.metadata.name)
+        claimed_count = self._claimed_count(metadata)
         if claimed_count is not None:
             check_enough_frames(
                 count=claimed_count,
                 length=len(trajectory),
                 subject=f"{self.metadata.name} says that {self.video.name}",
             )
-        frames = MineRLFrames(EndAlignedVideo(self.video, claimed_count, len(trajectory)))
+        frames = EndAlignedVideo(self.video, claimed_count, len(trajectory))
         return with_cameras(trajectory, {POV: frames})
 
     def read_arrays(self, narrow: bool = True) -> Columns:
@@ -80,7 +80,28 @@ class MineRLRecording(Recording):
 
     def read_metadata(self) -> dict[str, Any]:
         """Read `metadata.json`. The result is empty if there is no such file."""
-        return read_metadata(self.metadata)
+        if self.metadata.path is None:
+            return {}
+        if (size := self.metadata.size()) > limits.TEXT_BYTES:
+            raise TrajectoryError(
+                f"{self.metadata.name} has {size:,} bytes, past the size limit of "
+                f"{limits.TEXT_BYTES:,}; keep only its keys success and {_FRAME_COUNT_KEY}, or "
+                "remove the file"
+            )
+        return read_json_object(self.metadata)
+
+    def _claimed_count(self, metadata: dict[str, Any]) -> int | None:
+        """Return how many frames the metadata says that the video has, if it says so."""
+        value = metadata.get(_FRAME_COUNT_KEY)
+        if value is None:
+            return None
+        digits = str(value).strip().removesuffix(".0")  # 782, 782.0 and "782" are all accepted.
+        if not digits.isdecimal() or len(digits) > _MOST_COUNT_DIGITS:
+            raise TrajectoryError(
+                f"{self.metadata.name} has {_FRAME_COUNT_KEY} = {value!r:.40}; correct or remove "
+                "that key"
+            )
+        return int(digits)
 
     def files(self) -> list[Blob]:
         return [self.video, self.arrays, self.metadata]
@@ -98,18 +119,7 @@ class MineRLRecording(Recording):
         return self.video.digest()
 
 
-@dataclass(frozen=True, eq=False)
-class MineRLFrames(Frames):
-    """The frames of a video that ends with its episode."""
-
-    aligned: EndAlignedVideo
-
-    @cached_property
-    def frame(self) -> FrameShape:
-        return video.frame_shape(self.aligned.file, usual=MINERL_FRAME)
-
-    def read(self, ticks: Array, warn: Warn) -> FrameStream:
-        return self.aligned.frames(ticks, warn)
-
-    def check(self, warn: Warn) -> None:
-        self.aligned.check(warn)
+def _success_of(metadata: dict[str, Any]) -> bool | None:
+    """Return whether the player succeeded, or None if the metadata does not say."""
+    # Generation 3 writes the strings "True" and "False", so `bool` would make both true.
+    return _SUCCESS_SPELLINGS.get(str(metadata.get("success")).strip().lower())

@@ -11,7 +11,7 @@ from demoprep.sources.recording import Origin
 from demoprep.sources.source_format import Search, SourceFormat
 from demoprep.sources.vpt.pairs import Group, common_path, match, take_groups
 from demoprep.sources.vpt.recording import VPT_MODEL_SIZE, VptRecording
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 
 def _find(search: Search) -> None:

@@ -24,7 +24,8 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.events import GAIN_PREFIX, TickEvents, merged
+from demoprep.data.conventions import GAIN_PREFIX
+from demoprep.data.events import TickEvents, merged
 from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.errors import TrajectoryError
 

@@ -22,7 +22,8 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.encodings import open_text
 from demoprep.data.inputs import check_length
-from demoprep.data.minecraft import BUTTONS, CAMERA, ESCAPE, HOTBAR
+from demoprep.data.minecraft import BUTTONS, ESCAPE, HOTBAR
+from demoprep.data.names import CAMERA
 from demoprep.data.notices import Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob

@@ -23,7 +23,7 @@ from demoprep.media.blobs import Blob
 from demoprep.sources.file_names import case_clash, is_log, is_video, stem_of
 from demoprep.sources.folders import Folder
 from demoprep.sources.vpt.log_text import looks_like_log
-from demoprep.store.manifest import Skipped
+from demoprep.store.catalogue import Skipped
 
 # A recorder's version or a published task. Such a name never just sorts files by their kind.
 _TASK_NAME = re.compile(

@@ -11,14 +11,13 @@ from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.base.hashing import digest
 from demoprep.data.events import RecordedEvents
-from demoprep.data.extras import GUI_OPEN, POSE
 from demoprep.data.frames import Frames, FrameStream
-from demoprep.data.minecraft import POV
+from demoprep.data.minecraft import GUI_OPEN, POSE, POV, TICK_RATE
 from demoprep.data.notices import Warn, ignore
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.media import video
 from demoprep.media.blobs import Blob
-from demoprep.media.text_digest import earlier_digests, text_digest
+from demoprep.media.text import earlier_digests, text_digest
 from demoprep.sources.recording import Recording
 from demoprep.sources.vpt.alignment import StartAlignment
 from demoprep.sources.vpt.cursor import with_cursor
@@ -99,7 +98,7 @@ class VptFrames(Frames):
 
         # Only the whole video shows whether the last tick gets its own frame. So that frame and
         # its stand-in are both decoded, and held back until the video has been judged.
-        decoder = video.Decoder(self.video)
+        decoder = video.Decoder(self.video, TICK_RATE)
         with closing(decoder.frames(chain(earlier_ticks, [stand_in_tick, last_tick]))) as decoded:
             for tick, frame in zip(earlier_ticks, decoded, strict=False):
                 yield _as_seen(frame, log, tick)
