@@ -1,16 +1,24 @@
 """Synthetic videos with chosen time stamps and containers, and recordings around them."""
 
+import functools
 import json
 from fractions import Fraction
 
 import av
+import numpy as np
 import pytest
 from helpers import painted, read_paint, vpt_line, write_minerl
 
 import demoprep
 
-B_FRAMES = {"x264-params": "keyint=8:scenecut=0:bframes=3:b-adapt=0"}
+B_FRAMES = {"preset": "veryfast", "x264-params": "keyint=8:scenecut=0:bframes=3:b-adapt=0"}
 CODECS = {"webm": ("libvpx-vp9", {"deadline": "realtime"})}
+
+
+@functools.cache
+def _in_yuv(tick, size):
+    frame = av.VideoFrame.from_ndarray(painted(0, tick, size), "rgb24")
+    return frame.to_ndarray(format="yuv420p", threads=1)
 
 
 def film(path, ticks, times=None, *, rate=20, container="mp4", change=list, **more):
@@ -31,7 +39,7 @@ def film(path, ticks, times=None, *, rate=20, container="mp4", change=list, **mo
             stream.set_display_rotation(**more["rotation"])
         packets = []
         for tick, time in zip(ticks, ticks if times is None else times, strict=True):
-            frame = av.VideoFrame.from_ndarray(painted(0, tick, (height, width)), "rgb24")
+            frame = av.VideoFrame.from_ndarray(_in_yuv(tick, (height, width)), "yuv420p")
             frame.pts = round(time / rate / unit)
             frame.time_base = unit
             packets += stream.encode(frame)
@@ -57,6 +65,12 @@ def shown(dataset):
     before = read_paint(batch.obs["pov"][:, -1])[1]
     after = read_paint(batch.next_obs["pov"][:, -1])[1]
     return [*before.tolist(), int(after[-1])]
+
+
+def seen(source):
+    """The ticks painted on the frames of one trajectory, or of a source's only recording."""
+    (run,) = [source] if isinstance(source, demoprep.Trajectory) else demoprep.trajectories(source)
+    return read_paint(np.array(list(run.images())))[1].tolist()
 
 
 def accepted(source, out, reason):

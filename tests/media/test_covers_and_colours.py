@@ -6,7 +6,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from films import film, minerl_video, shown, vpt_video
+from films import film, minerl_video, seen, vpt_video
 from helpers import painted
 
 import demoprep
@@ -34,11 +34,11 @@ def put_cover_first(path, suffix):
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
 def test_a_cover_is_passed_over(tmp_path, caplog, suffix):
     video = put_cover_first(film(vpt_video(tmp_path / "vpt", 20), range(21)), suffix)
-    assert shown(demoprep.convert(tmp_path / "vpt", tmp_path / "a")) == [*range(21)]
+    assert seen(tmp_path / "vpt") == [*range(21)]
     minerl_video(tmp_path / "minerl", 5, count=21).write_bytes(video.read_bytes())
-    assert shown(demoprep.convert(tmp_path / "minerl", tmp_path / "b")) == [*range(15, 20), 19]
+    assert seen(tmp_path / "minerl") == [*range(15, 20), 19]
     own = Trajectory("own", [0] * 20, [0] * 20, video)
-    assert shown(demoprep.convert(own, tmp_path / "c")) == [*range(21)]
+    assert seen(own) == [*range(21)]
     assert not caplog.text
 
 

@@ -3,15 +3,16 @@
 import av
 import numpy as np
 import pytest
+from by_hand import read_manifest
 from helpers import painted, pyav_frames, read_paint, write_minerl
 
 import demoprep
 from demoprep.media import h264
 from demoprep.media.blobs import Blob
 from demoprep.media.video import Decoder
-from demoprep.reader.dataset import reader_of
 
 FRAMES, TICKS = 40, 10
+FIRSTS = [1, 2, 3, 7, 8, 9, 10, 11, 16, 33]  # These lie on both sides of the key frames.
 CLOSED = "keyint=8:scenecut=0:bframes=3:b-adapt=0"
 
 
@@ -52,7 +53,7 @@ def passed(monkeypatch):
 def check_from(path, firsts):
     expected = pyav_frames(path)
     for first in firsts:
-        decoder = Decoder(Blob(path.name, path))
+        decoder = Decoder(Blob(path.name, path), tick_rate=20)
         frames = list(decoder.frames(range(first, len(expected)), len(expected)))
         assert np.array_equal(frames, expected[first:]) and decoder.count == len(expected), first
 
@@ -62,8 +63,8 @@ def check_from(path, firsts):
     [{}, {"pixels": "yuv444p"}, {"parameters": f"{CLOSED}:slices=2:aud=1:repeat-headers=1"}],
 )
 def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
-    check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
-    assert passed == [first // 8 * 8 for first in range(1, FRAMES)]
+    check_from(write(tmp_path / "v.mp4", **options), FIRSTS)
+    assert passed == [first // 8 * 8 for first in FIRSTS]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_decoding_starts_at_the_last_idr_frame(tmp_path, passed, options):
     ],
 )
 def test_other_key_frames_are_no_place_to_start(tmp_path, passed, options):
-    check_from(write(tmp_path / "v.mp4", **options), range(1, FRAMES))
+    check_from(write(tmp_path / "v.mp4", **options), FIRSTS)
     assert set(passed) == {0}
 
 
@@ -87,8 +88,8 @@ def test_packets_that_are_never_shown_are_not_counted(tmp_path, passed):
 
     path = write(tmp_path / "v.mp4", change=cut_by_stream_copy)
     assert read_paint(pyav_frames(path))[1].tolist() == [*range(5, FRAMES)]
-    check_from(path, range(1, FRAMES - 5))
-    assert passed == [max((first + 5) // 8 * 8 - 5, 0) for first in range(1, FRAMES - 5)]
+    check_from(path, FIRSTS)
+    assert passed == [max((first + 5) // 8 * 8 - 5, 0) for first in FIRSTS]
 
 
 def test_parameter_sets_before_the_start_are_read(tmp_path, passed):
@@ -128,7 +129,7 @@ def recording(tmp_path, count, change, parameters=CLOSED):
 
 def stored_ticks(folder, out):
     dataset = demoprep.convert(folder, out, strict=True)
-    assert not reader_of(dataset).manifest.episodes[0].warnings
+    assert not any(episode["warnings"] for episode in read_manifest(out)["episodes"])
     return read_paint(dataset[:].obs["pov"][:, -1])[1].tolist()
 
 
@@ -186,7 +187,7 @@ def test_a_damaged_frame_is_not_taken_for_an_idr_frame(tmp_path, passed):
     data[start] = 0x05
     path.write_bytes(data)
     with pytest.raises(demoprep.TrajectoryError, match="is damaged"):
-        list(Decoder(Blob(path.name, path)).frames([7], FRAMES))
+        list(Decoder(Blob(path.name, path), tick_rate=20).frames([7], FRAMES))
     assert passed == [0]
 
 

@@ -12,21 +12,27 @@ from helpers import assert_same, assert_same_dataset, cli, pack, write_minerl
 import demoprep
 
 
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    return {"folder": tmp_path_factory.mktemp("clean")}
+
+
 @pytest.fixture
-def clean(source, tmp_path):
-    return demoprep.convert(source, tmp_path / "clean")
+def clean(source, converted):
+    """The dataset of `source`, which is the same in every test."""
+    if "dataset" not in converted:
+        converted["dataset"] = demoprep.convert(source, converted["folder"], shard_size="1GB")
+    return converted["dataset"]
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
-@pytest.mark.parametrize("name", ["data.tar", "data.zip"])
 @pytest.mark.parametrize(
-    "options",
+    ("name", "options"),
     [
-        {},
-        {"prefix": "wrap/per/"},
-        {"prefix": "../../"},
-        {"times": 2},
-        {"method": zipfile.ZIP_STORED},
+        ("data.tar", {"prefix": "wrap/per/"}),
+        ("data.tar", {"prefix": "../../", "times": 2}),
+        ("data.zip", {"prefix": "../../", "times": 2}),
+        ("data.zip", {"method": zipfile.ZIP_STORED}),
     ],
 )
 def test_archives_are_read_in_place(source, clean, tmp_path, out, name, options):

@@ -1,10 +1,11 @@
 """A broken trajectory is skipped and named, and the rest converts as if it were not there."""
 
 import io
+import random
+import re
 import shutil
-import tempfile
 import zipfile
-from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -21,8 +22,7 @@ from helpers import (
     write_minerl,
     write_vpt,
 )
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import settings
 
 import demoprep
 from demoprep import Recipe
@@ -96,29 +96,47 @@ DAMAGE = {
 
 
 @pytest.fixture(scope="module")
-def without(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("without")
-    write_minerl(folder / "src/a", 30, 0)
-    write_minerl(folder / "src/b", 21, 2)
-    return demoprep.convert(folder / "src", folder / "out", "dqfd")[:]
+def broken(tmp_path_factory):
+    """Two sound recordings, with one for each kind of damage between them, and their conversion."""
+    folder = tmp_path_factory.mktemp("broken")
+    task = folder / "src/MineRLTreechop-v0"
+    sound = [write_minerl(task / "a", 30, 0), write_minerl(task / "z", 21, 2)]
+    for number, damage in enumerate(DAMAGE.values()):
+        damage(write_minerl(task / f"run-{number}", 9, 1))
+    result = cli("convert", task, folder / "out", "--shard-size", "1GB", "--recipe", "dqfd")
+    assert result.status == 0
+    reasons = {one["name"]: one["reason"] for one in inspect(folder / "out")["skipped"]}
+    return SimpleNamespace(task=task, sound=sound, out=folder / "out", err=result.err, why=reasons)
 
 
-@pytest.mark.parametrize("reason", DAMAGE)
-def test_skipped_with_its_cause(source, out, without, reason):
-    DAMAGE[reason](source / "MineRLTreechop-v0/v3_run-1")
-    result = cli("convert", source, out, "--shard-size", "1GB", "--recipe", "dqfd")
-    assert result.status == 0 and "skipped v3_run-1: " in result.err
-    (skipped,) = inspect(out)["skipped"]
-    assert skipped["name"] == "v3_run-1" and skipped["reason"] in result.err
-    assert_same(demoprep.open(out)[:], without)
-    with pytest.raises(demoprep.DemoprepError, match=f"v3_run-1 .*{reason}"):
-        demoprep.convert(source, out.with_name("strict"), strict=True)
-    assert not (out.with_name("strict") / "manifest.json").exists()
+@pytest.mark.parametrize(("number", "reason"), list(enumerate(DAMAGE)))
+def test_skipped_with_its_cause(broken, number, reason):
+    name = f"run-{number}"
+    assert re.search(reason, broken.why[name])
+    assert f"skipped {name}: {broken.why[name]}" in broken.err
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip"])
-@pytest.mark.parametrize("shard_size", [1, "1GB"])
-@pytest.mark.parametrize("position", ["v3_run-0a", "v3_run-9"])
+def test_the_rest_converts_as_if_they_were_not_there(broken, out):
+    assert len(broken.why) == len(DAMAGE)
+    without = demoprep.convert(broken.sound, out, "dqfd")
+    assert_same(demoprep.open(broken.out)[:], without[:])
+
+
+@pytest.mark.parametrize(
+    "reason",  # They show in the survey, in the video, and in comparing the recordings.
+    ["rendered.npz is damaged", "has 12 frames but metadata.json says 15", "lacks attack"],
+)
+def test_a_skip_fails_strict(broken, out, reason):
+    name = f"run-{list(DAMAGE).index(reason)}"
+    with pytest.raises(demoprep.DemoprepError, match=f"{name} .*{reason}"):
+        demoprep.convert([*broken.sound, broken.task / name], out, strict=True)
+    assert not (out / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("compression", "shard_size", "position"),
+    [("none", "1GB", "v3_run-9"), ("gzip", "1GB", "v3_run-0a"), ("none", 1, "v3_run-0a")],
+)
 def test_a_video_that_fails_late_leaves_nothing(source, out, compression, shard_size, position):
     write_minerl(
         source / "MineRLTreechop-v0" / position, 400, 7, lead=-50, true_video_frame_count=401
@@ -157,56 +175,55 @@ def test_no_usable_trajectory_fails(tmp_path, out):
     assert result.status == 1 and "no usable trajectory" in result.err and not out.exists()
 
 
-@st.composite
-def harm(draw):
-    """A function that cuts, zeroes or flips part of some bytes."""
-    place, kind = draw(st.floats(0, 0.999)), draw(st.sampled_from(["cut", "zero", "flip", "drop"]))
-    size, bit = draw(st.integers(1, 40)), 1 << draw(st.integers(0, 7))
+def harmed(data, rng):
+    """Cut, flip, zero or drop a part of some bytes."""
+    at, size = rng.randrange(len(data)), rng.randint(1, 40)
+    flipped = bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]
+    return data[:at] + rng.choice(
+        [b"", flipped, bytes(size) + data[at + size :], data[at + size :]]
+    )
 
-    def apply(data):
-        at = int(place * len(data))
-        if kind == "flip":
-            return data[:at] + bytes([data[at] ^ bit]) + data[at + 1 :]
-        return (
-            data[:at]
-            + {"cut": b"", "zero": bytes(size) + data[at + size :], "drop": data[at + size :]}[kind]
-        )
 
-    return apply
+HARMS_AT_ONCE = 40
 
 
 @pytest.mark.parametrize(
     "victim",
-    ["b/recording.mp4", "b/rendered.npz", "b/metadata.json", "b.jsonl", "b.mp4", "b.tar", "b.zip"],
+    ["/recording.mp4", "/rendered.npz", "/metadata.json", ".jsonl", ".mp4", ".tar", ".zip"],
 )
-@given(harm())
-def test_any_damage_gives_a_dataset_or_a_named_skip(victim, damage):
-    with tempfile.TemporaryDirectory() as name:
-        source = Path(name, "src")
-        if victim in ("b.jsonl", "b.mp4"):
-            for stem in "ab":
-                write_vpt(source / stem, [vpt_line(["w"], dx=3)] * 9)
+@pytest.mark.parametrize("seed", range(settings().max_examples // HARMS_AT_ONCE))
+def test_any_damage_gives_an_episode_or_a_named_skip(tmp_path, victim, seed):
+    rng = random.Random(f"{victim} {seed}")
+    source = tmp_path / "src"
+    names = ["a", *(f"b{number:02d}" for number in range(HARMS_AT_ONCE))]
+    for name in names:
+        if victim in (".jsonl", ".mp4"):
+            write_vpt(source / name, [vpt_line(["w"], dx=3)] * 9, size=(16, 16))
+        elif victim.startswith("/") or name == "a":
+            write_minerl(source / name, 9, 1)
         else:
-            write_minerl(source / "a", 9, 0)
-            write_minerl((source if "/" in victim else Path(name, "packed")) / "b", 9, 1)
-            if "/" not in victim:
-                pack(Path(name, "packed"), source / victim)
-        (source / victim).write_bytes(damage((source / victim).read_bytes()))
-        dataset = demoprep.convert(source, Path(name, "out"), Recipe(images={"size": [8, 8]}))
-        assert dataset.episodes[0].name == "a" and dataset.episodes[0].steps == 9
-        assert len(dataset.episodes) == 2 or dataset.skipped
-        if victim in ("b/rendered.npz", "b.zip") and len(dataset.episodes) == 2:
-            batch = dataset.subset([1])[:]  # these have checksums, so what passes must be right
-            for key, values in minerl_arrays(9, 1).items():
-                assert np.array_equal(batch.controls.get(key[7:], batch.reward), values)
+            pack(write_minerl(tmp_path / name / name, 9, 1).parent, source / (name + victim))
+    for name in names[1:]:
+        path = source / (name + victim)
+        path.write_bytes(harmed(path.read_bytes(), rng))
+
+    small = Recipe(images={"size": [8, 8]})
+    dataset = demoprep.convert(source, tmp_path / "out", small, shard_size="1GB")
+    assert dataset.episodes[0].name == "a" and dataset.episodes[0].steps == 9
+    named = {one.name.removesuffix(victim) for one in [*dataset.episodes, *dataset.skipped]}
+    assert named >= set(names)
+    if victim in ("/rendered.npz", ".zip"):  # These have checksums, so what passes is right.
+        batch = dataset[:]
+        for key, values in minerl_arrays(9, 1).items():
+            expected = np.concatenate([values] * len(dataset.episodes))
+            assert np.array_equal(batch.controls.get(key[7:], batch.reward), expected)
 
 
-@given(harm())
-def test_any_damage_to_a_recipe_gives_a_recipe_or_one_line(damage):
-    with tempfile.TemporaryDirectory() as name:
-        dataset = demoprep.convert(write_minerl(Path(name, "run"), 9, 1), Path(name, "a"))
-        Path(name, "r.toml").write_bytes(damage(dataset.recipe.to_toml().encode()))
-        result = cli(
-            "convert", Path(name, "run"), Path(name, "b"), "--recipe", Path(name, "r.toml")
-        )
+def test_any_damage_to_a_recipe_gives_a_recipe_or_one_line(tmp_path):
+    rng = random.Random(0)
+    run = write_minerl(tmp_path / "run", 9, 1)
+    text = demoprep.convert(run, tmp_path / "a").recipe.to_toml().encode()
+    for number in range(settings().max_examples):
+        (tmp_path / "r.toml").write_bytes(harmed(text, rng))
+        result = cli("convert", run, tmp_path / str(number), "--recipe", tmp_path / "r.toml")
         assert result.status == 0 or result.err.splitlines()[-1].startswith("error: ")

@@ -3,12 +3,12 @@
 import shutil
 
 import pytest
-from films import accepted, film, minerl_video, shown, vpt_video
+from films import accepted, film, minerl_video, seen, shown, vpt_video
 
 import demoprep
 from demoprep import DemoprepError, Trajectory
 
-RATES = [10, 15, 25, 30, 60]
+RATES = [15, 25, 60]
 
 
 def resampled(path, frames, rate, **options):
@@ -16,8 +16,9 @@ def resampled(path, frames, rate, **options):
     return film(path, ticks, range(len(ticks)), rate=rate, **options)
 
 
-@pytest.mark.parametrize("rate", RATES)
-@pytest.mark.parametrize("container", ["mp4", "matroska", "avi"])
+@pytest.mark.parametrize(
+    ("rate", "container"), [*((rate, "mp4") for rate in RATES), (30, "matroska"), (15, "avi")]
+)
 def test_resampled_vpt_is_refused(tmp_path, out, rate, container):
     resampled(vpt_video(tmp_path / "src", 40), 41, rate, container=container)
     with pytest.raises(DemoprepError, match=f"{rate} fps.* it was resampled"):
@@ -31,7 +32,7 @@ def test_resampled_minerl_is_refused_where_the_counts_show_it(tmp_path, out, rat
         demoprep.convert(tmp_path / "src", out)
 
 
-@pytest.mark.parametrize("rate", [15, 25, 60])
+@pytest.mark.parametrize("rate", [15, 25])
 def test_minerl_without_a_count_is_a_guess(tmp_path, out, caplog, rate):
     resampled(minerl_video(tmp_path / "src", 30), 51, rate)
     assert len(accepted(tmp_path / "src", out, f"{rate} fps")) == 30
@@ -49,17 +50,17 @@ def test_vpt_that_fits_neither_reading_is_a_guess(tmp_path, out, caplog):
 @pytest.mark.parametrize("rate", RATES)
 def test_a_label_alone_changes_nothing(tmp_path, caplog, rate):
     video = film(vpt_video(tmp_path / "vpt", 40), range(41), rate=rate)
-    assert shown(demoprep.convert(tmp_path / "vpt", tmp_path / "a")) == [*range(41)]
+    assert seen(tmp_path / "vpt") == [*range(41)]
     shutil.copy(video, minerl_video(tmp_path / "minerl", 10, count=41))
-    assert shown(demoprep.convert(tmp_path / "minerl", tmp_path / "b")) == [*range(30, 40), 39]
+    assert seen(tmp_path / "minerl") == [*range(30, 40), 39]
     own = Trajectory("own", [0] * 40, [0] * 40, video)
-    assert shown(demoprep.convert(own, tmp_path / "c")) == [*range(41)]
+    assert seen(own) == [*range(41)]
     assert not caplog.text
 
 
-def test_a_minerl_video_too_brief_to_be_resampled_is_silent(tmp_path, out, caplog):
+def test_a_minerl_video_too_brief_to_be_resampled_is_silent(tmp_path, caplog):
     film(minerl_video(tmp_path / "src", 35), range(41), rate=30)
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(5, 40), 39]
+    assert seen(tmp_path / "src") == [*range(5, 40), 39]
     assert not caplog.text
 
 

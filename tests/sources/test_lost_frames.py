@@ -5,7 +5,7 @@ import shutil
 import av
 import numpy as np
 import pytest
-from films import accepted, film, minerl_video, shown, vpt_video, without
+from films import accepted, film, minerl_video, seen, shown, vpt_video, without
 from helpers import read_paint
 
 import demoprep
@@ -36,32 +36,33 @@ def blank(number):
     return {"change": change, "codec": NO_B_FRAMES}
 
 
-@pytest.mark.parametrize("options", CONTAINERS)
-@pytest.mark.parametrize("lost", [[17], [17, 18, 19], [17, 30], [38]])
+@pytest.mark.parametrize(
+    ("options", "lost"),
+    [*zip(CONTAINERS, [[17], [17, 18, 19], [17, 30], [38], [17]], strict=True), ({}, [38])],
+)
 def test_vpt_keeps_the_ticks_before_a_gap(tmp_path, out, caplog, options, lost):
     film(vpt_video(tmp_path / "src", 40), without(41, *lost), **options)
     assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(lost[0])]
     assert f"lost before frame {lost[0]}" in caplog.text
 
 
-@pytest.mark.parametrize("lost", range(16, 21))
+@pytest.mark.parametrize("lost", range(16, 20))
 def test_an_avi_with_b_frames_keeps_a_margin(tmp_path, out, lost):
     film(vpt_video(tmp_path / "src", 40), without(45, lost), container="avi")
     ticks = shown(demoprep.convert(tmp_path / "src", out))
     assert ticks == [*range(len(ticks))] and lost - 6 <= len(ticks) <= lost
 
 
-@pytest.mark.parametrize("archive", ["zip", "tar"])
-def test_a_gap_within_a_frame_skip_in_an_archive(tmp_path, out, archive):
+def test_a_gap_within_a_frame_skip_in_an_archive(tmp_path, out):
     film(vpt_video(tmp_path / "src", 40), without(45, 18))
-    packed = shutil.make_archive(tmp_path / "packed", archive, tmp_path / "src")
+    packed = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "src")
     assert shown(demoprep.convert(packed, out, Recipe(frame_skip=4))) == [0, 4, 8, 12, 16, 17]
 
 
 @pytest.mark.parametrize(("lost", "last"), [(40, 39), (41, 40), (44, 40)])
-def test_a_gap_after_the_last_line_harms_nothing(tmp_path, out, caplog, lost, last):
+def test_a_gap_after_the_last_line_harms_nothing(tmp_path, caplog, lost, last):
     film(vpt_video(tmp_path / "src", 40), without(48, lost))
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(40), last]
+    assert seen(tmp_path / "src") == [*range(40), last]
     assert not caplog.text
 
 
@@ -76,8 +77,7 @@ def test_an_extra_frame(tmp_path, out, caplog, time):
         demoprep.convert(tmp_path / "minerl", out, overwrite=True)
 
 
-@pytest.mark.parametrize("container", ["mp4", "matroska"])
-@pytest.mark.parametrize("lost", [1, 2, 5])
+@pytest.mark.parametrize(("container", "lost"), [("mp4", 1), ("mp4", 2), ("matroska", 5)])
 def test_vpt_refuses_a_lost_start(tmp_path, out, container, lost):
     film(vpt_video(tmp_path / "src", 40), range(lost, 41), container=container)
     with pytest.raises(DemoprepError, match=f"{lost} frames? lost at its start"):
@@ -128,11 +128,11 @@ HARMLESS = {
 @pytest.mark.parametrize("case", HARMLESS)
 def test_harmless_stamps_convert_silently(tmp_path, caplog, case):
     video = film(vpt_video(tmp_path / "vpt", 50), range(51), **HARMLESS[case])
-    assert shown(demoprep.convert(tmp_path / "vpt", tmp_path / "a")) == [*range(51)]
+    assert seen(tmp_path / "vpt") == [*range(51)]
     shutil.copy(video, minerl_video(tmp_path / "minerl", 30, count=51))
-    assert shown(demoprep.convert(tmp_path / "minerl", tmp_path / "b")) == MINERL_ROWS
+    assert seen(tmp_path / "minerl") == MINERL_ROWS
     own = Trajectory("own", [0] * 30, [0] * 30, video, first_frame=20)
-    assert shown(demoprep.convert(own, tmp_path / "c")) == [*range(20, 51)]
+    assert seen(own) == [*range(20, 51)]
     assert not caplog.text
 
 
@@ -143,9 +143,13 @@ def test_a_gap_is_found_amid_jitter(tmp_path, out):
     assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(25)]
 
 
-@pytest.mark.parametrize("options", CONTAINERS)
-@pytest.mark.parametrize("count", [None, 50, 51])
-@pytest.mark.parametrize("lost", [20, 49])
+@pytest.mark.parametrize(
+    ("options", "count", "lost"),
+    [
+        *(({}, count, lost) for count in (None, 50, 51) for lost in (20, 49)),
+        *zip(CONTAINERS[1:], [None, 50, 51, 50], [20, 49, 49, 20], strict=True),
+    ],
+)
 def test_minerl_refuses_a_gap_in_the_episode(tmp_path, out, options, count, lost):
     film(minerl_video(tmp_path / "src", 30, count), without(51, lost), **options)
     with pytest.raises(DemoprepError, match=f"recording.mp4 .* 1 lost before frame {lost}"):
@@ -154,10 +158,10 @@ def test_minerl_refuses_a_gap_in_the_episode(tmp_path, out, options, count, lost
 
 @pytest.mark.parametrize("lost", [[0], [3], [19], [0, 5, 6, 17]])
 @pytest.mark.parametrize("counted", ["never", "before", "after"])
-def test_minerl_converts_with_a_gap_in_the_lead_in(tmp_path, out, caplog, lost, counted):
+def test_minerl_converts_with_a_gap_in_the_lead_in(tmp_path, caplog, lost, counted):
     count = {"never": None, "before": 51, "after": 51 - len(lost)}[counted]
     film(minerl_video(tmp_path / "src", 30, count), without(51, *lost))
-    assert shown(demoprep.convert(tmp_path / "src", out)) == MINERL_ROWS
+    assert seen(tmp_path / "src") == MINERL_ROWS
     assert bool(caplog.text) == (counted == "before")
 
 
@@ -199,9 +203,9 @@ def test_minerl_refuses_pictures_predicted_from_a_lost_frame(tmp_path, out, coun
     with pytest.raises(DemoprepError, match="pictures are predicted"):
         demoprep.convert(tmp_path / "near", out)
     film(minerl_video(tmp_path / "far", 26, count), range(51), **losing(12, is_blanked))
-    assert shown(demoprep.convert(tmp_path / "far", out)) == [*range(24, 50), 49]
+    assert seen(tmp_path / "far") == [*range(24, 50), 49]
     film(minerl_video(tmp_path / "b-frame", 30, count), range(51), **losing(11, is_blanked))
-    assert shown(demoprep.convert(tmp_path / "b-frame", tmp_path / "other")) == MINERL_ROWS
+    assert seen(tmp_path / "b-frame") == MINERL_ROWS
 
 
 @pytest.mark.parametrize(

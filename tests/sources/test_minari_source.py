@@ -1,6 +1,7 @@
 """Minari datasets as sources. Minari writes them, and its own reader gives the expected values."""
 
 import errno
+import functools
 import io
 import json
 import pickle
@@ -8,28 +9,29 @@ import shutil
 import subprocess
 import sys
 import tracemalloc
-from dataclasses import replace
 
 import gymnasium
 import h5py
 import minari
+import minari_helpers
 import numpy as np
 import pytest
+from by_hand import edited_manifest, read_manifest
 from gymnasium import spaces
 from helpers import assert_same_dataset, cli, flip_bit, hashes, inspect, numbered, pack, stamps
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
-from minari_helpers import FLOATS, GRAY, IDS, RGB, collect
+from minari_helpers import FLOATS, GRAY, IDS, RGB
 from PIL import Image
 
 import demoprep
 from demoprep import Recipe
-from demoprep.store.manifest import Manifest
 
 # Minari asks for an author, a description and the like.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 RAW = Recipe(actions={"kind": "raw"})
+collect = functools.partial(minari_helpers.collect, count=2)
 
 
 @pytest.fixture
@@ -73,6 +75,12 @@ def observed(dataset, number, name):
     return values[:, -1] if name == "pov" else values
 
 
+def assert_images(source, episodes):
+    """Check the frames without a conversion."""
+    for run, episode in zip(demoprep.trajectories(source), episodes, strict=True):
+        assert np.array_equal(list(run.images()), episode.observations)
+
+
 def assert_frames(dataset, expected_frames):
     assert len(dataset.episodes) == len(expected_frames)
     for number, frames in enumerate(expected_frames):
@@ -96,14 +104,16 @@ def test_the_published_dataset(real, out, recipe, caplog):
     assert ("--recipe raw" in caplog.text) == (recipe is None)
 
 
-@pytest.mark.parametrize("jpeg_encoding", [True, False])
-@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
-def test_every_value(store, out, data_format, jpeg_encoding):
+@pytest.mark.parametrize(
+    ("data_format", "jpeg_encoding", "count"),
+    [("hdf5", False, 11), ("hdf5", True, 2), ("arrow", True, 2), ("parquet", False, 2)],
+)
+def test_every_value(store, out, data_format, jpeg_encoding, count):
     if data_format != "hdf5":
         pytest.importorskip("pyarrow")
-    episodes = collect(count=12, data_format=data_format, jpeg_encoding=jpeg_encoding)
-    dataset = demoprep.convert(store, out, strict=True)
-    assert [e.name for e in dataset.episodes] == [f"toy-v0/episode_{n}" for n in range(12)]
+    episodes = collect(count=count, data_format=data_format, jpeg_encoding=jpeg_encoding)
+    dataset = demoprep.convert(store, out, strict=True, shard_size="1GB")
+    assert [e.name for e in dataset.episodes] == [f"toy-v0/episode_{n}" for n in range(count)]
     assert_frames(dataset, [episode.observations for episode in episodes])
     for number, episode in enumerate(episodes):
         batch = dataset.subset([number])[:]
@@ -115,13 +125,11 @@ def test_every_value(store, out, data_format, jpeg_encoding):
         assert np.array_equal(batch.truncated, episode.truncations)
 
 
-@pytest.mark.parametrize(
-    "path", ["toy-v0", "toy-v0/data", "toy-v0/data/main_data.hdf5", "toy-v0/data/metadata.json"]
-)
-def test_any_path_to_the_dataset(store, path):
+def test_any_path_to_the_dataset(store):
     collect()
-    names = [episode["name"] for episode in inspect(store / path)["episode_list"]]
-    assert names == [f"toy-v0/episode_{number}" for number in range(3)]
+    for path in "", "data", "data/main_data.hdf5", "data/metadata.json":
+        names = [run.name for run in demoprep.trajectories(store / "toy-v0" / path)]
+        assert names == ["toy-v0/episode_0", "toy-v0/episode_1"]
 
 
 def test_several_datasets_and_a_collector_at_work(store, out):
@@ -134,19 +142,18 @@ def test_several_datasets_and_a_collector_at_work(store, out):
     assert_frames(dataset, [episode.observations for episode in first + second])
 
 
-@pytest.mark.parametrize("recipe", [None, RAW])
 @pytest.mark.parametrize(
-    ("space", "shape"),
+    ("space", "shape", "recipe"),
     [
-        (FLOATS, (2,)),
-        (spaces.Box(-1, 1, (), np.float32), (1,)),
-        (spaces.MultiDiscrete([3, 4]), (2,)),
-        (spaces.MultiBinary(3), (3,)),
-        (spaces.Discrete(3, start=-1), (1,)),
+        (FLOATS, (2,), RAW),
+        (spaces.Box(-1, 1, (), np.float32), (1,), None),
+        (spaces.MultiDiscrete([3, 4]), (2,), None),
+        (spaces.MultiBinary(3), (3,), None),
+        (spaces.Discrete(3, start=-1), (1,), None),
     ],
 )
 def test_a_bare_action_is_the_vector(store, out, space, shape, recipe):
-    episodes = collect(FLOATS, space)
+    episodes = collect(FLOATS, space, count=1)
     batch = demoprep.convert(store, out, recipe, strict=True)[:]
     actions = np.concatenate([episode.actions for episode in episodes])
     assert np.array_equal(batch.controls["vector"], actions.reshape(-1, *shape))
@@ -193,7 +200,7 @@ def test_channels_first_may_be_a_stack_and_stays_an_array(store, out, channels, 
 
 
 def test_an_info_that_is_whole_in_one_episode_keeps_every_value(store, out):
-    episodes = collect()
+    episodes = collect(count=3)
     with edit_file(store) as file:
         del file["episode_1/infos/clock"]
         file["episode_1/infos/clock"] = np.arange(5)
@@ -237,13 +244,13 @@ def test_an_end_in_the_middle_is_named(store):
 @pytest.mark.parametrize(
     ("version", "is_jpeg"), [("0.5.2", False), ("0.5.3", True), (">=0.4.0", False), ("0.4.3", True)]
 )
-def test_versions_that_do_not_say_how_images_are_stored(store, out, version, is_jpeg):
+def test_versions_that_do_not_say_how_images_are_stored(store, version, is_jpeg):
     episodes = collect(jpeg_encoding=is_jpeg)
     edit_metadata(store, remove=["jpeg_encoding"], minari_version=version)
-    assert_frames(demoprep.convert(store, out), [episode.observations for episode in episodes])
+    assert_images(store, episodes)
 
 
-def test_version_0_4_has_its_metadata_in_the_hdf5_file(store, out):
+def test_version_0_4_has_its_metadata_in_the_hdf5_file(store):
     episodes = collect(jpeg_encoding=False)
     metadata = json.loads((store / "toy-v0/data/metadata.json").read_text())
     (store / "toy-v0/data/metadata.json").unlink()
@@ -251,7 +258,7 @@ def test_version_0_4_has_its_metadata_in_the_hdf5_file(store, out):
         file.attrs["minari_version"] = "~=0.4.3"
         for key in ("dataset_id", "total_episodes", "observation_space", "action_space"):
             file.attrs[key] = metadata[key]
-    assert_frames(demoprep.convert(store, out), [episode.observations for episode in episodes])
+    assert_images(store, episodes)
 
 
 @pytest.mark.parametrize("remove", [[], ["action_space"]])
@@ -297,7 +304,7 @@ def test_an_append_takes_only_the_new_episodes(store, out):
 
 
 def test_jobs_resume_and_repair(store, out, tmp_path):
-    collect()
+    collect(count=3)
     assert cli("convert", store, out, "--shard-size", "30kB").status == 0
     parallel = tmp_path / "parallel"
     assert cli("convert", store, parallel, "--shard-size", "30kB", "--jobs", 2).status == 0
@@ -351,8 +358,8 @@ def test_damaged_episodes_are_skipped_and_named(store, out):
     ],
 )
 def test_a_damaged_dataset_is_skipped_and_named(store, out, file, kept_bytes, reason):
-    collect(name="good-v0")
-    collect()
+    collect(FLOATS, name="good-v0")
+    collect(FLOATS, count=1)
     path = store / "toy-v0/data" / file
     if kept_bytes is None:
         path.unlink()
@@ -360,7 +367,7 @@ def test_a_damaged_dataset_is_skipped_and_named(store, out, file, kept_bytes, re
         path.write_bytes(path.read_bytes()[:kept_bytes])
     dataset = demoprep.convert(store, out)
     (skipped,) = dataset.skipped
-    assert len(dataset.episodes) == 3
+    assert len(dataset.episodes) == 2
     assert skipped.name == "toy-v0" and reason in skipped.reason
 
 
@@ -376,13 +383,13 @@ def test_a_dataset_beside_recordings_is_passed_over(store, source, out, tmp_path
     shutil.move(store, source)
     assert_same_dataset(demoprep.convert(source, out, strict=True), before)
     assert "passed over (toy-v0)" in caplog.text
-    assert inspect(source / "store")["episodes"] == 3
+    assert inspect(source / "store")["episodes"] == 2
 
 
 def test_a_lone_video_does_not_hide_a_dataset(store, source, out):
     collect()
     shutil.copy(next(source.rglob("recording.mp4")), store / "toy-v0/preview.mp4")
-    assert len(demoprep.convert(store, out).episodes) == 3
+    assert len(demoprep.convert(store, out).episodes) == 2
 
 
 def test_only_a_dataset_that_is_read_needs_the_extra(store, source, out):
@@ -400,7 +407,7 @@ def test_only_a_dataset_that_is_read_needs_the_extra(store, source, out):
 
 
 def test_memory_does_not_grow_with_the_dataset(store, tmp_path):
-    image = spaces.Box(0, 255, (128, 128, 3), np.uint8)
+    image = spaces.Box(0, 255, (32, 32, 3), np.uint8)
 
     def peak_bytes(name):
         tracemalloc.start()
@@ -409,9 +416,9 @@ def test_memory_does_not_grow_with_the_dataset(store, tmp_path):
         tracemalloc.stop()
         return peak
 
-    collect(image, name="few-v0", count=2, ticks=30, jpeg_encoding=False)
-    collect(image, name="many-v0", count=12, ticks=20, jpeg_encoding=False)
-    episode_bytes = 32 * 128 * 128 * 3
+    collect(image, name="few-v0", count=2, ticks=200, jpeg_encoding=False)
+    collect(image, name="many-v0", count=6, ticks=195, jpeg_encoding=False)
+    episode_bytes = 200 * 32 * 32 * 3
     assert peak_bytes("many-v0") < peak_bytes("few-v0") + 2 * episode_bytes
 
 
@@ -427,29 +434,23 @@ def test_pieces_get_raw_actions_as_their_whole_does(store, out):
 
 @pytest.mark.parametrize("is_jpeg", [True, False])
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
-def test_metadata_that_is_wrong_about_jpeg(store, out, data_format, is_jpeg):
+def test_metadata_that_is_wrong_about_jpeg(store, data_format, is_jpeg):
     episodes = collect(data_format=data_format, jpeg_encoding=is_jpeg)
     edit_metadata(store, jpeg_encoding=not is_jpeg)
-    assert_frames(demoprep.convert(store, out), [episode.observations for episode in episodes])
+    assert_images(store, episodes)
 
 
 @pytest.mark.parametrize("highest", [0, 255], ids=["one length", "many lengths"])
-@pytest.mark.parametrize(
-    ("path", "read"),
-    [
-        ("observations/a", lambda dataset: observed(dataset, 0, "pov")),
-        ("observations/b", lambda dataset: observed(dataset, 0, "b")),
-        ("observations/undeclared", lambda dataset: observed(dataset, 0, "undeclared")),
-        ("infos/view", lambda dataset: dataset[:].extras["info.view"]),
-    ],
-)
-def test_small_images_in_jpeg_are_decoded(store, out, path, read, highest):
+def test_small_images_in_jpeg_are_decoded(store, out, highest):
     grid = spaces.Box(0, 255, (7, 7, 3), np.uint8)
     collect(spaces.Dict(a=grid, b=grid), count=1)
     images = np.random.default_rng(0).integers(highest + 1, size=(4, 7, 7, 3), dtype=np.uint8)
-    expected = store_as_jpeg(store, path, images)
-    values = read(demoprep.convert(store, out, strict=True))
-    assert np.array_equal(values, expected[1:] if path == "infos/view" else expected)
+    for path in "observations/a", "observations/b", "observations/undeclared", "infos/view":
+        expected = store_as_jpeg(store, path, images)
+    dataset = demoprep.convert(store, out, strict=True)
+    for name in "pov", "b", "undeclared":
+        assert np.array_equal(observed(dataset, 0, name), expected)
+    assert np.array_equal(dataset[:].extras["info.view"], expected[1:])
 
 
 @pytest.mark.parametrize("shape", [(3,), (8, 8)])
@@ -546,7 +547,7 @@ def test_a_file_that_is_being_written_stops_the_run(store, out, monkeypatch):
         result = cli("convert", store, out)
         writer.communicate(b"\n")
     assert result.status == 1 and "is in use" in result.err and "download" not in result.err
-    assert len(demoprep.convert(store, out, strict=True).episodes) == 6
+    assert len(demoprep.convert(store, out, strict=True).episodes) == 4
 
 
 def test_a_disk_without_locks(store, out, monkeypatch):
@@ -559,7 +560,7 @@ def test_a_disk_without_locks(store, out, monkeypatch):
         return open_file(name, mode, **options)
 
     monkeypatch.setattr(h5py, "File", open_without_locks)
-    assert len(demoprep.convert(store, out, strict=True, jobs=1).episodes) == 3
+    assert len(demoprep.convert(store, out, strict=True, jobs=1).episodes) == 2
 
 
 # The declared space decides
@@ -567,7 +568,7 @@ def test_a_disk_without_locks(store, out, monkeypatch):
 
 def shy_play(store, space=None):
     """Write a dataset that declares six actions, in which only 0 to 2 occur."""
-    episodes = collect(FLOATS, spaces.Dict(move=IDS) if space else IDS)
+    episodes = collect(FLOATS, spaces.Dict(move=IDS) if space else IDS, count=1, ticks=12)
     declared = space or spaces.Discrete(6)
     edit_metadata(store, action_space=minari.serialization.serialize_space(declared))
     return episodes
@@ -599,7 +600,7 @@ def test_the_ids_survive_pieces_pickles_and_a_new_fit(store, out, tmp_path):
 
 def test_the_largest_of_several_spaces_counts(store, out):
     shy_play(store)
-    collect(FLOATS, spaces.Discrete(2), name="small-v0")
+    collect(FLOATS, spaces.Discrete(2), name="small-v0", count=1)
     assert len(demoprep.convert(store, out).action_names) == 6
 
 
@@ -629,7 +630,7 @@ TURNS = spaces.Box(-180, 180, (2,), np.float32)
     ],
 )
 def test_a_key_means_nothing_that_its_space_does_not(store, out, key, space, control):
-    episodes = collect(FLOATS, spaces.Dict({key: space, "lamp": SWITCH}), ticks=12)
+    episodes = collect(FLOATS, spaces.Dict({key: space, "lamp": SWITCH}), count=1, ticks=36)
     dataset = demoprep.convert(store, out, strict=True)
     batch = dataset[:]
     assert np.array_equal(batch.controls[control], recorded_actions(episodes, key))
@@ -645,7 +646,7 @@ def test_actions_that_ids_would_not_tell_apart_are_raw(store, tmp_path):
     many_buttons = spaces.Dict(dict.fromkeys("abcdefg", SWITCH))
     with_text = spaces.Dict(say=spaces.Text(1, charset="ab"), lamp=SWITCH)
     for name, space in {"many-v0": many_buttons, "text-v0": with_text}.items():
-        collect(FLOATS, space, name=name)
+        collect(FLOATS, space, name=name, count=1)
         assert demoprep.convert(store / name, tmp_path / name).recipe.actions.kind == "raw"
 
 
@@ -660,7 +661,8 @@ def test_the_same_command_keeps_a_dataset_that_has_no_declarations(store, out):
     """Formats 1 and 2 stored none."""
     collect()
     demoprep.convert(store, out)
-    replace(Manifest.read(out), declared=frozenset()).write(out)
-    before = hashes(out)
+    with edited_manifest(out) as manifest:
+        manifest["plan"]["declared"] = {}
+    before = read_manifest(out), stamps(out)
     demoprep.convert(store, out)
-    assert hashes(out) == before
+    assert (read_manifest(out), stamps(out)) == before

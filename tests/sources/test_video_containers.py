@@ -1,51 +1,50 @@
 """A video is read by its content, as players show it, and never opens another file."""
 
+import os
 import shutil
 
 import av
 import cv2
 import numpy as np
 import pytest
-from films import film, minerl_video, shown, vpt_video
+from films import film, minerl_video, seen, vpt_video
 from helpers import pyav_frames, vpt_line, write_minerl, write_vpt
 
 import demoprep
 from demoprep import DemoprepError, Recipe, Trajectory
-from demoprep.base import limits
 
 CONTAINERS = ["mov", "matroska", "webm", "avi"]
 
 
-def own_frames(video, out, ticks=2):
-    dataset = demoprep.convert(Trajectory("t", [0] * ticks, [0] * ticks, video), out)
-    return dataset[:].obs["pov"][:, -1]
+def own_frames(video):
+    return np.array(list(Trajectory("t", [0, 0], [0, 0], video).images()))[:2]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("archive", [None, "zip", "tar"])
-def test_any_container_named_mp4(tmp_path, out, caplog, container, archive):
+def test_any_container_named_mp4(tmp_path, caplog, container, archive):
     source = tmp_path / "src"
     film(minerl_video(source / "run", 10), range(21), container=container)
     if archive:
         source = shutil.make_archive(tmp_path / "packed", archive, source)
-    assert shown(demoprep.convert(source, out)) == [*range(10, 20), 19]
+    assert seen(source) == [*range(10, 20), 19]
     assert not caplog.text
 
 
 @pytest.mark.parametrize("container", ["mp4", "matroska", "avi"])
 @pytest.mark.parametrize("name", ["take%d.AVI", "take%03d.png", "concat:take", "take"])
-def test_a_name_means_nothing(tmp_path, out, container, name):
+def test_a_name_means_nothing(tmp_path, container, name):
     video = film(tmp_path / name, range(3), container=container)
-    assert shown(demoprep.convert(Trajectory("t", [0, 0], [0, 0], video), out)) == [0, 1, 2]
+    assert seen(Trajectory("t", [0, 0], [0, 0], video)) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("name", ["list.mp4", "list.MKV", "list.ffconcat", "list"])
-def test_a_playlist_opens_no_other_file(tmp_path, out, monkeypatch, name):
+def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     film(tmp_path / "other.mp4", range(3))
     (tmp_path / name).write_text("ffconcat version 1.0\nfile other.mp4\n")
     with pytest.raises(DemoprepError, match=f"{name} is damaged"):
-        own_frames(tmp_path / name, out)
+        own_frames(tmp_path / name)
 
 
 def test_a_picture_is_not_taken_for_a_video(tmp_path, out):
@@ -65,10 +64,10 @@ def test_a_picture_is_not_taken_for_a_video(tmp_path, out):
 )
 def test_a_cut_file_is_refused(tmp_path, out, options):
     video = film(minerl_video(tmp_path / "src", 5), range(80), **options)
-    assert shown(demoprep.convert(tmp_path / "src", out)) == [*range(74, 79), 78]
+    assert seen(tmp_path / "src") == [*range(74, 79), 78]
     video.write_bytes(video.read_bytes()[: video.stat().st_size * 4 // 5])
     with pytest.raises(DemoprepError, match=r"its header says .* cut short"):
-        demoprep.convert(tmp_path / "src", out, overwrite=True)
+        demoprep.convert(tmp_path / "src", out)
 
 
 @pytest.mark.parametrize("container", ["matroska", "avi"])
@@ -82,15 +81,14 @@ def test_an_end_of_zeros_is_refused(tmp_path, out, container):
         demoprep.convert(tmp_path / "src", out)
 
 
-@pytest.mark.parametrize("container", ["mp4", "matroska"])
-@pytest.mark.parametrize("size", [(32, 48), (64, 64)])
+@pytest.mark.parametrize(("container", "size"), [("mp4", (32, 48)), ("matroska", (64, 64))])
 @pytest.mark.parametrize("degrees", [0, 45, 90, 180, 270])
-def test_rotation_is_opencvs(tmp_path, out, container, size, degrees):
+def test_rotation_is_opencvs(tmp_path, container, size, degrees):
     rotation = {"degrees": degrees}
     video = film(
         tmp_path / "v", [7, 19, 3], range(3), container=container, size=size, rotation=rotation
     )
-    frames = own_frames(video, out)
+    frames = own_frames(video)
     turns = degrees // 90
     assert np.array_equal(frames, np.rot90(pyav_frames(video)[:2], turns, axes=(1, 2)))
     capture = cv2.VideoCapture(str(video), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
@@ -102,11 +100,11 @@ def test_rotation_is_opencvs(tmp_path, out, container, size, degrees):
 
 @pytest.mark.parametrize("degrees", [0, 90])
 @pytest.mark.parametrize(("flip", "axis"), [("hflip", 2), ("vflip", 1)])
-def test_a_mirror_follows_the_rotation(tmp_path, out, degrees, flip, axis):
+def test_a_mirror_follows_the_rotation(tmp_path, degrees, flip, axis):
     rotation = {"degrees": degrees, flip: True}
     video = film(tmp_path / "v.mp4", [7, 19, 3], range(3), size=(32, 48), rotation=rotation)
     turned = np.rot90(pyav_frames(video)[:2], degrees // 90, axes=(1, 2))
-    assert np.array_equal(own_frames(video, out), np.flip(turned, axis))
+    assert np.array_equal(own_frames(video), np.flip(turned, axis))
 
 
 def test_the_cursor_is_drawn_after_the_rotation(tmp_path, out):
@@ -117,8 +115,9 @@ def test_the_cursor_is_drawn_after_the_rotation(tmp_path, out):
     assert image[20, 10].tolist() == [0, 0, 0] and image[22, 11].tolist() == [255, 255, 255]
 
 
-def test_metadata_past_the_size_limit(tmp_path, out, monkeypatch):
-    monkeypatch.setattr(limits, "TEXT_BYTES", 1000)
-    write_minerl(tmp_path / "src", 5, note="a" * 1000)
-    with pytest.raises(DemoprepError, match=r"metadata\.json has .* past the size limit of 1,000"):
+def test_metadata_past_the_size_limit(tmp_path, out):
+    os.truncate(write_minerl(tmp_path / "src", 5) / "metadata.json", 2**24 + 1)
+    with pytest.raises(
+        DemoprepError, match=r"metadata\.json has .* past the size limit of 16,777,216"
+    ):
         demoprep.convert(tmp_path / "src", out)

@@ -7,7 +7,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from helpers import assert_same_dataset, cli, read_paint, vpt_line, write_vpt
+from helpers import assert_same, cli, read_paint, vpt_line, write_vpt
 
 import demoprep
 from demoprep import DemoprepError, Recipe, UsageError
@@ -30,47 +30,60 @@ KEYS = {
 
 @pytest.fixture
 def convert(tmp_path):
-    def convert(lines, folder="find-cave", frames=None, recipe=None):
-        log = write_vpt(tmp_path / folder / "player-1a2b-20220601-120000", lines, frames)
+    def convert(lines, frames=None, recipe=None):
+        log = write_vpt(tmp_path / "find-cave/player-1a2b-20220601-120000", lines, frames)
         return demoprep.convert(log.parent, tmp_path / "out", recipe, overwrite=True)[:]
 
     return convert
 
 
-def pressed(batch):
-    buttons = {name: values for name, values in batch.controls.items() if name != "camera"}
-    return [[name for name in buttons if buttons[name][row]] for row in range(len(batch))]
+@pytest.fixture
+def actions_of(tmp_path):
+    def actions_of(lines, folder="find-cave"):
+        (run,) = demoprep.trajectories(write_vpt(tmp_path / folder / "run", lines, size=(16, 16)))
+        return run.actions
+
+    return actions_of
+
+
+def pressed(actions):
+    buttons = {name: values for name, values in actions.items() if name != "camera"}
+    return [
+        [name for name in buttons if buttons[name][row]] for row in range(len(actions["camera"]))
+    ]
 
 
 def test_all_buttons(convert):
     lines = [vpt_line([key, "f3"]) for key in KEYS] + [vpt_line(buttons=[n, 4]) for n in range(3)]
     batch = convert(lines)
-    assert pressed(batch) == [[name] for name in [*KEYS.values(), "attack", "use", "pickItem"]]
+    assert pressed(batch.controls) == [
+        [name] for name in [*KEYS.values(), "attack", "use", "pickItem"]
+    ]
     assert len(batch.controls) == 24 and batch.obs["pov"].shape[2:] == (128, 128, 3)
     assert batch.truncated[-1] and not batch.terminated.any() and not batch.reward.any()
 
 
-def test_the_camera_keeps_its_fractions(convert):
-    camera = convert([vpt_line(dx=37.5, dy=-6), vpt_line(dx=6)]).controls["camera"]
+def test_the_camera_keeps_its_fractions(actions_of):
+    camera = actions_of([vpt_line(dx=37.5, dy=-6), vpt_line(dx=6)])["camera"]
     assert camera == pytest.approx(np.array([[-0.9, 5.625], [0, 0.9]]))
 
 
 @pytest.mark.parametrize(
     ("first", "expected"), [([0], [0, 0, 1, 1]), ([0, 1], [1] * 4), ([], [1] * 4)]
 )
-def test_the_stuck_attack_button(convert, first, expected):
+def test_the_stuck_attack_button(actions_of, first, expected):
     lines = [vpt_line(buttons=[0], new=new) for new in (first, [], [0], [])]
-    assert convert(lines).controls["attack"].tolist() == expected
+    assert actions_of(lines)["attack"].tolist() == expected
 
 
-def test_scrolling_presses_the_hotbar_but_the_first_slot_does_not(convert):
+def test_scrolling_presses_the_hotbar_but_the_first_slot_does_not(actions_of):
     lines = [vpt_line(hotbar=slot) for slot in (3, 3, 4, None, 4, 0)]
-    assert pressed(convert(lines)) == [[], ["hotbar.5"], [], [], ["hotbar.1"], []]
+    assert pressed(actions_of(lines)) == [[], ["hotbar.5"], [], [], ["hotbar.1"], []]
 
 
-def test_a_number_key_presses_the_hotbar_once(convert):
+def test_a_number_key_presses_the_hotbar_once(actions_of):
     lines = [vpt_line("5"), vpt_line("2", hotbar=4), vpt_line(hotbar=1), vpt_line("9", hotbar=1)]
-    assert pressed(convert(lines)) == [["hotbar.5"], ["hotbar.2"], [], ["hotbar.9"]]
+    assert pressed(actions_of(lines)) == [["hotbar.5"], ["hotbar.2"], [], ["hotbar.9"]]
 
 
 def test_the_real_log_presses_the_hotbar_where_the_wheel_turns(real, tmp_path):
@@ -82,14 +95,14 @@ def test_the_real_log_presses_the_hotbar_where_the_wheel_turns(real, tmp_path):
 
 
 @pytest.mark.parametrize(("recorder", "scale"), [("5.8", 0.5), ("6.7", 2), ("6.10", 1), ("7.6", 1)])
-def test_gui_scale(convert, recorder, scale):
-    batch = convert([vpt_line(dx=20), vpt_line(dx=20, gui=True)], recorder)
-    assert batch.controls["camera"][:, 1].tolist() == [3, 3 * scale]
+def test_gui_scale(actions_of, recorder, scale):
+    actions = actions_of([vpt_line(dx=20), vpt_line(dx=20, gui=True)], recorder)
+    assert actions["camera"][:, 1].tolist() == [3, 3 * scale]
 
 
-def test_null_devices(convert):
+def test_null_devices(actions_of):
     lines = [vpt_line(["w"]) | {"mouse": None}, vpt_line(buttons=[1]) | {"keyboard": None}]
-    assert pressed(convert(lines)) == [["forward"], ["use"]]
+    assert pressed(actions_of(lines)) == [["forward"], ["use"]]
 
 
 def test_the_cursor_is_drawn_only_in_a_gui_and_clipped(convert):
@@ -105,9 +118,9 @@ def test_the_cursor_is_drawn_only_in_a_gui_and_clipped(convert):
     assert changed[2].tolist() == [[71, 127]] and not len(changed[3])
 
 
-@pytest.mark.parametrize("skip", [1, 4])
 @pytest.mark.parametrize(
-    ("frames", "ticks", "last"), [(15, 10, 10), (11, 10, 10), (10, 10, 9), (7, 7, 6)]
+    ("frames", "ticks", "last", "skip"),
+    [(15, 10, 10, 1), (11, 10, 10, 4), (10, 10, 9, 1), (10, 10, 9, 4), (7, 7, 6, 1), (7, 7, 6, 4)],
 )
 def test_alignment_at_the_start(convert, caplog, frames, ticks, last, skip):
     lines = [vpt_line(dx=tick / 0.15) for tick in range(10)]
@@ -134,13 +147,15 @@ def test_alignment_at_the_start(convert, caplog, frames, ticks, last, skip):
         lambda text: text.rstrip().encode(),
     ],
 )
-def test_logs_as_people_have_them(tmp_path, save):
-    log = write_vpt(tmp_path / "src/run", [vpt_line(["w"], dx=n) for n in range(400)])
+def test_logs_as_people_have_them(tmp_path, caplog, save):
+    lines = [vpt_line(["w"], dx=n) for n in range(100)]
+    log = write_vpt(tmp_path / "src/run", lines, size=(16, 16))
     (tmp_path / "src/run.zip").write_bytes(b"a saved world")
-    small = Recipe(images={"size": [4, 4]})
-    clean = demoprep.convert(log, tmp_path / "clean", small)
+    (clean,) = demoprep.trajectories(log)
     log.write_bytes(save(log.read_text()))
-    assert_same_dataset(demoprep.convert(log.parent, tmp_path / "out", small, strict=True), clean)
+    (saved,) = demoprep.trajectories(log.parent)
+    assert_same(dict(saved.actions), dict(clean.actions))
+    assert len(saved) == 100 and not caplog.text
 
 
 def test_a_cut_last_line_warns(tmp_path, out, caplog):

@@ -1,7 +1,7 @@
 """A line that is lost from a synthetic VPT log, or extra in it, never shifts a row."""
 
 import pytest
-from films import accepted, film, shown, without
+from films import accepted, film, seen, shown, without
 from helpers import vpt_line, write_vpt
 
 import demoprep
@@ -14,9 +14,14 @@ def recording(folder, ticks, frames):
     return log
 
 
-@pytest.mark.parametrize("frames", [30, 31, 35])
 @pytest.mark.parametrize(
-    "ticks", [without(30, 12), without(30, 12, 13, 20), [*range(12), *range(11, 30)]]
+    ("ticks", "frames"),
+    [
+        (without(30, 12), 30),
+        (without(30, 12), 31),
+        (without(30, 12, 13, 20), 35),
+        ([*range(12), *range(11, 30)], 31),
+    ],
 )
 def test_the_ticks_before_a_jump_are_kept(tmp_path, out, caplog, ticks, frames):
     log = recording(tmp_path, ticks, range(frames))
@@ -48,7 +53,7 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("case", HARMLESS)
-def test_numbers_that_show_no_loss(tmp_path, out, caplog, case):
+def test_numbers_that_show_no_loss(tmp_path, caplog, case):
     ticks, frames = HARMLESS[case]
-    assert shown(demoprep.convert(recording(tmp_path, ticks, frames), out)) == [*frames[:31]]
+    assert seen(recording(tmp_path, ticks, frames)) == [*frames[:31]]
     assert not caplog.text

@@ -30,10 +30,11 @@ SAVED = {
 
 
 @pytest.mark.parametrize("saved", SAVED)
-def test_logs_in_any_encoding(tmp_path, out, saved):
+def test_logs_in_any_encoding(tmp_path, saved):
     log = write_vpt(tmp_path / "run", [vpt_line()] * 3)
     log.write_bytes(SAVED[saved])
-    assert demoprep.convert(log, out)[:].controls["camera"][:, 1].tolist() == [0, 3, 6]
+    (run,) = demoprep.trajectories(log)
+    assert run.actions["camera"][:, 1].tolist() == [0, 3, 6]
 
 
 @pytest.mark.parametrize(

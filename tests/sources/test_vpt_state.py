@@ -121,11 +121,16 @@ GUI_VISITS = {
 
 
 @pytest.mark.parametrize("visit", GUI_VISITS)
-def test_what_comes_back_within_one_gui_is_no_gain(tmp_path, out, visit):
+def test_what_comes_back_within_one_gui_is_no_gain(visit):
     lines, expected = GUI_VISITS[visit]
-    events = demoprep.convert(write_vpt(tmp_path / "run", lines), out).events()
-    is_gain = events.name == "gain:oak_planks"
-    assert list(zip(events.step[is_gain], events.amount[is_gain], strict=True)) == expected
+    events, _ = follow(lines)
+    assert [(tick, n) for tick, name, n in events if name == "gain:oak_planks"] == expected
+
+
+def test_a_gain_reaches_the_dataset(tmp_path, out):
+    lines, _ = GUI_VISITS["more come back"]
+    gains = demoprep.convert(write_vpt(tmp_path / "run", lines), out).events("gain:oak_planks")
+    assert (gains.step.tolist(), gains.amount.tolist()) == ([1], [2])
 
 
 def write_play(stem, mined=(3, 4, 20), ticks=24, has_pose=True, frames=None):
