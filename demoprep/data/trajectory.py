@@ -355,7 +355,9 @@ def _take(
             cameras[DEFAULT_CAMERA] = _default_camera(fields, kept.get(DEFAULT_CAMERA))
         for camera in kept.keys() - {DEFAULT_CAMERA}:
             inputs.checked_frames(kept[camera], len(fields["rewards"]))
-    history = dataclasses.replace(history, file_states=on_disk.mapped_states(fields))
+    states = on_disk.mapped_states(fields)
+    if states != history.file_states:
+        history = dataclasses.replace(history, file_states=states)
     return fill(empty, fields, cameras, history)
 
 
