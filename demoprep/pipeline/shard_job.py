@@ -5,7 +5,7 @@ not grow with a recording's length. The command then stages the file.
 """
 
 import uuid
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +28,7 @@ from demoprep.errors import TrajectoryError
 from demoprep.pipeline.episode_statistics import episode_record
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.progress import ProgressFile
-from demoprep.pipeline.shared_videos import Load, decoded_once, grouped_by_video, shaped_frame
+from demoprep.pipeline.shared_videos import Load, loaders, shaped_frame
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.shaping.macro_reward import MacroReward
@@ -156,8 +156,9 @@ class _ShardBuilder:
         skipped = []
         video_digests = {}
         skipped_sources = {}
-        with closing(self._with_loaders()) as planned_episodes:
-            for planned, load in planned_episodes:
+        surveyed = [planned.surveyed for planned in job.episodes]
+        with closing(loaders(surveyed, job.recipe, job.claim.folder)) as loads:
+            for planned, load in zip(job.episodes, loads, strict=True):
                 recording = planned.recording
                 if recording.signature() != planned.signature:
                     raise changed_meanwhile(planned.name)
@@ -182,15 +183,6 @@ class _ShardBuilder:
             skipped_sources=skipped_sources,
         )
 
-    def _with_loaders(self) -> Generator[tuple[PlannedEpisode, Load], None, None]:
-        """Yield the episodes. Neighbours that are cut from one video have it decoded once."""
-        job = self._job
-        by_name = {planned.name: planned for planned in job.episodes}
-        for pieces in grouped_by_video(planned.surveyed for planned in job.episodes):
-            with decoded_once(pieces, job.recipe, job.claim.folder) as load:
-                for piece in pieces:
-                    yield by_name[piece.name], load
-
     def _add(
         self, surveyed: Surveyed, load: Load, identity: str, video_digest: str
     ) -> EpisodeRecord:
@@ -198,7 +190,7 @@ class _ShardBuilder:
         origin = surveyed.recording.origin
         warnings = list(surveyed.warnings)
         warn = on_evidence(warnings.append, accept_unchecked=origin.is_accepted)
-        trajectory, episode = self._write_as_far_as_filmed(load(surveyed), warn)
+        trajectory, episode = self._write_as_far_as_filmed(load(), warn)
 
         is_lossy_codec = self._job.compression in LOSSY_CODECS
         # A shard's id takes the recording's digest for its frames. A lossy codec adds checksums to

@@ -13,8 +13,9 @@ the frames that any of them needs into a temporary file, and each piece then rea
 import copy
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import IO
@@ -33,7 +34,7 @@ from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape, shape_image
 from demoprep.sources.own import read_raw
 
-Load = Callable[[Surveyed], Trajectory]
+Load = Callable[[], Trajectory]
 """A function that loads an episode's trajectory, with the cameras to read its frames from."""
 
 
@@ -48,32 +49,32 @@ def grouped_by_video(episodes: Iterable[Surveyed]) -> Iterator[list[Surveyed]]:
         yield list(neighbours)
 
 
-@contextmanager
-def decoded_once(pieces: list[Surveyed], recipe: Recipe, folder: Path) -> Iterator[Load]:
-    """Decode the video of one list of `grouped_by_video` into `folder`, if that saves work."""
-    recording = pieces[0].recording
-    for source in set(recording.shared_videos().values()):
-        source.check_unchanged(thoroughly=True)
-    if len(pieces) == 1 or recording.origin.stored:  # A dataset's frames are read one by one.
-        yield Surveyed.load
-        return
+def loaders(episodes: list[Surveyed], recipe: Recipe, folder: Path) -> Generator[Load, None, None]:
+    """Yield a loader for each episode. It serves until the next is asked for."""
+    for pieces in grouped_by_video(episodes):
+        recording = pieces[0].recording
+        for video in set(recording.shared_videos().values()):
+            video.check_unchanged(thoroughly=True)
+        # A dataset's frames can be read one by one.
+        is_worth_it = len(pieces) > 1 and not recording.origin.stored
+        needed = _needed_frames(pieces, recipe.frame_skip) if is_worth_it else {}
+        with ExitStack() as files:
+            decoded = {}
+            for camera, (whole, ticks) in needed.items():
+                # The system removes this file even if the process is killed.
+                file = files.enter_context(tempfile.TemporaryFile(dir=folder, prefix=".demoprep."))
+                decoded[camera] = _DecodedFrames(whole, ticks, file, recipe.images)
+            for piece in pieces:
+                yield partial(_load, piece, decoded)
 
-    with ExitStack() as files:
-        decoded = {}
-        for camera, (whole, ticks) in _needed_frames(pieces, recipe.frame_skip).items():
-            # The system removes this file even if the process is killed.
-            file = files.enter_context(tempfile.TemporaryFile(dir=folder, prefix=".demoprep."))
-            decoded[camera] = _DecodedFrames(whole, ticks, file, recipe.images)
 
-        def load(piece: Surveyed) -> Trajectory:
-            trajectory = piece.load()
-            cameras = dict(cameras_of(trajectory))
-            for camera, whole in decoded.items():
-                _, ticks = located(cameras[camera], np.arange(len(trajectory) + 1))
-                cameras[camera] = Selection(whole, ticks)
-            return with_cameras(trajectory, cameras)
-
-        yield load
+def _load(piece: Surveyed, decoded: Mapping[str, Frames]) -> Trajectory:
+    trajectory = piece.load()
+    cameras = dict(cameras_of(trajectory))
+    for camera, whole in decoded.items():
+        _, ticks = located(cameras[camera], np.arange(len(trajectory) + 1))
+        cameras[camera] = Selection(whole, ticks)
+    return with_cameras(trajectory, cameras)
 
 
 def _needed_frames(pieces: list[Surveyed], frame_skip: int) -> dict[str, tuple[Frames, Array]]:
