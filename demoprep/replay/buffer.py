@@ -28,7 +28,6 @@ from demoprep.reader.stored import StoredEpisodes
 from demoprep.reader.transitions import BatchBuilder
 from demoprep.recipe import Recipe
 from demoprep.replay import old_states
-from demoprep.replay.agent import unfitted
 from demoprep.replay.agent.agent import Agent
 from demoprep.replay.agent.cutters import Cutter
 from demoprep.replay.agent.intake import GivenSteps, Intake, Observations, RawAction
@@ -36,7 +35,7 @@ from demoprep.replay.arguments import new_rng
 from demoprep.replay.sampling.draws import ByPart
 from demoprep.replay.sampling.samplers import Sampler, check_sampler, sampler_settings
 from demoprep.replay.units import DemoFraction, Units
-from demoprep.shaping.macro_reward import MacroReward, recorded
+from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.shaper import Shaper
 
 B = TypeVar("B", bound=Batch)
@@ -82,22 +81,16 @@ class Buffer(Guarded, ABC, Generic[B]):
             raise UsageError("there is nothing to sample; give a dataset, a capacity or both")
         self._builder = BatchBuilder(options)
 
-        pays_macros = capacity > 0 and self._unit_can_be_macro and options.macros
-        shaping = _recipe_for_agent(recipe, macro_reward)
-        if not pays_macros:
-            # No macro's reward is ever computed, so the user need not bring the function.
-            shaping = shaping.replace(reward={"macro_function": None})
-            macro_reward = None
-        examples = checks.table("extras", extras or {})
         intake = Intake(
-            Shaper(shaping, macro_reward),
-            has_open_ids=unfitted.has_open_ids(recipe),
-            declared_extras={name: checks.array(name, examples[name])[None] for name in examples},
+            recipe,
+            macro_reward,
+            pays_macros=capacity > 0 and self._unit_can_be_macro and options.macros,
+            extras=extras or {},
             demo_extras={} if self._demos is None else self._demos.extra_types,
         )
         if dataset is not None:
             reader = reader_of(dataset)
-            check_stored_rewards(macro_reward, reader.folder, reader.manifest)
+            check_stored_rewards(intake.macro_reward, reader.folder, reader.manifest)
 
         cutter = self._cutter(intake.shaper, options)
         self._units = Units(
@@ -108,13 +101,7 @@ class Buffer(Guarded, ABC, Generic[B]):
             demo_actions=self._demo_actions,
             demo_fraction=demo_fraction,
         )
-        self._agent = Agent(
-            intake,
-            cutter,
-            self._units,
-            learns_fields=recipe.fitted is None,
-            macro_reward=macro_reward,
-        )
+        self._agent = Agent(intake, cutter, self._units)
         # A saved state must agree with these.
         self._settings = {
             "dataset": None if dataset is None else reader_of(dataset).identity,
@@ -384,12 +371,3 @@ def _recipe_and_options(
     if not isinstance(recipe, Recipe):
         raise UsageError(f"recipe must be a Recipe, not {recipe!r:.60}; see Recipe.load")
     return recipe, Options(recipe.frame_stack, recipe.padding, recipe.gamma, n_step)
-
-
-def _recipe_for_agent(recipe: Recipe, macro_reward: MacroReward | None) -> Recipe:
-    """Return a fitted recipe as it is, and make up a fit for any other."""
-    if recipe.fitted is not None:
-        return recipe
-    if macro_reward and not recipe.reward.macro_function:
-        recipe = recipe.replace(reward={"macro_function": recorded(macro_reward).record})
-    return unfitted.without_data(recipe)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.reader.store import RUNNING
-from demoprep.recipe.toml import with_text_restored
+from demoprep.recipe import Recipe
 
 State = Mapping[str, Any]
 
@@ -19,7 +19,7 @@ def replay(state: Any) -> Any:
         return state
     agent = state["agent"]
     units = agent["units"]
-    fit = with_text_restored(tomllib.loads(agent["recipe"] or "")).get("fitted", {})
+    fit = Recipe(**tomllib.loads(agent["recipe"] or "")).fitted
     batches, drawn, demos_drawn = state["counts"]
     demos = len(state["times_drawn"]) - len(units["alive"])
     return {
@@ -36,10 +36,10 @@ def replay(state: Any) -> Any:
         },
         "agent": {
             "store": _experience(units["steps"]),
-            "schema": fit,
+            "schema": fit.schema.to_table() if fit else None,
             "settled": units["settled"],
             "return": agent["return"],
-            "highest_id": max(len(fit.get("actions", [])) - 1, 0),
+            "highest_id": len(fit.actions) - 1 if fit else 0,
         },
     }
 

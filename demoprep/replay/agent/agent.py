@@ -1,7 +1,6 @@
 """The agent's side of a replay buffer: steps go in, units become complete, and old ones leave."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,27 +17,12 @@ from demoprep.replay.agent.export import to_trajectories
 from demoprep.replay.agent.intake import GivenSteps, Intake
 from demoprep.replay.units import NewUnits, Units
 from demoprep.shaping.ends import is_terminal, raw_return
-from demoprep.shaping.macro_reward import MacroReward
-from demoprep.shaping.shaper import Shaper
 
 
 class Agent:
-    """Takes an agent's steps, and enters the units that they complete in the buffer's table.
+    """Takes an agent's steps, and enters the units that they complete in the buffer's table."""
 
-    Args:
-        learns_fields: Whether the first steps fix the fields, because no dataset has.
-        macro_reward: The function that `intake`'s shaper has.
-    """
-
-    def __init__(
-        self,
-        intake: Intake,
-        cutter: Cutter,
-        units: Units,
-        *,
-        learns_fields: bool,
-        macro_reward: MacroReward | None,
-    ) -> None:
+    def __init__(self, intake: Intake, cutter: Cutter, units: Units) -> None:
         if 0 < units.capacity < cutter.span:
             raise UsageError(
                 f"capacity counts steps, and one row or sequence with its n-step target can take "
@@ -47,8 +31,6 @@ class Agent:
         self._intake = intake
         self._cutter = cutter
         self._units = units
-        self._learns_fields = learns_fields
-        self._macro_reward = macro_reward
         # The oldest units' stacks and burn-in reach back beyond the capacity.
         self.store = Experience(units.capacity + cutter.steps_before)
         self._settled = 0  # The cutter's mark in the running episode, as a step number.
@@ -57,7 +39,7 @@ class Agent:
 
     def constants(self) -> list[Any]:
         """Return the members that adding steps never changes, such as the user's own function."""
-        return [self._intake.shaper, self._macro_reward, self._cutter]
+        return [self._intake.shaper, self._intake.macro_reward, self._cutter]
 
     def extras(self) -> Columns:
         """Return columns of the extras: the stored ones, or before the first step the declared."""
@@ -68,9 +50,9 @@ class Agent:
         intake = self._intake
         if intake.is_empty(given):
             return
-        if self._learns_fields and not self.store.added:
-            schema = unfitted.schema_of(intake.shaper.recipe, obs=given.obs, action=given.action)
-            intake = self._intake_with(schema)
+        if intake.learns_fields and not self.store.added:
+            schema = unfitted.schema_of(intake.shaper, obs=given.obs, action=given.action)
+            intake = intake.with_schema(schema)
         pieces = intake.check(given, self.store)
         # Cutting calls the user's reward function, which may raise too.
         cuts = []
@@ -143,17 +125,13 @@ class Agent:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         intake = self._intake
-        if self._learns_fields and state["schema"]:
-            intake = self._intake_with(Schema.from_table(state["schema"]))
+        if intake.learns_fields and state["schema"]:
+            intake = intake.with_schema(Schema.from_table(state["schema"]))
         self._use(intake)
         self.store.load_state_dict(state["store"])
         self._settled = state["settled"]
         self._episode_return = state["return"]
         self._highest_id = state["highest_id"]
-
-    def _intake_with(self, schema: Schema) -> Intake:
-        recipe = unfitted.with_schema(self._intake.shaper.recipe, schema)
-        return replace(self._intake, shaper=Shaper(recipe, self._macro_reward))
 
     def _use(self, intake: Intake) -> None:
         self._intake = intake

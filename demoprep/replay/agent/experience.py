@@ -19,7 +19,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import Cameras
-from demoprep.reader.store import LENGTH, RUNNING, TERMINATED
+from demoprep.reader.store import LENGTH, RUNNING, TERMINATED, Group
 from demoprep.replay.ring import Ring
 from demoprep.store.frames import Threads, copy_frames
 
@@ -127,7 +127,7 @@ class Experience:
         location: Array = self._table.T[:, episode - self._dropped_episodes]
         return location
 
-    def take(self, group: str, location: Array, steps: Array) -> Columns:
+    def take(self, group: Group, location: Array, steps: Array) -> Columns:
         if group == "obs":
             return self._observations(location, steps)
         numbers = location[FIRST_STEP] + steps
@@ -139,7 +139,7 @@ class Experience:
                 name: values if values.dtype.kind == "f" else values.astype(np.int64)
                 for name, values in self.rings[group].take(numbers).items()
             }
-        names = _STEP_TYPES if group == "steps" else [group]
+        names = _STEP_TYPES if group == "steps" else ["reward"]
         columns = self.rings["steps"].take(numbers, names)
         return {name: columns[name].astype(_STEP_TYPES[name], copy=False) for name in names}
 

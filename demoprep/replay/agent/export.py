@@ -9,7 +9,7 @@ from demoprep.data.trajectory import Trajectory
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.shaping.shaper import Shaper
-from demoprep.sources.trajectories import AgentTrajectory
+from demoprep.sources.provenance import as_steps
 
 _INHERITED_SETTINGS = ("frame_stack", "padding", "gamma", "reward")
 
@@ -19,20 +19,21 @@ def to_trajectories(
 ) -> list[Trajectory]:
     """Return these episodes, which must be stored in full, with one tick for each step."""
     recipe = _recipe_for_converting(shaper, id_names)
-    trajectories: list[Trajectory] = []
+    trajectories = []
     for episode in episodes:
         groups, terminated = store.whole_episode(episode)
         obs = groups["obs"]
+        frames = {camera: obs[camera] for camera in shaper.cameras}
         fields = shaper.schema.observations
-        trajectory = AgentTrajectory(
+        trajectory = Trajectory(
             name=f"agent-{episode:06d}",
             actions=_actions(groups, shaper),
             rewards=groups["steps"]["raw_reward"],
-            frames=obs[DEFAULT_CAMERA] if shaper.cameras else None,
+            frames=frames.get(DEFAULT_CAMERA),
             observations={name: field.decode(obs[name]) for name, field in fields.items()},
             truncated=not terminated,
         )
-        trajectories.append(trajectory.shaped_by(recipe))
+        trajectories.append(as_steps(trajectory, recipe, source="a replay buffer"))
     return trajectories
 
 

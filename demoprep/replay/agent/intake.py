@@ -1,9 +1,10 @@
 """Checks the steps that an agent adds, and brings them into the form that a dataset has."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,15 @@ from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, survives_cast
 from demoprep.data.extras import Extras
 from demoprep.data.names import ACTION_ID
-from demoprep.data.schema import Field
+from demoprep.data.schema import Field, Schema
 from demoprep.errors import UsageError, listing, suggest
+from demoprep.recipe import Recipe
+from demoprep.replay.agent import unfitted
 from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.replay.arguments import as_columns, initial_errors, row_count
 from demoprep.shaping.actions.raw import RAW_ID
 from demoprep.shaping.actions.vpt import CAMERA_CLASS, CAMERA_CLASSES, STILL
+from demoprep.shaping.macro_reward import MacroReward, recorded
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.observations import (
     encode_action,
@@ -62,25 +66,53 @@ class Piece:
     terminated: bool
 
 
-@dataclass
 class Intake:
     """Checks and shapes steps by one recipe. It holds none of them.
 
-    Attributes:
-        has_open_ids: Whether any id will do, because nothing tells how many primitives there are.
-        declared_extras: The user's (1, ...) example of each extra that the steps must bring.
+    Args:
+        recipe: The dataset's, or without one the user's, which need not be fitted.
+        pays_macros: Whether a macro's reward is ever computed. Only that needs the function.
+        extras: The user's example of each extra that the steps must bring.
         demo_extras: The extras of the demonstrations. One that the agent has too takes their type.
+
+    Attributes:
+        learns_fields: Whether the first steps fix the fields, because no dataset has.
+        has_open_ids: Whether any id will do, because nothing tells how many primitives there are.
+        declared_extras: The examples, as (1, ...) columns.
     """
 
-    shaper: Shaper
-    has_open_ids: bool
-    declared_extras: Columns
-    demo_extras: Extras
-    # An agent plays the same few ids again and again.
-    _played: dict[tuple[int, ...], Columns] = field(default_factory=dict, init=False)
+    def __init__(
+        self,
+        recipe: Recipe,
+        macro_reward: MacroReward | None,
+        *,
+        pays_macros: bool,
+        extras: Mapping[str, Any],
+        demo_extras: Extras,
+    ) -> None:
+        self.learns_fields = recipe.fitted is None
+        self.has_open_ids = unfitted.has_open_ids(recipe)
+        self.macro_reward = macro_reward if pays_macros else None
+        if not pays_macros:
+            recipe = recipe.replace(reward={"macro_function": None})
+        if self.learns_fields:
+            if self.macro_reward and not recipe.reward.macro_function:
+                record = recorded(self.macro_reward).record
+                recipe = recipe.replace(reward={"macro_function": record})
+            recipe = unfitted.without_data(recipe)
+        self.shaper = Shaper(recipe, self.macro_reward)
+        self._played: dict[tuple[int, ...], Columns] = {}  # An agent plays the same few ids.
 
-    def __post_init__(self) -> None:
-        self.declared_extras = self._in_types_of_demonstrations(self.declared_extras)
+        self._demo_extras = demo_extras
+        examples = checks.table("extras", extras)
+        columns = {name: checks.array(name, value)[None] for name, value in examples.items()}
+        self.declared_extras = self._in_types_of_demonstrations(columns)
+
+    def with_schema(self, schema: Schema) -> Self:
+        """Return a copy that has learnt these fields."""
+        learnt = copy.copy(self)
+        learnt.shaper = Shaper(unfitted.with_schema(self.shaper, schema), self.macro_reward)
+        return learnt
 
     def is_empty(self, given: GivenSteps) -> bool:
         """Say whether the call brings no step."""
@@ -95,13 +127,14 @@ class Intake:
         raw_reward = checks.finite_numbers("reward", given.reward, count)
         obs = self._observations("obs", given.obs, count)
         groups = {
+            # The frames are written first, so that a lack of memory for them stores no step.
+            "obs": self._observations("next_obs", given.next_obs, count),
             "steps": {
                 "action": action.astype(np.int32),
                 "reward": self.shaper.step_rewards(raw_reward).astype(np.float32),
                 "raw_reward": raw_reward,
                 "error": initial_errors(given.priority, count),
             },
-            "obs": self._observations("next_obs", given.next_obs, count),
             "controls": controls,
             "extras": self._extras(given.extras, count, stored),
         }
@@ -213,8 +246,9 @@ class Intake:
 
     def _in_types_of_demonstrations(self, extras: Columns) -> Columns:
         """Cast the extras that the dataset has too, so that every batch has one dtype for each."""
-        shared = [name for name in extras if name in self.demo_extras]
-        return extras | {name: _cast(name, extras[name], self.demo_extras[name]) for name in shared}
+        shared = extras.keys() & self._demo_extras.keys()
+        cast = {name: _cast(name, extras[name], self._demo_extras[name]) for name in shared}
+        return extras | cast
 
 
 def _cast(name: str, values: Array, extra: Field) -> Array:

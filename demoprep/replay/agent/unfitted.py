@@ -18,7 +18,8 @@ from demoprep.data.names import ACTION_ID, CAMERA, DEFAULT_CAMERA
 from demoprep.data.schema import Field, Fields, Schema, field_of
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
-from demoprep.recipe.fitted import Fit, FittedAction, action_inputs
+from demoprep.recipe.fitted import Fit, action_inputs
+from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
 from demoprep.replay.arguments import as_columns
 from demoprep.shaping.actions.raw import RawActions
@@ -26,6 +27,7 @@ from demoprep.shaping.actions.rules import rule_names
 from demoprep.shaping.actions.vpt import CAMERA_CLASS, VptHeads
 from demoprep.shaping.observations import flat_names
 from demoprep.shaping.skip import Aggregation
+from demoprep.shaping.spec import DatasetSpec
 
 _FEWEST_OPEN_IDS = 1024
 
@@ -58,13 +60,12 @@ def without_data(recipe: Recipe) -> Recipe:
     aggregate = {name: how for name, how in recipe.actions.aggregate.items() if name == ACTION_ID}
     actions = {"kind": "ids", "count": None, "names": names, "aggregate": aggregate}
     recipe = recipe.replace(actions={"aggregate": {}}).replace(actions=actions)
-    fit = Fit(schema, tuple(map(FittedAction, names)), action_inputs(recipe))
+    fit = Fit(schema, tuple(map(Rule, names)), action_inputs(recipe))
     return recipe.replace(fitted=fit)
 
 
-def schema_of(recipe: Recipe, *, obs: Any, action: Any) -> Schema:
+def schema_of(spec: DatasetSpec, *, obs: Any, action: Any) -> Schema:
     """Return the fields of (N, ...) observations and actions, for a result of `without_data`."""
-    assert recipe.fitted
     columns = _observation_columns(obs)
     cameras = {}
     if DEFAULT_CAMERA in columns:
@@ -74,16 +75,15 @@ def schema_of(recipe: Recipe, *, obs: Any, action: Any) -> Schema:
                 f"obs[{DEFAULT_CAMERA!r}] must be one (H, W, C) frame per step, not {frame}"
             )
         cameras[DEFAULT_CAMERA] = frame
-    actions = recipe.fitted.schema.actions
-    if recipe.actions.kind == "raw":
+    actions = spec.schema.actions
+    if spec.has_raw_actions:
         actions = _fields_of(_action_columns(action))
     return Schema(actions=actions, observations=_fields_of(columns), cameras=cameras)
 
 
-def with_schema(recipe: Recipe, schema: Schema) -> Recipe:
+def with_schema(spec: DatasetSpec, schema: Schema) -> Recipe:
     """Give these fields to a result of `without_data`."""
-    assert recipe.fitted
-    return recipe.replace(fitted=dataclasses.replace(recipe.fitted, schema=schema))
+    return spec.recipe.replace(fitted=dataclasses.replace(spec.fit, schema=schema))
 
 
 def names_up_to(highest_id: int) -> list[str]:
