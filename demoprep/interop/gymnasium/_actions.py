@@ -168,7 +168,8 @@ class GameActions:
 
 def _by_field(game_space: Any, spec: DatasetSpec) -> Mapping[str, Any]:
     """Return the game's space for each action field. A game such as CartPole has one, unnamed."""
-    return members_of(game_space) or {bare_action_name(spec.schema.actions): game_space}
+    members = members_of(game_space)
+    return {bare_action_name(spec.schema.actions): game_space} if members is None else members
 
 
 def _takes_codes(space: Any) -> bool:
@@ -187,6 +188,8 @@ def _decoded(value: Any, field: Field, space: Any) -> Any:
 
 def _at_rest(name: str, space: Any) -> Any:
     """Return the value with which one of the game's action fields does nothing."""
+    if isinstance(space, dict):
+        return {key: _at_rest(key, member) for key, member in space.items()}
     lists_none = ENUM_NONE in getattr(space, "values", ())
     is_minerl_enum = name in MINERL_ENUMS and not _takes_codes(space)
     if lists_none or is_minerl_enum:

@@ -120,9 +120,11 @@ def time_limit(game: Any) -> int | None:
 
 
 def members_of(space: Any) -> Mapping[str, Any] | None:
-    """Return the spaces inside a Dict space by name, or None for any other space."""
+    """Return a Dict space as nested dicts of its spaces, or None for any other space."""
     members = getattr(space, "spaces", space)
-    return members if isinstance(members, Mapping) else None
+    if not isinstance(members, Mapping):
+        return None
+    return {name: members_of(member) or member for name, member in members.items()}
 
 
 def shape_of(space: Any) -> tuple[int, ...]:

@@ -108,6 +108,7 @@ class Recorder:
     def _trajectory(self, *, terminated: bool) -> Trajectory:
         schema = self._spec.schema
         actions = _stacked(self._actions)
+        frames = {camera: file.array() for camera, file in self._frames.items()}
         observations = encode_fields(
             schema.observations,
             label="the environment's observation",
@@ -118,7 +119,7 @@ class Recorder:
             name=_new_name(),
             actions={name: field.decode(actions[name]) for name, field in schema.actions.items()},
             rewards=self._rewards,
-            frames=self._frames[DEFAULT_CAMERA].array() if self._frames else None,
+            frames=frames.get(DEFAULT_CAMERA),
             observations={
                 name: _as_recorded(field, observations[name])
                 for name, field in schema.observations.items()
