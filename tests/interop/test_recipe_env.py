@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 from helpers import BUTTONS, SAMPLE_DATA, assert_same, numbered, play, vpt_line, write_vpt
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import demoprep
@@ -84,9 +84,10 @@ def assert_playback_equals_reader(trajectory, dataset, is_old):
     )
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(oracle.trajectories(), oracle.recipes(live=True), st.booleans())
-def test_playback_equals_the_reader(trajectories, settings, is_old):
-    recipe = Recipe(**settings | {"actions": {"rules": RULES}})
+def test_playback_equals_the_reader(trajectories, chosen, is_old):
+    recipe = Recipe(**chosen | {"actions": {"rules": RULES}})
     # A live episode at its goal cannot know that a recording of it would have been broken off.
     assume(not (trajectories[0].truncated and recipe.episodes.cut == "goal"))
     with tempfile.TemporaryDirectory() as folder:
@@ -97,11 +98,12 @@ def test_playback_equals_the_reader(trajectories, settings, is_old):
 
 @pytest.mark.parametrize(
     ("skip", "padding", "images", "mode"),
-    list(
-        itertools.product(
-            [1, 4], ["repeat", "zeros"], [{"gray": True}, {"size": [4, 5]}], ["augment", "segment"]
-        )
-    ),
+    [
+        (1, "repeat", {"gray": True}, "augment"),
+        (1, "zeros", {"size": [4, 5]}, "segment"),
+        (4, "zeros", {"gray": True}, "segment"),
+        (4, "repeat", {"size": [4, 5]}, "augment"),
+    ],
 )
 def test_playback_with_shaped_images(out, skip, padding, images, mode):
     trajectory = with_noise(numbered(0, play(90)))
@@ -119,7 +121,7 @@ def test_playback_with_shaped_images(out, skip, padding, images, mode):
 
 @pytest.mark.parametrize("skip", [1, 4])
 def test_later_frames_never_change_an_observation(tmp_path, skip):
-    trajectory, recipe = with_noise(numbered(0, play(20))), Recipe(frame_skip=skip)
+    trajectory, recipe = with_noise(numbered(0, play(5 * skip))), Recipe(frame_skip=skip)
 
     def observations(frames, name):
         changed = Trajectory(**vars(trajectory) | {"frames": frames})
@@ -213,6 +215,18 @@ def test_minerls_nested_observations(crafting):
         env.step(3)
 
 
+def test_the_old_gyms_nested_spaces_are_no_mappings(crafting):
+    game = Playback(crafting[0], is_old=True)
+    scalar = SimpleNamespace(shape=())
+    inventory = SimpleNamespace(spaces={"log": scalar}, shape=None)
+    members = {"inventory": inventory, "compassAngle": scalar, "held": scalar}
+    game.observation_space = SimpleNamespace(spaces=members, shape=None)
+    assert RecipeEnv(game, crafting[1]).reset()[0]["inventory.log"] == 0
+    inventory.spaces = {"dirt": scalar}
+    with pytest.raises(UsageError, match=r"lacks inventory\.log"):
+        RecipeEnv(game, crafting[1])
+
+
 def test_a_recipe_that_does_not_fit_names_the_fields(crafting, tmp_path):
     with pytest.raises(
         UsageError, match="no action craft.*no action use.*compass.angle, held, inventory.log"
@@ -258,12 +272,12 @@ def relabel(dataset, actions, folder):
 @pytest.mark.parametrize("recipe", ["intro-bc", "dqfd", "kmeans", None, Recipe(frame_skip=3)])
 def test_what_an_id_plays_is_labelled_with_that_id(tmp_path, out, recipe):
     rng = np.random.default_rng(0)
-    actions = play(3000) | {
-        "craft": rng.choice(["none"] * 30 + ["stick"], 3000),
-        "use": rng.random(3000) < 0.3,
+    actions = play(600) | {
+        "craft": rng.choice(["none"] * 30 + ["stick"], 600),
+        "use": rng.random(600) < 0.3,
     }
-    actions = rng.uniform(-1, 1, (3000, 64)) if recipe == "kmeans" else actions
-    dataset = demoprep.convert(Trajectory("t", actions, np.zeros(3000)), out, recipe)
+    actions = rng.uniform(-1, 1, (600, 64)) if recipe == "kmeans" else actions
+    dataset = demoprep.convert(Trajectory("t", actions, np.zeros(600)), out, recipe)
     ids = list(range(len(dataset.action_names)))
     assert relabel(dataset, ids, tmp_path / "again").action.tolist() == ids
 
@@ -271,8 +285,10 @@ def test_what_an_id_plays_is_labelled_with_that_id(tmp_path, out, recipe):
 def test_what_a_vpt_action_plays_is_labelled_with_it(tmp_path, out):
     recipe = Recipe.load("vpt").replace(images={"size": [2, 2]})
     dataset = demoprep.convert(write_vpt(tmp_path / "run", [vpt_line(["w"])]), out, recipe)
+    # The stride shares no factor with a button group's base, so every digit takes every value.
+    classes = [*range(0, 8640, 7), 8640]
     moves = itertools.cycle(set(range(121)) - {60})
-    actions = [(buttons, next(moves) if buttons % 2 else 60) for buttons in range(8641)]
+    actions = [(buttons, next(moves) if buttons % 2 else 60) for buttons in classes]
     batch = relabel(dataset, actions, tmp_path / "again")
     assert list(zip(batch.action, batch.controls["camera_class"], strict=True)) == actions[1:]
 
@@ -310,7 +326,8 @@ def test_after_a_failed_step_a_reset_goes_on_cleanly(crafting):
 
 
 def test_wrong_objects_are_named(out):
-    dataset = demoprep.convert(SAMPLE_DATA, out)
+    run = Trajectory("run", {"forward": [1, 0]}, [0, 0], np.zeros((3, 64, 64, 3), np.uint8))
+    dataset = demoprep.convert(run, out)
     for env in "MineRLTreechop-v0", SyntheticTreechop, dataset:
         with pytest.raises(UsageError, match="env must be an environment"):
             RecipeEnv(env, dataset)

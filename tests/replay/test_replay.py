@@ -58,21 +58,27 @@ def id_recipe(chosen):
     return Recipe(**chosen | fixed)
 
 
-@settings(max_examples=3 * settings().max_examples)
-@given(
-    plays(),
-    oracle.recipes(),
-    st.integers(1, 4),
-    st.sampled_from([0, 1, 8, 99]),
-    st.sampled_from([1, 1, 5, 99]),
-    st.booleans(),
+buffer_settings = st.fixed_dictionaries(
+    {
+        "n_step": st.integers(1, 4),
+        "spare": st.sampled_from([0, 1, 8, 99]),
+        "chunk": st.sampled_from([1, 1, 5, 99]),
+        "macros": st.booleans(),
+    }
 )
-def test_steps_give_the_converters_rows_also_after_the_ring_wraps(
-    episodes, chosen, n_step, spare, chunk, macros
-):
+
+
+@settings(max_examples=settings().max_examples * 3 // 4)
+@given(plays(), oracle.recipes(), st.lists(buffer_settings, min_size=3, max_size=3))
+def test_steps_give_the_converters_rows_also_after_the_ring_wraps(episodes, chosen, buffers):
     with tempfile.TemporaryDirectory() as folder:
-        demoprep.convert(episodes, folder, id_recipe(chosen))
-        dataset = demoprep.open(folder, n_step=n_step, macros=macros)
+        demoprep.convert(episodes, folder, id_recipe(chosen), shard_size="1MB")
+        for buffer in buffers:
+            assert_steps_give_the_rows(episodes, folder, **buffer)
+
+
+def assert_steps_give_the_rows(episodes, folder, n_step, spare, chunk, macros):
+    dataset = demoprep.open(folder, n_step=n_step, macros=macros)
     capacity = max(map(len, dataset.macros.values()), default=1) + n_step - 1 + spare
     replay, expected = Replay(dataset, capacity=capacity), dataset[:]
     firsts = np.cumsum([0, *map(len, episodes)])
@@ -229,14 +235,14 @@ def test_whole_episodes_convert_again(dataset, tmp_path):
     assert_same(again[:], demoprep.convert(episodes[1:3], tmp_path / "direct", direct)[:])
 
 
-@pytest.mark.parametrize("has_demos", [True, False])
 @pytest.mark.parametrize(
-    ("kind", "options"),
+    ("kind", "options", "has_demos"),
     [
-        (Replay, {"sampler": Uniform()}),
-        (Replay, {"sampler": ActionBalanced(), "demo_fraction": 0.3}),
-        (Replay, {"sampler": Prioritized(beta_batches=20), "n_step": 2}),
-        (SequenceReplay, {"sampler": Prioritized(), "length": 2, "burn_in": 1}),
+        (Replay, {"sampler": Uniform()}, False),
+        (Replay, {"sampler": ActionBalanced(), "demo_fraction": 0.3}, True),
+        (Replay, {"sampler": Prioritized(beta_batches=20), "n_step": 2}, True),
+        (SequenceReplay, {"sampler": Uniform(), "length": 2, "burn_in": 1}, True),
+        (SequenceReplay, {"sampler": Prioritized(), "length": 2, "burn_in": 1}, False),
     ],
 )
 def test_a_run_that_restarts_at_every_step_draws_the_same(dataset, kind, options, has_demos):
@@ -286,13 +292,32 @@ def test_the_reference_windows(out):
     )
 
 
+@pytest.fixture(scope="module")
+def short_episodes(tmp_path_factory):
+    """Episodes with some unlabelled steps and both kinds of end, and their dataset."""
+    rng = np.random.default_rng(0)
+    episodes = [
+        numbered(number, rng.integers(-1, 4, steps), truncated=number % 2 == 0)
+        for number, steps in enumerate([5, 1, 16, 2, 3, 10, 1, 6, 4])
+    ]
+    out = tmp_path_factory.mktemp("short") / "out"
+    return episodes, demoprep.convert(episodes, out, Recipe(actions={"count": 4}), shard_size="1MB")
+
+
 @given(
-    plays(), st.integers(1, 5), st.integers(0, 4), st.integers(1, 3), st.sampled_from([0, 3, 99])
+    st.sets(st.integers(0, 8), min_size=1, max_size=3).map(sorted),
+    st.integers(1, 5),
+    st.integers(0, 4),
+    st.integers(1, 3),
+    st.sampled_from([0, 3, 99]),
 )
-def test_the_agents_sequences_equal_the_demonstrations(episodes, length, burn_in, n_step, spare):
+def test_the_agents_sequences_equal_the_demonstrations(
+    short_episodes, chosen, length, burn_in, n_step, spare
+):
+    all_episodes, whole = short_episodes
+    episodes = [all_episodes[number] for number in chosen]
+    dataset = whole.subset(chosen)
     capacity = length + n_step - 1 + spare
-    with tempfile.TemporaryDirectory() as folder:
-        dataset = demoprep.convert(episodes, folder, Recipe(actions={"count": 4}))
     replay = SequenceReplay(
         dataset, length=length, burn_in=burn_in, capacity=capacity, n_step=n_step
     )

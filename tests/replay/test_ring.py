@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_same
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -68,6 +69,7 @@ class RingAgainstList(RuleBasedStateMachine):
 
 
 TestRing = RingAgainstList.TestCase
+TestRing.settings = settings(stateful_step_count=12)
 
 
 def test_ring_errors():

@@ -1,29 +1,32 @@
 """Frequencies against their formulas, with a seed."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import demoprep
-from demoprep import Recipe, Trajectory, UsageError
+from demoprep import Trajectory, UsageError
 from demoprep.replay import ActionBalanced, Prioritized, Replay, Uniform
 
 
-@pytest.fixture
-def demos(out):
-    def demos(actions, **settings):
-        actions = [0] * actions if isinstance(actions, int) else actions
-        return demoprep.convert(
-            Trajectory("t", actions, np.zeros(len(actions))), out, Recipe(**settings)
-        )
+@pytest.fixture(scope="module")
+def demos(tmp_path_factory):
+    """Gives a dataset of these actions, or of so many zeros."""
 
-    return demos
+    @functools.cache
+    def converted(actions):
+        run = Trajectory("t", actions, np.zeros(len(actions)))
+        return demoprep.convert(run, tmp_path_factory.mktemp("samplers") / "out")
+
+    return lambda actions: converted((0,) * actions if isinstance(actions, int) else (*actions,))
 
 
 def add(replay, actions, **options):
     replay.extend({}, actions, np.zeros(len(actions)), {}, **options)
 
 
-def frequencies(replay, batches=50, size=400):
+def frequencies(replay, batches=10, size=2000):
     drawn = np.concatenate([replay.sample(size).index for _ in range(batches)])
     return np.array([np.mean(drawn == index) for index in replay.indices()])
 
@@ -35,7 +38,7 @@ def near(expected):
 def test_uniform_over_both_parts(demos):
     replay = Replay(demos(3), sampler=Uniform(), capacity=5)
     add(replay, [0] * 9)
-    assert frequencies(replay, 200) == near([1 / 8] * 8)
+    assert frequencies(replay, 40) == near([1 / 8] * 8)
     batch = replay.sample(50)
     assert np.array_equal(batch.is_demo, batch.index < 3) and (batch.weight == 1).all()
 
@@ -46,7 +49,7 @@ def test_action_balanced(demos):
     assert all(sorted(row) == [0, 0, 3, 4, 4] for row in counts.tolist())
     assert counts.mean(0) == pytest.approx([11 / 3, 11 / 3, 0, 0, 11 / 3], abs=0.1)
     add(replay, [2, 1])
-    assert frequencies(replay, 200) == near([1 / 200] * 50 + [1 / 8] * 3 + [1 / 4, 1 / 8])
+    assert frequencies(replay, 40) == near([1 / 200] * 50 + [1 / 8] * 3 + [1 / 4, 1 / 8])
     add(replay, [0] * 9)
     assert set(replay.sample(30).action) == {0, 1, 4}
 

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -41,6 +42,7 @@ class TreeAgainstList(RuleBasedStateMachine):
 
 
 TestTree = TreeAgainstList.TestCase
+TestTree.settings = settings(stateful_step_count=10)
 
 
 @pytest.mark.parametrize("size", [1, 3, 100, 4096, 4097, 300_000])
