@@ -92,9 +92,9 @@ class Timeline:
     """How many frames the file holds or announces after the last one that decodes."""
 
     @property
-    def lost_within(self) -> int:
-        """The number of frames lost at all breaks, less the extra ones."""
-        return sum(break_.lost for break_ in self.breaks)
+    def count_with_gaps(self) -> int:
+        """How many frames the video had before any were lost or added at its breaks."""
+        return self.count + sum(break_.lost for break_ in self.breaks)
 
     @property
     def intact_until(self) -> int:
@@ -132,9 +132,7 @@ class Timeline:
 
     def duration_ticks(self, tick_rate: float) -> float:
         """How many ticks the video lasts. A resampled video had about that many frames before."""
-        frames = self.count + self.lost_within
-        rate = self.rate or tick_rate
-        return frames * tick_rate / rate
+        return self.count_with_gaps * tick_rate / (self.rate or tick_rate)
 
     def describe_rate(self, tick_rate: float) -> str:
         """A clause for a message about a video that has another rate."""

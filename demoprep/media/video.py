@@ -171,10 +171,6 @@ def scan_packets(video: Blob, tick_rate: float | None) -> Timeline:
         return stamps.timeline_of_packets()
 
 
-def count_packets(video: Blob) -> int:  # BRIDGE
-    return scan_packets(video, tick_rate=None).count
-
-
 def frame_shape(video: Blob, usual: FrameShape | None = None) -> FrameShape:
     """The (height, width, 3) of the frames as they are shown.
 

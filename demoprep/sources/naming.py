@@ -13,31 +13,25 @@ def with_their_copies(recordings: list[Recording]) -> list[list[Recording]]:
     Such copies arise when an archive lies beside the folder that it was unpacked to, or a dataset
     beside its recordings.
     """
-    namesakes: dict[str, list[Recording]] = defaultdict(list)
-    for recording in recordings:
-        namesakes[last_part(recording.origin.name)].append(recording)
-    lists = [alike for group in namesakes.values() for alike in _alike_among(group)]
-    positions = {id(recording): position for position, recording in enumerate(recordings)}
-    return sorted(lists, key=lambda alike: positions[id(alike[0])])
+    stems = [last_part(recording.origin.name) for recording in recordings]
+    stem_uses = Counter(stems)
+    name_uses = Counter(map(_task_and_name, recordings))
+    episodes = [one for one in recordings if isinstance(one, ConvertedRecording)]
+    episode_stems = {last_part(episode.origin.name) for episode in episodes}
 
-
-def _alike_among(namesakes: list[Recording]) -> list[list[Recording]]:
-    uses = Counter(_task_and_name(recording) for recording in namesakes)
-    has_episode = any(isinstance(recording, ConvertedRecording) for recording in namesakes)
     lists: list[list[Recording]] = []
-    by_identity: dict[str, list[list[Recording]]] = defaultdict(list)
-    for recording in namesakes:
+    by_content: dict[tuple[str, str], list[list[Recording]]] = defaultdict(list)
+    for recording, stem in zip(recordings, stems, strict=True):
         # An identity takes reading the whole video, so only what can have a copy gets one.
-        can_have_copy = uses[_task_and_name(recording)] > 1 or (has_episode and len(namesakes) > 1)
-        identities = _identities(recording) if can_have_copy else []
-        same_content = [alike for identity in identities for alike in by_identity[identity]]
-        alike = next((one for one in same_content if _is_copy(recording, one)), None)
-        if alike is None:
-            alike = []
-            lists.append(alike)
-            for identity in identities:
-                by_identity[identity].append(alike)
-        alike.append(recording)
+        uses = stem_uses[stem] if stem in episode_stems else name_uses[_task_and_name(recording)]
+        keys = [(stem, identity) for identity in _identities(recording)] if uses > 1 else []
+        same_content = (alike for key in keys for alike in by_content[key])
+        if alike := next((one for one in same_content if _is_copy(recording, one)), None):
+            alike.append(recording)
+        else:
+            lists.append([recording])
+            for key in keys:
+                by_content[key].append(lists[-1])
     return lists
 
 

@@ -9,6 +9,8 @@ from helpers import painted, pyav_frames, read_paint, write_minerl
 
 import demoprep
 from demoprep import Trajectory
+from demoprep.media.blobs import Blob
+from demoprep.media.video import scan_packets
 
 
 def write_with_sound(path, codec, size, **options):
@@ -55,3 +57,9 @@ def test_a_header_that_falsely_gives_minerls_size_skips_the_recording(source, ou
     claim_size(odd / "recording.mp4", 64)
     dataset = demoprep.convert(source, out)
     assert len(dataset) == 60 and "its frames are 32x32" in dataset.skipped[0].reason
+
+
+def test_the_packets_of_real_videos_are_counted_without_decoding(real):
+    paths = sorted(real.glob("video64/*"))
+    counts = [scan_packets(Blob(path.name, path), tick_rate=20).count for path in paths]
+    assert counts == [359, 1045, 1096, 202, 201, 1162, 201, 201]

@@ -1,12 +1,15 @@
 """Files are found and paired whatever their letter case, container or folder."""
 
+import json
 import shutil
 
 import av
 import numpy as np
 import pytest
+from by_hand import edited_manifest
 from helpers import (
     assert_same_dataset,
+    inspect,
     painted,
     read_paint,
     video_bytes,
@@ -16,18 +19,20 @@ from helpers import (
 )
 
 import demoprep
-from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.find import find
+
+SMALL = demoprep.Recipe(images={"size": [16, 16]})
 
 
 def write_files(root, names):
-    """Each log turns the camera by 3 degrees a tick, in a GUI, and each video has four frames."""
-    for name in names.split():
+    """Video n is painted as episode n. Log n turns by a pitch of n and a yaw of 3, in a GUI."""
+    for number, name in enumerate(names.split()):
         path = root / name
-        log = write_vpt(root.with_name("scratch") / "a", [vpt_line(dx=20, gui=True)] * 3)
         path.parent.mkdir(parents=True, exist_ok=True)
-        is_log = name.lower().endswith(".jsonl")
-        shutil.copyfile(log if is_log else log.with_suffix(".mp4"), path)
+        if name.lower().endswith(".jsonl"):
+            line = vpt_line(dx=20, dy=number / 0.15, gui=True, x=-999)
+            path.write_text(f"{json.dumps(line)}\n" * 3)
+        else:
+            path.write_bytes(video_bytes(number, 4, 0, (16, 16)))
     return root
 
 
@@ -38,14 +43,24 @@ def packed(folder, kind):
     return shutil.move(archive, folder.with_suffix(f".{kind.upper()}"))
 
 
-def pairs_in(root, sources=None):
-    """The task and the two files of each recording that has both."""
-    return [
-        f"{one.origin.task}: {one.video.path.relative_to(root).as_posix()} "
-        f"{one.log.path.relative_to(root).as_posix()}"
-        for one in find(sources or root).recordings.values()
-        if one.video.path and one.log.path
-    ]
+def pairs_in(sources, names, out):
+    """The task and the two files of each episode, and what is skipped."""
+    sound = write_files(out.with_name("zz") / "one/two", "z.mp4 z.jsonl")
+    dataset = demoprep.convert([*sources, sound], out, SMALL, overwrite=True, shard_size="1GB")
+    files = names.split()
+    pairs = []
+    for number, episode in enumerate(dataset.episodes[:-1]):
+        row = dataset.subset([number])[0]
+        video, _ = read_paint(row.obs["pov"][0, -1])
+        pitch, yaw = row.controls["camera"][0]
+        pairs.append(f"{episode.task}: {files[video]} {files[round(3 * pitch / yaw)]}")
+    return pairs, dataset.skipped
+
+
+def found_in(source):
+    """The names of a source's recordings, sound or not."""
+    summary = inspect(source)
+    return sorted(one["name"] for one in summary["episode_list"] + summary["skipped"])
 
 
 @pytest.mark.parametrize("kind", ["folder", "zip", "tar"])
@@ -67,9 +82,7 @@ def test_one_minerl_file_in_capitals_as_the_source(tmp_path, out, name):
 def test_the_download_cache_and_hollow_folders_in_capitals(source):
     write_files(source, "Download/V4/half.tar")
     (source / "MINERLNAVIGATE-V0/hollow").mkdir(parents=True)
-    found = find(source)
-    assert not found.skipped
-    assert list(found.recordings) == ["hollow", "v3_run-0", "v3_run-1", "v3_run-2"]
+    assert found_in(source) == ["hollow", "v3_run-0", "v3_run-1", "v3_run-2"]
 
 
 @pytest.mark.parametrize("given", ["", "a.Mp4", "A.JSONL"])
@@ -82,7 +95,7 @@ def test_vpt_files_in_capitals(tmp_path, out, given):
 def test_an_archive_is_not_taken_for_the_saved_world_of_a_stray_video(source, tmp_path):
     root = write_files(tmp_path / "root", "data.mkv")
     shutil.make_archive(root / "data", "zip", source)
-    assert len(find(root).recordings) == 3
+    assert found_in(root) == ["v3_run-0", "v3_run-1", "v3_run-2"]
 
 
 def test_minerl_files_that_differ_only_in_case(source, out):
@@ -105,19 +118,21 @@ def test_minerl_files_that_differ_only_in_case(source, out):
         ("ab.mp4 AB.mp4 Ab.jsonl", [], ["AB"]),
     ],
 )
-def test_vpt_files_that_differ_only_in_case(tmp_path, names, pairs, clashes):
+def test_vpt_files_that_differ_only_in_case(tmp_path, out, names, pairs, clashes):
     root = write_files(tmp_path / "src", names)
-    assert pairs_in(root) == pairs
-    skipped = find(root).skipped
+    found, skipped = pairs_in([root], names, out)
+    assert found == pairs
     assert [one.name for one in skipped] == clashes
     assert all("only in letter case" in one.reason for one in skipped)
 
 
-def test_a_single_file_does_not_take_the_partner_of_another(tmp_path):
-    root = write_files(tmp_path / "src", "a.mp4 A.mp4 A.jsonl b.mp4 b.mkv b.jsonl")
-    assert pairs_in(root, root / "a.mp4") == []
-    assert pairs_in(root, root / "b.mkv") == ["src: b.mkv b.jsonl"]
-    assert pairs_in(root, root / "b.jsonl") == ["src: b.mp4 b.jsonl"]
+@pytest.mark.parametrize(
+    ("given", "pairs"),
+    [("a.mp4", []), ("b.mkv", ["src: b.mkv b.jsonl"]), ("b.jsonl", ["src: b.mp4 b.jsonl"])],
+)
+def test_a_single_file_does_not_take_the_partner_of_another(tmp_path, out, given, pairs):
+    names = "a.mp4 A.mp4 A.jsonl b.mp4 b.mkv b.jsonl"
+    assert pairs_in([write_files(tmp_path / "src", names) / given], names, out)[0] == pairs
 
 
 @pytest.mark.parametrize(
@@ -143,31 +158,31 @@ def test_other_containers(tmp_path, out, layout, suffix, codec):
     assert read_paint(batch.obs["pov"][:, -1])[1].tolist() == list(range(9))
 
 
-@pytest.mark.parametrize("kind", ["folder", "zip", "tar"])
 @pytest.mark.parametrize(
-    "names",
+    ("names", "kind"),
     [
-        "6.8/videos/a.mp4 6.8/actions/a.jsonl",
-        "films/6.8/a.mp4 keys/6.8/A.JSONL",
-        "6.8/a.mp4 6.8/actions/a.jsonl",
-        "6.8/videos/a.mp4 6.8/a.jsonl",
+        ("6.8/videos/a.mp4 6.8/actions/a.jsonl", "folder"),
+        ("films/6.8/a.mp4 keys/6.8/A.JSONL", "zip"),
+        ("6.8/a.mp4 6.8/actions/a.jsonl", "tar"),
+        ("6.8/videos/a.mp4 6.8/a.jsonl", "folder"),
     ],
 )
 def test_neighbouring_folders_keep_the_recorders_version(tmp_path, out, names, kind):
     dataset = demoprep.convert(packed(write_files(tmp_path / "src", names), kind), out, strict=True)
     assert [episode.name for episode in dataset.episodes] == ["a"]
-    assert np.array_equal(dataset[:].controls["camera"], [[0, 6]] * 3)
+    assert dataset[:].controls["camera"][:, 1].tolist() == [6] * 3
 
 
 def test_videos_and_logs_as_two_sources_or_two_archives(tmp_path, out):
-    root = write_files(tmp_path / "6.8", "videos/a.mp4 actions/a.jsonl")
-    expected = ["6.8: videos/a.mp4 actions/a.jsonl"]
-    assert pairs_in(root, [root / "videos", root / "actions"]) == expected
-    assert pairs_in(root, [root / "videos/a.mp4", root / "actions/a.jsonl"]) == expected
+    names = "videos/a.mp4 actions/a.jsonl"
+    root = write_files(tmp_path / "6.8", names)
+    expected = ([f"6.8: {names}"], [])
+    assert pairs_in([root / "videos", root / "actions"], names, out) == expected
+    assert pairs_in([root / name for name in names.split()], names, out) == expected
     for name in ("videos", "actions"):
         shutil.make_archive(root / name, "zip", root, name)
         shutil.rmtree(root / name)
-    assert pairs_in(root) == ["6.8: videos.zip actions.zip"]
+    assert pairs_in([root], names, out) == expected
 
 
 def test_neighbouring_folders_beside_their_archive_count_once(tmp_path, out):
@@ -191,12 +206,11 @@ def test_neighbouring_folders_beside_their_archive_count_once(tmp_path, out):
         ("x/a.mp4 x/a.jsonl y/a.jsonl", ["x: x/a.mp4 x/a.jsonl"]),
     ],
 )
-def test_one_stem_under_two_tasks_is_not_mixed_up(tmp_path, names, pairs):
+def test_one_stem_under_two_tasks_is_not_mixed_up(tmp_path, out, names, pairs):
     root = write_files(tmp_path / "src", names)
-    assert pairs_in(root) == pairs
-    found = find(root)
-    unpaired_files = len(names.split()) - 2 * len(pairs)
-    assert len(found.recordings) + len(found.skipped) == len(pairs) + unpaired_files
+    found, skipped = pairs_in([root], names, out)
+    assert found == pairs
+    assert len(skipped) == len(names.split()) - 2 * len(pairs)
 
 
 @pytest.mark.parametrize("names", ["x/a.mp4 y/a.mp4 k/a.jsonl", "v/a.mp4 x/a.jsonl y/a.jsonl"])
@@ -207,31 +221,31 @@ def test_several_possible_partners_are_named(tmp_path, out, names):
 
 
 def test_a_preview_does_not_rename_its_recording(tmp_path):
-    found = find(write_files(tmp_path / "src", "6.8/a.mp4 6.8/a.jsonl previews/a.webm"))
-    assert list(found.recordings) == ["a"]
-    assert [one.name for one in found.skipped] == ["src/previews/a.webm"]
+    root = write_files(tmp_path / "src", "6.8/a.mp4 6.8/a.jsonl previews/a.webm")
+    assert found_in(root) == ["a", "src/previews/a.webm"]
 
 
-def test_nothing_beside_minerl_data_is_left_out_unnamed(source):
+def test_nothing_beside_minerl_data_is_left_out_unnamed(source, out):
     write_files(
         source, "MineRLTreechop-v0/v3_run-0/inner.mp4 MineRLTreechop-v0/v3_run-0/inner.jsonl"
     )
     log = write_files(source, "logs/wide.jsonl") / "logs/wide.jsonl"
     log.write_bytes(log.read_text().encode("utf-16"))
-    assert {"inner", "wide"} < find(source).recordings.keys()
+    dataset = demoprep.convert(source, out, SMALL)
+    assert {"inner", "wide"} < {one.name for one in [*dataset.episodes, *dataset.skipped]}
 
 
-def test_namesakes_in_datasets_that_store_no_identity_are_no_copies(tmp_path, monkeypatch):
-    for number in range(2):
-        demoprep.convert(demoprep.Trajectory("run", [0, 1], [0, number]), tmp_path / f"{number}")
-    monkeypatch.setattr(ConvertedRecording, "identity", lambda *_: "")
-    assert list(find([tmp_path / "0", tmp_path / "1"]).recordings) == ["0/run", "1/run"]
+def test_namesakes_in_datasets_that_store_no_identity_are_no_copies(tmp_path, out):
+    sources = [tmp_path / "0", tmp_path / "1"]
+    for reward, folder in enumerate(sources):
+        demoprep.convert(demoprep.Trajectory("run", [0, 1], [0, reward]), folder)
+        with edited_manifest(folder) as manifest:
+            manifest["episodes"][0]["source"] = ""
+    assert [one.name for one in demoprep.convert(sources, out).episodes] == ["0/run", "1/run"]
 
 
-def test_a_trajectory_is_recognised_by_the_signature_of_its_floats_as_float32():
-    def recording(dtype):
-        observations = {"speed": np.array([0.1, 0.2], dtype)}
-        return find(demoprep.Trajectory("run", [0], [0], None, observations)).recordings["run"]
-
-    wide = recording(np.float64)
-    assert recording(np.float32).signature() in [wide.signature(), *wide.earlier_signatures()]
+def test_a_trajectory_is_recognised_by_the_signature_of_its_floats_as_float32(out):
+    """The first release stored every float so."""
+    for dtype in np.float32, np.float64:
+        run = demoprep.Trajectory("run", [0], [0], None, {"speed": np.array([0.1, 0.2], dtype)})
+        assert len(demoprep.convert(run, out, append=True).episodes) == 1

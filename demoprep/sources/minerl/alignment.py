@@ -219,5 +219,4 @@ def _stamps_explain(claimed_count: int, timeline: Timeline) -> bool:
         return False
     # A late first stamp may mean lost frames, unless B-frames can account for the delay.
     lost_at_start = timeline.lost_at_start if timeline.may_start_late else timeline.late_start
-    with_gaps_filled = timeline.count + timeline.lost_within
-    return claimed_count in (with_gaps_filled, with_gaps_filled + lost_at_start)
+    return claimed_count - timeline.count_with_gaps in (0, lost_at_start)

@@ -12,7 +12,10 @@ on only shortens it. Where it is not sure that there is a fault, a notice says t
 be shifted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
 
 from demoprep.base.wording import counted
 from demoprep.data.minecraft import TICK_RATE
@@ -20,11 +23,47 @@ from demoprep.data.notices import Effect, Notice, ShortVideoError, Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN
 from demoprep.media.timeline import Timeline
-from demoprep.sources.vpt.line_numbers import LineNumbers
 
 _USUAL_SURPLUS = 20  # A video may run on for this many frames after its log without a warning.
 _EXACT_SURPLUSES = (0, 1)  # These leave a frame for each line, and at most the closing one more.
 _RESAMPLING_ERROR = 2  # Resampling can change a duration by this many ticks.
+
+
+@dataclass(frozen=True, kw_only=True)
+class LineNumbers:
+    """What the `tick` on each line says of lost or extra lines. The defaults say nothing.
+
+    The recorder numbers its lines from 0 in each file:
+
+        position   0  1  2  3  4        lost_at_start  2
+        tick       2  3  4  7  8        intact_until   3
+                                        lost_within    2
+    """
+
+    lost_at_start: int = 0
+    intact_until: int | None = None
+    """The number of lines before the first that is out of sequence, if there is one."""
+    lost_within: int = 0
+    """The number of lines lost between the first and the last, less the extra ones."""
+
+    @classmethod
+    def of(cls, logged: Sequence[int | None]) -> Self:
+        """Judge the `tick` of every line. It tells nothing unless it mostly counts up by one."""
+        ticks = [tick for tick in logged if tick is not None]
+        if len(ticks) < len(logged):
+            return cls()
+        jumps = [
+            position
+            for position, (before, tick) in enumerate(pairwise(ticks), start=1)
+            if tick != before + 1
+        ]
+        if 2 * len(jumps) >= len(ticks) - 1:
+            return cls()
+        return cls(
+            lost_at_start=max(ticks[0], 0),
+            intact_until=min(jumps, default=None),
+            lost_within=ticks[-1] - ticks[0] + 1 - len(ticks),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +92,9 @@ class StartAlignment:
             warn(Notice(text, Effect.NONE))
 
     @property
-    def _count_with_gaps(self) -> int:
-        """The number of frames that the video had before any were lost or added within it."""
-        return self.timeline.count + self.timeline.lost_within
-
-    @property
     def _surplus(self) -> int:
         """How many more frames the video had than the log has lines."""
-        return self._count_with_gaps - self.line_count
+        return self.timeline.count_with_gaps - self.line_count
 
     def _check_rate(self) -> str | None:
         """Raise if the video is resampled. Return a warning if the counts cannot tell.
@@ -69,7 +103,7 @@ class StartAlignment:
         or only labelled so, which keeps its number of frames and is harmless.
         """
         lines = self.line_count
-        count = self._count_with_gaps
+        count = self.timeline.count_with_gaps
         if not self.timeline.has_other_rate(TICK_RATE) or self._surplus in _EXACT_SURPLUSES:
             return None
 
@@ -103,7 +137,7 @@ class StartAlignment:
             return None
 
         lines = self.line_count
-        count = self._count_with_gaps
+        count = self.timeline.count_with_gaps
         may_be_clock = count + delay > lines + _USUAL_SURPLUS
         if may_be_clock and count >= lines:
             return None  # No line lacks a frame, and so many cannot be lost besides.

@@ -18,7 +18,7 @@ the line before the one that first shows it, and what the last action did is not
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,8 @@ _UNKNOWN_POSE = array("d", [math.nan] * len(_POSE_KEYS))
 _MOST_EVENTS = 1_000_000
 _LONGEST_NAME = 100
 
-_FORM_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
+FORM_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
+"""What reading a JSON value of another form than the expected one can raise."""
 
 Amounts = dict[str, float]
 """A number for each count, such as how far it went up, by the name of its event."""
@@ -69,8 +70,7 @@ class GameState:
 
     def add(self, record: dict[str, Any]) -> None:
         """Add one line."""
-        if "xpos" in record:
-            self._add_pose(record)
+        self._poses.extend(_pose_in(record))
         rises = self._follow(record, "stats", self._counters.rises)
         changes = self._follow(record, "inventory", self._inventory.changes)
         if rises or changes:
@@ -90,24 +90,8 @@ class GameState:
 
     def poses(self) -> Array | None:
         """Return (T, 5) x, y, z, pitch and yaw, with NaN for a line without them, or None."""
-        if not self._poses:
-            return None
-        self._fill_poses()
-        return np.frombuffer(self._poses).reshape(-1, len(_POSE_KEYS))
-
-    def _add_pose(self, record: dict[str, Any]) -> None:
-        try:
-            pose = array("d", [record[key] for key in _POSE_KEYS])
-        except _FORM_ERRORS:
-            return  # It is as unknown as that of a line without a pose.
-        self._fill_poses()
-        self._poses.extend(pose)
-
-    def _fill_poses(self) -> None:
-        """Give NaN to the lines since the last that had a pose."""
-        lacking = self._line_count - len(self._poses) // len(_POSE_KEYS)
-        if lacking:
-            self._poses.extend(_UNKNOWN_POSE * lacking)
+        poses = np.frombuffer(self._poses).reshape(-1, len(_POSE_KEYS))
+        return None if np.isnan(poses).all() else poses
 
     def _follow(
         self, record: dict[str, Any], key: str, compare: Callable[[Any], Amounts]
@@ -118,7 +102,7 @@ class GameState:
             return {}
         try:
             return _checked(compare(value))
-        except _FORM_ERRORS:
+        except FORM_ERRORS:
             self._warn_of_form(key)
             return {}
 
@@ -142,6 +126,16 @@ class GameState:
             self._event_amounts.append(amount)
             self._event_ticks.append(self._line_count - 1)
             self._event_names.append(self._shared_names.setdefault(name, name))
+
+
+def _pose_in(record: dict[str, Any]) -> Iterable[float]:
+    """A pose of another form is as unknown as that of a line without one."""
+    if "xpos" not in record:
+        return _UNKNOWN_POSE
+    try:
+        return array("d", [record[key] for key in _POSE_KEYS])
+    except FORM_ERRORS:
+        return _UNKNOWN_POSE
 
 
 def _checked(amounts: Amounts) -> Amounts:

@@ -27,8 +27,7 @@ from demoprep.data.names import CAMERA
 from demoprep.data.notices import Warn
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import Blob
-from demoprep.sources.vpt.game_state import GameState
-from demoprep.sources.vpt.line_numbers import LineNumbers
+from demoprep.sources.vpt.game_state import FORM_ERRORS, GameState
 from demoprep.sources.vpt.log_text import SCHEMA_ADVICE, json_lines
 
 DEGREES_PER_MOUSE_UNIT = 360 / 2400
@@ -65,8 +64,6 @@ _MOVEMENT = slice(0, 2)
 _POSITION = slice(2, 4)
 _FARTHEST_CURSOR = 1e6  # This is far outside any window, and still safe to make an integer.
 
-_SCHEMA_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
-
 
 @dataclass(frozen=True)
 class Log:
@@ -78,7 +75,8 @@ class Log:
     """(T,) bool."""
     cursor: Array
     """(T, 2) x and y, in the pixels of a window 720 high."""
-    line_numbers: LineNumbers
+    ticks: list[int | None]
+    """The number that each line gives itself, if it does."""
 
     @property
     def line_count(self) -> int:
@@ -95,7 +93,7 @@ def read_log(file: Blob, *, recorder: str, warn: Warn, state: GameState | None =
         for number, record in json_lines(file.name, text, warn):
             try:
                 parser.add(record)
-            except _SCHEMA_ERRORS as error:
+            except FORM_ERRORS as error:
                 raise _not_a_tick(file.name, number=number, record=record, error=error) from None
             if state:
                 state.add(record)
@@ -119,12 +117,7 @@ def read_log(file: Blob, *, recorder: str, warn: Warn, state: GameState | None =
         actions[CAMERA] = degrees.astype(np.float32)
 
     cursor = np.nan_to_num(mouse[:, _POSITION]).clip(-_FARTHEST_CURSOR, _FARTHEST_CURSOR)
-    return Log(
-        actions=actions,
-        is_gui_open=is_gui_open,
-        cursor=cursor,
-        line_numbers=LineNumbers.of(parser.ticks),
-    )
+    return Log(actions=actions, is_gui_open=is_gui_open, cursor=cursor, ticks=parser.ticks)
 
 
 def _not_a_tick(file_name: str, *, number: int, record: Any, error: Exception) -> TrajectoryError:
@@ -153,7 +146,7 @@ class _TickParser:
         self._hotbar_slot: int | None = None
 
     def add(self, record: dict[str, Any]) -> None:
-        """Add one line. A line of another form raises one of `_SCHEMA_ERRORS`."""
+        """Add one line. A line of another form raises one of `FORM_ERRORS`."""
         # Older recorders wrote null for a device with nothing to report.
         mouse = record["mouse"]
         keyboard = record["keyboard"]

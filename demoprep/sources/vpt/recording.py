@@ -19,7 +19,7 @@ from demoprep.media import video
 from demoprep.media.blobs import Blob
 from demoprep.media.text import earlier_digests, text_digest
 from demoprep.sources.recording import Recording
-from demoprep.sources.vpt.alignment import StartAlignment
+from demoprep.sources.vpt.alignment import LineNumbers, StartAlignment
 from demoprep.sources.vpt.cursor import with_cursor
 from demoprep.sources.vpt.game_state import GameState
 from demoprep.sources.vpt.log import GUI_SCALES, Log, read_log
@@ -108,7 +108,7 @@ class VptFrames(Frames):
         alignment = StartAlignment(
             timeline=timeline,
             line_count=log.line_count,
-            line_numbers=log.line_numbers,
+            line_numbers=LineNumbers.of(log.ticks),
             video_name=self.video.name,
             log_name=self.log.name,
         )
