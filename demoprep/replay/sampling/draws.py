@@ -9,6 +9,7 @@ and go.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ ByPart = tuple[Array, Array]
 NO_SLOTS = np.zeros(0, np.int64)
 
 
+@dataclass(frozen=True)
 class SamplerSettings:
     """The base of the samplers' dataclasses, which pickle as their arguments."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(vars(self).values())
+        return type(self), astuple(self)
 
 
 class Draws(ABC):
