@@ -6,6 +6,7 @@ a space is known here by its attributes. A game that states no space is taken on
 A *mismatch* is a clause of an error message, in which "it" is the game.
 """
 
+import operator
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
@@ -74,12 +75,12 @@ class IdActions:
         """Check an action, and return its steps: one for a primitive, and several for a macro."""
         if isinstance(action, str | Mapping):
             raise UsageError(f"an action is a position in action_names, not {action!r:.60}")
-        heads = checks.integers("action", action)
+        heads = checks.integers("action", action).tolist()
         sizes = [len(self.names), *self._spec.primitives.heads.values()]
-        if len(heads) != len(sizes) or not ((heads >= 0) & (heads < sizes)).all():
+        if len(heads) != len(sizes) or min(heads) < 0 or any(map(operator.ge, heads, sizes)):
             raise UsageError(f"the action {action!r} is not in {self.space}")
 
-        action_id, *other_heads = heads.tolist()
+        action_id, *other_heads = heads
         macro = action_id - len(self._spec.primitives.names)
         steps = []
         for primitive in self._macros[macro] if macro >= 0 else [action_id]:
