@@ -7,7 +7,7 @@ from unittest import mock
 
 import demoprep
 from benchmarks.bench import Bench
-from demoprep.reader.transitions import Shuffle
+from demoprep.reader.schedule import Shuffle
 from demoprep.store.shard_bytes import CheckedItems
 
 _ROUNDS = 15

@@ -10,8 +10,7 @@ from benchmarks.bench import Bench
 from benchmarks.readers import cpprb_buffers, cpprb_rate
 from benchmarks.timing import Work, rates
 from demoprep.replay import Prioritized, Replay
-from demoprep.replay.sampling.draws import DEMOS, Slots
-from demoprep.replay.sampling.samplers import start_draws
+from demoprep.replay.units import Units
 
 _OPEN_OPTIONS = {
     "default": {},
@@ -81,10 +80,10 @@ def _sampler_growth(bench: Bench, *, batch_size: int) -> None:
 def _sampler_alone(*, rows: int, batch_size: int) -> Work:
     """Return a function that draws row numbers and updates their priorities, and reads no row."""
     rng = np.random.default_rng(0)
-    draws = start_draws(Prioritized(), Slots(demos=rows, agent=0, demo_actions=list))
+    units = Units(Prioritized(), 0, demos=rows)
 
     def draw_and_update() -> None:
-        drawn = draws.draw(batch_size, rng=rng, demo_share=None, batch_number=0, beta=None)
-        draws.update(DEMOS, drawn.demo_slots, rng.random(batch_size))
+        (ids, _), _ = units.draw(batch_size, rng, beta=None)
+        units.update(ids, rng.random(batch_size))
 
     return draw_and_update
