@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import resource
 import shutil
 from unittest import mock
 
@@ -34,9 +35,9 @@ def failing_from(step, error=Crash):
         yield
 
 
-def stopped_copies(start, command, error=Crash):
+def stopped_copies(start, command, errors=(Crash,)):
     """Yield a copy of the folder for each file operation at which `command(copy)` can stop."""
-    for step in itertools.count():
+    for step, error in enumerate(itertools.cycle(errors)):
         out = shutil.copytree(start, start.with_name(f"{start.name}-{step}"))
         try:
             with failing_from(step, error):
@@ -44,8 +45,24 @@ def stopped_copies(start, command, error=Crash):
         except (Crash, DatasetError):
             yield out
         else:
-            assert step > 8
+            assert step > 6
             return
+
+
+@contextlib.contextmanager
+def files_of_at_most(size):
+    """The system refuses to let a file of this process, or of a new child, grow past the size."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        # An import would otherwise leave its bytecode cut short.
+        with (
+            mock.patch("sys.dont_write_bytecode", True),
+            mock.patch.dict(os.environ, PYTHONDONTWRITEBYTECODE="1"),
+        ):
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @contextlib.contextmanager

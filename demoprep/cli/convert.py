@@ -1,120 +1,61 @@
-"""`demoprep convert`: turn the flags into a request, and run it.
+"""`demoprep convert`: turn the flags into options, and run the pipeline.
 
-The pipeline is imported inside the functions, so that `--help` does not load NumPy.
+The pipeline is imported inside the command, so that `--help` does not load NumPy.
 """
 
+import logging
 import os
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from demoprep.base.wording import printable
 from demoprep.cli.console import say
-from demoprep.cli.convert_help import ConvertCommand
-from demoprep.cli.recipe_flags import flag_settings, note_replaced_macros, recipe_flags
-from demoprep.errors import UsageError
-from demoprep.store.codecs import CODEC_NAMES, DEFAULT_QUALITY
+from demoprep.cli.convert_flags import FLAGS, FLAGS_BY_HEADING, split_flags
+from demoprep.errors import UsageError, listing
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+log = logging.getLogger("demoprep")
+
+_EXAMPLES = """
+Examples:
+  Convert recordings with the default settings:
+    demoprep convert recordings dataset
+  Use the preset for DQfD, and keep only the five best episodes:
+    demoprep convert recordings best --recipe dqfd --top 5
+  Make a smaller dataset from the first one, without the recordings:
+    demoprep convert dataset small --size 32x32 --gray --compression gzip
+"""
+# A longer flag gets a line of its own, which leaves room for the text in 80 columns.
+_FLAG_COLUMN_WIDTH = 22
+
+
+class _WithHeadings(click.Command):
+    """A command whose help has the flags under their headings, and then the examples."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, flags in FLAGS_BY_HEADING.items():
+            options = [flag.option() for flag in flags]
+            if flags[-1] is FLAGS[-1]:
+                options += filter(None, [self.get_help_option(ctx)])
+            rows = filter(None, [option.get_help_record(ctx) for option in options])
+            # The padding lines the texts up across the headings.
+            padded = [(usage.ljust(_FLAG_COLUMN_WIDTH), text) for usage, text in rows]
+            with formatter.section(heading):
+                formatter.write_dl(padded, col_max=_FLAG_COLUMN_WIDTH)
+        formatter.write(_EXAMPLES)  # They are not wrapped, so that they can be pasted.
 
 
 @click.command(
     "convert",
-    cls=ConvertCommand,
+    cls=_WithHeadings,
+    params=[flag.option() for flag in FLAGS],
     short_help="Convert recordings into a dataset, or reshape a dataset.",
 )
 @click.argument("paths", nargs=-1, required=True, metavar="SOURCE... OUT")
-@click.option(
-    "--recipe",
-    metavar="FILE|PRESET",
-    help=(
-        "Start from the settings of a TOML file, a preset or a dataset. Other flags override them."
-    ),
-)
-@recipe_flags
-@click.option(
-    "--macro-reward",
-    metavar="FILE.py:NAME",
-    help="Reward a macro with your own function of its summed reward and its length.",
-)
-@click.option(
-    "--shard-size",
-    metavar="SIZE",
-    help=(
-        "The size of each file, such as 256MB. "
-        "[default: 1/64 of the dataset, up to 512MB in all and 16MB without the frames]"
-    ),
-)
-@click.option(
-    "--compression",
-    type=click.Choice(CODEC_NAMES),
-    help=(
-        "How frames are stored. h264 is the smallest, and lossy. "
-        "[default: a source dataset's, or none]"
-    ),
-)
-@click.option(
-    "--quality",
-    type=int,
-    metavar="CRF",
-    help=(
-        "The quality of h264, from 0 (best) to 51. "
-        f"[default: a source dataset's, or {DEFAULT_QUALITY}]"
-    ),
-)
-@click.option(
-    "--jobs", type=int, metavar="N", help="Write N shards at once. [default: one per core]"
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
-@click.option(
-    "--strict",
-    is_flag=True,
-    help="Fail if a recording is skipped, shortened or accepted unchecked.",
-)
-@click.option(
-    "--accept-unchecked",
-    is_flag=True,
-    help="Take a recording even if pairing its frames with its actions is a guess.",
-)
-@click.option("--overwrite", is_flag=True, help="Replace the dataset in OUT.")
-@click.option("--append", is_flag=True, help="Add the recordings that OUT does not have yet.")
-@click.option(
-    "--keep-ids",
-    is_flag=True,
-    help="Fail rather than change an action id. With --overwrite, keep the ids that OUT has.",
-)
-@click.option(
-    "--refit", is_flag=True, help="Fit the action ids anew. A dataset's are kept otherwise."
-)
-@click.option("--resplit", is_flag=True, help="Draw the episodes' sides of a split anew.")
-@click.option(
-    "--dry-run", is_flag=True, help="Write nothing. Show what the dataset would hold, and its size."
-)
-@click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
-def command(
-    paths: tuple[str, ...],
-    recipe: str | None,
-    macro_reward: str | None,
-    shard_size: str | None,
-    compression: str | None,
-    quality: int | None,
-    jobs: int | None,
-    scheduler: str | None,
-    strict: bool,
-    accept_unchecked: bool,
-    overwrite: bool,
-    append: bool,
-    keep_ids: bool,
-    refit: bool,
-    resplit: bool,
-    dry_run: bool,
-    quiet: bool,
-    **flags: Any,
-) -> None:
+def command(paths: tuple[str, ...], **values: Any) -> None:
     """Convert each SOURCE into one dataset in the folder OUT.
 
     A SOURCE is a folder, .tar or .zip of MineRL or VPT recordings, or a Minari dataset. It can also
@@ -122,67 +63,56 @@ def command(
 
     Run the same command again to resume an interrupted conversion, or to repair OUT.
     """
-    started = time.monotonic()
+    start_time = time.monotonic()
     from demoprep.base import checks
-    from demoprep.cli.convert_summary import closing_summary, forecast_summary
+    from demoprep.cli.convert_summary import closing_summary
     from demoprep.cli.function_file import FunctionFile
-    from demoprep.pipeline import run as pipeline
-    from demoprep.pipeline.request import make_request
+    from demoprep.interop._dask import cluster_executor
+    from demoprep.pipeline.run import run, started
     from demoprep.pipeline.settings import Options, settings_of
     from demoprep.pipeline.workers import usable_cores
     from demoprep.recipe.patch import merge
 
     *sources, out = paths
+    settings, flags = split_flags(values)
+    macro_reward = flags.pop("macro_reward")
+    scheduler = flags.pop("scheduler")
+    jobs = flags.pop("jobs")
+    quiet = flags.pop("quiet")
     if not sources and not os.environ.get("MINERL_DATA_ROOT"):
         raise click.UsageError("Give SOURCE and OUT, or set MINERL_DATA_ROOT and give OUT.")
-    if macro_reward and flags["macro_bonus"]:
+    if macro_reward and values["macro_bonus"]:
         raise UsageError("--macro-reward takes the place of --macro-bonus; give only one of them")
     if scheduler and jobs is not None:
         raise UsageError("--jobs does nothing on a cluster; give --jobs or --scheduler")
     jobs = usable_cores() if jobs is None else checks.integer("--jobs", jobs)
-
-    recipe_settings = settings_of(recipe)
+    recipe = settings_of(flags.pop("recipe"))
     options = Options.checked(
-        settings=merge(recipe_settings, flag_settings(flags)),
+        settings=merge(recipe, settings),
         macro_reward=FunctionFile(macro_reward) if macro_reward else None,
-        shard_size=shard_size,
-        compression=compression,
-        quality=quality,
-        strict=strict,
-        accept_unchecked=accept_unchecked,
-        overwrite=overwrite,
-        append=append,
-        keep_ids=keep_ids,
-        refit=refit,
-        resplit=resplit,
         progress=not quiet,
+        **flags,
     )
-    request = make_request(sources or None, out, options)
-    if flags["macro"]:
-        note_replaced_macros(
-            recipe_settings, request.found.recipes, options.settings["macros"]["define"]
-        )
 
-    if dry_run:
-        with _executor(scheduler) as executor:
-            dry_outcome = pipeline.dry_run(request, jobs=jobs, executor=executor)
-        if not quiet:
-            say(printable(forecast_summary(Path(out), dry_outcome)))
-        if dry_outcome.refusal:
-            raise dry_outcome.refusal
-        return
-
-    with _executor(scheduler) as executor:
-        outcome = pipeline.run(request, jobs=jobs, executor=executor)
+    with ExitStack() as stack:
+        executor = stack.enter_context(cluster_executor(scheduler)) if scheduler else None
+        with started(sources or None, out, options, jobs=jobs, executor=executor) as context:
+            if values["macro"]:
+                inherited = [name for one in context.found.recipes for name in one.macros.define]
+                earlier = recipe.get("macros", {}).get("define", inherited)
+                _warn_of_dropped_macros(earlier or [], settings["macros"]["define"])
+            outcome = run(context)
     if not quiet:
-        seconds = time.monotonic() - started
-        say(printable(closing_summary(Path(out), outcome, seconds)))
+        seconds = time.monotonic() - start_time
+        say(printable(closing_summary(Path(out), context, outcome, seconds)))
+    if outcome.refusal:
+        raise outcome.refusal
 
 
-def _executor(scheduler: str | None) -> "AbstractContextManager[Executor | None]":
-    """Connect to the Dask cluster at this address. Without one, there is no executor."""
-    if not scheduler:
-        return nullcontext()
-    from demoprep.interop._dask import cluster_executor
-
-    return cluster_executor(scheduler)
+def _warn_of_dropped_macros(earlier: list[str], defined: list[str]) -> None:
+    """`--macro` overrides like every flag, but seems to add."""
+    if dropped := [name for name in dict.fromkeys(earlier) if name not in defined]:
+        log.warning(
+            "warning: --macro replaces the recipe's macros; to keep %s, give each with --macro too",
+            listing(dropped),
+        )

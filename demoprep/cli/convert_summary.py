@@ -7,128 +7,115 @@ from pathlib import Path
 from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
 from demoprep.errors import listing
-from demoprep.pipeline.outcome import Appended, Outcome
-from demoprep.pipeline.run import DryOutcome
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.run import Outcome
+from demoprep.pipeline.space import Space
 from demoprep.report.contents import Contents
 from demoprep.report.facts import facts
-from demoprep.report.summary import Summary, summarise
+from demoprep.report.summary import summarise
+from demoprep.shaping.actions.combinations import Combinations
+from demoprep.shaping.spec import DatasetSpec
+
+_LEFT_TO_INSPECT = ("lengths", "returns", "longest idle", "recipe", "warning")
 
 
-def closing_summary(out: Path, outcome: Outcome, seconds: float) -> str:
-    """Say what was done, give the dataset's main facts, and point to `inspect` for the rest."""
-    summary = summarise(Contents(Path(os.path.expanduser(out)), outcome.manifest))
-    lines = [
-        _heading(out, outcome, seconds),
-        *_run_lines(outcome),
-        *_fact_lines(summary, is_size_exact=True),
-    ]
-    invitation = "Look at it"
-    if summary["warnings"]:
-        invitation += f", with {counted(len(summary['warnings']), 'warning')}"
-    lines.append(f"{invitation}: demoprep inspect {shlex.quote(os.path.expanduser(out))}")
-    return "\n".join(lines)
+def closing_summary(out: Path, context: Context, outcome: Outcome, seconds: float) -> str:
+    """Say what was or would be done, and then give the main facts of the whole dataset."""
+    folder = os.path.expanduser(out)
+    summary = summarise(Contents(Path(folder), outcome.manifest))
+    rows = _run_facts(context, outcome)
+    rows |= {label: text for label, text in facts(summary).items() if label not in _LEFT_TO_INSPECT}
+    if outcome.space:
+        heading = f"Forecast: {_forecast_heading(out, context, outcome)}"
+        rows["free space"] = format_size(outcome.space.free)
+        if not outcome.is_unchanged:
+            rows["size"] = f"about {rows['size']}"
+            rows["free space"] += _needed_space(outcome.space)
+        closing = "This was a dry run, and nothing was written."
+    else:
+        heading = _heading(out, context, outcome, seconds)
+        count = len(summary["warnings"])
+        warnings = f", with {counted(count, 'warning')}" if count else ""
+        closing = f"Look at it{warnings}: demoprep inspect {shlex.quote(folder)}"
+    lines = [f"  {label:<12}  {text}" for label, text in rows.items()]
+    return "\n".join([heading, *lines, closing])
 
 
-def forecast_summary(out: Path, dry_outcome: DryOutcome) -> str:
-    """Give the closing summary as it would be, and set its size against the free space."""
-    contents = Contents(out, dry_outcome.outcome.manifest)
-    lines = [
-        _forecast_heading(out, dry_outcome.outcome),
-        *_run_lines(dry_outcome.outcome),
-        *_fact_lines(summarise(contents), is_size_exact=dry_outcome.outcome.is_unchanged),
-        _fact_line("free space", _free_space(dry_outcome)),
-        "This was a dry run, and nothing was written.",
-    ]
-    return "\n".join(lines)
-
-
-def _fact_lines(summary: Summary, *, is_size_exact: bool) -> list[str]:
-    left_to_inspect = ("lengths", "returns", "longest idle", "recipe", "warning")
-    texts = facts(summary)
-    if not is_size_exact:
-        texts["size"] = f"about {texts['size']}"
-    return [_fact_line(label, texts[label]) for label in texts if label not in left_to_inspect]
-
-
-def _run_lines(outcome: Outcome) -> list[str]:
-    """Say what the run has added and left. The facts that follow are those of the whole dataset."""
-    lines = []
-    if appended := outcome.appended:
-        if appended.episodes:
-            lines.append(_fact_line("new", _new_episodes(appended)))
-        if appended.known:
-            lines.append(_fact_line("already had", counted(appended.known, "recording")))
-        if appended.copies:
-            copies = [f"{name} (as {episode})" for name, episode in appended.copies.items()]
-            lines.append(_fact_line("same content", listing(copies)))
-    if outcome.still_out:
-        count = counted(outcome.still_out, "recording")
-        lines.append(
-            _fact_line(
-                "still out", f"{count} that an earlier filter left out; --include NAME takes one"
-            )
-        )
-    if outcome.repaired:
-        lines.append(_fact_line("repair", listing(outcome.repaired)))
-    return lines
-
-
-def _new_episodes(appended: Appended) -> str:
-    text = f"{counted(appended.episodes, 'episode')}, {counted(appended.steps, 'step')}"
-    if appended.exact_steps is None:
-        return text
-    share = appended.exact_steps / appended.steps
-    return f"{text}; {appended.exact_steps:,} of the new steps ({share:.1%}) matched exactly"
-
-
-def _fact_line(label: str, value: str) -> str:
-    return f"  {label:<12}  {value}"
-
-
-def _free_space(dry_outcome: DryOutcome) -> str:
-    space = dry_outcome.space
-    text = format_size(space.free)
-    if dry_outcome.outcome.is_unchanged:
-        return text
-    if space.replaced:
-        text += f", and {format_size(space.replaced)} in files to be replaced"
-    verdict = "fits" if space.is_enough else "does not fit"
-    return f"{text}; the run needs about {format_size(space.needed)}, so it {verdict}"
-
-
-def _forecast_heading(out: Path, outcome: Outcome) -> str:
-    if outcome.appended and outcome.appended.episodes:
-        return f"Forecast: would add {counted(outcome.appended.episodes, 'episode')} to {out}"
-    if outcome.appended:
-        return f"Forecast: there is nothing new to add to {out}"
-    if outcome.is_unchanged:
-        return f"Forecast: {out} is already whole; every shard would be kept"
-    if outcome.replaces_dataset:
-        return f"Forecast: would replace the dataset in {out}{_keeping(outcome)}"
-    return f"Forecast: would write {out}{_keeping(outcome)}"
-
-
-def _heading(out: Path, outcome: Outcome, seconds: float) -> str:
-    appended = outcome.appended
-    if appended is None:
+def _heading(out: Path, context: Context, outcome: Outcome, seconds: float) -> str:
+    plan = outcome.plan
+    how = f"in {seconds:.1f} s{_keeping(context, outcome)}"
+    if not (plan.base and context.options.append):
         if outcome.is_unchanged:
             return f"{out} is already whole; nothing was written"
-        return f"Wrote {out} in {seconds:.1f} s{_keeping(outcome)}"
-    if appended.episodes:
-        added = counted(appended.episodes, "episode")
-        return f"Added {added} to {out} in {seconds:.1f} s{_keeping(outcome)}"
+        return f"Wrote {out} {how}"
+    if outcome.added:
+        return f"Added {counted(len(outcome.added), 'episode')} to {out} {how}"
 
     heading = f"There is nothing new to add to {out}"
-    if outcome.repaired:
-        return f"{heading}; repaired {counted(len(outcome.repaired), 'shard')}"
-    if appended.is_noted:
+    if plan.repaired:
+        return f"{heading}; repaired {counted(len(plan.repaired), 'shard')}"
+    if outcome.manifest.appends != plan.base.appends:
         return f"{heading}; its manifest now lists the recordings that are left out"
     if not outcome.is_unchanged:
         return f"{heading}; its split is drawn anew"
     return f"{heading}; nothing was written"
 
 
-def _keeping(outcome: Outcome) -> str:
-    if not outcome.kept_shards:
-        return ""
-    return f", keeping {counted(outcome.kept_shards, 'finished shard')}"
+def _forecast_heading(out: Path, context: Context, outcome: Outcome) -> str:
+    if outcome.plan.base and context.options.append:
+        if outcome.added:
+            return f"would add {counted(len(outcome.added), 'episode')} to {out}"
+        return f"there is nothing new to add to {out}"
+    if outcome.is_unchanged:
+        return f"{out} is already whole; every shard would be kept"
+    if context.options.overwrite and context.folder.manifest:
+        return f"would replace the dataset in {out}{_keeping(context, outcome)}"
+    return f"would write {out}{_keeping(context, outcome)}"
+
+
+def _keeping(context: Context, outcome: Outcome) -> str:
+    """Count the shards that the command asks for, and that an earlier run had written."""
+    plan = outcome.plan
+    count = len([staged for staged in plan.staged if staged.record.episodes])
+    if plan.base and not context.options.append:
+        count = len(plan.base.shards) - len(plan.repaired)
+    return f", keeping {counted(count, 'finished shard')}" if count else ""
+
+
+def _run_facts(context: Context, outcome: Outcome) -> dict[str, str]:
+    """Say what the run has added, and what it has left."""
+    plan = outcome.plan
+    rows = {}
+    if plan.base and outcome.added:
+        rows["new"] = _new_episodes(outcome)
+    if context.options.append and (known := plan.wanted.sorted.known):
+        rows["already had"] = counted(len(known), "recording")
+    if copies := plan.wanted.sorted.copies:
+        rows["same content"] = listing(f"{name} (as {episode})" for name, episode in copies.items())
+    if plan.wanted.still_out:
+        count = counted(plan.wanted.still_out, "recording")
+        rows["still out"] = f"{count} that an earlier filter left out; --include NAME takes one"
+    if plan.repaired:
+        rows["repair"] = listing(plan.repaired)
+    return rows
+
+
+def _new_episodes(outcome: Outcome) -> str:
+    """Count an append's steps, and where ids can be inexact, those that have one of their own."""
+    recipe = outcome.manifest.recipe
+    steps = sum(episode.steps for episode in outcome.added)
+    text = f"{counted(len(outcome.added), 'episode')}, {counted(steps, 'step')}"
+    if isinstance(DatasetSpec(recipe).primitives, Combinations):
+        shards = outcome.manifest.shards[len(outcome.plan.manifest.shards) :]
+        exact = steps - sum(shard.counts["totals"]["approximate"] for shard in shards)
+    elif recipe.actions.kind == "rules":
+        exact = sum(episode.labelled for episode in outcome.added)
+    else:
+        return text
+    return f"{text}; {exact:,} of the new steps ({exact / steps:.1%}) matched exactly"
+
+
+def _needed_space(space: Space) -> str:
+    text = f", and {format_size(space.replaced)} in files to be replaced" if space.replaced else ""
+    verdict = "fits" if space.is_enough else "does not fit"
+    return f"{text}; the run needs about {format_size(space.needed)}, so it {verdict}"

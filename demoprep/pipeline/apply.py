@@ -18,18 +18,17 @@ from pathlib import Path
 from demoprep.errors import DatasetError
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.keeping import check_strays_are_rewritten
 from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.main_guard import refuse_script_rerun
 from demoprep.pipeline.plan import Plan, completed
-from demoprep.pipeline.progress import FrameBar
-from demoprep.pipeline.rerun import check_strays_are_rewritten
-from demoprep.pipeline.shard_job import write_shard
+from demoprep.pipeline.progress import FrameBar, ProgressFile
+from demoprep.pipeline.shard_job import ShardJob, ShardResult, write_shard
 from demoprep.pipeline.skipping import report_shard
 from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.pipeline.waiting import release
 from demoprep.store import files
 from demoprep.store.files import MANIFEST, STAMPS, staged_path
-from demoprep.store.json_file import write_table
+from demoprep.store.json_file import table_text
 from demoprep.store.manifest import Manifest, ShardRecord
 
 
@@ -37,8 +36,6 @@ def apply(context: Context, plan: Plan) -> Manifest:
     """Write what the plan lacks, make it the folder's dataset, and return its manifest."""
     folder = context.folder
     work = context.claim.work
-    if folder.manifest or folder.staged:
-        refuse_script_rerun(folder.path)
     if plan.jobs:
         _discard(folder.leftovers(kept=plan.staged))
         work.mkdir(exist_ok=True)
@@ -57,6 +54,8 @@ def apply(context: Context, plan: Plan) -> Manifest:
     moving = [one for one in manifest.shards if staged_path(folder.path, one.xxh128).exists()]
     context.claim.check()
     _check_replaceable(folder.path, [*plan.drop, *(shard.file for shard in moving)])
+    if moving:
+        files.flush_folder(work)
     if has_changed:
         _check_replaceable(folder.path, [MANIFEST])
         manifest.write(folder.path)
@@ -100,11 +99,11 @@ def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
     jobs = sorted(plan.jobs, key=lambda job: job.observations, reverse=True)
     by_file = {job.file: job for job in jobs}
     done = sum(episode.steps + 1 for one in plan.staged for episode in one.record.episodes)
-    total = done + sum(job.observations for job in jobs)
-    bar = FrameBar(work, total=total, done=done, shown=context.options.progress)
+    frames = {job.file: job.observations for job in jobs}
+    bar = FrameBar(work, frames, done=done, shown=context.options.progress)
 
     # A job in this thread moves the bar itself. Any other writes a file, which the bar polls.
-    write = partial(write_shard, report_frames=bar.show if context.workers.is_inline else None)
+    write = _write_afar if context.workers.submit else partial(write_shard, report_frames=bar.show)
     results = context.workers.as_finished(write, jobs, meanwhile=bar.poll)
     records = []
     with closing(bar), closing(results):
@@ -112,15 +111,21 @@ def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
             record = result.record
             job = by_file[record.file]
             if not job.repaired_id:
-                report_shard(context.request, record)
+                report_shard(context, record)
             if result.temporary:
-                files.publish(result.temporary, staged_path(folder, record.xxh128))
+                files.flush_file(result.temporary)
+                os.replace(result.temporary, staged_path(folder, record.xxh128))
+            # The record is not flushed, because losing it costs only its job.
             staged = Staged(record, job.settings)
-            write_table(staged.record_path(folder), staged.to_table(), scratch=work)
+            staged.record_path(folder).write_bytes(table_text(staged.to_table()).encode())
             records.append(record)
             release(episode.recording for episode in job.episodes)
-            bar.finish_shard(record.file, job.observations)
+            bar.finish_shard(record.file)
     return records
+
+
+def _write_afar(job: ShardJob) -> ShardResult:
+    return write_shard(job, ProgressFile(job.claim, job.file).report)
 
 
 def _check_replaceable(folder: Path, names: list[str]) -> None:

@@ -6,19 +6,19 @@ filter leaves it out. Each rule below gives its reasons by the recordings' names
 
 from collections import Counter
 
-from demoprep.base.frames import FrameShape
-from demoprep.data.minecraft import MINERL_FRAME
+from demoprep.base.frames import Cameras, FrameShape
+from demoprep.data.notices import ignore, on_evidence
+from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.pipeline.absence import damaged_by_fields
 from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead
 from demoprep.pipeline.minari_actions import with_default_actions
+from demoprep.pipeline.minecraft.downloads import has_minerl_frames
 from demoprep.pipeline.survey import Reasons, Survey, Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.notices import on_evidence
-from demoprep.sources.recording import ignore
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 
@@ -46,7 +46,7 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
     """Refuse to mix a dataset's steps with the game's ticks, or with steps of another length."""
     first_with_pace = {base.source_frame_skip: "the dataset"} if base else {}
     for surveyed in chosen:
-        if pace := surveyed.recording.source_frame_skip:
+        if pace := surveyed.recording.origin.source_frame_skip:
             first_with_pace.setdefault(pace, surveyed.name)
     if len(first_with_pace) > 1:
         longest = max(first_with_pace)
@@ -67,9 +67,10 @@ def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeR
     for surveyed in best_first(chosen):
         if good_count + old_ahead(surveyed, old_episodes) >= top:
             break
-        warn = on_evidence(ignore, accept_unchecked=surveyed.recording.is_accepted)
+        warn = on_evidence(ignore, accept_unchecked=surveyed.recording.origin.is_accepted)
         try:
-            surveyed.recording.check_alignment(surveyed.ticks, warn)
+            for frames in cameras_of(surveyed.load()).values():
+                frames.check(warn)
         except TrajectoryError as error:
             reasons[surveyed.name] = str(error)
         else:
@@ -79,7 +80,7 @@ def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeR
 
 def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
     """Give a recipe that has no image size the default size of its sources, if they have one."""
-    default_sizes = {surveyed.recording.default_size for surveyed in chosen}
+    default_sizes = {surveyed.recording.origin.default_size for surveyed in chosen}
     if recipe.images.size or default_sizes <= {None}:
         return recipe
     if len(default_sizes) > 1:
@@ -91,40 +92,39 @@ def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
 
 
 def _unusual_frames(chosen: list[Surveyed], images: Images, base: Manifest | None) -> Reasons:
-    """A dataset has one frame shape. A new one takes the most common, or in a tie MineRL's."""
-    shapes: dict[str, FrameShape | None] = {}
-    for surveyed in chosen:
-        recorded = surveyed.schema.frame
-        shapes[surveyed.name] = image_shape(recorded, images) if recorded else None
-    counts = Counter(shapes.values())
-    usual = max(counts, key=lambda shape: (counts[shape], shape == MINERL_FRAME), default=None)
-    if base:
-        usual = DatasetSpec(base.recipe).frame
+    """Episodes have the same cameras. A new dataset takes the most common, in a tie MineRL's."""
+    stored = {
+        one.name: {name: image_shape(shape, images) for name, shape in one.schema.cameras.items()}
+        for one in chosen
+    }
+    counts = Counter(frozenset(cameras.items()) for cameras in stored.values())
 
-    reasons = {}
-    for name, shape in shapes.items():
-        if shape != usual:
-            fix = "convert it separately" if base else _how_to_make_alike(shape, usual)
-            reasons[name] = (
-                f"its frame size is {_describe_shape(shape)}, and that of the rest "
-                f"{_describe_shape(usual)}; {fix}"
-            )
-    return reasons
+    def rank(cameras: Cameras) -> tuple[int, bool]:
+        return counts[frozenset(cameras.items())], has_minerl_frames(cameras)
+
+    usual = DatasetSpec(base.recipe).cameras if base else max(stored.values(), key=rank, default={})
+    return {
+        name: _describe_difference(cameras, usual, may_reshape=base is None)
+        for name, cameras in stored.items()
+        if cameras != usual
+    }
 
 
-def _describe_shape(shape: FrameShape | None) -> str:
+def _describe_difference(cameras: Cameras, usual: Cameras, *, may_reshape: bool) -> str:
+    names = sorted({*cameras, *usual})
+    camera = next(name for name in names if cameras.get(name) != usual.get(name))
+    shape = cameras.get(camera)
+    rest = usual.get(camera)
+    fix = "convert it separately"
+    if may_reshape and shape and rest:
+        has_same_channels = shape[-1] == rest[-1]
+        fix = f"set {'--size' if has_same_channels else '--gray'} to make them alike"
+    where = f" in {camera}" if len(names) > 1 else ""
+    return f"its frame size{where} is {_size(shape)}, and that of the rest {_size(rest)}; {fix}"
+
+
+def _size(shape: FrameShape | None) -> str:
     if shape is None:
         return "none (no images)"
     height, width, channels = shape
-    if channels == 1:
-        return f"{height}x{width} gray"
-    return f"{height}x{width}"
-
-
-def _how_to_make_alike(shape: FrameShape | None, usual: FrameShape | None) -> str:
-    if shape is None or usual is None:
-        return "convert it separately"
-    *_, channels = shape
-    *_, usual_channels = usual
-    flag = "--size" if channels == usual_channels else "--gray"
-    return f"set {flag} to make them alike"
+    return f"{height}x{width} gray" if channels == 1 else f"{height}x{width}"

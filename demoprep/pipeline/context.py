@@ -2,54 +2,47 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.request import Request
 from demoprep.pipeline.settings import Options
 from demoprep.pipeline.workers import Workers
 from demoprep.sources.find import FoundSources
-from demoprep.store.manifest import Manifest
+from demoprep.store.manifest import Manifest, is_ours
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Context:
-    """The request, and the means to carry it out. A stage's results are returned, not kept here.
+    """What the user asks for, and the means to do it. Results are returned, and not kept here.
 
     Attributes:
-        request: What the user asked for.
-        claim: The hold on the output folder, which a shard job takes to its worker.
+        found: The recordings in the sources.
+        options: All else that the user gave.
         folder: What was in the output folder when the run began.
+        claim: The hold on that folder, which a shard job takes to its worker.
         workers: Where the work runs.
     """
 
-    request: Request
-    claim: Claim
+    found: FoundSources
+    options: Options
     folder: Folder
+    claim: Claim
     workers: Workers
 
-    @property
-    def options(self) -> Options:
-        return self.request.options
-
-    @property
-    def found(self) -> FoundSources:
-        return self.request.found
-
-    @property
+    @cached_property
     def datasets(self) -> dict[Path, Manifest]:
-        return self.request.datasets
+        """The datasets that are sources, or that trajectories among the sources come from."""
+        folders = [*self.found.paths, *self.found.datasets_read]
+        return {folder: Manifest.read(folder) for folder in folders if is_ours(folder)}
 
     def run_all(
         self, function: Callable[[T], R], items: list[T], *, label: str, chunk: int = 1
     ) -> list[R]:
         """Apply the function to every item on the workers, under a progress bar with this label."""
-        results = self.workers.map_with_bar(
-            function, items, label=label, shown=self.options.progress, chunk=chunk
-        )
-        return list(results)
+        return list(self.workers.map(function, items, label=label, chunk=chunk))

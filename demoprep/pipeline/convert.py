@@ -5,10 +5,8 @@ from concurrent.futures import Executor
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
-from demoprep.pipeline.request import make_request
-from demoprep.pipeline.run import run
+from demoprep.pipeline.run import run, started
 from demoprep.pipeline.settings import Options, RecipeLike, settings_of
-from demoprep.pipeline.waiting import WaitingRoom
 from demoprep.reader.dataset import Dataset, open
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.sources.find import Sources
@@ -67,10 +65,8 @@ def convert(
         resplit: Draw the sides of `Dataset.split` anew, whatever sides the episodes had.
         progress: Show a bar on standard error.
     """
-    if executor is not None:
-        is_executor = hasattr(executor, "submit")
-        if jobs != 1 or not is_executor:
-            raise UsageError("give either jobs, or a concurrent.futures.Executor as executor")
+    if executor is not None and (jobs != 1 or not hasattr(executor, "submit")):
+        raise UsageError("give either jobs, or a concurrent.futures.Executor as executor")
     jobs = checks.integer("jobs", jobs)
     options = Options.checked(
         settings=settings_of(recipe),
@@ -87,7 +83,6 @@ def convert(
         resplit=resplit,
         progress=progress,
     )
-    with WaitingRoom() as waiting_room:
-        request = make_request(sources, out, options, waiting_room)
-        run(request, jobs=jobs, executor=executor)
-    return open(request.folder)
+    with started(sources, out, options, jobs=jobs, executor=executor) as context:
+        run(context)
+    return open(context.folder.path)

@@ -26,7 +26,7 @@ class Digests:
         if not context.options.append:
             return
         # The stamps come before any reading, so that no change is missed.
-        for recording in context.request.found.recordings.values():
+        for recording in context.found.recordings.values():
             stamp = self._stamps[id(recording)] = stamp_of(recording)
             if stamp in self._remembered:
                 signature, video = self._remembered[stamp]

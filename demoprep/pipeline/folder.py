@@ -10,23 +10,21 @@ import errno
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import NoReturn
 
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError, listing
+from demoprep.store.catalogue import Record
 from demoprep.store.files import MANIFEST, SHARD_FILE, WORK, shard_number, staged_path
-from demoprep.store.json_file import NewerFormatError, Table, has_mark, read_as
+from demoprep.store.json_file import NewerFormatError, has_mark, read_as
 from demoprep.store.manifest import Manifest, ShardLabel, ShardRecord, shard_label
-from demoprep.store.verify import check_bytes
 
 _NAME_DIGITS = 32
 
 
-@dataclass(frozen=True)
-class Staged:
+class Staged(Record, frozen=True):
     """A shard in the work folder, and the `settings` of the job that wrote it."""
 
     record: ShardRecord
@@ -45,13 +43,6 @@ class Staged:
         if not self.record.episodes:
             return [self.record_path(folder)]
         return [self.record_path(folder), staged_path(folder, self.record.xxh128)]
-
-    def to_table(self) -> Table:
-        return {"record": self.record.to_table(), "settings": self.settings}
-
-    @classmethod
-    def from_table(cls, _version: int, table: Table) -> Self:
-        return cls(record=ShardRecord.from_table(table["record"]), settings=table["settings"])
 
 
 class Folder:
@@ -76,7 +67,7 @@ class Folder:
             pass  # A damaged manifest is as good as lost, and is written again.
         for record_path in sorted((path / WORK).glob("*.json")):
             with suppress(DatasetError):  # The job of a damaged record runs again.
-                self.staged.append(read_as(record_path, Staged.from_table))
+                self.staged.append(read_as(record_path, lambda _, table: Staged.from_table(table)))
 
     @cached_property
     def strays(self) -> dict[str, ShardLabel | None]:
@@ -150,14 +141,3 @@ class Folder:
 
     def _names(self) -> list[str]:
         return sorted(os.listdir(self.path)) if self.path.is_dir() else []
-
-
-def is_intact(folder: Path, record: ShardRecord) -> bool:
-    """Whether the shard's file has the hash in its record."""
-    if not record.episodes:
-        return True  # All of its videos were broken, so it has no file.
-    try:
-        check_bytes(folder, record)
-    except DatasetError:
-        return False
-    return True

@@ -3,27 +3,39 @@
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.shard_job import PlannedEpisode, ShardJob
+from demoprep.pipeline.sharding import Sharding
 from demoprep.pipeline.survey import Surveyed
+from demoprep.pipeline.wanted import Wanted
+from demoprep.shaping.spec import DatasetSpec
+from demoprep.store.files import shard_name
 from demoprep.store.manifest import Manifest
 
 
-def blank_job(context: Context, manifest: Manifest) -> ShardJob:
-    """Return a job for this dataset that has no file and no episodes yet."""
+def new_jobs(context: Context, digests: Digests, wanted: Wanted, *, first: int) -> list[ShardJob]:
+    """Divide the wanted episodes into shards, which are numbered from `first`."""
+    manifest = wanted.manifest
+    sharding = Sharding(DatasetSpec(manifest.recipe), manifest.extras, manifest.codec)
+    shards = sharding.divide(wanted.episodes, context.options.shard_size or manifest.shard_size, [])
+    return [
+        make_job(context, digests, manifest, file=shard_name(number), episodes=episodes)
+        for number, episodes in enumerate(shards, first)
+    ]
+
+
+def make_job(
+    context: Context, digests: Digests, manifest: Manifest, *, file: str, episodes: list[Surveyed]
+) -> ShardJob:
     return ShardJob(
         claim=context.claim,
-        file="",
-        episodes=[],
+        file=file,
+        episodes=[
+            PlannedEpisode(surveyed=one, signature=digests.signature(one.recording))
+            for one in episodes
+        ],
         recipe=manifest.recipe,
         macro_reward=context.options.macro_reward,
         compression=manifest.compression,
         quality=manifest.quality,
         extras=manifest.extras,
-        shard_size=context.options.shard_size or manifest.shard_size,
-        accept_unchecked=context.options.accept_unchecked,
+        shard_size=manifest.shard_size,
     )
-
-
-def planned_episodes(episodes: list[Surveyed], digests: Digests) -> list[PlannedEpisode]:
-    return [
-        PlannedEpisode(surveyed=one, signature=digests.signature(one.recording)) for one in episodes
-    ]

@@ -1,22 +1,37 @@
-"""What an earlier filter left out stays out, until an `--include` names it.
+"""What becomes of a dataset's filters when it is built upon.
+
+A command selects only with the filters that it is given. What an earlier filter left out stays out,
+until an `--include` names it. If such a filter would drop a new recording, and the command does not
+repeat it, the command is refused.
 
 A dataset lists what was left out by name and *mark*. The mark of a recording in files comes from a
 glance at them, because a glob may leave out terabytes. That of any other is its identity. Where two
 marks are not of one kind, or a dataset of format 1 or 2 has none, only the name can tell.
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from demoprep.base.hashing import digest
+from demoprep.base.wording import counted
 from demoprep.data.ties import last_part
 from demoprep.errors import TrajectoryError, UsageError, listing
+from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.filters import GLOB_KEYS, key_of_reason, spelt
+from demoprep.pipeline.filters import (
+    GLOB_KEYS,
+    below_top,
+    failing_globs,
+    failing_limits,
+    key_of_reason,
+)
 from demoprep.pipeline.globs import matching_names
-from demoprep.pipeline.settings import Options
+from demoprep.pipeline.settings import FILTER_KEYS, Options
+from demoprep.pipeline.survey import Reasons, Surveyed
 from demoprep.recipe.sections import Episodes
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
@@ -26,6 +41,9 @@ _GLANCE = "glance:"
 _GLANCE_BYTES = 1 << 16
 _MARK_DIGITS = 32
 _TEXT_SUFFIXES = (".json", ".jsonl")  # Saving these again changes their bytes, and no value.
+_KEYS_WITHOUT_FLAGS = ("success", "max_ticks")
+_CUTS = {"cut": "cut", "cut_ticks": "cut", "goal_return": "mark as truncated"}
+"""The other keys of `[episodes]`, and what each does to a recording."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +85,13 @@ class LeftOut:
 
     def still_out(
         self, recordings: dict[str, Recording], filters: Episodes, options: Options
-    ) -> list[str]:
+    ) -> set[str]:
         """Name the recordings that stay out, given the command's own filters.
 
         The episode of a dataset that is merged is not just passed over, because that dataset was
         asked for. It is refused, unless the command unsets the filter that had left it out.
         """
-        names = []
+        names = set()
         contested: dict[str, str] = {}
         for name, recording in recordings.items():
             is_merged = isinstance(recording, ConvertedRecording) and not options.append
@@ -85,14 +103,14 @@ class LeftOut:
                 elif is_merged:
                     contested[name] = entry.key
                 else:
-                    names.append(name)
+                    names.add(name)
         if contested:
-            ways = " ".join(spelt(key, "none") for key in dict.fromkeys(contested.values()))
+            ways = " ".join(_spelt(key, "none") for key in dict.fromkeys(contested.values()))
             raise UsageError(
                 f"one source dataset has {listing(contested)}, which a filter left out of another; "
                 f"name them with --exclude to leave them out, or give {ways} to take them"
             )
-        return list(dict.fromkeys(names))
+        return names
 
     def add(self, excluded: Skipped, recording: Recording) -> None:
         """List a recording that is left out now, unless it is listed already."""
@@ -141,3 +159,64 @@ def _glance(recording: Recording) -> str:
             with suppress(TrajectoryError), blob.open() as file:
                 parts.append([blob.size(), file.read(_GLANCE_BYTES).hex()])
     return _GLANCE + digest(parts)[:_MARK_DIGITS]
+
+
+# New recordings
+
+
+def failing_earlier_settings(
+    context: Context, chosen: list[Surveyed], base: Manifest | None
+) -> Reasons:
+    """Refuse if a dataset's `[episodes]` would cost a new recording beside it anything unasked.
+
+    The result has those that it drops and are not new: format 1 or 2 lists them by name alone.
+    """
+    merged = {path: one for path, one in context.datasets.items() if path in context.found.paths}
+    # An append has the cuts of its dataset, whatever the command says.
+    keys = FILTER_KEYS if base else (*FILTER_KEYS, *_CUTS)
+    reasons: Reasons = {}
+    for folder, dataset in ({context.folder.path: base} if base else merged).items():
+        listed_names = {excluded.name for excluded in dataset.excluded if not excluded.mark}
+        for key in keys:
+            value = getattr(dataset.recipe.episodes, key)
+            if context.options.is_given(key) or value == getattr(Episodes(), key):
+                continue
+            candidates = [one for one in chosen if one.name not in reasons]
+            if key in _CUTS:
+                names = _changed_by(key, value, candidates)
+            else:
+                dropped = _dropped_by(Episodes(**{key: value}), candidates, dataset)
+                names = [name for name in dropped if name not in listed_names]
+                reasons |= dropped
+            if names:
+                raise UsageError(
+                    f"{folder} was made with {_spelt(key, value)}, which would "
+                    f"{_CUTS.get(key, 'leave out')} {counted(len(names), 'new recording')} "
+                    f"({listing(names)}); if you want that, give {_spelt(key, value)} again, and "
+                    f"otherwise give {_spelt(key, 'none')}"
+                )
+    return reasons
+
+
+def _dropped_by(filters: Episodes, chosen: list[Surveyed], dataset: Manifest) -> Reasons:
+    own_names = {episode.name for episode in dataset.episodes}
+    new = [one for one in chosen if one.name not in own_names]
+    by_name = failing_globs({one.name: one.recording for one in new}, filters)
+    return by_name | failing_limits(new, filters) | below_top(new, filters.top, dataset.episodes)
+
+
+def _changed_by(key: str, value: Any, chosen: list[Surveyed]) -> list[str]:
+    recorded = [one for one in chosen if not isinstance(one.recording, ConvertedRecording)]
+    if key == "goal_return":
+        return [one.name for one in recorded if one.raw_return < value]
+    return [one.name for one in recorded if one.kept_ticks < one.ticks]
+
+
+def _spelt(key: str, value: Any) -> str:
+    """Spell a key of `[episodes]` as flags, or as in a recipe if it has no flag."""
+    if key in _KEYS_WITHOUT_FLAGS:
+        text = '"none"' if value == "none" else str(value).lower()
+        return f"episodes.{key} = {text} in a recipe"
+    values = value if isinstance(value, tuple) else [value]
+    flag = f"--{key.replace('_', '-')}"
+    return " ".join(f"{flag} {shlex.quote(str(one))}" for one in values)

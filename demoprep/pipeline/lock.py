@@ -1,14 +1,10 @@
 """The lock that allows one conversion at a time in a folder.
 
-The operating system drops the lock when its process dies, so a killed run blocks nobody. The lock
-file also holds a random token, by which a worker on any machine can tell that the run is still on.
+The operating system drops the lock when its process dies, so a killed run blocks nobody. Beside the
+lock lies a random token, by which a worker on any machine can tell that the run is still on.
 """
 
-import errno
-import os
 import socket
-import sys
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,22 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from demoprep.errors import DatasetError, DemoprepError
-from demoprep.pipeline.main_guard import refuse_script_rerun
 from demoprep.store.files import LOCK, WORK
 
-if sys.platform == "win32":
-    import msvcrt
-else:
-    import fcntl
-
-# The workers of a killed command hold its lock for a moment, so a new command waits this long.
-_WAIT_SECONDS = 1.0
-_RETRY_SECONDS = 0.05
-# Nobody else can read a byte that Windows has locked, so that byte lies well past the token.
-_WINDOWS_LOCKED_BYTE = 1024
-# How a system says that another process has the lock. Any other error means that the file system
-# has no locks, as some on clusters do not.
-_WOULD_BLOCK = (errno.EACCES, errno.EDEADLK) if sys.platform == "win32" else (errno.EWOULDBLOCK,)
+_TOKEN = ".demoprep.token.lock"
+_WAIT_SECONDS = 0.2  # A command that was killed just now may hold its lock for a moment.
 
 
 @dataclass(frozen=True)
@@ -40,13 +24,13 @@ class Claim:
 
     Attributes:
         folder: The output folder.
-        token: The text that the conversion wrote into the lock file.
+        token: The text that the conversion wrote beside the lock. A dry run has none.
         sources: The paths that the conversion reads.
     """
 
     folder: Path
-    token: str
-    sources: tuple[Path, ...]
+    token: str = ""
+    sources: tuple[Path, ...] = ()
 
     @property
     def work(self) -> Path:
@@ -57,7 +41,7 @@ class Claim:
     def is_held(self) -> bool:
         """Whether no other conversion has taken the folder, as one can where there are no locks."""
         try:
-            return (self.folder / LOCK).read_text() == self.token
+            return (self.folder / _TOKEN).read_text() == self.token
         except OSError:
             return False
 
@@ -66,7 +50,7 @@ class Claim:
         for source in self.sources:
             if not source.exists():
                 raise cannot_see(source)
-        if not self.is_held:
+        if self.token and not self.is_held:
             raise cannot_see(self.folder)
 
 
@@ -80,61 +64,32 @@ def cannot_see(what: object) -> DemoprepError:
 
 
 @contextmanager
-def claimed(folder: Path, sources: tuple[Path, ...]) -> Iterator[Claim]:
+def claimed(folder: Path) -> Iterator[Claim]:
     """Make the folder and lock it. Folders that were made here and stay empty are removed again."""
+    import filelock  # It is slow to import, and workers do not need it.
+
     new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    lock_file = folder / LOCK
-    descriptor = _acquire(lock_file)
-    claim = Claim(folder=folder, token=uuid.uuid4().hex, sources=sources)
+    lock = filelock.FileLock(folder / LOCK, fallback_to_soft=False)
     try:
-        os.write(descriptor, claim.token.encode())
-        os.fsync(descriptor)
+        lock.acquire(timeout=_WAIT_SECONDS)
+    except filelock.Timeout:
+        raise DatasetError(
+            f"another conversion is running in {folder}; wait for it, or choose another folder"
+        ) from None
+    except OSError:
+        pass  # Some file systems have no locks. The new token stops an older run at its next check.
+
+    claim = Claim(folder, token=uuid.uuid4().hex)
+    try:
+        (folder / _TOKEN).write_text(claim.token)
         yield claim
     finally:
         with suppress(OSError):
-            lock_file.unlink()
-        os.close(descriptor)
+            if lock.is_locked or claim.is_held:
+                (folder / _TOKEN).unlink(missing_ok=True)
+                (folder / LOCK).unlink()  # Windows refuses this, and the release removes it there.
+        lock.release()
         with suppress(OSError):
-            if sys.platform == "win32":  # The file could not be removed while it was open.
-                lock_file.unlink()
             for path in new_folders:
                 path.rmdir()
-
-
-def _acquire(path: Path) -> int:
-    """Open and lock the lock file, and return its descriptor."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while time.monotonic() < deadline:
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        # A holder removes the file before it lets go, and a lock on a removed file stops nobody.
-        if _try_lock(descriptor) and _is_file_at(descriptor, path):
-            return descriptor
-        os.close(descriptor)
-        time.sleep(_RETRY_SECONDS)
-    refuse_script_rerun(path.parent)
-    raise DatasetError(
-        f"another conversion is running in {path.parent}; wait for it, or choose another folder"
-    )
-
-
-def _is_file_at(descriptor: int, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), path.stat())
-    except FileNotFoundError:
-        return False
-
-
-def _try_lock(descriptor: int) -> bool:
-    """Lock the file without waiting, and return whether the conversion may go on."""
-    try:
-        if sys.platform == "win32":
-            os.lseek(descriptor, _WINDOWS_LOCKED_BYTE, os.SEEK_SET)
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-            os.lseek(descriptor, 0, os.SEEK_SET)
-        else:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Without locks, the new token still stops an older run at its next `Claim.check`.
-        return error.errno not in _WOULD_BLOCK
-    return True

@@ -1,10 +1,14 @@
 """A pool of worker processes that never import the user's script, and that end with their parent.
 
-Workers are forked where that is safe, because it is quick. Elsewhere each is a new interpreter,
-which `spawning` starts. Workers ignore Ctrl-C. The parent takes it, and stops them through a pipe.
+Workers are forked where that is safe, because it is quick. Elsewhere each is a new interpreter.
+Python would run the script again in those, so that it needed a `__main__` guard. These are not told
+of the script, and in return cannot run the user's code, only that of libraries.
+
+Workers ignore Ctrl-C. The parent takes it, and stops them through a pipe.
 """
 
 import gc
+import io
 import multiprocessing
 import os
 import pickle
@@ -15,24 +19,22 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from multiprocessing import connection
-from pathlib import Path
+from multiprocessing.context import SpawnContext, SpawnProcess
+from types import FunctionType
 from typing import Any
-
-from demoprep.pipeline.spawning import ScriptlessContext, pickle_library_code
 
 Call = Callable[[], Any]
 """A function with its arguments bound, ready to run on a worker."""
 Submit = Callable[[Call], Future[Any]]
-PipeEnd = Any  # Its class differs between Windows and the other systems.
 
 PICKLING_ERRORS = (pickle.PicklingError, AttributeError, TypeError)
 """What `pickle` raises for a value that it cannot take, such as a lambda or an open file."""
 
+_LIBRARIES = frozenset({"demoprep", "msgspec", "numpy", *sys.stdlib_module_names})
 _MAX_WINDOWS_WORKERS = 61  # `ProcessPoolExecutor` refuses more there.
 _STOP_POLL_SECONDS = 0.01
-
-# In the parent
 
 
 @contextmanager
@@ -41,39 +43,30 @@ def process_pool(jobs: int) -> Iterator[Submit]:
     if sys.platform == "win32":
         jobs = min(jobs, _MAX_WINDOWS_WORKERS)
     is_forked = _may_fork()
-    context = multiprocessing.get_context("fork") if is_forked else ScriptlessContext()
+    context = multiprocessing.get_context("fork") if is_forked else _ScriptlessContext()
+    pickler = pickle.Pickler if is_forked else _LibraryPickler
+    stop_receiver, stop_sender = multiprocessing.Pipe(duplex=False)
+    threads = ThreadPoolExecutor(jobs, thread_name_prefix="demoprep")
+    pool = ProcessPoolExecutor(jobs, context, initializer=_start_worker, initargs=(stop_receiver,))
 
-    with ExitStack() as stack:
-        threads = stack.enter_context(ThreadPoolExecutor(jobs, thread_name_prefix="demoprep"))
-        with _interrupt_postponed():
-            stop_receiver, stop_sender = multiprocessing.Pipe(duplex=False)
-            stack.enter_context(stop_receiver)
-            stack.enter_context(stop_sender)
-            pool = ProcessPoolExecutor(
-                jobs, mp_context=context, initializer=_start_worker, initargs=(stop_receiver,)
-            )
-            stack.callback(pool.shutdown, cancel_futures=True)
-            stack.enter_context(_stopping_on_error(stop_sender))
-            _start_all_workers(pool, jobs)
+    def submit(call: Call) -> Future[Any]:
+        pickled = io.BytesIO()
+        try:
+            pickler(pickled).dump(call)
+        except PICKLING_ERRORS:
+            return threads.submit(call)
+        return pool.submit(_run_call, pickled.getvalue())
 
-        def submit(call: Call) -> Future[Any]:
-            try:
-                pickled = pickle.dumps(call) if is_forked else pickle_library_code(call)
-            except PICKLING_ERRORS:
-                return threads.submit(call)
-            return pool.submit(_run_call, pickled)
-
-        yield submit
-
-
-@contextmanager
-def _stopping_on_error(stop_sender: PipeEnd) -> Iterator[None]:
-    """On any error, tell the workers to end, so that the shutdown does not wait for their calls."""
-    try:
-        yield
-    except BaseException:
-        stop_sender.send_bytes(b"")
-        raise
+    with stop_receiver, stop_sender, threads:
+        try:
+            with _interrupt_postponed():
+                _start_all_workers(pool, jobs)
+            yield submit
+        except BaseException:
+            stop_sender.send_bytes(b"")  # Otherwise the shutdown would wait for their calls.
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def _may_fork() -> bool:
@@ -83,15 +76,10 @@ def _may_fork() -> bool:
     """
     if sys.platform != "linux" or threading.active_count() > 1:
         return False
-    chosen_method = multiprocessing.get_start_method(allow_none=True)
-    if chosen_method:
+    if chosen_method := multiprocessing.get_start_method(allow_none=True):
         return chosen_method == "fork"
-    default_method = multiprocessing.get_all_start_methods()[0]
-    if default_method == "fork":
-        return True
     # From Python 3.14 on a fork is not the default, so the threads of C libraries count as well.
-    native_threads = list(Path("/proc/self/task").glob("*"))
-    return len(native_threads) == 1
+    return sys.version_info < (3, 14) or len(os.listdir("/proc/self/task")) == 1
 
 
 def _start_all_workers(pool: ProcessPoolExecutor, jobs: int) -> None:
@@ -110,8 +98,7 @@ def _start_all_workers(pool: ProcessPoolExecutor, jobs: int) -> None:
 def _interrupt_postponed() -> Iterator[None]:
     """Hold back a Ctrl-C until the block ends. Python drops one that lands in a fork's hooks."""
     handler = signal.getsignal(signal.SIGINT)
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if not is_main_thread or not callable(handler):
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
         yield
         return
     interrupted = threading.Event()
@@ -124,6 +111,41 @@ def _interrupt_postponed() -> Iterator[None]:
             signal.raise_signal(signal.SIGINT)
 
 
+# New interpreters
+
+# Hiding the script changes a module that all threads share, so workers start one at a time.
+_starting = threading.Lock()
+
+
+class _ScriptlessProcess(SpawnProcess):
+    def start(self) -> None:
+        script = sys.modules["__main__"]
+        with _starting, ExitStack() as undo:
+            # multiprocessing does not import a script again whose import name is `__main__`.
+            undo.callback(setattr, script, "__spec__", getattr(script, "__spec__", None))
+            script.__spec__ = ModuleSpec("__main__", loader=None)
+            # The child inherits this block, so Ctrl-C prints no traceback from its imports.
+            if sys.platform != "win32":
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+                undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            super().start()
+
+
+class _ScriptlessContext(SpawnContext):
+    Process = _ScriptlessProcess
+
+
+class _LibraryPickler(pickle.Pickler):
+    """Refuses the user's classes and functions, which a new interpreter lacks or has afresh."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType):
+            package, _, _ = str(value.__module__).partition(".")
+            if package not in _LIBRARIES:
+                raise pickle.PicklingError(f"{value!r} is the user's own")
+        return NotImplemented  # This tells `pickle` to go on as usual.
+
+
 # In a worker
 
 # A worker holds this whenever it is not running a call. It may then be sending a result, and must
@@ -131,7 +153,7 @@ def _interrupt_postponed() -> Iterator[None]:
 _between_calls = threading.Lock()
 
 
-def _start_worker(stop_receiver: PipeEnd) -> None:
+def _start_worker(stop_receiver: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _between_calls.acquire()
     threading.Thread(target=_exit_when_stopped, args=(stop_receiver,), daemon=True).start()
@@ -146,7 +168,7 @@ def _run_call(pickled: bytes) -> Any:
         _between_calls.acquire()
 
 
-def _exit_when_stopped(stop_receiver: PipeEnd) -> None:
+def _exit_when_stopped(stop_receiver: Any) -> None:
     """End this worker when the parent says so, or dies."""
     parent = multiprocessing.parent_process()
     assert parent

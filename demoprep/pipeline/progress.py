@@ -51,19 +51,19 @@ class FrameBar:
 
     Args:
         folder: The work folder, where workers keep their `ProgressFile`.
-        total: The frames of all planned shards.
+        shards: By file, the frames of each shard that is to be written.
         done: The frames of the shards that an earlier run finished.
         shown: Whether to draw anything.
     """
 
-    def __init__(self, folder: Path, *, total: int, done: int, shown: bool) -> None:
+    def __init__(self, folder: Path, shards: dict[str, int], *, done: int, shown: bool) -> None:
         self._folder = folder
+        self._unfinished = dict(shards)
         self._finished_frames = done
-        self._finished_shards: set[str] = set()
         self._bar = None
-        if shown and total > done:
+        if shown and shards:
             self._bar = _new_bar(
-                total=total,
+                total=done + sum(shards.values()),
                 initial=done,
                 desc="converting",
                 unit=" frames",
@@ -73,46 +73,29 @@ class FrameBar:
 
     def show(self, unfinished_frames: int) -> None:
         """Move the bar, given the frames so far in unfinished shards. It never moves back."""
-        if self._bar is None:
-            return
-        written = self._finished_frames + unfinished_frames
-        self._bar.update(max(written - self._bar.n, 0))
+        if self._bar is not None:
+            self._bar.update(max(self._finished_frames + unfinished_frames - self._bar.n, 0))
 
-    def finish_shard(self, file: str, frames: int) -> None:
-        self._finished_shards.add(file)
-        self._finished_frames += frames
+    def finish_shard(self, file: str) -> None:
+        self._finished_frames += self._unfinished.pop(file)
         self.show(unfinished_frames=0)
 
     def poll(self) -> None:
-        """Move the bar by what the workers' progress files say."""
-        if self._bar is None:
-            return
-        unfinished_frames = 0
-        with suppress(OSError):
-            for path in self._folder.glob(f"*{_PROGRESS_SUFFIX}"):
-                shard = path.name.removesuffix(_PROGRESS_SUFFIX)
-                if shard not in self._finished_shards:
-                    unfinished_frames += _read_count(path)
-        self.show(unfinished_frames)
+        """Move the bar by what the workers' files say. One that is being written is empty."""
+        if self._bar is not None:
+            with suppress(OSError, ValueError):
+                paths = self._folder.glob(f"*{_PROGRESS_SUFFIX}")
+                by_shard = {path.name.removesuffix(_PROGRESS_SUFFIX): path for path in paths}
+                running = by_shard.keys() & self._unfinished.keys()
+                self.show(sum(int(by_shard[shard].read_bytes() or 0) for shard in running))
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
 
-def _read_count(path: Path) -> int:
-    try:
-        return int(path.read_text())
-    except (OSError, ValueError):
-        return 0
-
-
 class ProgressFile:
-    """The file through which a worker reports how many frames of one shard it has written.
-
-    It only feeds the bar, so no failure to write or remove it is an error. Windows refuses to
-    remove it while the bar reads it.
-    """
+    """The file through which a worker reports how many frames of one shard it has written."""
 
     def __init__(self, claim: Claim, shard: str) -> None:
         self._claim = claim
@@ -122,21 +105,8 @@ class ProgressFile:
     def report(self, frames: int) -> None:
         """Write the count, a few times a second at most. Raise if the conversion has ended."""
         now = time.monotonic()
-        if now - self._reported_at <= _REPORT_SECONDS:
-            return
-        self._reported_at = now
-        self._claim.check()  # A job that nobody waits for any more stops here.
-        with suppress(OSError):
-            self._write(frames)
-
-    def remove(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
-
-    def _write(self, frames: int) -> None:
-        # The file is overwritten at a fixed width and never emptied, so it always holds a count.
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o666)
-        try:
-            os.write(descriptor, b"%15d" % frames)
-        finally:
-            os.close(descriptor)
+        if now - self._reported_at > _REPORT_SECONDS:
+            self._reported_at = now
+            self._claim.check()  # A job that nobody waits for any more stops here.
+            with suppress(OSError):  # It only feeds the bar.
+                self._path.write_bytes(b"%d" % frames)

@@ -11,16 +11,15 @@ from demoprep.base.wording import counted
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.folder import is_intact
-from demoprep.pipeline.jobs import blank_job, planned_episodes
+from demoprep.pipeline.jobs import make_job
 from demoprep.pipeline.shard_job import ShardJob
-from demoprep.pipeline.wanted import check_shaping, survey_recordings
+from demoprep.pipeline.wanted import survey_recordings
 from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS
 from demoprep.store.files import MANIFEST
 from demoprep.store.manifest import Manifest, ShardRecord, shard_label
 from demoprep.store.shard_file import open_shard
-from demoprep.store.verify import vouches_for_itself
+from demoprep.store.verify import check_bytes, vouches_for_itself
 
 
 def repair_jobs(
@@ -31,34 +30,34 @@ def repair_jobs(
     *,
     hash_all: bool,
 ) -> list[ShardJob]:
-    """Return a job for each damaged shard, or refuse if the sources lack its recordings."""
-    jobs = []
-    damaged = _damaged_shards(context, base.shards, hash_all=hash_all)
+    """Return a job for each damaged shard, or refuse if the sources lack its recordings.
+
+    Hashing a large dataset takes far longer than adding to it. So without `hash_all`, a shard is
+    hashed only if it does not open, or has been written to since the manifest was.
+    """
+    folder = context.folder.path
+    suspects = [shard for shard in base.shards if hash_all or not _is_untouched(folder, shard)]
+    damaged = damaged_among(context, suspects)
     lacking = [one.name for shard in damaged for one in shard.episodes if one.name not in known]
     if lacking:
-        folder = context.folder.path
         raise DatasetError(
             f"{folder} has {counted(len(damaged), 'damaged shard')} "
             f"({listing(shard.file for shard in damaged)}); to repair that, run `demoprep convert "
             f"SOURCE... {folder} --append` with sources that hold {listing(lacking)}"
         )
+    jobs = []
     for shard in damaged:
-        _check_is_not_anothers(context.folder.path / shard.file, shard)
+        _check_is_not_anothers(folder / shard.file, shard)
         recipe = base.recipe_of(shard)
         # The dataset has these episodes, so any guess in them has been accepted.
         recordings = {episode.name: known[episode.name].accepted() for episode in shard.episodes}
         surveyed = survey_recordings(context, recordings, recipe)
         if surveyed.skipped:
             raise _cannot_repair(shard, surveyed.skipped[0].name, "can no longer be read")
-        check_shaping(surveyed.chosen, recipe)
-        job = replace(
-            blank_job(context, base),
-            file=shard.file,
-            episodes=planned_episodes(surveyed.chosen, digests),
-            recipe=recipe,
-            repaired_id=shard.id,
-        )
-        jobs.append(job)
+        for episode in surveyed.chosen:
+            episode.check_shaping(recipe)
+        job = make_job(context, digests, base, file=shard.file, episodes=surveyed.chosen)
+        jobs.append(replace(job, recipe=recipe, repaired_id=shard.id))
     return jobs
 
 
@@ -72,27 +71,26 @@ def _check_is_not_anothers(path: Path, shard: ShardRecord) -> None:
         )
 
 
-def _damaged_shards(
-    context: Context, shards: list[ShardRecord], *, hash_all: bool
-) -> list[ShardRecord]:
-    """Return the shards that are not as the manifest says.
-
-    Hashing a large dataset takes far longer than adding to it. So without `hash_all`, a shard is
-    hashed only if it does not open, or has been written to since the manifest was.
-    """
-    folder = context.folder.path
-    suspects = shards
-    if not hash_all:
-        manifest_time = (folder / MANIFEST).stat().st_mtime_ns
-        suspects = [shard for shard in shards if not _is_untouched(folder, shard, manifest_time)]
-    verdicts = context.run_all(partial(is_intact, folder), suspects, label="checking shards")
-    return [shard for shard, is_whole in zip(suspects, verdicts, strict=True) if not is_whole]
+def damaged_among(context: Context, records: list[ShardRecord]) -> list[ShardRecord]:
+    """Return the shards whose files lack the hash in their records."""
+    shards = [record for record in records if record.episodes]  # Only these have a file.
+    check = partial(_is_intact, context.folder.path)
+    verdicts = context.workers.map(check, shards, label="checking shards")
+    return [shard for shard, is_whole in zip(shards, verdicts, strict=True) if not is_whole]
 
 
-def _is_untouched(folder: Path, shard: ShardRecord, since_nanoseconds: int) -> bool:
+def _is_intact(folder: Path, shard: ShardRecord) -> bool:
+    try:
+        check_bytes(folder, shard)
+    except DatasetError:
+        return False
+    return True
+
+
+def _is_untouched(folder: Path, shard: ShardRecord) -> bool:
     try:
         with open_shard(folder, shard) as file:
-            return Path(str(file.name)).stat().st_mtime_ns < since_nanoseconds
+            return Path(str(file.name)).stat().st_mtime_ns < (folder / MANIFEST).stat().st_mtime_ns
     except DatasetError:
         return False
 
@@ -111,14 +109,13 @@ def as_repair(record: ShardRecord, old: ShardRecord, *, compression: str) -> Sha
         if now.lossy != before.lossy or (now.lossy and is_exact and not is_same_video):
             raise _cannot_repair(old, before.name, "has other frames in these sources")
         episodes.append(
-            replace(
-                now, source=before.source, append=before.append, ties=before.ties, seat=before.seat
+            now.replace(
+                source=before.source, append=before.append, ties=before.ties, seat=before.seat
             )
         )
     if record.counts != old.counts:
         raise _cannot_repair(old, "its recordings", "give other rows now")
-    return replace(
-        record,
+    return record.replace(
         episodes=episodes,
         skipped=old.skipped,
         skipped_sources=old.skipped_sources,

@@ -1,144 +1,164 @@
-"""One run of a conversion: lock the folder, make the plan, and apply it or forecast it."""
+"""One run of a conversion: lock the folder, make the plan, and apply it or forecast it.
+
+The command and `demoprep.convert` both enter `started`, and then call `run`.
+"""
 
 import errno
 import logging
+import os
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from demoprep.errors import DatasetError
+from demoprep.base.paths import output_path
+from demoprep.errors import DatasetError, UsageError
 from demoprep.pipeline.apply import apply, tidy
-from demoprep.pipeline.buttons import warn_of_buttons
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.forecast import forecast
 from demoprep.pipeline.lock import Claim, claimed
-from demoprep.pipeline.outcome import Outcome, outcome_of
+from demoprep.pipeline.minecraft.buttons import warn_of_buttons
 from demoprep.pipeline.plan import Plan, make_plan
-from demoprep.pipeline.request import Request
-from demoprep.pipeline.skipping import log_skipped, nothing_usable, report_shard
+from demoprep.pipeline.settings import Options, check_agreement
+from demoprep.pipeline.skipping import report_shard
 from demoprep.pipeline.space import Space, check_space, forecast_space, refusal
-from demoprep.pipeline.waiting import remove_waiting_folder
-from demoprep.pipeline.workers import start_workers
-from demoprep.store.files import LOCK, MANIFEST
-from demoprep.store.manifest import Manifest
+from demoprep.pipeline.waiting import waiting_folder
+from demoprep.pipeline.workers import refuse_in_starting_process, start_workers
+from demoprep.sources.find import FoundSources, Sources, find
+from demoprep.store.files import LOCK
+from demoprep.store.manifest import EpisodeRecord, Manifest, is_ours
 
 log = logging.getLogger("demoprep")
 
 
-@dataclass(frozen=True, kw_only=True)
-class DryOutcome:
-    """What a run would end in.
+@dataclass(frozen=True)
+class Outcome:
+    """What a run has ended in, or what a dry run says that it would.
 
     Attributes:
-        outcome: The forecast dataset, and how the run would come to it.
-        space: What it needs of the disk, and what the disk has.
-        refusal: The error that the run would raise for lack of space, if it would.
+        plan: How it came to the dataset.
+        manifest: The dataset.
+        space: In a dry run, what the plan needs of the disk, and what the disk has.
+        refusal: In a dry run, the error that the lack of space would raise.
     """
 
-    outcome: Outcome
-    space: Space
-    refusal: DatasetError | None
+    plan: Plan
+    manifest: Manifest
+    space: Space | None = None
+    refusal: DatasetError | None = None
+
+    @property
+    def added(self) -> list[EpisodeRecord]:
+        """The episodes that the folder did not have, or had in a dataset that is replaced."""
+        return self.manifest.episodes[len(self.plan.manifest.episodes) :]
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.manifest == self.plan.base and not self.plan.jobs
 
 
-def run(request: Request, *, jobs: int, executor: Executor | None) -> Outcome:
-    """Carry out the request with `jobs` workers, or on the executor if there is one."""
-    _check_found(request)
-    with _running(request, jobs=jobs, executor=executor) as context:
-        plan = make_plan(context)
+@contextmanager
+def started(
+    sources: Sources,
+    out: str | os.PathLike[str],
+    options: Options,
+    *,
+    jobs: int,
+    executor: Executor | None,
+) -> Iterator[Context]:
+    """Lock the folder, find the sources and start the workers. Afterwards undo all of that."""
+    refuse_in_starting_process()
+    path = _output_folder(out)
+    with ExitStack() as stack:
+        with _explaining_os_errors(path):
+            claim = Claim(path) if options.dry_run else stack.enter_context(claimed(path))
+            folder = Folder(path, overwrite=options.overwrite)
+            waiting = None
+            if options.dry_run:
+                _check_would_start(folder)
+            else:
+                stack.callback(tidy, claim, folder)
+                waiting = stack.enter_context(waiting_folder(path))
+        # A generator may work for hours, so what can be refused without it is refused first.
+        if options.append and folder.manifest:
+            check_agreement(folder.manifest, options, folder=path)
+
+        found = _found(find(sources, waiting), path, options)
+        claim = replace(claim, sources=tuple(found.paths))
+        recordings = found.recordings.values()
+        pool = start_workers(
+            min(jobs, max(len(recordings), 1)),  # More jobs than recordings would idle.
+            executor,
+            threads=any(recording.holds_frames for recording in recordings),
+            check=claim.check,
+            progress=options.progress,
+        )
+        with _explaining_os_errors(path), pool as workers:
+            yield Context(found=found, options=options, folder=folder, claim=claim, workers=workers)
+
+
+def run(context: Context) -> Outcome:
+    """Make the dataset. A dry run gives the same warnings and refusals, and touches no file."""
+    plan = make_plan(context)
+    if context.options.dry_run:
+        outcome = _foretold(context, plan)
+    else:
         check_space(context, plan)
-        return _finished(context, plan, apply(context, plan))
+        outcome = Outcome(plan, apply(context, plan))
 
-
-def dry_run(request: Request, *, jobs: int, executor: Executor | None) -> DryOutcome:
-    """Say what `run` would give, with its warnings and refusals. No file or folder is touched."""
-    _check_found(request)
-    with _only_reading(request, jobs=jobs, executor=executor) as context:
-        plan = make_plan(context)
-        expected = forecast(context, plan)
-        for record in expected.new_records:
-            report_shard(request, record)
-        outcome = _finished(context, plan, expected.manifest)
-        space = forecast_space(context, plan, expected)
-        error = None if space.is_enough else refusal(context, plan, expected, space)
-        return DryOutcome(outcome=outcome, space=space, refusal=error)
-
-
-def _check_found(request: Request) -> None:
-    found = request.found
-    grows_dataset = request.options.append and (request.folder / MANIFEST).exists()
-    # A generator may have nothing new. A path without recordings is more likely a mistake.
-    has_nothing_new = grows_dataset and not found.paths and not found.skipped
-    if not found.recordings and not has_nothing_new:
-        log_skipped(found.skipped)
-        raise nothing_usable(found.paths, skipped=found.skipped, excluded=[])
-
-
-def _finished(context: Context, plan: Plan, manifest: Manifest) -> Outcome:
-    outcome = outcome_of(context, plan, manifest)
-    if outcome.appended is None or outcome.appended.episodes:
-        if not any(episode.transitions for episode in manifest.episodes):
+    if outcome.added or not context.options.append:
+        if not any(episode.transitions for episode in outcome.manifest.episodes):
             log.warning("warning: no step matches any rule, so the dataset has no transition")
-        warn_of_buttons(manifest)
+        warn_of_buttons(outcome.manifest)
     return outcome
 
 
-@contextmanager
-def _running(request: Request, *, jobs: int, executor: Executor | None) -> Iterator[Context]:
-    """Lock the folder and start the workers. Afterwards undo both, whatever has happened."""
-    with _explaining_os_errors(request.folder), _claimed(request) as claim:
-        folder = Folder(request.folder, overwrite=request.options.overwrite)
-        try:
-            with start_workers(
-                jobs=_useful_jobs(request, jobs),
-                executor=executor,
-                threads=request.needs_threads,
-                check=claim.check,
-                progress=request.options.progress,
-            ) as workers:
-                yield Context(request=request, claim=claim, folder=folder, workers=workers)
-        finally:
-            tidy(claim, folder)
-            remove_waiting_folder(request.folder)
+def _foretold(context: Context, plan: Plan) -> Outcome:
+    expected = forecast(context, plan)
+    for record in expected.new_records:
+        report_shard(context, record)
+    space = forecast_space(context, plan, expected)
+    error = None if space.is_enough else refusal(context, plan, expected, space)
+    return Outcome(plan, expected.manifest, space, error)
 
 
-def _useful_jobs(request: Request, jobs: int) -> int:
-    """More jobs than recordings would idle. An append of no recordings still checks the shards."""
-    return min(jobs, max(len(request.found.recordings), 1))
+def _output_folder(out: str | os.PathLike[str]) -> Path:
+    if not os.fspath(out):
+        raise UsageError("OUT is empty; name the folder for the dataset")
+    folder = output_path(out).absolute()
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file; OUT must be a folder, so choose another name")
+    return folder
 
 
-def _claimed(request: Request) -> AbstractContextManager[Claim]:
-    """Lock the folder, unless it was locked to let trajectories wait in it."""
-    sources = tuple(request.found.paths)
-    if request.claim is None:
-        return claimed(request.folder, sources=sources)
-    return nullcontext(replace(request.claim, sources=sources))
-
-
-@contextmanager
-def _only_reading(request: Request, *, jobs: int, executor: Executor | None) -> Iterator[Context]:
-    """Start the workers, and neither make the folder nor lock it."""
-    with _explaining_os_errors(request.folder):
-        folder = Folder(request.folder, overwrite=request.options.overwrite)
-        folder.check_writable()
+def _check_would_start(folder: Folder) -> None:
+    """Say what taking the lock would, which a dry run does not do."""
+    folder.check_writable()
     if (folder.path / LOCK).exists():
-        # Only taking the lock would tell a running conversion from one that was killed.
         log.warning(
             "warning: a conversion is running in %s, or was killed there; while one runs, "
             "another is refused",
             folder.path,
         )
-    # Only a shard job uses the claim, and a dry run starts none.
-    claim = Claim(folder=folder.path, token="", sources=tuple(request.found.paths))
-    with start_workers(
-        jobs=_useful_jobs(request, jobs),
-        executor=executor,
-        threads=request.needs_threads,
-        progress=request.options.progress,
-    ) as workers:
-        yield Context(request=request, claim=claim, folder=folder, workers=workers)
+
+
+def _found(found: FoundSources, out: Path, options: Options) -> FoundSources:
+    """Return the sources as the options take them, unless the output would spoil one."""
+    if out.resolve() in [path.resolve() for path in [*found.paths, *found.datasets_read]]:
+        message = f"{out} is also a source; choose another folder for the output"
+        if not is_ours(out):
+            raise UsageError(message)
+        # A dataset can be changed from itself, because it stays whole until the new one is.
+        if not (options.overwrite or options.append):
+            raise UsageError(
+                f"{message}, or pass --overwrite to replace the dataset with what is made from it"
+            )
+    if not options.accept_unchecked:
+        return found
+    accepted = {name: recording.accepted() for name, recording in found.recordings.items()}
+    return replace(found, recordings=accepted)
 
 
 @contextmanager
@@ -146,12 +166,9 @@ def _explaining_os_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            cause = "the disk is full"
-            fix = "make room"
-        else:
-            cause = error.strerror or str(error)
-            fix = "mend that"
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cause = "the disk is full" if is_full else error.strerror or str(error)
+        fix = "make room" if is_full else "mend that"
         raise DatasetError(
             f"cannot write to {folder}: {cause}; finished shards are kept, so {fix} and "
             "run the same command again"

@@ -18,7 +18,7 @@ def check_sides(context: Context, wanted: Wanted, base: Manifest | None, digests
 
     Recordings in files have no side yet, so their videos need not be hashed for this.
     """
-    found = context.request.found
+    found = context.found
     if context.options.resplit or not found.splits:
         return
     members = (
@@ -60,4 +60,4 @@ def _kinship(episode: Surveyed, digests: Digests) -> Kinship:
 
 
 def _histories(context: Context, base: Manifest | None) -> list[Table]:
-    return ([base.split] if base else []) + context.request.found.splits
+    return ([base.split] if base else []) + context.found.splits

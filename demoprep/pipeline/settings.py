@@ -5,13 +5,14 @@ from the dataset that it adds to, and refuses a given one that disagrees, unless
 """
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from demoprep.base.sizes import parse_size
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.compression import choose_compression
+from demoprep.pipeline.minecraft.downloads import has_default_size
 from demoprep.recipe.files import read_settings
 from demoprep.recipe.fitted import Fit
 from demoprep.recipe.patch import merge
@@ -20,7 +21,6 @@ from demoprep.recipe.sections import Episodes
 from demoprep.recipe.settings import Table, differing_keys, settings_table
 from demoprep.shaping.macro_reward import MacroReward, RecordedFunction
 from demoprep.shaping.rewards import RowRewards
-from demoprep.sources.vpt.recording import VPT_MODEL_SIZE
 from demoprep.store.codecs import load_codec
 from demoprep.store.manifest import Manifest, is_ours
 
@@ -38,6 +38,7 @@ class Options:
     Attributes:
         settings: The keys of the recipe that the user gave, nested as in its TOML file.
         shard_size: A number of bytes, or None for the default.
+        dry_run: Forecast the result, and write nothing. Only the command has it.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class Options:
     refit: bool = False
     resplit: bool = False
     progress: bool = False
+    dry_run: bool = False
 
     @classmethod
     def checked(
@@ -102,6 +104,11 @@ class Options:
         section = self.settings["episodes"]
         return not isinstance(section, dict) or episodes_key in section
 
+    def given_filters(self, recipe: Recipe) -> Episodes:
+        """Return those of the recipe's filters that the user gave."""
+        keys = [key for key in FILTER_KEYS if self.is_given(key)]
+        return Episodes(**{key: getattr(recipe.episodes, key) for key in keys})
+
 
 def settings_of(recipe: RecipeLike) -> dict[str, Any]:
     """Return the keys that a `Recipe`, a TOML file, a preset or a dataset gives."""
@@ -137,12 +144,6 @@ def _over(recipe: Recipe, settings: Table) -> Recipe:
     return Recipe(**merge(inherited, settings))
 
 
-def other_settings(own: Recipe, asked: Recipe) -> list[str]:
-    """Return the keys, such as `macros.mode`, in which a dataset's recipe is not the one asked."""
-    # The function itself is checked, because its record depends on the release that made it.
-    return [key for key in differing_keys(own, asked) if key != "reward.macro_function"]
-
-
 def appending_recipe(base: Manifest, options: Options) -> Recipe:
     """Return the dataset's fitted recipe, with the filters that the append was given."""
     own = base.recipe
@@ -153,37 +154,54 @@ def appending_recipe(base: Manifest, options: Options) -> Recipe:
 
 def check_agreement(base: Manifest, options: Options, *, folder: Path) -> None:
     """Refuse any option of an append that disagrees with the dataset in `folder`."""
-    _check_recipe(base.recipe, options, folder=folder)
-    if options.compression not in (None, base.compression):
-        _refuse(folder, f"the compression {base.compression}, not {options.compression}")
-    if options.quality not in (None, base.quality):
-        if base.quality is None:
-            _refuse(folder, f"the compression {base.compression}, which has no quality")
-        _refuse(folder, f"the quality {base.quality}, not {options.quality}")
-    RowRewards(base.recipe, options.macro_reward)  # This raises unless it is the recipe's function.
-
-
-def _check_recipe(own: Recipe, options: Options, *, folder: Path) -> None:
-    asked = _over(own, options.settings)
-    # A conversion writes VPT's default size into a recipe that has none.
-    if asked.images.size is None and own.images.size == VPT_MODEL_SIZE:
-        asked = asked.replace(images={"size": own.images.size})
-
-    if keys := [key for key in other_settings(own, asked) if key not in _FILTER_PATHS]:
-        differences = [f"{key} = {_value(own, key)}, not {_value(asked, key)}" for key in keys]
-        _refuse(folder, listing(differences))
+    own = base.recipe
     assert own.fitted
-    if options.refit:
-        _refuse(folder, "action ids that --refit would change")
-    given_fit = given_settings(asked).get("fitted")
-    if given_fit and not _gives_same_ids(given_fit, own.fitted):
-        _refuse(folder, "other action ids than the fitted recipe that is given")
+    own_filters = {key: getattr(own.episodes, key) for key in FILTER_KEYS}
+    recipe = _over(own, merge(options.settings, {"episodes": own_filters}))
+    if recipe.images.size is None and has_default_size(own.images):
+        recipe = recipe.replace(images={"size": own.images.size})
+    asked = replace(
+        base,
+        recipe=recipe,
+        compression=options.compression or base.compression,
+        quality=base.quality if options.quality is None else options.quality,
+    )
+    difference = other_settings(base, asked)
+    given_fit = given_settings(recipe).get("fitted")
+    if not difference and options.refit:
+        difference = "action ids that --refit would change"
+    if not difference and given_fit and not has_same_ids(own.fitted, given_fit):
+        difference = "other action ids than the fitted recipe that is given"
+    if difference:
+        raise UsageError(
+            f"--append keeps the settings of {folder}, which has {difference}; leave that out, or "
+            "reshape the dataset into another folder first"
+        )
+    RowRewards(own, options.macro_reward)  # This raises unless it is the recipe's function.
 
 
-def _gives_same_ids(given: Fit, own: Fit) -> bool:
+def other_settings(own: Manifest, asked: Manifest) -> str:
+    """Say in which settings a dataset is not the one that is asked for. It is empty if in none."""
+    # The function itself is checked, because its record depends on the release that made it.
+    keys = [
+        key for key in differing_keys(own.recipe, asked.recipe) if key != "reward.macro_function"
+    ]
+    values = [f"{key} = {_value(own.recipe, key)}, not {_value(asked.recipe, key)}" for key in keys]
+    differences = [f"another recipe ({listing(values)})"] if keys else []
+    if own.compression != asked.compression:
+        differences.append(f"another compression ({own.compression}), not {asked.compression}")
+    elif own.quality != asked.quality:
+        quality = "none" if own.quality is None else own.quality
+        differences.append(f"another quality ({quality}), not {asked.quality}")
+    if own.shard_size != asked.shard_size:
+        differences.append("another shard size")
+    return " and ".join(differences)
+
+
+def has_same_ids(own: Fit, asked: Fit) -> bool:
     """A fit whose macros are not discovered yet says nothing of the macros' ids."""
-    has_same_macros = given.macros_from != own.macros_from or given.macros == own.macros
-    return given.actions == own.actions and has_same_macros
+    has_same_macros = asked.macros_from != own.macros_from or asked.macros == own.macros
+    return asked.actions == own.actions and has_same_macros
 
 
 def _value(recipe: Recipe, path: str) -> str:
@@ -192,10 +210,3 @@ def _value(recipe: Recipe, path: str) -> str:
     table = settings_table(recipe)
     value = table[section].get(key) if section else table[key]
     return "none" if value is None else f"{value!r:.60}"
-
-
-def _refuse(folder: Path, difference: str) -> NoReturn:
-    raise UsageError(
-        f"--append keeps the settings of {folder}, which has {difference}; leave that out, or "
-        "reshape the dataset into another folder first"
-    )

@@ -27,7 +27,6 @@ from demoprep.data.trajectory import Trajectory, cameras_of, head
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.episode_statistics import episode_record
 from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.progress import ProgressFile
 from demoprep.pipeline.shared_videos import Load, loaders, shaped_frame
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
@@ -80,7 +79,6 @@ class ShardJob:
     quality: int | None
     extras: Extras
     shard_size: int | None
-    accept_unchecked: bool
     repaired_id: str = ""
     """The id of the shard that this one repairs, so that readers' saved positions stay valid."""
 
@@ -93,7 +91,6 @@ class ShardJob:
             "quality": str(self.quality),
             "set of extras": repr(self.extras),
             "shard size": str(self.shard_size),
-            "choice of --accept-unchecked": str(self.accept_unchecked),
             "purpose": self.repaired_id,
         }
 
@@ -114,17 +111,13 @@ class ShardResult:
     temporary: Path | None
 
 
-def write_shard(job: ShardJob, report_frames: ReportFrames | None = None) -> ShardResult:
-    """Carry out the job. Without `report_frames`, its progress goes into a `ProgressFile`."""
-    progress_file = ProgressFile(job.claim, job.file)
-    builder = _ShardBuilder(job, report_frames or progress_file.report)
+def write_shard(job: ShardJob, report_frames: ReportFrames) -> ShardResult:
+    builder = _ShardBuilder(job, report_frames)
     try:
         record = builder.build()
     except BaseException:
         builder.writer.abort()
         raise
-    finally:
-        progress_file.remove()
 
     if not record.episodes:
         builder.writer.abort()

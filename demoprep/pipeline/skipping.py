@@ -4,11 +4,10 @@ import logging
 from pathlib import Path
 
 from demoprep.base.wording import counted
+from demoprep.data.notices import Effect
 from demoprep.errors import DemoprepError, listing
-from demoprep.pipeline.request import Request
-from demoprep.sources.minerl.recording import MineRLRecording, is_blacklisted
-from demoprep.sources.notices import Effect
-from demoprep.sources.recording import Recording
+from demoprep.pipeline.context import Context
+from demoprep.pipeline.minecraft.downloads import is_published_broken
 from demoprep.store.files import MANIFEST
 from demoprep.store.manifest import ShardRecord, Skipped, is_ours
 
@@ -20,40 +19,29 @@ def log_skipped(skipped: list[Skipped]) -> None:
         log.warning("skipped %s: %s", trajectory.name, trajectory.reason)
 
 
-def report_skipped(request: Request, skipped: list[Skipped]) -> None:
-    """Log the skipped recordings. With `strict`, one is an error.
-
-    The recording that MineRL blacklists is let off, because it is part of an intact download.
-    """
+def report_skipped(context: Context, skipped: list[Skipped]) -> None:
+    """Log the skipped recordings. With `strict`, one is an error."""
     log_skipped(skipped)
-    if not request.options.strict:
-        return
     for trajectory in skipped:
-        if not _is_let_off(trajectory.name, request.found.recordings.get(trajectory.name)):
+        if context.options.strict and not is_published_broken(trajectory.name):
             raise DemoprepError(
                 f"{trajectory.name} cannot be read, and --strict allows no skipping: "
                 f"{trajectory.reason}"
             )
 
 
-def report_shard(request: Request, record: ShardRecord) -> None:
+def report_shard(context: Context, record: ShardRecord) -> None:
     """Log what was noticed in a shard's recordings. With `strict`, a loss or a guess fails."""
     for episode in record.episodes:
         for warning in episode.warnings:
-            if (episode.name, warning) not in request.found.logged:
+            if (episode.name, warning) not in context.found.logged:
                 log.warning("warning: %s: %s", episode.name, warning)
-            if request.options.strict and episode.effects.get(warning, Effect.NONE) != Effect.NONE:
+            if context.options.strict and episode.effects.get(warning, Effect.NONE) != Effect.NONE:
                 raise DemoprepError(
                     f"{episode.name} is shortened or unchecked, and --strict allows neither: "
                     f"{warning}"
                 )
-    report_skipped(request, record.skipped)
-
-
-def _is_let_off(name: str, recording: Recording | None) -> bool:
-    if recording is None:  # `trajectories` has skipped it.
-        return is_blacklisted(name)
-    return isinstance(recording, MineRLRecording) and is_blacklisted(recording.origin.name)
+    report_skipped(context, record.skipped)
 
 
 def nothing_usable(
@@ -86,13 +74,9 @@ def _expected_sources(paths: list[Path]) -> str:
     """Say what to give in place of paths that hold no recording at all."""
     if not paths:
         return "the list or generator of sources is empty"
-    datasets = []
-    for path in paths:
-        for manifest in path.glob(f"*/{MANIFEST}"):
-            if is_ours(manifest.parent):
-                datasets.append(manifest.parent)
-    if datasets:
-        return f"for a dataset, give its own folder: {listing(sorted(datasets), 3)}"
+    folders = [manifest.parent for path in paths for manifest in path.glob(f"*/{MANIFEST}")]
+    if datasets := sorted(filter(is_ours, folders)):
+        return f"for a dataset, give its own folder: {listing(datasets, 3)}"
     return (
         "expected folders with recording.mp4 and rendered.npz, or .mp4 files with .jsonl, "
         "or a Minari dataset"

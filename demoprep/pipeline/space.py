@@ -70,7 +70,7 @@ def forecast_space(context: Context, plan: Plan, expected: Forecast) -> Space:
     records = expected.new_records
     compression = plan.manifest.compression
     # Trajectories that wait on disk make room with each shard that is written.
-    freed = waiting_bytes(context.request.found.recordings.values())
+    freed = waiting_bytes(context.found.recordings.values())
     largest = max((_needed([record], compression) for record in records), default=0)
     return Space(
         needed=max(_needed(records, compression) - freed, largest),

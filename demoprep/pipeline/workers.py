@@ -5,8 +5,9 @@
 
 import os
 import pickle
+import sys
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -18,12 +19,12 @@ from concurrent.futures import (
     wait,
 )
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
 from demoprep.errors import DemoprepError, UsageError
-from demoprep.pipeline.main_guard import ADD_GUARD, is_script_rerun
 from demoprep.pipeline.processes import PICKLING_ERRORS, Call, Submit, process_pool
 from demoprep.pipeline.progress import with_progress_bar
 
@@ -36,6 +37,7 @@ _PENDING_PER_WORKER = 2
 # An executor does not tell how many workers it has. This is enough for a large cluster.
 _PENDING_ON_EXECUTOR = 256
 _POLL_SECONDS = 0.2
+_ADD_GUARD = 'put the script\'s work under `if __name__ == "__main__":`'
 
 
 def usable_cores() -> int:
@@ -45,48 +47,56 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+@dataclass(frozen=True, kw_only=True)
 class Workers:
     """Applies a function to many items, wherever the workers are.
 
-    Args:
+    Attributes:
         submit: Starts a call on a worker. Without it, all work is done in the calling thread.
         max_pending: How many calls `map` starts ahead of the result that it is waiting for.
         check: Runs on the worker before each call, and raises if the call should not be made.
+        progress: Whether a slow `map` shows a bar.
     """
 
-    def __init__(
-        self,
-        submit: Submit | None = None,
-        max_pending: int = 1,
-        check: Check | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.progress = progress
-        self._submit = submit
-        self._max_pending = max_pending
-        self._check = check
-
-    @property
-    def is_inline(self) -> bool:
-        """Whether the work is done in the calling thread."""
-        return self._submit is None
+    submit: Submit | None = None
+    max_pending: int = _PENDING_ON_EXECUTOR
+    check: Check | None = None
+    progress: bool = False
 
     def map(
         self, function: Callable[[T], R], items: list[T], *, label: str = "", chunk: int = 1
     ) -> Iterator[R]:
-        return self.map_with_bar(function, items, label=label, shown=self.progress, chunk=chunk)
-
-    def _map(self, function: Callable[[T], R], items: Iterable[T], chunk: int = 1) -> Iterator[R]:
         """Yield the results in the order of the items. Only a few are in memory at a time.
 
         `chunk` items go to a worker in one call, which pays when each takes little time.
         """
-        if self.is_inline:
+        results = self._in_order(function, items, chunk) if self.submit else map(function, items)
+        return with_progress_bar(results, total=len(items), label=label, shown=self.progress)
+
+    def as_finished(
+        self, function: Callable[[T], R], items: list[T], meanwhile: Callable[[], None]
+    ) -> Generator[R, None, None]:
+        """Yield the results as they come, and call `meanwhile` several times a second."""
+        if not self.submit:
             yield from map(function, items)
             return
+        pending = {self._start(function, [item]) for item in items}
+        try:
+            while pending:
+                done, pending = wait(pending, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED)
+                # Whatever has succeeded is handed over before a failure ends the run.
+                for future in sorted(done, key=lambda future: future.exception() is not None):
+                    yield from future.result()
+                meanwhile()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def _in_order(self, function: Callable[[T], R], items: list[T], chunk: int) -> Iterator[R]:
         # This generator is lazy: a call starts only when its future is taken from it.
-        futures = (self._start(function, part) for part in _chunks(items, chunk))
-        pending = deque(islice(futures, self._max_pending))
+        starts = range(0, len(items), chunk)
+        futures = (self._start(function, items[start : start + chunk]) for start in starts)
+        pending = deque(islice(futures, self.max_pending))
         try:
             while pending:
                 yield from pending.popleft().result()
@@ -95,51 +105,9 @@ class Workers:
             for future in pending:
                 future.cancel()
 
-    def map_with_bar(  # BRIDGE
-        self,
-        function: Callable[[T], R],
-        items: list[T],
-        *,
-        label: str,
-        shown: bool,
-        chunk: int = 1,
-    ) -> Iterator[R]:
-        """Do as `map` does, with a progress bar that has this label if it is `shown`."""
-        results = self._map(function, items, chunk)
-        return with_progress_bar(results, total=len(items), label=label, shown=shown)
-
-    def as_finished(
-        self, function: Callable[[T], R], items: Iterable[T], meanwhile: Callable[[], None]
-    ) -> Generator[R, None, None]:
-        """Yield the results as they come, and call `meanwhile` several times a second."""
-        if self.is_inline:
-            yield from map(function, items)
-            return
-        pending = {self._start(function, [item]) for item in items}
-        try:
-            while pending:
-                done, pending = wait(pending, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED)
-                # Whatever has succeeded is handed over before a failure ends the run.
-                for future in sorted(done, key=_has_failed):
-                    yield from future.result()
-                meanwhile()
-        finally:
-            for future in pending:
-                future.cancel()
-
     def _start(self, function: Callable[[T], R], items: list[T]) -> Future[list[R]]:
-        assert self._submit
-        return self._submit(partial(_apply_to_all, self._check, function, items))
-
-
-def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk
-
-
-def _has_failed(future: Future[Any]) -> bool:
-    return future.exception() is not None
+        assert self.submit
+        return self.submit(partial(_apply_to_all, self.check, function, items))
 
 
 def _apply_to_all(check: Check | None, function: Callable[[T], R], items: list[T]) -> list[R]:
@@ -152,39 +120,48 @@ def _apply_to_all(check: Check | None, function: Callable[[T], R], items: list[T
 def start_workers(
     jobs: int,
     executor: Executor | None = None,
+    *,
     threads: bool = False,
     check: Check | None = None,
     progress: bool = False,
 ) -> Iterator[Workers]:
-    """Start the workers, and stop them at the end. The user's own executor is left running.
+    """Start `jobs` workers and stop them at the end, or else use the user's `executor`.
 
-    Args:
-        jobs: How many workers to start. With 1, no process or thread is started.
-        executor: Use this, and start nothing.
-        threads: Start threads in place of processes. This is for work that cannot go to another
-            process, or only by copying frames.
-        check: See `Workers`.
+    For one job nothing is started. `threads` are for work whose frames a process would have to
+    copy. `Workers` has the other arguments.
     """
+    workers = Workers(check=check, progress=progress)
     max_pending = _PENDING_PER_WORKER * jobs
     try:
         if isinstance(executor, ProcessPoolExecutor):
             _check_workers_start(executor)
-            yield Workers(partial(_submit_pickled, executor), _PENDING_ON_EXECUTOR, check, progress)
+            yield replace(workers, submit=partial(_submit_pickled, executor))
         elif executor is not None:
-            yield Workers(executor.submit, _PENDING_ON_EXECUTOR, check, progress)
+            yield replace(workers, submit=executor.submit)
         elif jobs == 1:
-            yield Workers(progress=progress)
-        elif threads or is_script_rerun():  # A process that is still starting cannot start others.
+            yield workers
+        elif threads:
             with ThreadPoolExecutor(jobs, thread_name_prefix="demoprep") as pool:
-                yield Workers(pool.submit, max_pending, check, progress)
+                yield replace(workers, submit=pool.submit, max_pending=max_pending)
         else:
             with process_pool(jobs) as submit:
-                yield Workers(submit, max_pending, check, progress)
+                yield replace(workers, submit=submit, max_pending=max_pending)
     except (BrokenExecutor, CancelledError):
         raise DemoprepError(
             "a worker died or was lost, perhaps for lack of memory; finished shards are kept, so "
             "run the same command again, with fewer --jobs if it happens twice"
         ) from None
+
+
+# The user's own processes, which import the script unless they are forked
+
+
+def refuse_in_starting_process() -> None:
+    """Keep a script without a guard from converting again in every process that it starts."""
+    # Such a process imports the script under this name, and only then makes it `__main__`.
+    script = sys.modules.get("__mp_main__")
+    if script and script.__name__ == "__mp_main__" and script is not sys.modules["__main__"]:
+        raise UsageError(f"a new process imported the script, and began to convert; {_ADD_GUARD}")
 
 
 def _check_workers_start(executor: ProcessPoolExecutor) -> None:
@@ -194,7 +171,7 @@ def _check_workers_start(executor: ProcessPoolExecutor) -> None:
     except BrokenExecutor:
         raise DemoprepError(
             "the executor's workers ended before they had any work; unless they are forked, each "
-            f"imports the script again, so {ADD_GUARD}, or give jobs instead of an executor"
+            f"imports the script again, so {_ADD_GUARD}, or give jobs instead of an executor"
         ) from None
 
 

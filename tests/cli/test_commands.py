@@ -238,7 +238,7 @@ def test_macro_flags_name_the_macros_that_they_replace(source, tmp_path):
 def test_another_recipe_is_refused_with_its_keys(source, out):
     cli("convert", source, out)
     refused = cli("convert", source, out, "--gray", "--frame-skip", "2")
-    assert "another recipe (frame_skip, images.gray)" in refused.err
+    assert "recipe (frame_skip = 1, not 2, images.gray = False, not True)" in refused.err
 
 
 def test_a_folder_of_datasets_points_to_them(source, tmp_path):

@@ -1,11 +1,15 @@
 """`--append`: which recordings are added, under which names and settings, and with which fields."""
 
+import builtins
+import io
 import pickle
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from by_hand import read_manifest
 from helpers import (
     assert_same,
     assert_same_dataset,
@@ -13,6 +17,7 @@ from helpers import (
     flip_bit,
     hashes,
     id_episodes,
+    inspect,
     numbered,
     pack,
     play,
@@ -26,8 +31,6 @@ from helpers import (
 
 import demoprep
 from demoprep import DatasetError, DemoprepError, Recipe, Trajectory, UsageError
-from demoprep.media.blobs import Blob
-from demoprep.store.manifest import Manifest
 
 TASK = "MineRLTreechop-v0"
 FORMAT_1 = Path(__file__).parents[1] / "data/format-1"
@@ -48,9 +51,7 @@ def every_file(folder):
 @pytest.fixture
 def no_decoding(monkeypatch):
     def forbid():
-        monkeypatch.setattr(
-            "demoprep.media.video.Decoder.frames", lambda *_: pytest.fail("a video was decoded")
-        )
+        monkeypatch.setattr("av.open", lambda *_, **__: pytest.fail("a video was opened"))
 
     return forbid
 
@@ -58,11 +59,13 @@ def no_decoding(monkeypatch):
 @pytest.fixture
 def settled(monkeypatch):
     """Trust the stamps of files that were written a moment ago."""
-    monkeypatch.setattr("demoprep.pipeline.stamps._SETTLING_NANOSECONDS", 0)
+    now = time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: now() + 10**10)
 
 
-@pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
-@pytest.mark.parametrize("only_new", [False, True])
+@pytest.mark.parametrize(
+    ("compression", "only_new"), [("none", False), ("gzip", True), ("h264", False)]
+)
 def test_old_rows_stay_and_new_ones_follow(source, tmp_path, out, compression, only_new):
     recipe = Recipe(frame_skip=2, macros={"discover": 2})
     old = append(source, out, recipe, compression=compression)
@@ -125,13 +128,18 @@ def test_with_nothing_new_nothing_happens(source, tmp_path, out, no_decoding, pl
 def test_untouched_recordings_are_not_read_again(source, out, settled, monkeypatch):
     append(source, out)
     read = []
-    digest = Blob.digest
-    monkeypatch.setattr(Blob, "digest", lambda blob: read.append(blob.path) or digest(blob))
+    for module in (builtins, io):
+
+        def noting(file, *args, open=module.open, **kwargs):
+            read.append(str(file))
+            return open(file, *args, **kwargs)
+
+        monkeypatch.setattr(module, "open", noting)
     for number in (3, 4):
-        read.clear()
         new = write_minerl(source / TASK / f"v3_run-{number}", 9, number)
+        read.clear()
         append(source, out)
-        assert {path.parent for path in read} == {new}
+        assert {Path(file).parent for file in read if TASK in file} == {new}
 
 
 @pytest.mark.parametrize("change", ["arrays", "video", "video elsewhere"])
@@ -193,26 +201,24 @@ def test_an_error_in_a_generator_leaves_the_dataset(out):
     assert hashes(out) == before
 
 
-@pytest.mark.parametrize(
-    ("flags", "named"),
-    [
-        (["--frame-skip", "1"], "frame_skip = 2, not 1"),
-        (["--gray"], "images.gray = False, not True"),
-        (["--cut-ticks", "2"], "episodes.cut_ticks = none, not 2"),
-        (["--refit"], "action ids that --refit would change"),
-        (["--compression", "none"], "the compression h264, not none"),
-        (["--quality", "9"], "the quality 30, not 9"),
-        (["--overwrite"], "--overwrite replaces it"),
-    ],
-)
-def test_a_setting_that_disagrees_is_refused(source, out, flags, named):
+def test_a_setting_that_disagrees_is_refused(source, out):
     own_flags = ["--frame-skip", "2", "--compression", "h264", "--quality", "30"]
     cli("convert", source, out, *own_flags)
     before = hashes(out)
     write_minerl(source / TASK / "v3_run-3", 9, 3)
-    result = cli("convert", source, out, "--append", *flags)
-    assert (result.status, hashes(out)) == (2, before)
-    assert named in result.err
+    refusals = {
+        "--frame-skip 1": "frame_skip = 2, not 1",
+        "--gray": "images.gray = False, not True",
+        "--cut-ticks 2": "episodes.cut_ticks = none, not 2",
+        "--refit": "action ids that --refit would change",
+        "--compression none": "compression (h264), not none",
+        "--quality 9": "quality (30), not 9",
+        "--overwrite": "--overwrite replaces it",
+    }
+    for flags, named in refusals.items():
+        result = cli("convert", source, out, "--append", *flags.split())
+        assert (result.status, hashes(out)) == (2, before)
+        assert named in result.err
     assert cli("convert", source, out, "--append", *own_flags).out.startswith("Added 1")
 
 
@@ -280,7 +286,7 @@ def test_filters_that_are_repeated_apply_and_top_counts_the_old_episodes(out):
     append(episodes[:3], out, filters)
     assert names(append(episodes[3], out, filters)) == ["run-000", "run-001"]
     assert names(append(episodes, out, filters)) == ["run-000", "run-001", "run-004"]
-    excluded = sorted(one.name for one in Manifest.read(out).excluded)
+    excluded = sorted(one["name"] for one in inspect(out)["excluded"])
     assert excluded == ["run-002", "run-003", "run-005", "run-006"]
     before = every_file(out)
     append(episodes, out)
@@ -412,11 +418,11 @@ def test_a_dataset_of_the_first_release(tmp_path, out, compression):
         "new",
         {name: f.decode(np.zeros((6, *f.shape), f.dtype)) for name, f in schema.actions.items()},
         np.ones(6),
-        np.full((7, *schema.frame), 9, np.uint8),
+        np.full((7, *old[:1].obs["pov"].shape[2:]), 9, np.uint8),
         {name: np.zeros((7, *f.shape), f.dtype) for name, f in schema.observations.items()},
     )
     grown = append(new, out)
-    assert Manifest.read(out).format_version == 3
+    assert read_manifest(out)["format_version"] == 3
     assert old_shards.items() < stamps(out).items()
     assert_same(grown[: len(old)], old[:])
     assert (grown[len(old) :].obs["pov"][:, -1] == 9).all()

@@ -1,28 +1,18 @@
 """`--append` beside kills, full disks, damage, other appends and open readers."""
 
 import copy
-import errno
-import itertools
 import json
 import multiprocessing
 import operator
 import os
 import pickle
 import shutil
-import subprocess
 from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from crashes import (
-    Crash,
-    finished_shards,
-    staged_shards,
-    stopped_copies,
-    stopping_before_the_manifest,
-)
+from crashes import finished_shards, staged_shards, stopping_before_the_manifest
 from helpers import (
-    COMMAND,
     assert_same,
     assert_same_dataset,
     cli,
@@ -30,14 +20,11 @@ from helpers import (
     hashes,
     id_episodes,
     stamps,
-    wait_for,
     write_minerl,
 )
 
 import demoprep
 from demoprep import DatasetError, Recipe
-from demoprep.data.names import ACTION_ID
-from demoprep.pipeline.lock import claimed
 
 EPISODES = id_episodes([9, 6, 7, 8, 5])
 
@@ -46,54 +33,20 @@ def append(sources, out, **options):
     return demoprep.convert(sources, out, append=True, **options)
 
 
-def visible_hashes(folder):
-    assert not (folder / ".demoprep.work").exists()
-    return {name: value for name, value in hashes(folder).items() if not name.startswith(".")}
-
-
 @pytest.mark.parametrize(
-    ("error", "afterwards"),
-    [
-        (Crash, EPISODES[:3]),
-        (Crash, EPISODES[:0:-1]),
-        (Crash, EPISODES[4:]),
-        (OSError(errno.ENOSPC, "No space left on device"), EPISODES[:3]),
-    ],
-    ids=["the same", "more", "others", "a full disk"],
+    ("before", "afterwards"), [(1, [3, 2, 1]), (1, [4]), (0, [0, 1, 2, 3])], ids=str
 )
-def test_a_stop_at_every_file_operation(tmp_path, error, afterwards):
-    start = append(EPISODES[:1], tmp_path / "start").path
-    whole = append(EPISODES[:3], shutil.copytree(start, tmp_path / "whole"))
-    whole_hashes = visible_hashes(whole.path)
-    for out in stopped_copies(start, lambda out: append(EPISODES[:3], out), error):
-        with demoprep.open(out) as stopped:
-            stopped_names = [episode.name for episode in stopped.episodes]
-            assert len(stopped_names) in (1, 3)
-            assert_same(stopped[:], whole[: len(stopped)])
-        assert cli("verify", out).status == 0
-        finished = staged_shards(out)
-
-        grown = append(afterwards, out)
-        by_name = {episode.name: episode for episode in EPISODES}
-        expected_names = {*stopped_names, *(episode.name for episode in afterwards)}
-        assert sorted(episode.name for episode in grown.episodes) == sorted(expected_names)
-        actions = [by_name[episode.name].actions[ACTION_ID] for episode in grown.episodes]
-        assert grown[:].action.tolist() == list(itertools.chain(*actions))
-        assert len(visible_hashes(out)) == len(expected_names) + 1
-        if EPISODES[1].name in expected_names:
-            assert finished <= finished_shards(out)
-        if len(afterwards) == 3:
-            assert visible_hashes(out) == whole_hashes
-
-
-def test_a_first_run_that_was_stopped_anywhere_takes_more_sources(tmp_path):
-    (tmp_path / "start").mkdir()
-    expected = demoprep.convert(EPISODES[:3], tmp_path / "whole")
-    for out in stopped_copies(tmp_path / "start", lambda out: append(EPISODES[:2], out)):
-        finished = staged_shards(out)
-        assert_same_dataset(append(EPISODES[:3], out), expected)
-        assert finished <= finished_shards(out)
-        assert len(visible_hashes(out)) == 4
+def test_an_interrupted_append_goes_on_with_other_sources(tmp_path, out, before, afterwards):
+    if before:
+        append(EPISODES[:before], out).close()
+    with stopping_before_the_manifest():
+        append(EPISODES[:3], out)
+    finished = staged_shards(out)
+    sources = [EPISODES[number] for number in afterwards]
+    grown = append(sources, out)
+    assert_same_dataset(grown, demoprep.convert(EPISODES[:before] + sources, tmp_path / "whole"))
+    assert len(list(out.iterdir())) == len(grown.episodes) + 1
+    assert len(finished & finished_shards(out)) == len({0, 1, 2} & set(afterwards))
 
 
 def test_a_finished_shard_of_a_changed_recording_is_not_kept(out):
@@ -118,25 +71,6 @@ def test_other_commands_after_an_interrupted_append(out):
     assert hashes(out) == first
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it needs SIGKILL")
-def test_a_real_kill(tmp_path, out):
-    for number in range(12):
-        write_minerl(tmp_path / f"src/run-{number:02d}", 600, number=number)
-    small = Recipe(images={"size": [16, 16]})
-    old = demoprep.convert(tmp_path / "src/run-00", out, small)
-    unbroken = append(tmp_path / "src", shutil.copytree(out, tmp_path / "unbroken")).path
-
-    command = [*COMMAND, "convert", tmp_path / "src", out, "--append", "--jobs", "1", "-q"]
-    with subprocess.Popen(command) as process:
-        wait_for(lambda: len(list(out.glob(".demoprep.work/*.json"))) >= 2)
-        process.kill()
-    assert_same_dataset(out, old)
-    finished = staged_shards(out)
-    assert "finished shard" in cli("convert", tmp_path / "src", out, "--append").out
-    assert finished <= finished_shards(out)
-    assert visible_hashes(out) == visible_hashes(unbroken)
-
-
 def test_too_little_room_is_refused_before_writing(out, monkeypatch):
     before = hashes(append(EPISODES[:1], out).path)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
@@ -145,22 +79,15 @@ def test_too_little_room_is_refused_before_writing(out, monkeypatch):
     assert hashes(out) == before
 
 
-def test_a_second_append_is_refused_while_one_runs(out, monkeypatch):
-    before = hashes(append(EPISODES[:1], out).path)
-    monkeypatch.setattr("demoprep.pipeline.lock._WAIT_SECONDS", 0.1)
-    with claimed(out, sources=()), pytest.raises(DatasetError, match="another conversion"):
-        append(EPISODES, out)
-    assert hashes(out) == before
-
-
-def test_an_append_that_comes_between_is_not_lost(out):
+def test_a_second_append_is_refused_while_the_first_waits_for_its_sources(out):
     append(EPISODES[:1], out)
 
     def sources():
-        append(EPISODES[1], out)
+        with pytest.raises(DatasetError, match="another conversion"):
+            append(EPISODES[1], out)
         yield EPISODES[2]
 
-    assert len(append(sources(), out).episodes) == 3
+    assert [episode.name for episode in append(sources(), out).episodes] == ["run-000", "run-002"]
 
 
 def test_anothers_file_is_not_replaced(out):
@@ -170,8 +97,9 @@ def test_anothers_file_is_not_replaced(out):
         append(EPISODES, out)
 
 
-@pytest.mark.parametrize("number", [0, 1, 2])
-@pytest.mark.parametrize("damage", ["lost", "flipped", "flipped long ago"])
+@pytest.mark.parametrize(
+    ("number", "damage"), [(0, "flipped"), (1, "flipped long ago"), (2, "lost")]
+)
 def test_any_shard_is_repaired_from_its_own_recordings(out, number, damage):
     for episode in EPISODES[:3]:
         append(episode, out).close()

@@ -1,14 +1,19 @@
+"""The progress bar."""
+
+import itertools
 import re
 
-from demoprep.pipeline import progress
+from helpers import id_episodes
+
+import demoprep
 
 
-def test_a_bar_in_a_log_is_redrawn_only_now_and_then(tmp_path, capfd, monkeypatch):
-    seconds = 0
-    monkeypatch.setattr("tqdm.std.time", lambda: seconds)
-    bar = progress.FrameBar(tmp_path, total=100, done=0, shown=True)
-    for seconds in range(1, 36):
-        bar.show(seconds)
-    drawn = re.findall(r"(\d+)%", capfd.readouterr().err)
-    bar.close()
-    assert drawn == ["0", "10", "20", "30"]
+def test_a_bar_in_a_log_is_redrawn_only_now_and_then(out, capfd, monkeypatch):
+    def drawn(seconds_between_looks):
+        clock = itertools.count(step=seconds_between_looks)
+        monkeypatch.setattr("tqdm.std.time", lambda: next(clock))
+        demoprep.convert(id_episodes([4] * 4), out, overwrite=True, progress=True)
+        return sorted(set(map(int, re.findall(r"converting: +(\d+)%", capfd.readouterr().err))))
+
+    assert drawn(seconds_between_looks=0.2) == [0, 100]
+    assert drawn(seconds_between_looks=11) == [0, 25, 50, 75, 100]

@@ -5,9 +5,8 @@ import os
 import shutil
 from contextlib import nullcontext
 
-import h5py
 import pytest
-import xxhash
+from by_hand import bytes_of, edited_manifest, note_hash, overwrite
 from crashes import stopping_before_the_manifest
 from helpers import (
     cli,
@@ -20,30 +19,43 @@ from helpers import (
 
 import demoprep
 from demoprep import DatasetError, Recipe
-from demoprep.store.json_file import read_table, write_table
 
 
 @pytest.mark.parametrize("is_whole", [True, False])
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda run: {"recipe": Recipe(frame_stack=2)}, "another recipe"),
-        (lambda run: {"compression": "gzip"}, "another compression"),
-        (lambda run: shutil.rmtree(run), "changed sources"),
-        (lambda run: write_minerl(run, 30, 5) and None, "changed sources"),
-        (lambda run: flip_bit(run / "recording.mp4", 200), "another video for v3_run-0"),
-    ],
-)
-def test_other_work_is_never_mixed_in(source, tmp_path, out, change, message, is_whole):
+def test_other_work_is_never_mixed_in(source, tmp_path, out, is_whole):
     with nullcontext() if is_whole else stopping_before_the_manifest():
         demoprep.convert(source, out).close()
     before = hashes(out)
-    options = change(source / "MineRLTreechop-v0/v3_run-0") or {}
-    with pytest.raises(DatasetError, match=f"{message}.*--overwrite"):
-        demoprep.convert(source, out, **options)
-    assert hashes(out) == before
-    fresh = demoprep.convert(source, tmp_path / "fresh", **options).path
-    assert hashes(demoprep.convert(source, out, overwrite=True, **options).path) == hashes(fresh)
+
+    def assert_refused(message, **options):
+        with pytest.raises(DatasetError, match=f"{message}.*--overwrite"):
+            demoprep.convert(source, out, **options)
+        assert hashes(out) == before
+
+    assert_refused("another recipe", recipe=Recipe(frame_stack=2))
+    assert_refused("another compression", compression="gzip")
+    assert_refused("another shard size", shard_size="1GB")
+    run = source / "MineRLTreechop-v0/v3_run-0"
+    shutil.rmtree(run)
+    assert_refused("changed sources")
+    write_minerl(run, 30, 0, arrays={"reward": range(1, 31)})
+    assert_refused("changed sources")
+    flip_bit(write_minerl(run, 30, 0) / "recording.mp4", 200)
+    assert_refused("another video for v3_run-0")
+    fresh = demoprep.convert(source, tmp_path / "fresh").path
+    assert hashes(demoprep.convert(source, out, overwrite=True).path) == hashes(fresh)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+@pytest.mark.parametrize("was_accepted", [True, False])
+def test_a_guess_is_kept_only_as_the_command_would_take_it(source, out, is_whole, was_accepted):
+    write_minerl(source / "MineRLTreechop-v0/v3_run-1", 9, 1, true_video_frame_count=16)
+    with nullcontext() if is_whole else stopping_before_the_manifest():
+        demoprep.convert(source, out, accept_unchecked=was_accepted).close()
+    with pytest.raises(DatasetError, match="v3_run-1.*--overwrite"):
+        demoprep.convert(source, out, accept_unchecked=not was_accepted)
+    dataset = demoprep.convert(source, out, accept_unchecked=not was_accepted, overwrite=True)
+    assert len(dataset.episodes) == (2 if was_accepted else 3)
 
 
 def test_moved_sources_are_the_same_sources(source, tmp_path, out):
@@ -52,39 +64,32 @@ def test_moved_sources_are_the_same_sources(source, tmp_path, out):
     assert stamps(demoprep.convert(moved, out).path) == before
 
 
-@pytest.mark.parametrize("offset", [3, 900, 50_000, -1])
-def test_verify_names_a_flipped_bit_and_convert_repairs_it(source, out, offset):
-    expected, before = hashes(demoprep.convert(source, out).path), stamps(out)
-    flip_bit(out / "shard-00001.h5", offset)
-    result = cli("verify", out)
-    assert result.status == 1 and result.err.count("shard-") == 1 and "shard-00001.h5" in result.err
-    assert cli("convert", source, out).status == cli("verify", out).status == 0
-    assert hashes(out) == expected
-    assert [name for name, stamp in stamps(out).items() if stamp != before[name]] == [
-        "shard-00001.h5"
-    ]
+def test_verify_names_a_flipped_bit_and_convert_repairs_it(source, out):
+    expected = hashes(demoprep.convert(source, out).path)
+    for offset in (3, 900, 50_000, -1):
+        before = stamps(out)
+        flip_bit(out / "shard-00001.h5", offset)
+        result = cli("verify", out)
+        assert (result.status, result.err.count("shard-")) == (1, 1)
+        assert "shard-00001.h5" in result.err
+        demoprep.convert(source, out).close()
+        assert hashes(out) == expected
+        assert [name for name, _ in stamps(out).items() - before.items()] == ["shard-00001.h5"]
 
 
 @pytest.mark.parametrize(
     "column", ["transitions/obs_index", "transitions/step", "transitions/terminated"]
 )
-def test_verify_checks_indices_behind_a_right_hash(source, out, column):
-    demoprep.convert(source, out)
-    _, manifest = read_table(out / "manifest.json")
-    with h5py.File(out / "shard-00001.h5") as shard:
-        offset = shard[column].id.get_offset()
-    data = bytearray((out / "shard-00001.h5").read_bytes())
-    data[offset] = 1
-    (out / "shard-00001.h5").write_bytes(data)
-    manifest["shards"][1]["xxh128"] = xxhash.xxh3_128_hexdigest(data)
-    write_table(out / "manifest.json", manifest, scratch=out)
-    assert f"shard-00001.h5 is inconsistent: {column}" in cli("verify", out).err
+def test_verify_checks_indices_behind_a_right_hash(out, column):
+    shard = demoprep.convert(id_episodes([9]), out).path / "shard-00000.h5"
+    overwrite(shard, bytes_of(shard, column).start, b"\1")
+    note_hash(shard)
+    assert f"shard-00000.h5 is inconsistent: {column}" in cli("verify", out).err
 
 
 def with_an_unknown_key(out):
-    _, manifest = read_table(out / "manifest.json")
-    manifest["shards"][0]["md5"] = ""
-    write_table(out / "manifest.json", manifest, scratch=out)
+    with edited_manifest(out) as manifest:
+        manifest["shards"][0]["md5"] = ""
 
 
 def edit_manifest(out, **changes):
@@ -135,11 +140,12 @@ def test_a_video_that_is_downloaded_again_is_noticed(source, out):
     assert "changed sources (v3_run-1)" in cli("convert", source, out).err
 
 
-def test_strict_knows_the_blacklisted_recording_whatever_reason_is_stored(source, out, monkeypatch):
+def test_strict_knows_the_blacklisted_recording_whatever_reason_is_stored(source, out):
     write_minerl(source / "MineRLTreechop-v0/v3_tempting_capers_shapeshifter-14_0-9", 9)
-    with monkeypatch.context() as patch:
-        patch.setattr("demoprep.sources.minerl.recording.BLACKLISTED", "in other words")
-        demoprep.convert(source, out)
+    demoprep.convert(source, out)
+    with edited_manifest(out) as manifest:
+        for skipped in manifest["skipped"] + manifest["plan"]["skipped"]:
+            skipped["reason"] = "in other words"
     resumed = demoprep.convert(source, out, strict=True)
     assert [skipped.reason for skipped in resumed.skipped] == ["in other words"]
 

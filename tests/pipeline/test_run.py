@@ -4,20 +4,23 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
 from crashes import finished_shards, staged_shards
-from helpers import (
-    COMMAND,
-    assert_same_dataset,
-    cli,
-    hashes,
-    wait_for,
-    write_minerl,
-)
+from helpers import COMMAND, assert_same_dataset, cli, hashes, numbered, wait_for, write_minerl
 
 import demoprep
+
+REWARD = """
+import os, time
+
+def wait_in_the_last_shard(total, length):
+    while total == 1554.5 and os.path.exists(os.environ.get("CLOSED_GATE", "")):
+        time.sleep(0.005)
+    return total
+"""
 
 
 def test_the_files_do_not_depend_on_who_wrote_them(source, tmp_path):
@@ -38,17 +41,37 @@ def test_the_python_call_starts_no_process(source, out, monkeypatch):
     assert len(demoprep.convert(source, out)) == 60
 
 
-def start_converting(source, out, *flags):
-    command = [*COMMAND, "convert", source, out, "--size", "16", *flags]
-    process = subprocess.Popen(
-        command,
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """The arguments of a conversion into three shards, and the hashes of an unbroken run."""
+    folder = tmp_path_factory.mktemp("job")
+    runs = [numbered(0, [0, 0, 1, 0]), numbered(1, [1, 0, 0]), numbered(2, [0, 0], [777.25] * 2)]
+    demoprep.convert(runs, folder / "source")
+    (folder / "reward.py").write_text(REWARD)
+    reward = f"{folder / 'reward.py'}:wait_in_the_last_shard"
+    arguments = ["convert", "--macro", "m=0,0", "--macro-reward", reward, folder / "source"]
+    assert cli(*arguments, folder / "out").status == 0
+    return SimpleNamespace(arguments=arguments, hashes=hashes(folder / "out"))
+
+
+@pytest.fixture
+def process(job, out):
+    """The command, once it has finished two shards. It writes the third when its gate is gone."""
+    gate = out.with_name("gate")
+    gate.touch()
+    with subprocess.Popen(
+        [*COMMAND, *job.arguments, out, "--jobs", "2"],
+        env=os.environ | {"CLOSED_GATE": str(gate)},
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
-    wait_for(lambda: list(out.glob(".demoprep.work/*.json")) or process.poll() is not None)
-    return process
+    ) as process:
+        try:
+            wait_for(lambda: len(staged_shards(out)) == 2 or process.poll() is not None)
+            yield process
+        finally:
+            gate.unlink(missing_ok=True)
 
 
 def is_gone(process):
@@ -62,9 +85,7 @@ def is_gone(process):
     ("fault", "status", "message"),
     [("ctrl-c", 130, "interrupted"), ("kill", -9, ""), ("worker", 1, "a worker died")],
 )
-def test_a_real_process_is_stopped_and_resumed(corpus, out, fault, status, message):
-    source, expected = corpus
-    process = start_converting(source, out, "--jobs", "2")
+def test_a_real_process_is_stopped_and_resumed(job, process, out, fault, status, message):
     workers = psutil.Process(process.pid).children(recursive=True)
     assert len(workers) >= 2
     if fault == "ctrl-c":
@@ -76,27 +97,35 @@ def test_a_real_process_is_stopped_and_resumed(corpus, out, fault, status, messa
     wait_for(lambda: all(map(is_gone, workers)))
     assert "again to finish it" in cli("inspect", out).err
     finished = staged_shards(out)
-    result = cli("convert", source, out, "--size", "16", "--jobs", "3")
-    assert f"keeping {len(finished)} finished shard" in result.out
-    assert hashes(out) == expected and finished <= finished_shards(out)
+    assert "keeping 2 finished shards" in cli(*job.arguments, out).out
+    assert hashes(out) == job.hashes and finished <= finished_shards(out)
 
 
-def test_a_second_conversion_is_refused_while_the_first_runs(corpus, out):
-    source, expected = corpus
-    process = start_converting(source, out, "--jobs", "2")
-    os.killpg(process.pid, signal.SIGSTOP)
-    second = cli("convert", source, out, "--overwrite")
-    os.killpg(process.pid, signal.SIGCONT)
+def test_a_second_conversion_is_refused_while_the_first_runs(job, process, out):
+    second = cli(*job.arguments, out, "--overwrite")
+    out.with_name("gate").unlink()
     process.communicate(timeout=60)
     assert second.status == 1 and "another conversion is running" in second.err
-    assert process.returncode == 0 and hashes(out) == expected
+    assert process.returncode == 0 and hashes(out) == job.hashes
+
+
+def test_a_worker_stops_once_another_run_has_taken_a_folder_without_locks(out):
+    class Overtaken(ThreadPoolExecutor):
+        def submit(self, call):
+            (out / ".demoprep.token.lock").write_text("another run's")
+            return super().submit(call)
+
+    with Overtaken(1) as executor, pytest.raises(demoprep.DemoprepError, match="cannot see"):
+        demoprep.convert(numbered(0, [0]), out, executor=executor)
+    assert not hashes(out)
 
 
 def test_a_source_that_changes_during_the_run(source, out, monkeypatch):
-    def change(*args):
+    def change(path):  # The free space is asked for between the survey and the writing.
         write_minerl(source / "MineRLTreechop-v0/v3_run-1", 9, 3)
+        return SimpleNamespace(free=10**12)
 
-    monkeypatch.setattr("demoprep.pipeline.run.check_space", change)
+    monkeypatch.setattr("shutil.disk_usage", change)
     with pytest.raises(demoprep.DemoprepError, match="v3_run-1 changed during"):
         demoprep.convert(source, out)
 

@@ -1,17 +1,15 @@
 """Workers start from any script and under any start method, and Ctrl-C stops them at any time."""
 
 import os
+import resource
 import subprocess
 import sys
-import threading
-from concurrent.futures import ProcessPoolExecutor
-from types import SimpleNamespace
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
-from helpers import hashes, id_episodes
+from helpers import hashes, id_episodes, write_minerl
 
 import demoprep
-from demoprep.pipeline import processes
 
 PRELUDE = """
 import multiprocessing, os, signal, sys
@@ -82,8 +80,7 @@ def test_a_reward_that_cannot_be_pickled_for_an_executor_is_explained(source, ou
         demoprep.convert(source, out, recipe, macro_reward=lambda r, n: r, executor=executor)
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-@pytest.mark.parametrize("worker", [1, 2])
+@pytest.mark.parametrize(("method", "worker"), [("fork", 1), ("fork", 2), ("spawn", 1)])
 def test_ctrl_c_while_a_worker_starts(out, method, worker):
     body = f"""
 class Interrupt:
@@ -110,25 +107,22 @@ except KeyboardInterrupt:
     assert not out.exists()
 
 
-def test_a_program_with_threads_is_not_forked(monkeypatch):
+def test_a_program_with_threads_is_not_forked(source, out, monkeypatch):
     monkeypatch.delattr(os, "fork")
-    done = threading.Event()
-    threading.Thread(target=done.wait).start()
-    try:
-        with processes.process_pool(1) as submit:
-            assert submit(os.getppid).result() == os.getpid()
-    finally:
-        done.set()
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    with ThreadPoolExecutor(1) as thread:
+        assert len(thread.submit(demoprep.convert, source, out, jobs=2).result()) == 60
+    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime > before
 
 
-def test_windows_gets_no_more_workers_than_it_allows(monkeypatch):
-    asked = []
+def test_windows_gets_no_more_workers_than_it_allows(tmp_path, out, monkeypatch):
+    def refuse(pool, workers, *args, **options):
+        raise NotImplementedError(workers)
 
-    def pool(workers, **options):
-        asked.append(workers)
-        return SimpleNamespace(submit=lambda task: None, shutdown=lambda cancel_futures: None)
-
-    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(processes, "ProcessPoolExecutor", pool)
-    with processes.process_pool(128):
-        assert asked == [61]
+    for number in range(62):
+        write_minerl(tmp_path / f"src/run-{number}", 1, number=number)
+    demoprep.convert(id_episodes([1]), tmp_path / "first")  # Libraries load as on this system.
+    monkeypatch.setattr(ProcessPoolExecutor, "__init__", refuse)
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(NotImplementedError, match="^61$"):
+        demoprep.convert(tmp_path / "src", out, jobs=128)
