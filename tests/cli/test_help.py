@@ -18,7 +18,7 @@ def test_each_flag_is_listed_once_and_explained_in_80_columns(name, monkeypatch)
     options = [one for one in group.commands[name].params if isinstance(one, click.Option)]
     flags = [max(option.opts, key=len) for option in options]
     listed = re.findall(r"^  (?:-\w, )?(--[\w-]+)(?: \S+)?(?:  |$)", text, flags=re.MULTILINE)
-    assert sorted(listed) == sorted([*flags, "--help"]), "convert_help.py gives each flag a heading"
+    assert sorted(listed) == sorted([*flags, "--help"])
     assert all(option.help for option in options)
     assert max(map(len, text.splitlines())) <= 80
 

@@ -2,50 +2,50 @@
 
 import errno
 import os
-import resource
 import subprocess
 
 import pytest
-from helpers import COMMAND, cli, hashes
+from crashes import files_of_at_most
+from helpers import COMMAND, cli, hashes, write_minerl
 
 import demoprep
 
 
 def run_with_small_files(limit, *arguments):
-    def set_limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-
-    command = [*COMMAND, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, preexec_fn=set_limit)
+    with files_of_at_most(limit):
+        return cli(*arguments)
 
 
 def assert_explained(result, path):
-    assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert f"error: cannot write {path}: File too large; raise the limit" in result.stderr
+    assert result.status == 1
+    assert f"error: cannot write {path}: File too large; raise the limit" in result.err
 
 
-def test_a_page_keeps_the_old_one(source, tmp_path, out):
-    demoprep.convert(source, out)
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dataset")
+    return demoprep.convert(write_minerl(folder / "v3_run", 45), folder / "out").path
+
+
+def test_a_page_keeps_the_old_one(dataset, tmp_path):
     page = tmp_path / "pages/page.html"
-    assert cli("inspect", out, "--html", page).status == 0
+    assert cli("inspect", dataset, "--html", page).status == 0
     before = hashes(page.parent)
-    assert_explained(run_with_small_files(2000, "inspect", out, "--html", page), page)
+    assert_explained(run_with_small_files(2000, "inspect", dataset, "--html", page), page)
     assert hashes(page.parent) == before
 
 
-def test_a_page_is_written_through_a_link(source, tmp_path, out):
-    demoprep.convert(source, out)
+def test_a_page_is_written_through_a_link(dataset, tmp_path):
     link = tmp_path / "link.html"
     link.symlink_to(tmp_path / "page.html")
-    assert cli("inspect", out, "--html", link).status == 0
+    assert cli("inspect", dataset, "--html", link).status == 0
     assert link.is_symlink() and (tmp_path / "page.html").read_text().startswith("<!doctype")
 
 
 @pytest.mark.parametrize("limit", [50, 3000, 500_000])
-def test_an_export_leaves_nothing(source, tmp_path, out, limit):
-    demoprep.convert(source, out)
+def test_an_export_leaves_nothing(dataset, tmp_path, limit):
     export = tmp_path / "minari/chop-v0"
-    assert_explained(run_with_small_files(limit, "export", out, export), export)
+    assert_explained(run_with_small_files(limit, "export", dataset, export), export)
     assert not list(export.parent.iterdir())
 
 

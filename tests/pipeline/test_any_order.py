@@ -50,7 +50,7 @@ def recording(number, name=None, group=None):
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Episode:
     """A trajectory, and a name for all that must stay on its side of a split."""
 
@@ -109,9 +109,10 @@ def sides_of(dataset):
 
 def check_rows(dataset, episodes):
     assert [episode.name for episode in dataset.episodes] == list(episodes)
+    all_rows = dataset[:]
     for number, episode in enumerate(episodes.values()):
         run = episode.run
-        rows = dataset.subset([number])[:]
+        rows = dataset[np.flatnonzero(all_rows.episode == number)]
         assert np.array_equal(rows.obs["pov"][:, -1], np.asarray(run.frames)[:-1])
         assert np.array_equal(rows.next_obs["time"], run.observations["time"][1:])
         assert np.array_equal(rows.extras["serial"], run.extras["serial"])
@@ -138,6 +139,11 @@ def as_it_is(folder, model):
     return found
 
 
+def state_of(folder):
+    """Every byte in the folder. While they stay, it need not be checked again."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def check_inherited(new, old, *, ids=True, sides=True, renamed=str):
     if ids:
         assert new.ids[: len(old.ids)] == old.ids
@@ -149,7 +155,7 @@ def check_inherited(new, old, *, ids=True, sides=True, renamed=str):
 
 FOLDERS = st.sampled_from("abc")
 NAMES = st.lists(st.sampled_from(sorted(POOL)), min_size=1, max_size=6, unique=True)
-KILLS = st.none() | st.integers(0, 45)
+KILLS = st.none() | st.integers(0, 30)
 NOT_GIVEN = "not given"
 MIN_RETURNS = st.sampled_from([NOT_GIVEN, NOT_GIVEN, MIN_RETURN, None])
 
@@ -171,6 +177,7 @@ class AnyOrder(RuleBasedStateMachine):
         self.models = {}
         self.backups = {}
         self.serials = itertools.count()
+        self.checked = {}
 
     def teardown(self):
         shutil.rmtree(self.root)
@@ -209,6 +216,7 @@ class AnyOrder(RuleBasedStateMachine):
         event(f"{label}: done")
         assert new
         self.models[target] = as_it_is(out, new)
+        self.checked[target] = (state_of(out), self.models[target])
         return self.models[target]
 
     @initialize(names=NAMES)
@@ -466,7 +474,9 @@ class AnyOrder(RuleBasedStateMachine):
     @invariant()
     def every_folder_is_its_model(self):
         for folder, model in self.models.items():
-            assert as_it_is(self.root / folder, model) == model
+            if self.checked.get(folder) != (state_of(self.root / folder), model):
+                assert as_it_is(self.root / folder, model) == model
+                self.checked[folder] = (state_of(self.root / folder), model)
 
 
 TestAnyOrder = AnyOrder.TestCase

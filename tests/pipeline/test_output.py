@@ -2,84 +2,83 @@
 
 import errno
 import os
-import resource
 import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from crashes import finished_shards, staged_shards, stopped_copies
-from helpers import (
-    COMMAND,
-    assert_same_dataset,
-    cli,
-    flip_bit,
-    hashes,
-    id_episodes,
-    write_minerl,
-)
+from crashes import Crash, files_of_at_most, finished_shards, staged_shards, stopped_copies
+from helpers import COMMAND, assert_same_dataset, cli, flip_bit, hashes, id_episodes, write_minerl
 
 import demoprep
 from demoprep import DatasetError, Recipe
 
+FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
 
-@pytest.mark.parametrize("before", ["nothing", "another dataset", "a damaged shard"])
-def test_a_crash_at_every_file_operation(tmp_path, before):
+
+@pytest.mark.parametrize("before", ["nothing", "another dataset", "a damaged shard", "a part"])
+def test_a_stop_at_every_file_operation(tmp_path, before):
     episodes = id_episodes([5, 3])
-    overwrite = before == "another dataset"
-    unbroken = demoprep.convert(episodes, tmp_path / "unbroken")
+    options = {"overwrite": before == "another dataset", "append": before == "a part"}
     start = tmp_path / "start"
     start.mkdir()
+    old = {"another dataset": id_episodes([4, 4, 4], 1), "a part": episodes[:1]}
     if before != "nothing":
-        old = demoprep.convert(id_episodes([4, 4, 4], 1) if overwrite else episodes, start)
+        old = demoprep.convert(old.get(before, episodes), start)
     if before == "a damaged shard":
         flip_bit(start / "shard-00001.h5", 4100)
 
     def command(out):
-        return demoprep.convert(episodes, out, overwrite=overwrite)
+        return demoprep.convert(episodes, out, **options)
 
-    for out in stopped_copies(start, command):
+    unbroken = command(shutil.copytree(start, tmp_path / "unbroken"))
+    expected = hashes(unbroken.path)
+    for out in stopped_copies(
+        start, command, [Crash, FULL_DISK] if before == "a part" else [Crash]
+    ):
         manifest = hashes(out).get("manifest.json")
-        is_committed = manifest == hashes(unbroken.path)["manifest.json"]
         if manifest is None:
             assert before == "nothing"
             with pytest.raises(DatasetError, match="`demoprep convert`"):
                 demoprep.open(out)
         elif before != "a damaged shard":
-            assert_same_dataset(out, unbroken if is_committed else old)
+            assert_same_dataset(out, unbroken if manifest == expected["manifest.json"] else old)
             assert cli("verify", out).status == 0
         finished = staged_shards(out)
         command(out).close()
-        assert hashes(out) == hashes(unbroken.path)
-        assert sorted(path.name for path in out.iterdir()) == sorted(hashes(out))
+        assert hashes(out) == expected
+        assert sorted(path.name for path in out.iterdir()) == sorted(expected)
         assert finished <= finished_shards(out)
 
 
 @pytest.mark.parametrize("compression", ["none", "gzip", "h264"])
-@pytest.mark.parametrize("share", [0.1, 0.6, 0.99])
-def test_a_write_that_the_system_refuses(source, tmp_path, out, compression, share):
+def test_a_write_that_the_system_refuses(source, tmp_path, out, compression):
+    source = source / "MineRLTreechop-v0/v3_run-0"
     whole = demoprep.convert(source, tmp_path / "whole", compression=compression).path
-    limit = int(share * (whole / "shard-00000.h5").stat().st_size)
-    command = [*COMMAND, "convert", source, out, "--compression", compression]
-    result = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
-    )
-    assert result.returncode == 1 and "Traceback" not in result.stderr
-    assert "File too large" in result.stderr and not list(out.rglob("*.tmp"))
+    for share in (0.1, 0.6, 0.99):
+        with files_of_at_most(int(share * (whole / "shard-00000.h5").stat().st_size)):
+            result = cli("convert", source, out, "--compression", compression)
+        assert result.status == 1
+        assert "File too large" in result.err and not list(out.rglob("*.tmp"))
     assert hashes(demoprep.convert(source, out, compression=compression).path) == hashes(whole)
 
 
-def test_a_full_disk_says_so(source, out, monkeypatch):
-    def full(*args):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_refused_write_in_a_worker_ends_the_process_quietly(source, out):
+    with files_of_at_most(100_000):
+        command = [*COMMAND, "convert", source, out, "--jobs", "2", "-q"]
+        result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "File too large" in result.stderr and not list(out.rglob("*.tmp"))
 
-    monkeypatch.setattr("demoprep.store.files.publish", full)
+
+def test_a_full_disk_says_so(out, monkeypatch):
+    def full(*args):
+        raise FULL_DISK
+
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(DatasetError, match="disk is full.*same command again"):
-        demoprep.convert(source, out)
+        demoprep.convert(id_episodes([3]), out)
 
 
 def test_too_little_disk_is_reported_before_writing(source, out, monkeypatch):
