@@ -99,10 +99,7 @@ class RecordedEvents:
         kept = self.at(ticks)
         if self.includes_gains:
             return kept
-        series = [
-            _rises(name, before=counts[ticks], after=counts[ticks + 1])
-            for name, counts in inventory(observations).items()
-        ]
+        series = _gain_series(observations, before=ticks, after=ticks + 1)
         return type(self)(merged([kept.events, _joined(series).decoded()]), includes_gains=True)
 
     def with_gains(self, observations: Columns) -> Self:
@@ -172,19 +169,17 @@ def gains(observations: Columns) -> TickEvents:
     return _joined(_gain_series(observations)).decoded()
 
 
-def _gain_series(observations: Columns) -> list[_Series]:
+def _gain_series(
+    observations: Columns, before: Array | slice = slice(-1), after: Array | slice = slice(1, None)
+) -> list[_Series]:
+    """Return each item's gains, given the observations before and after each tick."""
     series = []
     for name, counts in inventory(observations).items():
         # Most items never rise in a short piece, and an empty series costs more than this look.
-        if np.count_nonzero(counts[1:] > counts[:-1]):
-            series.append(_rises(name, before=counts[:-1], after=counts[1:]))
+        if np.count_nonzero(counts[after] > counts[before]):
+            changes = counts[after].astype(np.float64) - counts[before]  # Unsigned ones would wrap.
+            series.append(_nonzero_series(convention(name).event, np.maximum(changes, 0)))
     return series
-
-
-def _rises(observation: str, *, before: Array, after: Array) -> _Series:
-    """Return the gains of an item, given its (N,) counts before and after each tick."""
-    changes = after.astype(np.float64) - before  # Unsigned counts would wrap around.
-    return _nonzero_series(convention(observation).event, np.maximum(changes, 0))
 
 
 def _nonzero_series(name: str, amounts: Array) -> _Series:

@@ -22,15 +22,11 @@ from demoprep.shaping.spec import DatasetSpec
 
 
 def flat_names(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Flatten MineRL's nested dicts: `{"inventory": {"log": 3}}` gives `{"inventory.log": 3}`.
-
-    A value that keeps its members in an attribute `spec` counts as a dict of those.
-    """
+    """Flatten MineRL's nested dicts: `{"inventory": {"log": 3}}` gives `{"inventory.log": 3}`."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        members = getattr(value, "spec", value)
-        if isinstance(members, Mapping):
-            flat |= flat_names(members, prefix=f"{prefix}{key}.")
+        if isinstance(value, Mapping):
+            flat |= flat_names(value, prefix=f"{prefix}{key}.")
         else:
             flat[canonical_name(f"{prefix}{key}")] = value
     return flat
@@ -107,20 +103,6 @@ def encode_fields(fields: Fields, label: str, given: Mapping[str, Any], count: i
     return encoded
 
 
-def resize_fix(spec: DatasetSpec, shape: tuple[int, ...], camera: str = DEFAULT_CAMERA) -> str:
-    """Say what to do about (H, W, C) frames of the wrong size, or "" if resizing would not help."""
-    if spec.recipe.images.size:
-        return ""
-    height, width, _ = spec.cameras[camera]
-    is_rgb = len(shape) == 3 and shape[2] == 3
-    if not is_rgb or shape[:2] == (height, width):
-        return ""
-    return (
-        f"set images.size = [{height}, {width}] in the recipe and convert again, "
-        "so that frames of any size are resized"
-    )
-
-
 def _checked_values(field: Field, label: str, given: Any, count: int) -> Array:
     """Return a field's values as (count, *field.shape). A further last axis of 1 is dropped."""
     values = checks.array(label, given)
@@ -165,8 +147,13 @@ def _shaped_frames(spec: DatasetSpec, camera: str, label: str, given: Any, count
         f"{label} must be one uint8 frame of shape {recorded} for each step, "
         f"not {frames.dtype} of shape {shape}"
     )
+    height, width, _ = spec.cameras[camera]
+    is_rgb = len(shape) == 3 and shape[2] == 3
     if len(shape) == 4:
-        fix = "of a stack give the newest, or let RecipeEnv(replay=) add the steps"
-    else:
-        fix = resize_fix(spec, shape, camera)
-    raise UsageError(f"{problem}; {fix}" if fix else problem)
+        problem += "; of a stack give the newest, or let RecipeEnv(replay=) add the steps"
+    elif is_rgb and shape[:2] != (height, width) and not spec.recipe.images.size:
+        problem += (
+            f"; set images.size = [{height}, {width}] in the recipe and convert again, "
+            "so that frames of any size are resized"
+        )
+    raise UsageError(problem)
