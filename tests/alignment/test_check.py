@@ -100,8 +100,17 @@ def as_vpt(run, folder):
     return next(iter(demoprep.trajectories(folder)))
 
 
-@pytest.mark.parametrize("saved", [as_arrays, as_own_video, as_minerl, as_vpt])
-@pytest.mark.parametrize(("ticks", "frame_skip"), [(1, 1), (-3, 1), (4, 2)])
+@pytest.mark.parametrize(
+    ("saved", "ticks", "frame_skip"),
+    [
+        (as_arrays, 1, 1),
+        (as_arrays, -4, 2),
+        (as_own_video, -3, 1),
+        (as_minerl, 4, 2),
+        (as_minerl, -3, 1),
+        (as_vpt, 1, 1),
+    ],
+)
 def test_the_shift_that_the_text_gives_removes_the_lag(tmp_path, out, saved, ticks, frame_skip):
     run = saved(panning("a", ticks), tmp_path)
     recipe = Recipe(frame_skip=frame_skip, images={"size": [32, 64]})

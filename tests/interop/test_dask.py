@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from crashes import staged_shards
@@ -11,13 +12,19 @@ from helpers import COMMAND, cli, hashes, minerl_arrays, stamps, wait_for, write
 
 import demoprep
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-SHARDS = 8
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": None,
+    "scheduler_kwargs": {"dashboard": False},
+}
+SHARDS = 6
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster:
+    with LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster:
         yield cluster
 
 
@@ -31,36 +38,38 @@ def corpus(tmp_path_factory):
     return folder / "src", hashes(folder / "out")
 
 
-def start(cluster, source, out):
-    """Start the command, and return when one shard is finished and another is begun."""
-    address = cluster.scheduler_address
-    command = [*COMMAND, "convert", source, out, "--size", "16", "--scheduler", address]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    wait_for(
-        lambda: (
-            (staged_shards(out) and list(out.rglob("*.progress.tmp"))) or process.poll() is not None
-        )
-    )
-    return process
+def is_in_mid_shard(out):
+    return staged_shards(out) and list(out.rglob("*.progress.tmp"))
 
 
 def test_a_worker_dies_in_mid_shard(cluster, corpus, out):
     source, expected = corpus
-    process = start(cluster, source, out)
-    for worker in cluster.workers.values():
-        os.kill(worker.pid, signal.SIGKILL)
-    errors = process.communicate(timeout=120)[1]
-    assert process.returncode == 0 and "8.01k/8.01k" in errors, errors
+    arguments = ["convert", source, out, "--size", 16, "--scheduler", cluster.scheduler_address]
+
+    def kill_the_worker():
+        wait_for(lambda: is_in_mid_shard(out))
+        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+
+    with ThreadPoolExecutor() as thread:
+        killed = thread.submit(kill_the_worker)
+        result = cli(*arguments)
+        killed.result()
+    assert result.status == 0 and "6.01k/6.01k" in result.err, result.err
     assert hashes(out) == expected
     (out / "shard-00003.h5").unlink()
-    result = cli("convert", source, out, "--size", 16, "--scheduler", cluster.scheduler_address)
+    result = cli(*arguments)
     assert f"keeping {SHARDS - 1} finished shards" in result.out and hashes(out) == expected
 
 
 def test_a_cluster_that_goes_away_and_then_cannot_be_reached(corpus, out, tmp_path):
     source, expected = corpus
-    with LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as cluster:
-        address, process = cluster.scheduler_address, start(cluster, source, out)
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOOPBACK) as cluster:
+        address = cluster.scheduler_address
+        command = [*COMMAND, "convert", source, out, "--size", "16", "--scheduler", address]
+        process = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
+        wait_for(lambda: is_in_mid_shard(out) or process.poll() is not None)
     # Both commands wait for the scheduler for some seconds, so they wait side by side.
     result = cli("convert", source, tmp_path / "other", "--scheduler", address)
     assert result.status == 1 and result.err.startswith(

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import shlex
 import shutil
 
@@ -24,7 +25,7 @@ import demoprep
 from demoprep import Recipe, Trajectory
 
 ODD_NAME = "<b id=odd>&amp;\"'<img src=x>"
-LAPTOP = {"width": 1280, "height": 720}
+WINDOW = {"width": 800, "height": 600}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,8 @@ def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        # Without a graphics card, Chromium would spend most of its time imitating one.
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +57,7 @@ def show(tab, tmp_path):
     def show(path, *options):
         assert cli("inspect", path, "--html", file, *options).status == 0
         assert file.stat().st_size < 15_000_000
-        page.set_viewport_size(LAPTOP)
+        page.set_viewport_size(WINDOW)
         page.goto(file.as_uri())
         page.wait_for_function("() => !document.querySelector('.step:empty')")
         return page
@@ -65,7 +67,7 @@ def show(tab, tmp_path):
 
 
 def pixels(locator):
-    sources = [one.get_attribute("src").partition(",")[2] for one in locator.all()]
+    sources = locator.evaluate_all("images => images.map(image => image.src.split(',')[1])")
     return np.array([np.asarray(Image.open(io.BytesIO(base64.b64decode(one)))) for one in sources])
 
 
@@ -100,23 +102,18 @@ def test_the_table_sorts_and_names_stay_text(show, source, out):
         assert page.locator("#episodes tbody td:nth-child(2)").all_inner_texts() == expected
 
 
-@pytest.mark.parametrize("width", [360, 1366])
-def test_nothing_overflows(show, out, width):
-    page = show(demoprep.convert(SAMPLE_DATA, out, Recipe(macros={"discover": 3})).path)
-    page.set_viewport_size({"width": width, "height": 800})
+def test_nothing_overflows(show, out):
+    run = next(iter(demoprep.trajectories(SAMPLE_DATA)))
+    runs = [run[start : start + 60] for start in range(0, 300, 60)]
+    page = show(demoprep.convert(runs, out, Recipe(macros={"discover": 3})).path)
     page.locator("#episodes td button").first.click()
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    for box in page.locator(".scroll").all():
-        assert box.evaluate("box => box.scrollWidth <= box.clientWidth")
+    for width in (360, 1366):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        boxes = page.locator(".scroll")
+        assert boxes.evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth == 64)")
     assert page.locator(".columns").count() == 4 and "frame_stack = 4" in page.inner_text("pre")
-
-
-def test_large_noisy_frames_and_deep_stacks_stay_under_the_size(show, out):
-    frames = np.random.default_rng(0).integers(256, size=(41, 200, 300, 3), dtype=np.uint8)
-    runs = [Trajectory(str(n), [0] * 40, np.arange(40) * n, frames) for n in range(4)]
-    page = show(demoprep.convert(runs, out, Recipe(frame_stack=32, macros={"discover": 1})).path)
-    assert "the newest 6 of 32, scaled down" in page.inner_text("#transitions")
 
 
 def test_gray_frames_and_no_labelled_step(show, out):
@@ -136,49 +133,37 @@ def test_a_sources_page_names_a_broken_video_and_invents_no_end(show, source):
     assert "truncated" not in page.inner_text("#transitions")
 
 
-def test_the_largest_reward_is_the_largest_of_all_samples(show, out):
-    runs = [
-        Trajectory(str(n), [0] * n, [0] * (n - 1) + [pay]) for n, pay in [(2, 1), (3, 2), (4, 99)]
-    ]
-    page = show(demoprep.convert(runs, out).path)
-    figure = page.inner_text(".transition:has-text('The largest raw reward')")
-    assert "reward 99" in figure
-    assert "in the episodes above" in figure
-
-
-def test_the_last_row_explains_its_repeated_frame(show, source):
-    figure = show(source).locator(".transition:has-text('last row')")
-    frames = pixels(figure.locator("img"))
-    assert np.array_equal(frames[-1], frames[-2])
-    assert "The last frame may be a repeat" in figure.inner_text()
-
-
-def test_zero_padding_is_shown_as_the_learner_gets_it(show, out):
-    dataset = demoprep.convert(id_episodes([5]), out, Recipe(padding="zeros"))
+@pytest.mark.parametrize("gray", [False, True])
+def test_zero_padding_is_shown_as_the_learner_gets_it(show, out, gray):
+    dataset = demoprep.convert(
+        id_episodes([5]), out, Recipe(padding="zeros", images={"gray": gray})
+    )
     figure = show(out).locator(".transition:has-text('first row')")
     batch = dataset[0]
     expected = np.concatenate([batch.obs["pov"][0], batch.next_obs["pov"][0]])
-    assert np.array_equal(pixels(figure.locator("img")), expected)
+    assert np.array_equal(pixels(figure.locator("img")), expected.squeeze())
     assert "padded with zeros" in figure.inner_text()
 
 
-def test_warnings_show_their_remedies_at_a_phones_width(show, source):
+def test_a_sources_page_has_its_links_notes_and_remedies(show, source):
+    (source / "MineRLTreechop-v0/broken").mkdir()
     page = show(source)
-    page.set_viewport_size({"width": 360, "height": 800})
+    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
+    assert links == page.locator("section").evaluate_all("all => all.map(one => '#' + one.id)")
+
+    last_row = page.locator(".transition:has-text('last row')")
+    frames = pixels(last_row.locator("img"))
+    assert np.array_equal(frames[-1], frames[-2])
+    assert "The last frame may be a repeat" in last_row.inner_text()
+
     summary = inspect(source)
     text = page.text_content("#warnings")
     assert summary["warnings"]
     for entry in [*summary["warnings"], *summary["remedies"]]:
         assert entry["command"] in text
     assert all(warning["remedy"] in text for warning in summary["warnings"])
+    page.set_viewport_size({"width": 360, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-def test_the_navigation_links_every_section(show, source):
-    (source / "MineRLTreechop-v0/broken").mkdir()
-    page = show(source)
-    links = [link.get_attribute("href") for link in page.locator("nav a").all()]
-    assert links == [f"#{one.get_attribute('id')}" for one in page.locator("section").all()]
 
 
 # The players
@@ -198,6 +183,19 @@ RECORD_PAINTS = """player => {
     requestAnimationFrame(note);
   }
   note();
+}"""
+
+# Animation frames then come only from `runFor`, which takes milliseconds. The next page is as new.
+STOP_THE_CLOCK = """() => {
+  let now = 0;
+  let waiting = [];
+  window.requestAnimationFrame = (callback) => waiting.push(callback);
+  window.cancelAnimationFrame = () => (waiting = []);
+  window.runFor = (milliseconds) => {
+    for (const end = now + milliseconds; now < end; now += 16) {
+      waiting.splice(0).forEach((callback) => callback(now));
+    }
+  };
 }"""
 
 
@@ -232,13 +230,14 @@ def watch_roughly(page):
     page.locator(".player").evaluate(RECORD_PAINTS)
     page.click(".play")
     page.wait_for_function("() => new Set(paints.map((paint) => paint.step)).size > 3")
+    page.locator(".tracks").scroll_into_view_if_needed()
     box = page.locator(".tracks").bounding_box()
     page.mouse.move(box["x"] + 1, box["y"] + 5)
     page.mouse.down()
     for share in np.random.default_rng(0).random(12):
-        page.mouse.move(box["x"] + share * box["width"], box["y"] + 5, steps=2)
+        page.mouse.move(box["x"] + share * box["width"], box["y"] + 5)
     page.mouse.up()
-    paints = page.evaluate("paints")
+    paints = json.loads(page.evaluate("JSON.stringify(paints)"))  # Playwright is slow with arrays.
     pixels = np.array([paint["pixels"] for paint in paints]).reshape(-1, 16, 16, 4)
     steps = np.array([paint["step"] for paint in paints])
     assert len(set(steps)) > 8
@@ -270,20 +269,17 @@ def test_a_sources_player_is_exact_too(show, source):
     assert np.array_equal(ticks, steps)
 
 
-def test_it_plays_at_the_real_speed_and_pauses(show, browser, out):
+def test_it_plays_at_the_real_speed_and_pauses(show, out):
     demoprep.convert(painted_run(), out, Recipe(frame_skip=4))
-    page = browser.new_page()  # A page keeps its false clock for good.
-    page.goto(show(out).url)
-    page.clock.install(time=0)
-    page.clock.pause_at(10)
+    page = show(out)
+    page.evaluate(STOP_THE_CLOCK)
     page.click(".play")
-    page.clock.run_for(2100)
+    page.evaluate("runFor(2100)")
     wait_for_step(page, 10)
     page.click("button:text-is('Pause')")
-    page.clock.run_for(2000)
+    page.evaluate("runFor(2000)")
     page.get_by_label("Next step").click()
     wait_for_step(page, 11)
-    page.close()
 
 
 def test_the_keys_and_the_readout(show, out):
@@ -349,14 +345,19 @@ def test_a_warning_seeks_far_into_a_long_episode_and_the_rest_can_be_seen(show, 
     assert '"start": 5920' in (tmp_path / "new/report-episode.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["-a b'$(c)\"", "run[1]*", "</script><!--", "a\tb"])
-def test_a_rows_command_plays_just_that_episode(show, out, name):
-    runs = [Trajectory(one, [0, 1], [0, 1]) for one in ["other", "run1", name]]
+def test_a_rows_command_plays_just_that_episode(show, out):
+    names = ["-a b'$(c)\"", "run[1]*", "</script><!--", "a\tb"]
+    runs = [Trajectory(name, [0, 1], [0, 1]) for name in ["other", "run1", *names]]
     page = show(demoprep.convert(runs, out).path, "--episode", "other")
-    row = page.locator("#episodes tbody tr:has(button)").filter(has_not_text="run1")
-    row.locator("button").click()
-    *_, argument = shlex.split(row.locator("code").text_content())
-    assert show(out, argument).locator(".player h3").all_text_contents() == [name]
+    arguments = {}
+    for row in page.locator("#episodes tbody tr:has(button)").filter(has_not_text="run1").all():
+        name = row.locator(".place").text_content()
+        row.locator("button").first.click()
+        *_, arguments[name] = shlex.split(row.locator("code").text_content())
+
+    # Each argument adds its own episode, and no other.
+    assert arguments.keys() == set(names)
+    assert show(out, *arguments.values()).locator(".player h3").all_text_contents() == [*arguments]
     assert page.get_attribute("#episodes tbody a", "href") == "#player-1"
 
 

@@ -8,9 +8,9 @@ import demoprep
 from demoprep import Recipe, Trajectory
 
 
-def sections_of(runs, folder):
+def sections_of(runs, folder, recipe=None):
     """The markup of each section of the page of these runs, by its id."""
-    demoprep.convert(runs, folder / "out", shard_size="1GB")
+    demoprep.convert(runs, folder / "out", recipe, shard_size="1GB")
     assert cli("inspect", folder / "out", "--html", folder / "page.html").status == 0
     assert (folder / "page.html").stat().st_size < 15_000_000
     _, *sections = (folder / "page.html").read_text("utf-8").split('<section id="')
@@ -18,7 +18,7 @@ def sections_of(runs, folder):
 
 
 def test_5000_episodes_fit_in_the_table(tmp_path):
-    runs = [Trajectory(f"run-{n}", [n % 3], [n % 2]) for n in range(5000)]
+    runs = [Trajectory(f"run-{n}", [n % 3], [1]) for n in range(5000)]
     assert sections_of(runs, tmp_path)["episodes"].count('<td class="place">') == 5000
 
 
@@ -32,6 +32,22 @@ def test_long_lists_say_what_they_leave_out(tmp_path):
         shown = sections[section].count(item)
         assert 0 < shown < total
         assert f"room for {shown:,} and leaves out {total - shown:,}" in sections[section]
+
+
+def test_large_noisy_frames_and_deep_stacks_stay_under_the_size(tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(41, 200, 300, 3), dtype=np.uint8)
+    runs = [Trajectory(str(n), [0] * 40, np.arange(40) * n, frames) for n in range(4)]
+    sections = sections_of(runs, tmp_path, Recipe(frame_stack=32, macros={"discover": 1}))
+    assert "the newest 6 of 32, scaled down" in sections["transitions"]
+
+
+def test_the_largest_reward_is_the_largest_of_all_samples(tmp_path):
+    pays = {2: 1, 3: 2, 4: 99}
+    runs = [Trajectory(str(n), [0] * n, [0] * (n - 1) + [pay]) for n, pay in pays.items()]
+    figures = sections_of(runs, tmp_path)["transitions"].split("<figure")
+    (figure,) = [one for one in figures if "The largest raw reward" in one]
+    assert "reward 99" in figure
+    assert "in the episodes above" in figure
 
 
 def test_another_file_is_not_overwritten(source, out):
@@ -50,7 +66,7 @@ def test_the_page_stays_small_with_the_worst_of_everything(tmp_path, out):
         actions["camera"] = rng.normal(0, 200, (520, 2))
         rewards = rng.normal(0, 1e9, 520)
         runs.append(Trajectory(f"long{number}{awkward}", actions, rewards, noise))
-    demoprep.convert(runs, out, Recipe(frame_stack=16, macros={"discover": 2}))
+    demoprep.convert(runs, out, Recipe(frame_stack=16, macros={"discover": 2}), shard_size="1GB")
     page = tmp_path / "page.html"
     result = cli("inspect", out, "--html", page, "--episode", "long*")
     assert "matches 13 episodes, and a page plays the first 12" in result.err
