@@ -2,9 +2,9 @@
 
 from msgspec.structs import fields
 
-from demoprep.reader.split import held_out
 from demoprep.store.catalogue import EpisodeRecord
 from demoprep.store.old_formats import seated_as_before
+from demoprep.store.sides import held_out
 
 _REQUIRED = {field.name: None for field in fields(EpisodeRecord) if field.required}
 

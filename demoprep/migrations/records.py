@@ -9,6 +9,8 @@ from demoprep.store.catalogue import Record
 
 def restore_record(record: Record, state: dict[str, Any]) -> None:
     """Fill in the old attributes, and the defaults of those that came later."""
+    if frame := state.get("recorded_frame"):
+        state = state | {"recorded_frame": tuple(frame)}
     complete = type(record)(**state)
     for name in record.__struct_fields__:
         force_setattr(record, name, getattr(complete, name))

@@ -21,13 +21,13 @@ from demoprep.reader.iterator import Batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.schedule import Schedule, Shuffle
-from demoprep.reader.split import held_out
 from demoprep.reader.statistics import FieldStatistics, statistics
 from demoprep.reader.stored import Shards
 from demoprep.reader.transitions import Transitions
 from demoprep.reader.views import read_batch
 from demoprep.recipe import Recipe
 from demoprep.store.manifest import Skipped
+from demoprep.store.sides import held_out
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from msgspec import field
 
+from demoprep.base.frames import Cameras, FrameShape
 from demoprep.data.held import HeldAction
+from demoprep.data.names import DEFAULT_CAMERA
 
 Table = dict[str, Any]
 """A JSON object."""
@@ -74,8 +76,8 @@ class EpisodeRecord(Record, frozen=True):
     terminated: bool
     success: bool | None
     recorded_ticks: int
-    recorded_frame: list[int] | None
-    """Height, width and channels, or None if the recording has no images."""
+    recorded_frame: FrameShape | None
+    """That of the default camera, if the recording has it. `cameras` has them all."""
     recorded_truncated: bool
     filled: list[str]
     """The fields that the recording lacks, as `actions/NAME`, `obs/NAME` or `extras/NAME`."""
@@ -110,6 +112,14 @@ class EpisodeRecord(Record, frozen=True):
     """The actions among those values."""
     declared: str = ""
     """The key of what its source declares, among the manifest's declarations."""
+    recorded_cameras: dict[str, FrameShape] = {}
+    """The frames of the other cameras."""
+
+    @property
+    def cameras(self) -> Cameras:
+        """The shape of each camera's frames as recorded."""
+        default = {DEFAULT_CAMERA: self.recorded_frame} if self.recorded_frame else {}
+        return default | self.recorded_cameras
 
 
 class Span(NamedTuple):
@@ -149,6 +159,11 @@ class ShardRecord(Record, frozen=True, omit_defaults=False):
     """How many rows each name has in the table of events, which a format 1 shard lacks."""
     skipped_sources: dict[str, str] = {}
     """The `source` of each skipped trajectory, so that an append does not try it again in vain."""
+
+    @property
+    def observations(self) -> int:
+        """How many frames each camera has. An episode has one more than it has steps."""
+        return sum(episode.steps + 1 for episode in self.episodes)
 
     def spans(self) -> Iterator[tuple[EpisodeRecord, Span]]:
         """Yield each episode with the rows that it has."""

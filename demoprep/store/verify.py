@@ -89,12 +89,11 @@ def _differing(hdf: Any, expected: Columns, rows: slice = slice(None)) -> Iterat
 def _misplaced(hdf: Any, shard: ShardRecord, codec: Codec, cameras: Cameras) -> Iterator[str]:
     """Columns that are missing, or have another offset or length."""
     steps = sum(episode.steps for episode in shard.episodes)
-    observations = steps + len(shard.episodes)
     lengths: dict[str, int | None] = {layout.IDENTITY: layout.IDENTITY_BYTES, CHECKSUMS: None}
     for camera in cameras:
-        lengths |= codec.column_lengths(camera, observations)
+        lengths |= codec.column_lengths(camera, shard.observations)
     group_lengths = {
-        "obs": observations,
+        "obs": shard.observations,
         "controls": steps,
         "extras": steps,
         "events": sum(shard.events.values()),

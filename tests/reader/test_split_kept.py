@@ -13,8 +13,8 @@ from split_sides import old_record
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError, trajectories
 from demoprep.data.ties import recording_ties
-from demoprep.reader.split import held_out
 from demoprep.store.old_formats import seated_as_before
+from demoprep.store.sides import held_out
 from demoprep.store.splits import seated
 
 DRAWS = list(itertools.product([0.3, 0.5], range(8)))

@@ -1,6 +1,6 @@
 """Which episodes a split holds out for validation. A session is never divided.
 
-`store.splits` has given every episode its seat. Here the seats get their sides, round by round.
+`splits` has given every episode its seat. Here the seats get their sides, round by round.
 """
 
 from collections.abc import Sequence
