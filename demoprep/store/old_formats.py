@@ -6,7 +6,7 @@ from demoprep.shaping.actions.combinations import TURN_NAMES
 from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.json_file import NEWEST_FORMAT
 from demoprep.store.rounds import grown
-from demoprep.store.splits import arrival_of, session_name
+from demoprep.store.splits import arrival_of
 
 _STILL_BIN = 7
 """The bin of a tally that counts the ticks without a turn."""
@@ -33,7 +33,7 @@ def seated_as_before(episodes: list[EpisodeRecord]) -> tuple[list[EpisodeRecord]
     Their sessions went by name alone, and they came in the order of their `append`.
     """
     episodes = [episode.replace(ties=_ties(episode)) for episode in episodes]
-    arrivals = [arrival_of(episode, session=session_name(episode)) for episode in episodes]
+    arrivals = [arrival_of(episode) for episode in episodes]
     history, seats = grown(arrivals, times=[episode.append for episode in episodes])
     seated = [episode.replace(seat=seat) for episode, seat in zip(episodes, seats, strict=True)]
     return seated, history.to_table()

@@ -8,9 +8,8 @@ A *seat* is a session of a round, written `ROUND:POSITION`.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from msgspec import field
 
@@ -120,8 +119,7 @@ def round_of(seat: str) -> str:
     return seat.partition(":")[0]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arrival:
+class Arrival(NamedTuple):
     """One episode that is to get a seat.
 
     Attributes:
@@ -180,7 +178,7 @@ def grown(arrivals: list[Arrival], times: list[int]) -> tuple[SplitHistory, list
 def _joining(arrival: Arrival, first_seats: dict[str | int, str]) -> Arrival:
     if arrival.session not in first_seats:
         return arrival
-    return replace(arrival, joins=first_seats[arrival.session])
+    return arrival._replace(joins=first_seats[arrival.session])
 
 
 def _session_of(members: list[Arrival]) -> Session:

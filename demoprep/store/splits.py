@@ -155,10 +155,12 @@ def _named(episode: EpisodeRecord, *, seat: str) -> EpisodeRecord:
     return episode.replace(ties=with_name(episode.ties, episode.name), seat=seat)
 
 
-def arrival_of(episode: EpisodeRecord, session: str | int, joins: str = "") -> Arrival:
+def arrival_of(episode: EpisodeRecord, session: int | None = None, joins: str = "") -> Arrival:
+    """Describe an episode that is to get a seat. Without a number, its session goes by name."""
+    name = session_name(episode)
     return Arrival(
-        session=session,
-        name=session_name(episode),
+        session=name if session is None else session,
+        name=name,
         is_vpt=bool(play_sessions(episode.group or episode.name)),
         joins=joins,
         ties=episode.ties,
