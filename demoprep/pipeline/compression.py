@@ -1,15 +1,14 @@
 """Settles a conversion's compression and quality, from its arguments and its source datasets."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from demoprep.base import checks
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.survey import Surveyed
 from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.recording import Recording
+from demoprep.sources.recording import Recording, Stored
 from demoprep.store.codecs import (
     BEST_QUALITY,
     CODEC_NAMES,
@@ -20,14 +19,8 @@ from demoprep.store.codecs import (
 )
 
 
-@dataclass(frozen=True)
-class Compression:
-    """How frames are to be stored.
-
-    Attributes:
-        name: The codec's name.
-        quality: The quality of a lossy codec, and None for an exact one.
-    """
+class Compression(NamedTuple):
+    """The name of a codec, and its quality if it is lossy."""
 
     name: str
     quality: int | None
@@ -37,10 +30,9 @@ def choose_compression(
     name: str | None, quality: int | None, recordings: Iterable[Recording]
 ) -> Compression:
     """Check what the user gave. What is None comes from the source datasets, or is the default."""
-    frames_sources = [recording.frames_source for recording in recordings]
-    converted = [source for source in frames_sources if isinstance(source, ConvertedRecording)]
+    datasets = [one.origin.stored for one in recordings if one.origin.stored]
     if name is None:
-        name = _inherited_name(converted)
+        name = _inherited_name(datasets)
     else:
         name = checks.choice("compression", name, CODEC_NAMES)
 
@@ -51,14 +43,14 @@ def choose_compression(
                 "add --compression h264, or leave --quality out"
             )
     elif quality is None:
-        quality = _inherited_quality(converted)
+        quality = _inherited_quality(datasets)
     else:
         quality = checks.integer("quality", quality, BEST_QUALITY, WORST_QUALITY)
     return Compression(name=name, quality=quality)
 
 
-def _inherited_name(converted: list[ConvertedRecording]) -> str:
-    names = {recording.compression for recording in converted}
+def _inherited_name(datasets: list[Stored]) -> str:
+    names = {dataset.compression for dataset in datasets}
     if len(names) == 1:
         return names.pop()
     if names.isdisjoint(LOSSY_CODECS):
@@ -70,8 +62,8 @@ def _inherited_name(converted: list[ConvertedRecording]) -> str:
     )
 
 
-def _inherited_quality(converted: list[ConvertedRecording]) -> int:
-    qualities = {recording.quality for recording in converted if recording.quality is not None}
+def _inherited_quality(datasets: list[Stored]) -> int:
+    qualities = {dataset.quality for dataset in datasets if dataset.quality is not None}
     if len(qualities) > 1:
         raise UsageError(
             f"the source datasets differ in quality ({', '.join(map(str, sorted(qualities)))}); "
@@ -84,18 +76,14 @@ def refuse_second_loss(
     chosen: list[Surveyed], spec: DatasetSpec, *, compression: str, quality: int | None
 ) -> None:
     """Refuse to encode lossy frames again. This is for a compression that the user did not give."""
-    if compression not in LOSSY_CODECS or not spec.frame:
+    if compression not in LOSSY_CODECS or not spec.cameras:
         return
-    names = []
-    for surveyed in chosen:
-        if not surveyed.recording.is_lossy:
-            continue
-        ticks = surveyed.observed_ticks(spec.recipe.frame_skip)
-        runs = surveyed.recording.stored_runs(
-            ticks, spec.frame, compression=compression, quality=quality
-        )
-        if runs is None:
-            names.append(surveyed.name)
+    names = [
+        one.name
+        for one in chosen
+        if one.recording.origin.is_lossy
+        and not one.has_runs(spec.recipe, spec.cameras, compression=compression, quality=quality)
+    ]
     if names:
         raise UsageError(
             f"the frames of {counted(len(names), 'episode')} ({listing(names)}) are lossy already, "

@@ -1,139 +1,127 @@
-"""The manifest that a plan would end in, worked out without writing.
+"""The dataset that a plan would end in and the room that it needs, worked out without writing.
 
-Each episode is shaped as its job would shape it, so the counts and the size of the small columns
-are the real ones. Only a sample of the video is decoded. So a video that is broken or cut short is
-counted as if it were whole.
+Each episode is shaped as its job would shape it, and the real writer runs with no file behind it.
+A formula would miss HDF5's own data and the columns that are stored as links, which decide the size
+where frames are small. Only a sample of the video is decoded. So a video that is broken or cut
+short is counted as if it were whole.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+import numpy as np
 
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.counts import Counts
-from demoprep.pipeline.episode_statistics import episode_record
-from demoprep.pipeline.frame_sample import Storage, bytes_per_frame
+from demoprep.pipeline.episode_record import episode_record
+from demoprep.pipeline.frame_sample import bytes_per_observation
 from demoprep.pipeline.plan import Plan, completed
 from demoprep.pipeline.shard_job import ShardJob
-from demoprep.pipeline.unwritten import bytes_without_frames
+from demoprep.pipeline.waiting import waiting_bytes
 from demoprep.shaping.shaper import Shaper
-from demoprep.shaping.spec import DatasetSpec
-from demoprep.sources.recording import Recording
-from demoprep.store.codecs import LOSSY_CODECS
-from demoprep.store.manifest import Manifest, ShardRecord, Skipped
+from demoprep.store.catalogue import ShardRecord, Skipped
+from demoprep.store.codecs import DEFAULT_CODEC, LOSSY_CODECS, load_codec
+from demoprep.store.manifest import Manifest
+from demoprep.store.writer import ShardWriter
+
+# Allowances for the records and the manifest, and for files that take whole blocks.
+_RECORD_BYTES_PER_SHARD = 12_000
+_RECORD_BYTES_PER_EPISODE = 2_000
+
+_ONE_PIXEL = (1, 1, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
-    """What the plan would give. A record of a new shard has no hash, id or offsets.
+    """What the plan would give. A record of a new shard has no hash. Sizes are in bytes.
 
     Attributes:
         manifest: The whole dataset, with the shards that are kept.
-        new_records: The records of the shards that would be written.
-        column_bytes: The part of those shards' size that is not frames.
+        counted: The record of each job, with a size that leaves the frames out.
+        needed: The most that the new files take at any one time.
+        free: What the disk has free.
+        replaced: What interrupted runs have left, and the run would remove first.
     """
 
     manifest: Manifest
-    new_records: list[ShardRecord]
-    column_bytes: int
+    counted: list[ShardRecord]
+    needed: int
+    free: int
+    replaced: int
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.free + self.replaced
+
+    is_enough = fits  # BRIDGE
+    new_records = property(lambda self: self.counted)  # BRIDGE
 
 
 def forecast(context: Context, plan: Plan) -> Forecast:
     """Count and measure the shards that the plan would write."""
-    recordings = recordings_of(plan.jobs)
-    without_frames = context.run_all(record_without_frames, plan.jobs, label="counting")
-    frame_bytes = _frame_bytes(context, plan.manifest, recordings, records=without_frames)
-    new_records = [
-        _with_frames(
-            record, frame_bytes, compression=plan.manifest.compression, recordings=recordings
-        )
-        for record in without_frames
+    counted = context.run_all(count_shard, plan.jobs, label="counting")
+    episodes = [planned.surveyed for job in plan.jobs for planned in job.episodes]
+    [frame_bytes] = bytes_per_observation(context, [plan.manifest], episodes)
+    records = [
+        record.replace(size=record.size + round(record.observations * frame_bytes))
+        for record in counted
     ]
     # A repair gives what the old record says, and only decoding would show a short video.
-    repairs = {job.file for job in plan.jobs if job.repaired_id}
-    added = [record for record in new_records if record.file not in repairs]
+    added = [record for record, job in zip(records, plan.jobs, strict=True) if not job.repaired_id]
+
+    # Trajectories that wait on disk make room with each shard that is written.
+    freed = waiting_bytes(context.found.recordings.values())
+    compression = plan.manifest.compression
+    largest = max((needed_bytes([record], compression) for record in records), default=0)
     return Forecast(
         manifest=completed(context, plan, added),
-        new_records=new_records,
-        column_bytes=sum(record.size for record in without_frames),
+        counted=counted,
+        needed=max(needed_bytes(records, compression) - freed, largest),
+        free=context.folder.free_bytes(),
+        replaced=sum(path.stat().st_size for path in context.folder.leftovers(plan.staged)),
     )
 
 
-def recordings_of(jobs: list[ShardJob]) -> dict[str, Recording]:
-    return {episode.name: episode.recording for job in jobs for episode in job.episodes}
+def needed_bytes(records: list[ShardRecord], compression: str) -> int:
+    """Return the most that these shards take while they are being written."""
+    sizes = [record.size for record in records]
+    episode_count = sum(len(record.episodes) for record in records)
+    needed = sum(sizes)
+    needed += len(records) * _RECORD_BYTES_PER_SHARD + episode_count * _RECORD_BYTES_PER_EPISODE
+    if compression in LOSSY_CODECS:
+        needed += max(sizes, default=0)  # A video shard is copied from a scratch file at its end.
+    return needed
 
 
-def record_without_frames(job: ShardJob) -> ShardRecord:
+def count_shard(job: ShardJob) -> ShardRecord:
     """Return the shard's record, whose size leaves the frames out. This runs in a worker."""
-    recipe = job.recipe
-    shaper = Shaper(recipe, job.macro_reward)
+    shaper = Shaper(job.recipe, job.macro_reward)
     episodes = {}
     records = []
     skipped = []
-    counts = Counts()
-    for planned in job.episodes:
-        name = planned.name
+    for surveyed in (planned.surveyed for planned in job.episodes):
         try:
-            trajectory = planned.surveyed.load()
-            episode = shaper.episode(trajectory, job.extras)
+            trajectory = surveyed.load()
+            episode = episodes[surveyed.name] = shaper.episode(trajectory, job.extras)
         except TrajectoryError as error:
-            skipped.append(Skipped(name, str(error)))
-            continue
-        episodes[name] = episode
-        counts.add(episode)
-        record = episode_record(
-            name=name,
-            task=planned.recording.origin.task,
-            trajectory=trajectory,
-            episode=episode,
-            frame=planned.surveyed.schema.frame,
-            episodes=recipe.episodes,
-            warnings=planned.surveyed.warnings,
-        )
-        records.append(record)
-    return ShardRecord(
-        file=job.file,
-        episodes=records,
-        size=bytes_without_frames(recipe, episodes) if episodes else 0,
-        counts=counts.to_table(),
-        skipped=skipped,
+            skipped.append(Skipped(surveyed.name, str(error)))
+        else:
+            records.append(
+                episode_record(surveyed, trajectory, episode, job.recipe, job.compression)
+            )
+    if not episodes:
+        return ShardRecord(job.file, [], skipped=skipped)
+
+    # Frames of one pixel make HDF5 set aside what any column of frames needs.
+    observations = sum(len(episode.observed) for episode in episodes.values())
+    cameras = dict.fromkeys(shaper.cameras, _ONE_PIXEL)
+    codec = load_codec(DEFAULT_CODEC)
+    writer = ShardWriter(
+        None, recipe=job.recipe, cameras=cameras, planned=observations, codec=codec
     )
-
-
-def observation_count(record: ShardRecord) -> int:
-    return sum(episode.steps + 1 for episode in record.episodes)
-
-
-def _frame_bytes(
-    context: Context,
-    manifest: Manifest,
-    recordings: dict[str, Recording],
-    *,
-    records: list[ShardRecord],
-) -> float:
-    """Return the mean size of a stored frame in these shards, or 0 if they have none."""
-    frame = DatasetSpec(manifest.recipe).frame
-    episodes = [episode for record in records for episode in record.episodes]
-    if not frame or not episodes:
-        return 0
-    [frame_bytes] = bytes_per_frame(
-        context,
-        [Storage(images=manifest.recipe.images, frame=frame, codec=manifest.codec)],
-        recordings=recordings,
-        episodes=episodes,
-        frame_skip=manifest.recipe.frame_skip,
-    )
-    return frame_bytes
-
-
-def _with_frames(
-    record: ShardRecord, frame_bytes: float, *, compression: str, recordings: dict[str, Recording]
-) -> ShardRecord:
-    """Add the frames to the record's size, and mark the episodes in which they would be lossy."""
-    if not frame_bytes:
-        return record
-    episodes = []
-    for episode in record.episodes:
-        was_lossy = recordings[episode.name].is_lossy
-        episodes.append(replace(episode, lossy=was_lossy or compression in LOSSY_CODECS))
-    size = record.size + round(observation_count(record) * frame_bytes)
-    return replace(record, episodes=episodes, size=size)
+    for name, episode in episodes.items():
+        for camera in cameras:
+            writer.append_frames(np.zeros((len(episode.observed), *_ONE_PIXEL), np.uint8), camera)
+        writer.end_episode(name, episode, source="")
+    written = writer.finish()
+    size = written.size - observations * len(cameras)
+    return written.replace(file=job.file, episodes=records, size=size, skipped=skipped)

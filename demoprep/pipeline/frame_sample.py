@@ -1,4 +1,4 @@
-"""How many bytes a stored frame takes, measured on a seeded sample of the real frames.
+"""How many bytes stored frames take, measured on a seeded sample of the real ones.
 
 Compression ranges from nothing for noise to a thousandfold for a still picture, so no constant
 will do. The episodes are laid end to end and cut into clips. The clips are divided into equal
@@ -11,7 +11,7 @@ strata, and one is drawn from each:
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from copy import deepcopy
 from functools import partial
 from itertools import islice
 
@@ -19,16 +19,17 @@ import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.base.frames import FrameShape
+from demoprep.data.notices import ignore
+from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.unwritten import bytes_of_frames
+from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe.sections import Images
-from demoprep.shaping.images import shape_image
-from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.recording import Recording, ignore
-from demoprep.store.codecs.plain import PlainCodec
+from demoprep.shaping.images import image_shape, shape_image
+from demoprep.store.codecs import DEFAULT_CODEC
 from demoprep.store.codecs.protocol import Codec
-from demoprep.store.manifest import EpisodeRecord
+from demoprep.store.manifest import Manifest
+from demoprep.store.writer import bytes_of_frames
 
 _SEED = 0
 _SAMPLED_CLIPS = 48
@@ -37,148 +38,110 @@ _CLIP_FRAMES = 16  # This is a whole number of a video codec's runs, each with o
 _CLIPS_PER_JOB = 12
 _MOST_HELD_BYTES = 8_000_000  # A job encodes the frames that it holds once they take this much.
 
-
-@dataclass(frozen=True, kw_only=True)
-class Storage:
-    """One way to store the frames: how they are shaped, the shape that gives, and the codec."""
-
-    images: Images
-    frame: FrameShape
-    codec: Codec
+_Job = list[tuple[Surveyed, list[Array]]]
+"""Some episodes, each with its drawn clips. A clip is the (N,) ticks of its frames."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Sampled:
-    """The clips that were drawn from one episode, each as the (N,) ticks of its frames."""
-
-    recording: Recording
-    episode: EpisodeRecord
-    clips: list[Array]
-
-
-@dataclass
-class _Measured:
-    """A number of frames, and the bytes that they take when stored."""
-
-    frames: int = 0
-    size: int = 0
-
-
-def bytes_per_frame(
-    context: Context,
-    storages: list[Storage],
-    *,
-    recordings: dict[str, Recording],
-    episodes: list[EpisodeRecord],
-    frame_skip: int,
+def bytes_per_observation(
+    context: Context, datasets: list[Manifest], episodes: list[Surveyed]
 ) -> list[float]:
-    """Return the mean bytes of the episodes' frames in each storage. Plain ones need no sample."""
-    sizes = [float(storage.codec.estimate(storage.frame)) for storage in storages]
-    compressed = {
-        number: storage
-        for number, storage in enumerate(storages)
-        if not isinstance(storage.codec, PlainCodec)
-    }
-    if not compressed:
-        return sizes
+    """Return, for each dataset, the mean bytes that one observation's frames would take in it.
 
-    jobs = _divide_into_jobs(_draw(recordings, episodes, frame_skip))
-    results = context.run_all(partial(_measure, compressed), jobs, label="sampling")
-    for number in compressed:
-        frames = sum(result[number].frames for result in results)
-        if frames:  # If every sampled video is broken, the codec's estimate is all there is.
-            sizes[number] = sum(result[number].size for result in results) / frames
-    return sizes
+    The datasets differ only in their images and compression, so they share one sample.
+    """
+    recipe = datasets[0].recipe
+    assert recipe.fitted
+    sizes = np.zeros(len(datasets))
+    compressed = [at for at, one in enumerate(datasets) if one.compression != DEFAULT_CODEC]
+    jobs = _draw(episodes, recipe.frame_skip) if compressed and episodes else []
+    for camera, recorded in recipe.fitted.schema.cameras.items():
+        meters = [_Meter(one.recipe.images, recorded, one.codec) for one in datasets]
+        # Plain frames need no sample. And if every sampled video is broken, this is all there is.
+        per_frame = np.array([meter.codec.estimate(meter.frame) for meter in meters], float)
+        measure = partial(_measure, camera, [meters[at] for at in compressed])
+        measured = context.run_all(measure, jobs, label="sampling") if jobs else []
+        for at, results in zip(compressed, zip(*measured, strict=True), strict=False):
+            frames, size = np.sum(results, axis=0)
+            if frames:
+                per_frame[at] = size / frames
+        sizes += per_frame
+    return list(sizes.tolist())
 
 
-def _draw(
-    recordings: dict[str, Recording], episodes: list[EpisodeRecord], frame_skip: int
-) -> list[_Sampled]:
-    """Draw one clip from each stratum. A small dataset gives all of its clips."""
+def _draw(episodes: list[Surveyed], frame_skip: int) -> list[_Job]:
+    """Draw one clip from each stratum. A small dataset gives all of its clips.
 
-    def recorded_bytes_per_tick(episode: EpisodeRecord) -> float:
-        return recordings[episode.name].size() / episode.recorded_ticks
-
+    An episode stays in one job, so that its video is decoded once.
+    """
     # In this order, episodes that compress alike lie together, and so get their share of the draws.
-    episodes = sorted(episodes, key=recorded_bytes_per_tick)
-    observations = [ceil_div(episode.ticks, frame_skip) + 1 for episode in episodes]
+    episodes = sorted(episodes, key=lambda episode: episode.recording.size() / episode.ticks)
+    observations = [ceil_div(episode.kept_ticks, frame_skip) + 1 for episode in episodes]
     clip_counts = [ceil_div(count, _CLIP_FRAMES) for count in observations]
     total = sum(clip_counts)
     strata = min(_SAMPLED_CLIPS, total)
     edges = np.arange(strata + 1) * total // strata
     drawn = np.random.default_rng(_SEED).integers(edges[:-1], edges[1:])
 
-    sample = []
+    jobs: list[_Job] = []
     first_clip = 0
     for episode, clip_count in zip(episodes, clip_counts, strict=True):
         is_own = (first_clip <= drawn) & (drawn < first_clip + clip_count)
         starts = (drawn[is_own] - first_clip) * _CLIP_FRAMES
         first_clip += clip_count
         if len(starts):
-            ticks = observed_ticks(episode.ticks, frame_skip)
-            clips = [ticks[start : start + _CLIP_FRAMES] for start in starts]
-            recording = recordings[episode.name]
-            sample.append(_Sampled(recording=recording, episode=episode, clips=clips))
-    return sample
-
-
-def _divide_into_jobs(sample: list[_Sampled]) -> list[list[_Sampled]]:
-    """An episode stays in one job, so that its video is decoded once."""
-    jobs: list[list[_Sampled]] = []
-    clips_in_job = 0
-    for sampled in sample:
-        if not jobs or clips_in_job >= _CLIPS_PER_JOB:
-            jobs.append([])
-            clips_in_job = 0
-        jobs[-1].append(sampled)
-        clips_in_job += len(sampled.clips)
+            if not jobs or sum(len(clips) for _, clips in jobs[-1]) >= _CLIPS_PER_JOB:
+                jobs.append([])
+            ticks = episode.observed_ticks(frame_skip)
+            jobs[-1].append((episode, [ticks[start : start + _CLIP_FRAMES] for start in starts]))
     return jobs
 
 
-def _measure(storages: dict[int, Storage], job: list[_Sampled]) -> dict[int, _Measured]:
-    """Decode the clips once, and store them in each way. This runs in a worker."""
-    meters = {number: _Meter(storage) for number, storage in storages.items()}
-    for sampled in job:
-        for clip in _recorded_clips(sampled):
-            for meter in meters.values():
-                meter.add(clip)
-    return {number: meter.finish() for number, meter in meters.items()}
-
-
-def _recorded_clips(sampled: _Sampled) -> Iterator[list[Array]]:
-    """Yield each clip's frames as recorded. A broken video gives those before the fault."""
-    episode = sampled.episode
-    # A recording may decode to its end before it gives the last frame that is asked for. So the
-    # episode's last is asked for too, and taken only if a clip has it.
-    ticks = np.union1d(np.concatenate(sampled.clips), [episode.ticks])
-    frames = sampled.recording.frames(episode.recorded_ticks, ticks, ignore)
-    with closing(frames), suppress(TrajectoryError):
-        for clip in sampled.clips:
-            yield [frame.copy() for frame in islice(frames, len(clip))]
-
-
 class _Meter:
-    """Adds up the bytes that clips take in one storage, with only a few of them in memory."""
+    """Adds up the bytes that clips take if stored in one way, with only a few of them in memory."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, images: Images, recorded: FrameShape, codec: Codec) -> None:
+        self.frame = image_shape(recorded, images)
+        self.codec = codec
+        self._images = images
         self._held: list[Array] = []
-        self._measured = _Measured()
+        self._frames = 0
+        self._size = 0
 
     def add(self, recorded: list[Array]) -> None:
-        clip = np.array([shape_image(frame, self._storage.images) for frame in recorded])
-        if clip.shape[1:] != self._storage.frame:
+        clip = np.array([shape_image(frame, self._images) for frame in recorded])
+        if clip.shape[1:] != self.frame:
             return  # The video is not what its header says, so the conversion will skip it.
         self._held.append(clip)
         if sum(held.nbytes for held in self._held) >= _MOST_HELD_BYTES:
-            self._store_held()
+            self.total()
 
-    def finish(self) -> _Measured:
+    def total(self) -> tuple[int, int]:
+        """Store the held clips, and return the number of frames so far and their bytes."""
         if self._held:
-            self._store_held()
-        return self._measured
+            self._frames += sum(len(clip) for clip in self._held)
+            self._size += bytes_of_frames(self.codec, self.frame, self._held)
+            self._held = []
+        return self._frames, self._size
 
-    def _store_held(self) -> None:
-        self._measured.frames += sum(len(clip) for clip in self._held)
-        self._measured.size += bytes_of_frames(self._storage.codec, self._held)
-        self._held = []
+
+def _measure(camera: str, blank_meters: list[_Meter], job: _Job) -> list[tuple[int, int]]:
+    """Decode the clips once, and return each meter's `total` of them. This runs in a worker."""
+    meters = deepcopy(blank_meters)
+    for episode, clips in job:
+        for clip in _recorded_clips(episode, camera, clips):
+            for meter in meters:
+                meter.add(clip)
+    return [meter.total() for meter in meters]
+
+
+def _recorded_clips(episode: Surveyed, camera: str, clips: list[Array]) -> Iterator[list[Array]]:
+    """Yield each clip's frames as recorded. A broken video gives those before the fault."""
+    # A recording may decode to its end before it gives the last frame that is asked for. So the
+    # episode's last is asked for too, and taken only if a clip has it.
+    ticks = np.union1d(np.concatenate(clips), [episode.kept_ticks])
+    with (
+        suppress(TrajectoryError),
+        closing(cameras_of(episode.load())[camera].read(ticks, ignore)) as frames,
+    ):
+        for clip in clips:
+            yield [frame.copy() for frame in islice(frames, len(clip))]

@@ -1,14 +1,13 @@
 """An episode keeps its side of a split: what a conversion hands to `store.splits`."""
 
-from dataclasses import replace
-
 from demoprep.data.ties import Kinship
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.wanted import Wanted
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.store.json_file import NEWEST_FORMAT, Table
+from demoprep.store.catalogue import Table
+from demoprep.store.json_file import NEWEST_FORMAT
 from demoprep.store.manifest import Manifest
 from demoprep.store.splits import Member, check_seats, seated
 
@@ -48,7 +47,7 @@ def has_wanted_sides(context: Context, dataset: Manifest, wanted: Wanted, digest
         return True  # Its sessions went by other rules, and it keeps its sides.
     kinships = {episode.name: _kinship(episode, digests) for episode in wanted.episodes}
     episodes = [
-        replace(episode, ties=kinships[episode.name].ties, seat=kinships[episode.name].seat)
+        episode.replace(ties=kinships[episode.name].ties, seat=kinships[episode.name].seat)
         for episode in dataset.episodes
     ]
     again = with_seats(context, dataset.with_seats(episodes, split={}), base=None)

@@ -25,7 +25,7 @@ from demoprep.data.notices import (
 )
 from demoprep.data.trajectory import Trajectory, cameras_of, head
 from demoprep.errors import TrajectoryError
-from demoprep.pipeline.episode_statistics import episode_record
+from demoprep.pipeline.episode_record import episode_record
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.shared_videos import Load, loaders, shaped_frame
 from demoprep.pipeline.survey import Surveyed
@@ -181,7 +181,7 @@ class _ShardBuilder:
     ) -> EpisodeRecord:
         """Write one episode, and return its record."""
         origin = surveyed.recording.origin
-        warnings = list(surveyed.warnings)
+        warnings: list[str] = []
         warn = on_evidence(warnings.append, accept_unchecked=origin.is_accepted)
         trajectory, episode = self._write_as_far_as_filmed(load(), warn)
 
@@ -190,28 +190,13 @@ class _ShardBuilder:
         # that. An exact copy of lossy frames has none, so it adds their old shard's hash.
         is_exact_copy = origin.is_lossy and not is_lossy_codec
         frames_digest = identity + video_digest if is_exact_copy else identity
+        job = self._job
         record = episode_record(
-            name=surveyed.name,
-            task=origin.task,
-            trajectory=trajectory,
-            episode=episode,
-            frame=surveyed.schema.frame,
-            episodes=self._job.recipe.episodes,
-            warnings=warnings,
+            surveyed, trajectory, episode, job.recipe, job.compression, warnings
         )
         self.writer.end_episode(surveyed.name, episode, frames_digest)
         kinship = surveyed.recording.kinship(identity, trajectory.group)
-        return record.replace(
-            source=identity,
-            lossy=bool(self._shaper.cameras) and (origin.is_lossy or is_lossy_codec),
-            append=origin.append,
-            source_frame_skip=None if origin.source_frame_skip == 1 else origin.source_frame_skip,
-            ties=kinship.ties,
-            seat=kinship.seat,
-            held_ticks=origin.held_ticks,
-            held_actions=origin.held_actions,
-            declared=origin.declared.key,
-        )
+        return record.replace(source=identity, ties=kinship.ties, seat=kinship.seat)
 
     def _write_as_far_as_filmed(
         self, trajectory: Trajectory, warn: Warn

@@ -1,7 +1,6 @@
 """Dividing episodes into shards, and estimating their size on disk."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,8 +40,8 @@ class Sharding:
 
     @cached_property
     def observation_bytes(self) -> int:
-        """About what one observation takes: its frame, and its step's share of the columns."""
-        frame_bytes = self.codec.estimate(self.spec.frame) if self.spec.frame else 0
+        """About what one observation takes: its frames, and its step's share of the columns."""
+        frame_bytes = sum(map(self.codec.estimate, self.spec.cameras.values()))
         return frame_bytes + _column_bytes(self.spec, self.extras)
 
     def observations(self, episodes: list[Surveyed]) -> int:
@@ -55,13 +54,12 @@ class Sharding:
         return observations * self.observation_bytes + shards * _FILE_OVERHEAD_BYTES
 
     def divide(
-        self, episodes: list[Surveyed], shard_size: int | None, finished: list[list[str]]
+        self,
+        episodes: list[Surveyed],
+        shard_size: int | None,
+        finished: object = (),  # BRIDGE
     ) -> list[Shard]:
-        """Fill shards with whole episodes, in order. One that is too large gets a shard of its own.
-
-        `finished` has the names in shards that are written already. Wherever those episodes follow
-        each other, they are one shard again.
-        """
+        """Fill shards with whole episodes, in order. One that is too large gets its own."""
         # The capacity of a shard is counted in observations.
         if shard_size:
             largest = shard_size / self.observation_bytes
@@ -73,17 +71,11 @@ class Sharding:
             )
             capacity = min(self.observations(episodes) / _DEFAULT_SHARD_COUNT, largest)
 
-        shards = []
-        for stretch, is_finished in _stretches(episodes, finished):
-            if is_finished:
-                shards.append(stretch)
-                continue
-            # Each shard that has a piece of a video decodes all of it, so its pieces stay together.
-            bundles = []
-            for neighbours in grouped_by_video(stretch):
-                bundles += self._packed([[episode] for episode in neighbours], capacity=largest)
-            shards += self._packed(bundles, capacity=capacity)
-        return shards
+        # Each shard that has a piece of a video decodes all of it, so its pieces stay together.
+        bundles = []
+        for neighbours in grouped_by_video(episodes):
+            bundles += self._packed([[episode] for episode in neighbours], capacity=largest)
+        return self._packed(bundles, capacity=capacity)
 
     def _packed(self, parts: list[Shard], *, capacity: float) -> list[Shard]:
         """Join neighbouring parts for as long as they have at most `capacity` observations."""
@@ -97,24 +89,6 @@ class Sharding:
             packs[-1] += part
             used += count
         return packs
-
-
-def _stretches(episodes: list[Surveyed], finished: list[list[str]]) -> Iterator[tuple[Shard, bool]]:
-    """Cut the episodes before and after each finished shard, and say which parts those are."""
-    names = [episode.name for episode in episodes]
-    by_first_name = {shard[0]: shard for shard in finished}
-    start = 0
-    position = 0
-    while position < len(names):
-        shard = by_first_name.get(names[position])
-        if shard and names[position : position + len(shard)] == shard:
-            yield episodes[start:position], False
-            start = position + len(shard)
-            yield episodes[position:start], True
-            position = start
-        else:
-            position += 1
-    yield episodes[start:], False
 
 
 def _column_bytes(spec: DatasetSpec, extras: Extras) -> int:

@@ -14,7 +14,6 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames, FrameStream, located
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.data.schema import Fields, Schema
 from demoprep.data.ties import Kinship
@@ -110,9 +109,7 @@ class StoredFrames(Frames):
 
     @property
     def recorded_frame(self) -> FrameShape:
-        own = self.recording.episode.recorded_frame if self.camera == DEFAULT_CAMERA else None
-        height, width, channels = own or self.recording.schema.cameras[self.camera]
-        return height, width, channels
+        return self.recording.episode.cameras[self.camera]
 
     def read(self, ticks: Array, warn: Warn) -> FrameStream:
         recording = self.recording

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, as_bytes
-from demoprep.base.frames import Cameras
+from demoprep.base.frames import Cameras, FrameShape
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
 from demoprep.store.catalogue import ShardRecord
-from demoprep.store.checksums import CHECKSUMS, fill_table
+from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, ENTRY_BYTES, fill_table
 from demoprep.store.codecs.protocol import Codec, Packets, RunWriter
 from demoprep.store.counts import Counts
 from demoprep.store.events import event_table
@@ -227,6 +228,25 @@ class ShardWriter:
                     shape = (len(step), *values.shape[1:])
                     created[path] = self._file.create(path, shape, values.dtype)
                 self._file.write(created[path], rows.start, values)
+
+
+def bytes_of_frames(codec: Codec, frame: FrameShape, episodes: list[Array]) -> int:
+    """Return what the codec adds to a shard for episodes with these (N, H, W, C) uint8 frames.
+
+    It is counted from a file with one byte of frames, which has what any column of them needs.
+    """
+    file = ColumnFile(None)
+    writer = codec.writer(file, DEFAULT_CAMERA, frame, planned=sum(map(len, episodes)))
+    for start, frames in zip(accumulate(map(len, episodes), initial=0), episodes, strict=False):
+        writer.write(start, frames)
+        writer.end_episode()
+    index_bytes = sum(column.nbytes for column in writer.finish().index_columns.values())
+
+    least = ColumnFile(None)
+    column = least.create(layout.frames_path(DEFAULT_CAMERA), (1,), np.dtype(np.uint8))
+    least.write(column, 0, np.zeros(1, np.uint8))
+    size = file.close() - least.close() + index_bytes
+    return size + size * ENTRY_BYTES // BLOCK_BYTES
 
 
 def _concatenate(episodes: list[Columns], path: str) -> Array:
