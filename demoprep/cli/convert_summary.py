@@ -8,8 +8,8 @@ from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
 from demoprep.errors import listing
 from demoprep.pipeline.context import Context
+from demoprep.pipeline.forecast import Forecast
 from demoprep.pipeline.run import Outcome
-from demoprep.pipeline.space import Space
 from demoprep.report.contents import Contents
 from demoprep.report.facts import facts
 from demoprep.report.summary import summarise
@@ -115,7 +115,7 @@ def _new_episodes(outcome: Outcome) -> str:
     return f"{text}; {exact:,} of the new steps ({exact / steps:.1%}) matched exactly"
 
 
-def _needed_space(space: Space) -> str:
+def _needed_space(space: Forecast) -> str:
     text = f", and {format_size(space.replaced)} in files to be replaced" if space.replaced else ""
-    verdict = "fits" if space.is_enough else "does not fit"
+    verdict = "fits" if space.fits else "does not fit"
     return f"{text}; the run needs about {format_size(space.needed)}, so it {verdict}"

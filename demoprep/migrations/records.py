@@ -4,7 +4,20 @@ from typing import Any
 
 from msgspec.structs import force_setattr
 
-from demoprep.store.catalogue import Record
+from demoprep.store.catalogue import EpisodeRecord, Record, ShardRecord
+
+
+class OldEpisodeRecord:
+    """Gives pickle a blank record to fill, which it cannot get from a `Struct` itself."""
+
+    today: type[Record] = EpisodeRecord
+
+    def __new__(cls) -> Any:
+        return cls.today(**dict.fromkeys(cls.today.__struct_fields__))
+
+
+class OldShardRecord(OldEpisodeRecord):
+    today = ShardRecord
 
 
 def restore_record(record: Record, state: dict[str, Any]) -> None:

@@ -1,17 +1,21 @@
-"""An episode's record in the manifest."""
+"""What the manifest says of an episode, and of a shard before any frame is read."""
 
 from collections.abc import Sequence
 
+from demoprep.data.extras import Extras
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import Notice
 from demoprep.data.trajectory import Trajectory
+from demoprep.errors import TrajectoryError
 from demoprep.pipeline.minecraft.profile import activity, goal_statistics
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.shaping.ends import raw_return
-from demoprep.shaping.shaper import ShapedEpisode
-from demoprep.store.catalogue import EpisodeRecord
+from demoprep.shaping.shaper import ShapedEpisode, Shaper
+from demoprep.store.catalogue import EpisodeRecord, ShardRecord, Skipped
 from demoprep.store.codecs import LOSSY_CODECS
+from demoprep.store.counts import Counts
+from demoprep.store.events import event_table
 
 
 def episode_record(
@@ -69,6 +73,27 @@ def episode_record(
         declared=origin.declared.key,
         recorded_cameras=cameras,
     )
+
+
+def shaped_shard(
+    shard: list[Surveyed], shaper: Shaper, extras: Extras, compression: str
+) -> tuple[ShardRecord, dict[str, ShapedEpisode]]:
+    """Apply the recipe to all but the frames. Return a record with no file, and the episodes."""
+    episodes = {}
+    records = []
+    skipped = []
+    for surveyed in shard:
+        try:
+            trajectory = surveyed.load()
+            episode = episodes[surveyed.name] = shaper.episode(trajectory, extras)
+        except TrajectoryError as error:
+            skipped.append(Skipped(surveyed.name, str(error)))
+            continue
+        records.append(episode_record(surveyed, trajectory, episode, shaper.recipe, compression))
+    events = event_table([one.events for one in episodes.values()], shaper.recipe.frame_skip)
+    counts = Counts.of(episodes.values()).to_table()
+    record = ShardRecord("", records, counts=counts, events=events.counts(), skipped=skipped)
+    return record, episodes
 
 
 def _filled_fields(trajectory: Trajectory, episode: ShapedEpisode) -> list[str]:

@@ -10,16 +10,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from demoprep.errors import TrajectoryError
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.episode_record import episode_record
+from demoprep.pipeline.episode_record import shaped_shard
 from demoprep.pipeline.frame_sample import bytes_per_observation
 from demoprep.pipeline.plan import Plan, completed
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.waiting import waiting_bytes
 from demoprep.shaping.shaper import Shaper
-from demoprep.store.catalogue import ShardRecord, Skipped
-from demoprep.store.codecs import DEFAULT_CODEC, LOSSY_CODECS, load_codec
+from demoprep.store.catalogue import ShardRecord
+from demoprep.store.codecs import LOSSY_CODECS
+from demoprep.store.codecs.plain import PlainCodec
 from demoprep.store.manifest import Manifest
 from demoprep.store.writer import ShardWriter
 
@@ -51,9 +51,6 @@ class Forecast:
     @property
     def fits(self) -> bool:
         return self.needed <= self.free + self.replaced
-
-    is_enough = fits  # BRIDGE
-    new_records = property(lambda self: self.counted)  # BRIDGE
 
 
 def forecast(context: Context, plan: Plan) -> Forecast:
@@ -95,33 +92,19 @@ def needed_bytes(records: list[ShardRecord], compression: str) -> int:
 def count_shard(job: ShardJob) -> ShardRecord:
     """Return the shard's record, whose size leaves the frames out. This runs in a worker."""
     shaper = Shaper(job.recipe, job.macro_reward)
-    episodes = {}
-    records = []
-    skipped = []
-    for surveyed in (planned.surveyed for planned in job.episodes):
-        try:
-            trajectory = surveyed.load()
-            episode = episodes[surveyed.name] = shaper.episode(trajectory, job.extras)
-        except TrajectoryError as error:
-            skipped.append(Skipped(surveyed.name, str(error)))
-        else:
-            records.append(
-                episode_record(surveyed, trajectory, episode, job.recipe, job.compression)
-            )
+    surveyed = [planned.surveyed for planned in job.episodes]
+    record, episodes = shaped_shard(surveyed, shaper, job.extras, job.compression)
+    record = record.replace(file=job.file)
     if not episodes:
-        return ShardRecord(job.file, [], skipped=skipped)
+        return record
 
     # Frames of one pixel make HDF5 set aside what any column of frames needs.
-    observations = sum(len(episode.observed) for episode in episodes.values())
     cameras = dict.fromkeys(shaper.cameras, _ONE_PIXEL)
-    codec = load_codec(DEFAULT_CODEC)
     writer = ShardWriter(
-        None, recipe=job.recipe, cameras=cameras, planned=observations, codec=codec
+        None, recipe=job.recipe, cameras=cameras, planned=record.observations, codec=PlainCodec()
     )
     for name, episode in episodes.items():
         for camera in cameras:
             writer.append_frames(np.zeros((len(episode.observed), *_ONE_PIXEL), np.uint8), camera)
         writer.end_episode(name, episode, source="")
-    written = writer.finish()
-    size = written.size - observations * len(cameras)
-    return written.replace(file=job.file, episodes=records, size=size, skipped=skipped)
+    return record.replace(size=writer.finish().size - record.observations * len(cameras))

@@ -15,7 +15,7 @@ def new_jobs(context: Context, digests: Digests, wanted: Wanted, *, first: int) 
     """Divide the wanted episodes into shards, which are numbered from `first`."""
     manifest = wanted.manifest
     sharding = Sharding(DatasetSpec(manifest.recipe), manifest.extras, manifest.codec)
-    shards = sharding.divide(wanted.episodes, context.options.shard_size or manifest.shard_size, [])
+    shards = sharding.divide(wanted.episodes, context.options.shard_size or manifest.shard_size)
     return [
         make_job(context, digests, manifest, file=shard_name(number), episodes=episodes)
         for number, episodes in enumerate(shards, first)

@@ -17,13 +17,13 @@ from demoprep.errors import DatasetError, UsageError
 from demoprep.pipeline.apply import apply, tidy
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.folder import Folder
-from demoprep.pipeline.forecast import forecast
+from demoprep.pipeline.forecast import Forecast, forecast
 from demoprep.pipeline.lock import Claim, claimed
 from demoprep.pipeline.minecraft.buttons import warn_of_buttons
 from demoprep.pipeline.plan import Plan, make_plan
 from demoprep.pipeline.settings import Options, check_agreement
 from demoprep.pipeline.skipping import report_shard
-from demoprep.pipeline.space import Space, check_space, forecast_space, refusal
+from demoprep.pipeline.space import check_space, refusal
 from demoprep.pipeline.waiting import waiting_folder
 from demoprep.pipeline.workers import refuse_in_starting_process, start_workers
 from demoprep.sources.find import FoundSources, Sources, find
@@ -46,7 +46,7 @@ class Outcome:
 
     plan: Plan
     manifest: Manifest
-    space: Space | None = None
+    space: Forecast | None = None
     refusal: DatasetError | None = None
 
     @property
@@ -117,11 +117,9 @@ def run(context: Context) -> Outcome:
 
 def _foretold(context: Context, plan: Plan) -> Outcome:
     expected = forecast(context, plan)
-    for record in expected.new_records:
+    for record in expected.counted:
         report_shard(context, record)
-    space = forecast_space(context, plan, expected)
-    error = None if space.is_enough else refusal(context, plan, expected, space)
-    return Outcome(plan, expected.manifest, space, error)
+    return Outcome(plan, expected.manifest, expected, refusal(context, plan, expected))
 
 
 def _output_folder(out: str | os.PathLike[str]) -> Path:

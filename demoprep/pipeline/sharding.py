@@ -53,12 +53,7 @@ class Sharding:
         """Return about how many bytes so many observations take in so many shards."""
         return observations * self.observation_bytes + shards * _FILE_OVERHEAD_BYTES
 
-    def divide(
-        self,
-        episodes: list[Surveyed],
-        shard_size: int | None,
-        finished: object = (),  # BRIDGE
-    ) -> list[Shard]:
+    def divide(self, episodes: list[Surveyed], shard_size: int | None) -> list[Shard]:
         """Fill shards with whole episodes, in order. One that is too large gets its own."""
         # The capacity of a shard is counted in observations.
         if shard_size:

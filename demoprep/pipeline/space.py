@@ -44,9 +44,7 @@ def check_space(context: Context, plan: Plan) -> None:
         raise error
 
 
-def refusal(
-    context: Context, plan: Plan, expected: Forecast, *_: object
-) -> DatasetError | None:  # BRIDGE: *_
+def refusal(context: Context, plan: Plan, expected: Forecast) -> DatasetError | None:
     """Return the error for a plan that does not fit. This measures the flags that it names."""
     if expected.fits:
         return None
@@ -76,13 +74,6 @@ def refusal(
         note = " (h264 is lossy)" if change.compression in LOSSY_CODECS else ""
         lines.append(f"  {commands[change]:<{width}}  about {format_size(size)}{note}")
     return DatasetError("\n".join(lines))
-
-
-Space = Forecast  # BRIDGE
-
-
-def forecast_space(context: Context, plan: Plan, expected: Forecast) -> Forecast:  # BRIDGE
-    return expected
 
 
 class _Change(NamedTuple):

@@ -17,8 +17,9 @@ from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
 from demoprep.media.blobs import Blob
 from demoprep.sources.recording import Recording
+from demoprep.store.catalogue import Table
 from demoprep.store.files import STAMPS, WORK
-from demoprep.store.json_file import NEWEST_FORMAT, Table, read_as, write_table
+from demoprep.store.json_file import NEWEST_FORMAT, read_as, write_table
 
 # A file system keeps coarse times, to two seconds at worst. So a file that changed this recently
 # could change again and keep its stamp.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from demoprep.data.extras import Extras
 from demoprep.pipeline.choosing import choose
-from demoprep.pipeline.episode_statistics import episode_record
+from demoprep.pipeline.episode_record import shaped_shard
 from demoprep.pipeline.fields import action_family, dataset_fields
 from demoprep.pipeline.fitting import fit
 from demoprep.pipeline.sharding import Sharding
@@ -21,8 +21,6 @@ from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.find import find
 from demoprep.sources.recording import Recording
 from demoprep.store.codecs import DEFAULT_CODEC, load_codec
-from demoprep.store.counts import Counts
-from demoprep.store.events import event_table
 from demoprep.store.manifest import Manifest, ShardRecord
 
 _RECORDINGS_PER_WORKER = 32
@@ -64,7 +62,7 @@ def preview(path: Path, progress: bool) -> Preview:
         schema, extras = dataset_fields(chosen, recipe, base=None)
         recipe = fit(recipe, schema, chosen, workers=workers)
         sharding = Sharding(DatasetSpec(recipe), extras, load_codec(DEFAULT_CODEC))
-        shards = sharding.divide(chosen, shard_size=None, finished=[])
+        shards = sharding.divide(chosen, shard_size=None)
         records = workers.map(partial(_counted_shard, recipe, extras), shards, label="counting")
         manifest = Manifest(
             recipe=recipe,
@@ -97,28 +95,5 @@ def _minority_reasons(chosen: list[Surveyed]) -> dict[str, str]:
 
 def _counted_shard(recipe: Recipe, extras: Extras, shard: list[Surveyed]) -> ShardRecord:
     """Shape a shard's episodes without their frames. This runs in a worker."""
-    shaper = Shaper(recipe)
-    records = []
-    events = []
-    counts = Counts()
-    for surveyed in shard:
-        trajectory = surveyed.load()
-        episode = shaper.episode(trajectory, extras)
-        counts.add(episode)
-        events.append(episode.events)
-        record = episode_record(
-            name=surveyed.name,
-            task=surveyed.recording.origin.task,
-            trajectory=trajectory,
-            episode=episode,
-            frame=surveyed.schema.frame,
-            episodes=recipe.episodes,
-            warnings=surveyed.warnings,
-        )
-        records.append(record)
-    return ShardRecord(
-        file="",
-        episodes=records,
-        counts=counts.to_table(),
-        events=event_table(events, recipe.frame_skip).counts(),
-    )
+    record, _episodes = shaped_shard(shard, Shaper(recipe), extras, DEFAULT_CODEC)
+    return record

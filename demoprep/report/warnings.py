@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from demoprep.base.wording import counted
 from demoprep.data.notices import Effect
-from demoprep.pipeline.episode_statistics import IDLE_TICKS, SPIKE_DEGREES, StepRanges
+from demoprep.pipeline.minecraft.profile import IDLE_TICKS, SPIKE_DEGREES, StepRanges
 from demoprep.recipe import Recipe
 from demoprep.report import minecraft
 from demoprep.report.commands import Remedies

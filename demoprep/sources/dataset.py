@@ -164,7 +164,7 @@ class StoredFrames(Frames):
     def _first_runs(self, codec: RunCodec, frame_count: int) -> Iterator[Packets]:
         first = self.recording.span.observations.start
         with ShardFile(self.recording.folder, self.recording.shard) as file:
-            yield from file.runs(codec, self.camera, range(first, first + frame_count))
+            yield from codec.episode_runs(file, self.camera, range(first, first + frame_count))
 
 
 def stored_runs(

@@ -10,8 +10,8 @@ from typing import Self
 from msgspec import field
 
 from demoprep.data.schema import Fields
+from demoprep.recipe.keys import non_defaults
 from demoprep.recipe.recipe import Recipe, with_fit
-from demoprep.recipe.settings import section_non_defaults
 from demoprep.store.catalogue import Record, Table
 
 
@@ -41,7 +41,7 @@ class Append(Record, frozen=True, kw_only=True):
             first_shard=first_shard,
             action_values=_earlier_value_counts(old.actions, new.actions),
             observation_values=_earlier_value_counts(old.observations, new.observations),
-            episodes=None if has_same_filters else section_non_defaults(before.episodes),
+            episodes=None if has_same_filters else non_defaults(before.episodes),
         )
 
     def recipe_before(self, recipe: Recipe) -> Recipe:

@@ -190,8 +190,3 @@ class ShardRecord(Record, frozen=True, omit_defaults=False):
 
 def _after(rows: slice, count: int) -> slice:
     return slice(rows.stop, rows.stop + count)
-
-
-for _record in (EpisodeRecord, ShardRecord):  # BRIDGE for dataclasses.replace
-    _twin = __import__("dataclasses").make_dataclass("_", _record.__struct_fields__)
-    _record.__dataclass_fields__ = _twin.__dataclass_fields__

@@ -6,7 +6,7 @@ The manifest holds each shard's counts, so `inspect` describes a dataset without
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from demoprep.base.arrays import Array
 from demoprep.data.names import CAMERA, CAMERA_PARTS
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.shaper import ShapedEpisode
+from demoprep.store.catalogue import Table
 
 CAMERA_EDGES = (-45, -20, -10, -5, -2.5, -1, -0.01, 0.01, 1, 2.5, 5, 10, 20, 45)
 """The edges of the camera's histogram, in degrees per tick. A bin also lies beyond each end."""
@@ -41,75 +42,49 @@ class Counts:
     @classmethod
     def of(cls, episodes: Iterable[ShapedEpisode]) -> Self:
         """Count some episodes."""
-        counts = cls()
-        for episode in episodes:
-            counts.add(episode)
-        return counts
+        return cls.merged(map(_episode_table, episodes))
 
     @classmethod
-    def merged(cls, tables: Iterable[dict[str, Any]]) -> Self:
+    def merged(cls, tables: Iterable[Table]) -> Self:
         """Add up counts that are in the form that `to_table` gives."""
         counts = cls()
         for table in tables:
-            counts.merge(table)
+            counts.actions.update(table["actions"])
+            counts.pitch.update(table["pitch"])
+            counts.yaw.update(table["yaw"])
+            counts.totals.update(table["totals"])
+            for name, (low, high) in table["ranges"].items():
+                known_low, known_high = counts.ranges.get(name, [low, high])
+                counts.ranges[name] = [min(known_low, low), max(known_high, high)]
         return counts
 
-    def add(self, episode: ShapedEpisode) -> None:
-        """Count one more episode."""
-        self.actions.update(_histogram(episode.transitions["action"]))
-        self._add_camera(episode)
-        self._add_totals(episode)
-        self._add_ranges(episode)
-
-    def merge(self, table: dict[str, Any]) -> None:
-        """Add other counts, in the form that `to_table` gives."""
-        self.actions.update(table["actions"])
-        self.pitch.update(table["pitch"])
-        self.yaw.update(table["yaw"])
-        self.totals.update(table["totals"])
-        for name, (low, high) in table["ranges"].items():
-            self._widen_range(name, low, high)
-
-    def to_table(self) -> dict[str, Any]:
+    def to_table(self) -> Table:
         """Return the counts as the manifest stores them."""
-        return {
-            "actions": dict(self.actions),
-            "pitch": dict(self.pitch),
-            "yaw": dict(self.yaw),
-            "totals": dict(self.totals),
-            "ranges": dict(self.ranges),
-        }
+        return {name: dict(values) for name, values in vars(self).items()}
 
-    def _add_camera(self, episode: ShapedEpisode) -> None:
-        if CAMERA not in episode.tick_actions:
-            return
-        kept_ticks = episode.observed[-1]
-        camera = episode.tick_actions[CAMERA][:kept_ticks]  # (ticks, 2)
-        pitch_bins = np.searchsorted(CAMERA_EDGES, camera[:, CAMERA_PARTS["pitch"]])
-        yaw_bins = np.searchsorted(CAMERA_EDGES, camera[:, CAMERA_PARTS["yaw"]])
-        self.pitch.update(_histogram(pitch_bins))
-        self.yaw.update(_histogram(yaw_bins))
 
-    def _add_totals(self, episode: ShapedEpisode) -> None:
-        is_unlabelled = episode.steps["action"] == UNLABELLED  # (steps,)
-        totals: dict[str, Any] = {
+def _episode_table(episode: ShapedEpisode) -> Table:
+    no_turns = np.zeros((0, len(CAMERA_PARTS)))
+    turns = episode.tick_actions.get(CAMERA, no_turns)[: episode.observed[-1]]  # (kept ticks, 2)
+    is_unlabelled = episode.steps["action"] == UNLABELLED  # (steps,)
+    columns = {f"obs/{name}": values for name, values in episode.observations.items()}
+    columns |= {f"controls/{name}": values for name, values in episode.controls.items()}
+    columns["reward"] = episode.transitions["reward"]
+    return {
+        "actions": _histogram(episode.transitions["action"]),
+        "pitch": _histogram(np.searchsorted(CAMERA_EDGES, turns[:, CAMERA_PARTS["pitch"]])),
+        "yaw": _histogram(np.searchsorted(CAMERA_EDGES, turns[:, CAMERA_PARTS["yaw"]])),
+        "totals": {
             "approximate": episode.approximate,
             "unlabelled_reward": float(episode.steps["raw_reward"][is_unlabelled].sum()),
             "unlabelled_ends": int(is_unlabelled[-1]),
-        }
-        self.totals.update(totals)
-
-    def _add_ranges(self, episode: ShapedEpisode) -> None:
-        columns = {f"obs/{name}": values for name, values in episode.observations.items()}
-        columns |= {f"controls/{name}": values for name, values in episode.controls.items()}
-        columns["reward"] = episode.transitions["reward"]
-        for name, values in columns.items():
-            if values.size:
-                self._widen_range(name, values.min().item(), values.max().item())
-
-    def _widen_range(self, name: str, low: float, high: float) -> None:
-        known_low, known_high = self.ranges.get(name, [low, high])
-        self.ranges[name] = [min(known_low, low), max(known_high, high)]
+        },
+        "ranges": {
+            name: [values.min().item(), values.max().item()]
+            for name, values in columns.items()
+            if values.size
+        },
+    }
 
 
 def _histogram(values: Array) -> dict[str, int]:

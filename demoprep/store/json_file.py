@@ -18,7 +18,7 @@ import msgspec
 from demoprep.base.encodings import decode_text
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
-from demoprep.store.catalogue import Table as Table  # BRIDGE: the alias
+from demoprep.store.catalogue import Table
 from demoprep.store.files import REPAIR, publish
 
 T = TypeVar("T")

@@ -16,7 +16,6 @@ from demoprep.shaping.rewards import discounts
 from demoprep.shaping.shaper import ROW_TYPES, ShapedEpisode
 from demoprep.shaping.stacks import ZEROS, stack_steps
 
-FRAMES = "obs/pov"  # BRIDGE
 EVENT_NAMES = "events/names"
 RECORDED_EVENTS = "ticks/events"
 """The group that keeps the events which the other tick columns do not show."""

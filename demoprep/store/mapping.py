@@ -42,7 +42,6 @@ _MOST_MAPS = 16_384  # This is a quarter of what Linux allows a process.
 
 def map_shards(folder: Path, shards: Sequence[ShardRecord], cameras: Cameras) -> ShardBytes:
     """Map the shards so that the first camera's frames lie a whole number of frames apart."""
-    cameras = cameras if cameras != 1 else {}  # BRIDGE
     try:
         return JoinedMapping(folder, shards, cameras)
     except (OSError, OverflowError, ValueError):

@@ -17,7 +17,7 @@ from demoprep.data.events import TickEvents, no_events
 from demoprep.errors import DatasetError
 from demoprep.store import layout
 from demoprep.store.catalogue import ShardRecord
-from demoprep.store.codecs.protocol import Codec, Packets, RunCodec
+from demoprep.store.codecs.protocol import Codec
 from demoprep.store.files import REPAIR, staged_path
 from demoprep.store.frames import Threads, block_frames
 from demoprep.store.shard_bytes import Items, ShardBytes
@@ -105,7 +105,7 @@ class ShardFile(ShardBytes):
         self, codec: Codec, camera: str, frame: FrameShape, numbers: Array
     ) -> Iterator[Array]:
         """Yield a camera's (H, W, C) frames with these (N,) rising numbers, block by block."""
-        reader = codec.reader(self, camera=camera, frame=frame, threads=Threads(1))
+        reader = codec.reader(self, camera, frame, Threads(1))
         only_shard = np.zeros(1, np.int64)
         block_of_frame = numbers // block_frames(frame)
         block_starts = np.flatnonzero(np.diff(block_of_frame)) + 1
@@ -114,10 +114,6 @@ class ShardFile(ShardBytes):
             # To the codec, the block is a batch of one row with one long stack.
             reader.read(only_shard, block[None, None], out=frames[None, None])
             yield from frames
-
-    def runs(self, codec: RunCodec, camera: str, frames: range) -> Iterator[Packets]:
-        """Yield the encoded runs of a camera's frames, which start at an episode's first."""
-        return codec.episode_runs(self, camera, frames)
 
     def read_into(self, out: Array, address: int) -> None:
         """Fill a contiguous array with the bytes from `address` on, without checking them."""
@@ -185,10 +181,3 @@ def _locate(folder: Path, name: str, xxh128: str, group: str) -> dict[str, _Colu
 
     with _open(folder, name, xxh128) as file, h5py.File(file, "r") as hdf:
         return dict(walk(hdf[group], group))
-
-
-def FileBytes(folder, shard, file):  # BRIDGE
-    data = ShardFile.__new__(ShardFile)
-    ShardBytes.__init__(data, folder, [shard], starts=[0])
-    data._file = file  # noqa: SLF001
-    return data

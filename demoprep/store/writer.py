@@ -4,7 +4,6 @@ import hashlib
 from contextlib import suppress
 from itertools import accumulate, pairwise, product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -36,21 +35,11 @@ class ShardWriter:
     """
 
     def __init__(
-        self,
-        path: Path | None = None,  # BRIDGE: the default
-        *,
-        recipe: Recipe,
-        cameras: Cameras | None = None,  # BRIDGE: None
-        planned: int,
-        codec: Codec,
-        file: Any = None,  # BRIDGE
-        frame: Any = None,  # BRIDGE
+        self, path: Path | None, *, recipe: Recipe, cameras: Cameras, planned: int, codec: Codec
     ) -> None:
         """`planned` is the most observations that will be kept. No `path` is only for measuring."""
-        if cameras is None:  # BRIDGE
-            cameras = {"pov": frame} if frame else {}
         self._recipe = recipe
-        self._file = file or ColumnFile(path)
+        self._file = ColumnFile(path)
         self._cameras = {
             camera: codec.writer(self._file, camera, frame, planned)
             for camera, frame in cameras.items()
@@ -72,13 +61,13 @@ class ShardWriter:
         assert self._file.path
         return self._file.path
 
-    def append_frames(self, block: Array, camera: str = "pov") -> None:  # BRIDGE: the default
+    def append_frames(self, block: Array, camera: str) -> None:
         """Add a camera's (N, H, W, C) uint8 frames to the current episode."""
         with self._file.checked():
             self._cameras[camera].write(self._written[camera], block)
         self._written[camera] += len(block)
 
-    def append_run(self, packets: Packets, camera: str = "pov") -> None:  # BRIDGE: the default
+    def append_run(self, packets: Packets, camera: str) -> None:
         """Add frames that this shard's codec has already encoded, in place of `append_frames`."""
         writer = self._cameras[camera]
         assert isinstance(writer, RunWriter)

@@ -39,8 +39,7 @@ class GzipCodec(Codec):
     def estimate(self, frame: FrameShape) -> int:
         return math.ceil(math.prod(frame) * _SIZE_RATIO)
 
-    def column_lengths(self, camera: str, frames: int = 0) -> dict[str, int]:
-        camera = camera if isinstance(camera, str) else "pov"  # BRIDGE, and the default
+    def column_lengths(self, camera: str, frames: int) -> dict[str, int]:
         return {layout.codec_path(camera, name): frames for name in (_OFFSETS, _SIZES)}
 
     def writer(
@@ -49,11 +48,7 @@ class GzipCodec(Codec):
         return _GzipWriter(file, camera, frame, planned)
 
     def reader(
-        self,
-        data: ShardBytes,
-        frame: FrameShape,
-        threads: Threads,
-        camera: str = "pov",  # BRIDGE
+        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
     ) -> FrameReader:
         return _GzipReader(data, camera, frame, threads)
 

@@ -42,8 +42,7 @@ class PlainCodec(Codec):
     def estimate(self, frame: FrameShape) -> int:
         return math.prod(frame)
 
-    def column_lengths(self, camera: str, frames: int = 0) -> dict[str, int]:
-        camera = camera if isinstance(camera, str) else "pov"  # BRIDGE, and the default
+    def column_lengths(self, camera: str, frames: int) -> dict[str, int]:
         return {layout.frames_path(camera): frames}
 
     def writer(
@@ -52,11 +51,7 @@ class PlainCodec(Codec):
         return _PlainWriter(file, layout.frames_path(camera), frame, planned)
 
     def reader(
-        self,
-        data: ShardBytes,
-        frame: FrameShape,
-        threads: Threads,
-        camera: str = "pov",  # BRIDGE
+        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
     ) -> FrameReader:
         addresses = data.column_addresses(layout.frames_path(camera))
         if np.any(np.diff(addresses) % math.prod(frame)):

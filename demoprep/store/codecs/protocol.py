@@ -94,9 +94,6 @@ class Codec(Protocol):
     def estimate(self, frame: FrameShape) -> int:
         """About how many bytes of disk one frame takes. It sizes shards and checks free space."""
 
-    def alignment(self, frame: FrameShape) -> Any:  # BRIDGE
-        return {"pov": frame}
-
     def column_lengths(self, camera: str, frames: int) -> Mapping[str, int | None]:
         """The path and length of each column in `WrittenFrames`, given the number of frames.
 
@@ -109,11 +106,7 @@ class Codec(Protocol):
         """Start on a new file. At most `planned` frames will be kept."""
 
     def reader(
-        self,
-        data: ShardBytes,
-        frame: FrameShape,
-        threads: Threads,
-        camera: str = "pov",  # BRIDGE
+        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
     ) -> FrameReader:
         """Return a reader that shares its slow work among `threads`."""
 

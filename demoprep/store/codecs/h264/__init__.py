@@ -49,8 +49,7 @@ class H264Codec(RunCodec):
             size *= _GRAY_SHARE
         return math.ceil(size) + runs.INDEX_BYTES_PER_FRAME
 
-    def column_lengths(self, camera: str, frames: int = 0) -> dict[str, int | None]:
-        camera = camera if isinstance(camera, str) else "pov"  # BRIDGE, and the default
+    def column_lengths(self, camera: str, frames: int) -> dict[str, int | None]:
         paths = runs.Paths.of(camera)
         return {paths.data: None, paths.runs: None, paths.run: frames, paths.packet_size: frames}
 
@@ -60,11 +59,7 @@ class H264Codec(RunCodec):
         return VideoWriter(file, camera, frame, self._quality)
 
     def reader(
-        self,
-        data: ShardBytes,
-        frame: FrameShape,
-        threads: Threads,
-        camera: str = "pov",  # BRIDGE
+        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
     ) -> FrameReader:
         return VideoReader(data, camera, frame, threads)
 
