@@ -16,7 +16,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.data.schema import Field
 from demoprep.reader.columns import ColumnGroup, LocationTable
 from demoprep.reader.options import Options
-from demoprep.reader.store import Group, Rows, step_rows
+from demoprep.reader.store import Group, Rows
 from demoprep.shaping.shaper import ROW_TYPES
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
@@ -96,7 +96,7 @@ class StoredEpisodes:
         self.steps = all_steps[chosen]
         self.row_counts = all_rows[chosen]
         self.count = int(self.row_counts.sum())
-        self.row_ends = np.cumsum(self.row_counts)
+        self._row_ends = np.cumsum(self.row_counts)
 
         table = LocationTable(shards.data, chosen)
         table.add(self.steps)  # LENGTH
@@ -140,7 +140,7 @@ class StoredEpisodes:
         """
         path = layout.pack_path(row_group, _WORD_BYTES)
         starts = table.starts(path, _WORD_BYTES, lengths=all_rows * _ROW_WORDS)
-        first_rows = self.row_ends - self.row_counts
+        first_rows = self._row_ends - self.row_counts
         row_zero: Array = starts - first_rows * _ROW_WORDS
         return row_zero
 
@@ -156,7 +156,7 @@ class StoredEpisodes:
 
     def rows(self, index: Array) -> Rows:
         """Return the rows with these (B,) int64 numbers, which must exist. They keep `index`."""
-        episode = self.row_ends.searchsorted(index, "right")
+        episode = self._row_ends.searchsorted(index, "right")
         location = self.locate(episode)
         first_word = location[self._row_zero_slot] + index * _ROW_WORDS
         words = self._words.take(_WORD_POSITIONS + first_word, mode="clip")  # (5, B)
@@ -178,7 +178,7 @@ class StoredEpisodes:
 
     def episode_rows(self, episode: int) -> Rows:
         """Return all rows of one episode."""
-        stop = self.row_ends[episode]
+        stop = self._row_ends[episode]
         return self.rows(np.arange(stop - self.row_counts[episode], stop))
 
     def read(self, group: Group, episode: int | Array, steps: Array | None = None) -> Columns:
@@ -194,24 +194,3 @@ class StoredEpisodes:
         # These are N items, each with one stack of one frame.
         self.frames(camera, location, steps[None, :, None], out=frames[None, :, None])
         return frames
-
-    # BRIDGE: all below
-
-    def step_rows(self, index: Array, episode: Array, step: Array) -> Rows:
-        return step_rows(self, index, episode, step)
-
-    def every_step(self, episode: int) -> Rows:
-        steps = np.arange(self.steps[episode])
-        return self.step_rows(index=steps, episode=np.full_like(steps, episode), step=steps)
-
-    def single_frames(self, episode: int, steps: Array) -> Array:
-        return self.read_frames("pov", episode, steps)
-
-    def observations(self, location: Array, steps: Array) -> Columns:
-        return self.take("obs", location, steps)
-
-    def controls(self, location: Array, steps: Array) -> Columns:
-        return self.take("controls", location, steps)
-
-    def extras(self, location: Array, steps: Array) -> Columns:
-        return self.take("extras", location, steps)

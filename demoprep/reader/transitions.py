@@ -11,7 +11,6 @@ from demoprep.reader.batch import Batch, NStep, join_batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.schedule import Shuffle  # noqa: F401  # BRIDGE
 from demoprep.reader.store import LENGTH, TERMINATED, Rows
 from demoprep.reader.views import Draft, Origins, Spans
 from demoprep.shaping.rewards import discounts, n_step_returns
