@@ -6,7 +6,6 @@ it has a manifest. docs/format.md lists the keys.
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -190,11 +189,12 @@ class Manifest:
     @classmethod
     def _from_table(cls, version: int, table: Table) -> Self:
         file = _File.from_table(upgraded(table, version))
-        episodes = iter(file.episodes)
         records = [ShardRecord.from_table(shard) for shard in file.empty_shards]
+        start = 0
         for shard in file.shards:
-            own_episodes = list(islice(episodes, shard["episodes"]))
-            records.append(ShardRecord.from_table(shard | {"episodes": own_episodes}))
+            stop = start + shard["episodes"]
+            records.append(ShardRecord.from_table(shard | {"episodes": file.episodes[start:stop]}))
+            start = stop
         plan = file.plan
         return cls(
             recipe=Recipe(**file.recipe),

@@ -229,7 +229,7 @@ def test_flags_are_combined_if_none_is_enough_and_none_is_repeated(out, set_free
 
 def test_nothing_is_offered_if_nothing_fits(source, out, set_free):
     set_free(1000)
-    error = cli("convert", source, out).err
+    error = cli("convert", source, out, "--size", 8).err
     assert "make room, choose another disk" in error
     assert "--" not in error.partition("error:")[2]
 
@@ -243,7 +243,7 @@ def test_a_reshape_is_not_offered_what_it_would_refuse(source, tmp_path, out, se
 
 def test_a_refused_overwrite_leaves_the_old_dataset(source, out, set_free):
     before = hashes(demoprep.convert(source, out, compression="gzip").path)
-    set_free(100_000)
+    set_free(500_000)
     assert "unless you delete it first" in cli("convert", source, out, "--overwrite").err
     assert hashes(out) == before
 
