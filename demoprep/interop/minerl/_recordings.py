@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from demoprep.data.frames import Frames
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.interop.minerl._names import match_ignoring_case
 from demoprep.interop.minerl._steps import Step, checked_video, file_arrays, read_steps
@@ -28,6 +29,7 @@ class TaskRecordings:
         self._path = path
         found = _minerl_recordings(path)
         self.by_name = {name: found[name] for name in found if not is_blacklisted(name)}
+        self._videos: dict[str, Frames] = {}  # Of the recordings that have been checked.
 
     def look_up(self, name_or_path: str) -> MineRLRecording:
         """Find a recording by its name, or by the path of its folder, which may be anywhere."""
@@ -64,7 +66,8 @@ class TaskRecordings:
         layouts = {}  # What recordings must have in common to share a batch.
         for name, recording in self.by_name.items():
             try:
-                frame = checked_video(recording).recorded_frame
+                self._videos[name] = checked_video(recording)
+                frame = self._videos[name].recorded_frame
                 arrays = file_arrays(recording)
             except TrajectoryError as error:
                 log.warning("skipped %s: %s", name, error)
@@ -106,7 +109,8 @@ class TaskRecordings:
         for name in names:
             length = self.usable_lengths[name]
             if start < length and stop > 0:
-                yield from read_steps(self.by_name[name], slice(max(start, 0), stop))
+                part = slice(max(start, 0), stop)
+                yield from read_steps(self.by_name[name], self._videos[name], part)
             start -= length
             stop -= length
 

@@ -8,7 +8,7 @@ has a `$`. So the array `observation$inventory$log` is found as `obs["inventory"
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
@@ -61,13 +61,9 @@ def file_arrays(recording: MineRLRecording) -> Columns:
 
 def checked_video(recording: MineRLRecording) -> Frames:
     """Return a recording's frames, once it is known that they can be paired with its steps."""
-    video = _video(recording)
+    video = cameras_of(recording.load(ignore))[POV]
     video.check(_refusing_guesses(ignore))
     return video
-
-
-def _video(recording: MineRLRecording) -> Frames:
-    return cameras_of(recording.load(ignore))[POV]
 
 
 def _refusing_guesses(warn: Warn) -> Warn:
@@ -75,8 +71,10 @@ def _refusing_guesses(warn: Warn) -> Warn:
     return on_evidence(warn, accept_unchecked=False, way_out="convert it with --accept-unchecked")
 
 
-def read_steps(recording: MineRLRecording, part: slice = slice(None)) -> Iterator[Step]:
-    """Yield a part of the steps, and decode frames as they are needed.
+def read_steps(
+    recording: MineRLRecording, video: Frames, part: slice = slice(None)
+) -> Iterator[Step]:
+    """Yield a part of the steps, and decode the frames of its `checked_video` as they are needed.
 
     Errors and warnings name the recording.
     """
@@ -87,7 +85,7 @@ def read_steps(recording: MineRLRecording, part: slice = slice(None)) -> Iterato
         length = len(arrays["reward"])
         start, stop, _ = part.indices(length)
         observed = np.arange(start, stop + 1)  # The last step also needs the frame after it.
-        with closing(_video(recording).read(observed, warn)) as decoded:
+        with closing(video.read(observed, warn)) as decoded:
             # Asked for one more frame, the decoder goes on to check the end of the video. That is
             # left to the reader that takes the recording's last step.
             wanted = islice(decoded, len(observed) if stop < length else None)
@@ -105,34 +103,41 @@ def sarsd(
 
     A single step has the shape (). The values share no memory with any other step's.
     """
+    first = steps[0]
 
-    def stacked(values: list[Any]) -> Any:
-        array = np.array(values)
-        return array.reshape(shape + array.shape[1:])[()]  # With no axis, that is a NumPy scalar.
+    def stacked(values: list[Array]) -> Array:
+        return np.array(values).reshape(shape + values[0].shape)
+
+    def column(key: str, ahead: int = 0) -> Any:
+        if not shape:
+            return first.arrays[key][first.tick + ahead].copy()
+        return stacked([step.arrays[key][step.tick + ahead] for step in steps])
 
     def fields(prefix: str, ahead: int) -> dict[str, Any]:
-        return {
-            key.removeprefix(prefix): stacked([one.arrays[key][one.tick + ahead] for one in steps])
-            for key in steps[0].arrays
-            if key.startswith(prefix)
-        }
+        keys = [key for key in first.arrays if key.startswith(prefix)]
+        return {key.removeprefix(prefix): column(key, ahead) for key in keys}
 
     def observation(ahead: int) -> dict[str, Any]:
         pov = stacked([step.frames[ahead] for step in steps])
         return _nested(fields("observation$", ahead) | {POV: pov}, dict_class)
 
     action = _nested(fields("action$", ahead=0), dict_class)
-    reward = stacked([step.arrays["reward"][step.tick] for step in steps])
-    done = [step.tick + 1 == len(step.arrays["reward"]) for step in steps]
-    return [observation(0), action, reward, observation(1), stacked(done) if shape else done[0]]
+    are_last = [step.tick + 1 == len(step.arrays["reward"]) for step in steps]
+    done = np.reshape(are_last, shape) if shape else are_last[0]
+    return [observation(0), action, column("reward"), observation(1), done]
 
 
 def _nested(flat: dict[str, Any], dict_class: type[dict[str, Any]]) -> dict[str, Any]:
     """Turn `{"a$b": 1}` into `{"a": {"b": 1}}`, with sorted keys at every level."""
     nested = dict_class()
-    for *outer_keys, inner_key in sorted(key.split("$") for key in flat):
+    for (*outer_keys, inner_key), key in _sorted_paths(tuple(flat)):
         member = nested
-        for key in outer_keys:
-            member = member.setdefault(key, dict_class())
-        member[inner_key] = flat["$".join([*outer_keys, inner_key])]
+        for outer_key in outer_keys:
+            member = member.setdefault(outer_key, dict_class())
+        member[inner_key] = flat[key]
     return nested
+
+
+@cache
+def _sorted_paths(keys: tuple[str, ...]) -> list[tuple[list[str], str]]:
+    return sorted((key.split("$"), key) for key in keys)

@@ -90,7 +90,7 @@ class DataPipeline:
 
         recording = self.task_recordings.look_up(os.fspath(stream_name))
         try:
-            checked_video(recording)  # a bad recording must fail before its first step
+            video = checked_video(recording)  # a bad recording must fail before its first step
             metadata = {"stream_name": os.path.join(self.data_dir, stream_name)}
             metadata |= recording.read_metadata()
         except MissingFileError as error:
@@ -98,7 +98,7 @@ class DataPipeline:
         except TrajectoryError as error:
             raise TrajectoryError(f"{stream_name}: {error}") from None
 
-        for step in read_steps(recording):
+        for step in read_steps(recording, video):
             values = sarsd([step], shape=(), dict_class=OrderedDict)
             yield [*values, metadata] if include_metadata else values
 
