@@ -4,11 +4,12 @@ import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from crashes import staged_shards
 from distributed import Client, LocalCluster
-from helpers import COMMAND, cli, hashes, minerl_arrays, stamps, wait_for, write_minerl
+from helpers import COMMAND, cli, hashes, numbered, stamps, wait_for
 
 import demoprep
 
@@ -19,7 +20,14 @@ LOOPBACK = {
     "worker_dashboard_address": None,
     "scheduler_kwargs": {"dashboard": False},
 }
-SHARDS = 6
+REWARD = """
+import os, time
+
+def wait_in_the_last_shard(total, length):
+    while total == 1554.5 and os.path.exists({gate!r}):
+        time.sleep(0.005)
+    return total
+"""
 
 
 @pytest.fixture(scope="module")
@@ -28,57 +36,60 @@ def cluster():
         yield cluster
 
 
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    """Long enough to be interrupted, with the hashes of an unbroken run."""
-    folder = tmp_path_factory.mktemp("corpus")
-    for number in range(SHARDS):
-        write_minerl(folder / f"src/run-{number}", 1000, arrays=minerl_arrays(1000, number))
-    assert cli("convert", folder / "src", folder / "out", "--size", 16).status == 0
-    return folder / "src", hashes(folder / "out")
+@pytest.fixture
+def job(tmp_path, out):
+    """A conversion into three shards, which waits in the last for as long as `gate` exists."""
+    runs = [numbered(0, [0, 0, 1, 0]), numbered(1, [1, 0, 0]), numbered(2, [0, 0], [777.25] * 2)]
+    demoprep.convert(runs, tmp_path / "source")
+    gate = tmp_path / "gate"
+    (tmp_path / "reward.py").write_text(REWARD.format(gate=str(gate)))
+    reward = f"{tmp_path / 'reward.py'}:wait_in_the_last_shard"
+    arguments = ["convert", "--macro", "m=0,0", "--macro-reward", reward, tmp_path / "source"]
+    assert cli(*arguments, tmp_path / "unbroken").status == 0
+    gate.touch()
+    yield SimpleNamespace(
+        arguments=[*arguments, out], gate=gate, hashes=hashes(tmp_path / "unbroken")
+    )
+    gate.unlink(missing_ok=True)
 
 
-def is_in_mid_shard(out):
-    return staged_shards(out) and list(out.rglob("*.progress.tmp"))
-
-
-def test_a_worker_dies_in_mid_shard(cluster, corpus, out):
-    source, expected = corpus
-    arguments = ["convert", source, out, "--size", 16, "--scheduler", cluster.scheduler_address]
+def test_a_worker_dies_in_mid_shard(cluster, job, out):
+    arguments = [*job.arguments, "--scheduler", cluster.scheduler_address]
 
     def kill_the_worker():
-        wait_for(lambda: is_in_mid_shard(out))
-        os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        try:
+            wait_for(lambda: len(staged_shards(out)) == 2)
+            os.kill(cluster.workers[0].pid, signal.SIGKILL)
+        finally:
+            job.gate.unlink()
 
     with ThreadPoolExecutor() as thread:
         killed = thread.submit(kill_the_worker)
         result = cli(*arguments)
         killed.result()
-    assert result.status == 0 and "6.01k/6.01k" in result.err, result.err
-    assert hashes(out) == expected
-    (out / "shard-00003.h5").unlink()
-    result = cli(*arguments)
-    assert f"keeping {SHARDS - 1} finished shards" in result.out and hashes(out) == expected
+    assert result.status == 0 and "12.0/12.0" in result.err, result.err
+    assert hashes(out) == job.hashes
+    (out / "shard-00001.h5").unlink()
+    assert "keeping 2 finished shards" in cli(*arguments).out
+    assert hashes(out) == job.hashes
 
 
-def test_a_cluster_that_goes_away_and_then_cannot_be_reached(corpus, out, tmp_path):
-    source, expected = corpus
+def test_a_cluster_that_goes_away_and_then_cannot_be_reached(job, out, source, tmp_path):
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOOPBACK) as cluster:
         address = cluster.scheduler_address
-        command = [*COMMAND, "convert", source, out, "--size", "16", "--scheduler", address]
-        process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        )
-        wait_for(lambda: is_in_mid_shard(out) or process.poll() is not None)
+        command = [*COMMAND, *job.arguments, "--scheduler", address]
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        wait_for(lambda: len(staged_shards(out)) == 2 or process.poll() is not None)
+        cluster.sync(cluster.workers[0].close, executor_wait=False)
+    job.gate.unlink()
     # Both commands wait for the scheduler for some seconds, so they wait side by side.
     result = cli("convert", source, tmp_path / "other", "--scheduler", address)
-    assert result.status == 1 and result.err.startswith(
-        f"error: no Dask scheduler answers at {address}"
-    )
+    assert result.status == 1
+    assert result.err.startswith(f"error: no Dask scheduler answers at {address}")
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "same command again" in errors and "Traceback" not in errors
-    assert cli("convert", source, out, "--size", 16).status == 0
-    assert hashes(out) == expected
+    assert cli(*job.arguments).status == 0
+    assert hashes(out) == job.hashes
 
 
 def test_a_worker_that_cannot_see_the_files(cluster, source, out, tmp_path, monkeypatch):

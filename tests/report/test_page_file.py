@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import cli
+from helpers import cli, vpt_line, write_vpt
 
 import demoprep
 from demoprep import Recipe, Trajectory
@@ -95,3 +95,11 @@ def test_episode_needs_html(source):
     result = cli("inspect", source, "--episode", "*")
     assert result.status == 2
     assert "add --html FILE" in result.err
+
+
+def test_a_short_video_is_played_as_far_as_it_goes(tmp_path):
+    write_vpt(tmp_path / "src/short", [vpt_line(["w"])] * 12, frames=8)
+    result = cli("inspect", tmp_path / "src", "--html", tmp_path / "page.html")
+    assert result.status == 0 and "warning: short: " in result.err
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "its video is short, so the first 8 are shown" in page
