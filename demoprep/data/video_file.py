@@ -77,7 +77,11 @@ class VideoFile(Frames):
         return self._blob.size()
 
     def check_unchanged(self, *, thoroughly: bool = False) -> None:
-        if self.state and state_of_file(self.copy or self.path) not in (None, self.state):
+        if not self.state:
+            return
+        now = state_of_file(self.copy or self.path)
+        # The survey names a video that is missing. A thorough check comes after that has read it.
+        if now != self.state and (now or thoroughly):
             raise changed_error(self.name, f"its video {self.path}")
 
     @property

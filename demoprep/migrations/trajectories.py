@@ -59,7 +59,7 @@ class ReloadedFrames(Frames):
 
 
 def restore(trajectory: Trajectory, state: dict[str, Any]) -> None:
-    fields = {"extras": {}, "group": None} | state
+    fields: dict[str, Any] = {"extras": {}, "group": None} | state
     old_history = fields.pop("_history", History())
     states = fields.pop("_file_states", {})
     history = History(

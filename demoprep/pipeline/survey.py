@@ -140,7 +140,6 @@ def survey(
     cuts: Episodes,
     *,
     workers: Workers,
-    progress: bool = False,  # BRIDGE
     memory: int = _CACHE_BYTES,
 ) -> Survey:
     """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached."""

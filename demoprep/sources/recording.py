@@ -4,23 +4,20 @@ A conversion reads a recording in two passes. The survey loads its trajectory, w
 a worker reads that trajectory's `Frames`, which decodes the video.
 """
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import SimpleNamespace as NS
 from typing import Any, Self
 
-from demoprep.data import notices
 from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.frames import Frames
-from demoprep.data.held import HeldActions, check_methods
+from demoprep.data.held import HeldActions
 from demoprep.data.lazy_frames import FrameSource
-from demoprep.data.notices import Warn, ignore
+from demoprep.data.notices import Warn
 from demoprep.data.signature import identity_of
 from demoprep.data.ties import Kinship, recording_ties, with_group
-from demoprep.data.trajectory import Trajectory, cameras_of
+from demoprep.data.trajectory import Trajectory
 from demoprep.media.blobs import Blob
 from demoprep.sources.file_names import printable
 
@@ -167,44 +164,3 @@ class Recording(ABC):
     def accepted(self) -> Self:
         """Return a copy that is taken even if pairing its frames is a guess."""
         return replace(self, origin=replace(self.origin, is_accepted=True))
-
-    def __getattr__(self, name):  # BRIDGE, as is all below
-        if name != "origin" and name in Origin.__dataclass_fields__:
-            return getattr(self.origin, name)
-        if name in ("compression", "quality"):
-            return getattr(self.origin.stored, name)
-        raise AttributeError(name)
-
-    @property
-    def frames_source(self):
-        return getattr(self.shared_videos().get("pov"), "recording", self)
-
-    def frame_shape(self):
-        return cameras_of(self.load(ignore))["pov"].recorded_frame
-
-    def frames(self, length, ticks, warn):
-        yield from cameras_of(self.load(ignore))["pov"].head(length).read(ticks, warn)
-
-    def check_alignment(self, length, warn=ignore):
-        for frames in cameras_of(self.load(ignore)).values():
-            frames.check(warn)
-
-    def stored_runs(self, ticks, frame, **codec):
-        stored_runs = sys.modules["demoprep.sources.dataset"].stored_runs
-        return stored_runs(self.stored_cameras().get("pov") or self, ticks, frame, **codec)
-
-    def check_aggregate(self, methods):
-        check_methods(self.origin.held_actions, methods, owner=self.origin.name)
-
-    def check_shaping(self, ticks, images):
-        origin = replace(self.origin, held_actions={})
-        surveyed = NS(
-            recording=NS(origin=origin, stored_cameras=self.stored_cameras),
-            ticks=len(self.load(ignore)) if origin.held_ticks or origin.ticks_per_frame > 1 else 0,
-            observed_ticks=lambda _: ticks,
-        )
-        recipe = NS(frame_skip=1, images=images, actions=NS(aggregate={}))
-        sys.modules["demoprep.pipeline.survey"].Surveyed.check_shaping(surveyed, recipe)
-
-
-ShortVideoError = notices.ShortVideoError
