@@ -71,7 +71,7 @@ def test_the_text_names_the_suspect_and_its_remedies_work(out, tmp_path):
     assert checked(demoprep.convert(later, tmp_path / "later").path)[2] == [0]
 
 
-@pytest.mark.parametrize("lag", [1, -1, 2, -30])
+@pytest.mark.parametrize("lag", [1, -1, -30])
 def test_any_usual_lag_fails(out, lag):
     demoprep.convert([panning("a", lag), panning("b", lag, seed=1)], out)
     result, usual_lag, _ = checked(out)

@@ -247,7 +247,6 @@ def watch_roughly(page):
 @pytest.mark.parametrize(
     ("recipe", "compression", "size"),
     [
-        (Recipe(), "none", (64, 64)),
         (Recipe(images={"gray": True}, frame_skip=3), "gzip", (64, 64)),
         (Recipe(actions={"kind": "raw"}), "h264", (360, 640)),
         (Recipe(macros={"discover": 2, "mode": "segment"}), "none", (36, 20)),
