@@ -15,7 +15,6 @@ from pathlib import Path
 
 from demoprep.data import on_disk
 from demoprep.data.declared import edited
-from demoprep.data.frames import Selection
 from demoprep.data.lazy_frames import FrameSource, LazyFrames
 from demoprep.data.notices import guesses_among
 from demoprep.data.signature import Framing
@@ -138,10 +137,9 @@ class Intake:
         origin = replace(origin, kinship=self._kinship(shared, provenance, pixels))
         self._note_dataset(origin)  # One that the user has made anew may have a dataset's frames.
 
-        plain = {name: Selection(frames.whole, frames.ticks) for name, frames in lazy.items()}
         with errors_named(trajectory.name):
             # This checks the arrays again, for they may have been changed in place.
-            content = head(with_cameras(shared, {**cameras_of(shared), **plain}), len(shared))
+            content = head(shared, len(shared))
             if provenance.stored_steps:
                 kept_steps = history_of(trajectory).loaded_ticks
                 content, origin = provenance.stored_steps.as_ticks(content, kept_steps, origin)
