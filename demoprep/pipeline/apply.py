@@ -42,7 +42,10 @@ def apply(context: Context, plan: Plan) -> Manifest:
     written = _stage(context, plan)
     try:
         manifest = completed(context, plan, written)
-        _check_new_rewards(context, plan, manifest)
+        moving = [one for one in manifest.shards if staged_path(folder.path, one.xxh128).exists()]
+        # A function with state may have seemed pure in each worker, or in an interrupted run.
+        new_part = replace(manifest, records=moving)
+        check_stored_rewards(context.options.macro_reward, folder.path, new_part)
     except Exception:
         if plan.jobs:  # The same command would end in the same error.
             _discard(folder.leftovers(kept=[]))
@@ -51,7 +54,6 @@ def apply(context: Context, plan: Plan) -> Manifest:
     has_changed = manifest != plan.base
     if not plan.base and not context.options.overwrite:
         check_strays_are_rewritten(folder, manifest.shards)
-    moving = [one for one in manifest.shards if staged_path(folder.path, one.xxh128).exists()]
     context.claim.check()
     _check_replaceable(folder.path, [*plan.drop, *(shard.file for shard in moving)])
     if moving:
@@ -64,18 +66,10 @@ def apply(context: Context, plan: Plan) -> Manifest:
     if context.options.overwrite:
         _discard([folder.path / STAMPS])
     elif has_changed:
-        plan.digests.remember(most_others=len(manifest.episodes))
+        context.digests.remember(folder.path, most_others=len(manifest.episodes))
     if has_changed or moving:
         _discard(work.glob("*"))
     return manifest
-
-
-def _check_new_rewards(context: Context, plan: Plan, manifest: Manifest) -> None:
-    """A function with state may have seemed pure in each worker, or in an interrupted run."""
-    files_written = {job.file for job in plan.jobs} | {one.record.file for one in plan.staged}
-    new_shards = [shard for shard in manifest.shards if shard.file in files_written]
-    new_part = replace(manifest, records=new_shards)
-    check_stored_rewards(context.options.macro_reward, context.folder.path, new_part)
 
 
 def tidy(claim: Claim, folder: Folder) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Folder
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.settings import Options
@@ -19,7 +20,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """What the user asks for, and the means to do it. Results are returned, and not kept here.
+    """What the user asks for, and the means to do it.
 
     Attributes:
         found: The recordings in the sources.
@@ -40,6 +41,13 @@ class Context:
         """The datasets that are sources, or that trajectories among the sources come from."""
         folders = [*self.found.paths, *self.found.datasets_read]
         return {folder: Manifest.read(folder) for folder in folders if is_ours(folder)}
+
+    @cached_property
+    def digests(self) -> Digests:
+        digests = Digests(self.workers)
+        if self.options.append:
+            digests.recall(self.folder.path, self.found.recordings.values())
+        return digests
 
     def run_all(
         self, function: Callable[[T], R], items: list[T], *, label: str, chunk: int = 1

@@ -46,7 +46,7 @@ def _other_sources(
 # A finished dataset
 
 
-def as_rerun(context: Context, dataset: Manifest, wanted: Wanted, digests: Digests) -> Wanted:
+def as_rerun(context: Context, dataset: Manifest, wanted: Wanted) -> Wanted:
     """Return the dataset with nothing to add, if an empty folder would get the same."""
     folder = context.folder
     if dataset.appends:
@@ -54,6 +54,7 @@ def as_rerun(context: Context, dataset: Manifest, wanted: Wanted, digests: Diges
             f"{folder.path} holds a dataset that has grown by --append; pass --append to add to it "
             "or to repair it, or --overwrite to replace all of it"
         )
+    digests = context.digests
     # Other settings or sources give another fit as well, so the first difference is the cause.
     holds = "already holds a dataset with"
     if settings := other_settings(dataset, wanted.manifest):
@@ -113,8 +114,9 @@ def _in_batch(fields: Fields) -> object:
 # An interrupted run
 
 
-def staged_results(context: Context, jobs: list[ShardJob], digests: Digests) -> list[Staged]:
+def staged_results(context: Context, jobs: list[ShardJob]) -> list[Staged]:
     """Return the staged shards that are whole results of these jobs, under the jobs' files."""
+    digests = context.digests
     by_names = {tuple(episode.name for episode in job.episodes): job for job in jobs}
     results = []
     for staged in context.folder.staged:
@@ -129,7 +131,7 @@ def staged_results(context: Context, jobs: list[ShardJob], digests: Digests) -> 
     return [one for one in results if one.record.file not in damaged]
 
 
-def check_staged(context: Context, jobs: list[ShardJob], digests: Digests) -> None:
+def check_staged(context: Context, jobs: list[ShardJob]) -> None:
     """Refuse to throw away what another first conversion has finished.
 
     An append may, if it has those recordings: more of them have arrived, which gives another fit.
@@ -140,7 +142,8 @@ def check_staged(context: Context, jobs: list[ShardJob], digests: Digests) -> No
         for key, value in jobs[0].settings.items()
         if not context.options.append and any(one.settings[key] != value for one in staged)
     ]
-    if sources := _other_sources([one.record for one in staged], _recordings_of(jobs), digests):
+    records = [one.record for one in staged]
+    if sources := _other_sources(records, _recordings_of(jobs), context.digests):
         differences.append(sources)
     if differences:
         described = " and ".join(differences)

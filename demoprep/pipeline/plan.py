@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 
 from demoprep.pipeline.compression import refuse_second_loss
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Staged
 from demoprep.pipeline.jobs import new_jobs
 from demoprep.pipeline.keeping import as_rerun, check_staged, check_strays, staged_results
@@ -38,7 +37,6 @@ class Plan:
         jobs: The shards to write.
         staged: The shards that an interrupted run has finished, under their new names.
         drop: The old shards that go once the manifest is replaced.
-        digests: Those of the recordings, which an append remembers for the next.
     """
 
     wanted: Wanted
@@ -46,7 +44,6 @@ class Plan:
     jobs: list[ShardJob]
     staged: list[Staged]
     drop: list[str]
-    digests: Digests
 
     @property
     def manifest(self) -> Manifest:
@@ -64,25 +61,24 @@ def make_plan(context: Context) -> Plan:
     options = context.options
     folder = context.folder
     folder.check_is_ours_or_empty(overwrite=options.overwrite)
-    digests = Digests(context)
     base = None if options.overwrite else folder.manifest
-    wanted = find_wanted(context, digests, base if options.append else None)
+    wanted = find_wanted(context, base if options.append else None)
     kept_records = []
     if base and not options.append:
-        wanted = as_rerun(context, base, wanted, digests)
+        wanted = as_rerun(context, base, wanted)
         kept_records = base.records
     if wanted.episodes:
-        check_sides(context, wanted, base, digests)
+        check_sides(context, wanted, base, context.digests)
 
-    jobs = new_jobs(context, digests, wanted, first=folder.next_number if base else 0)
+    jobs = new_jobs(context, wanted, first=folder.next_number if base else 0)
     if base:
         check_stored_rewards(options.macro_reward, folder.path, base)
-        jobs = repair_jobs(context, digests, base, wanted.sorted.known, hash_all=not jobs) + jobs
+        jobs = repair_jobs(context, base, wanted.sorted.known, hash_all=not jobs) + jobs
     elif not options.overwrite:
         check_strays(folder, jobs)
-        check_staged(context, jobs, digests)
+        check_staged(context, jobs)
     _check_may_write(context, wanted.manifest, jobs)
-    staged = staged_results(context, jobs, digests)
+    staged = staged_results(context, jobs)
 
     # A run that takes up earlier work says what an unbroken run would have said.
     report_skipped(context, wanted.skipped)
@@ -95,7 +91,6 @@ def make_plan(context: Context) -> Plan:
         jobs=[job for job in jobs if job.file not in staged_files],
         staged=staged,
         drop=folder.own_shards() if options.overwrite else [],
-        digests=digests,
     )
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from demoprep.base.wording import counted
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.jobs import make_job
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.wanted import survey_recordings
@@ -24,7 +23,6 @@ from demoprep.store.verify import check_bytes, vouches_for_itself
 
 def repair_jobs(
     context: Context,
-    digests: Digests,
     base: Manifest,
     known: dict[str, Recording],
     *,
@@ -56,7 +54,7 @@ def repair_jobs(
             raise _cannot_repair(shard, surveyed.skipped[0].name, "can no longer be read")
         for episode in surveyed.chosen:
             episode.check_shaping(recipe)
-        job = make_job(context, digests, base, file=shard.file, episodes=surveyed.chosen)
+        job = make_job(context, base, file=shard.file, episodes=surveyed.chosen)
         jobs.append(replace(job, recipe=recipe, repaired_id=shard.id))
     return jobs
 

@@ -7,7 +7,6 @@ from demoprep.pipeline import ids
 from demoprep.pipeline.choosing import choose
 from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.digests import Digests, check_source_shards
 from demoprep.pipeline.filters import check_globs_match, failing_globs
 from demoprep.pipeline.known import Catalogue, Sorted
 from demoprep.pipeline.left_out import LeftOut, failing_earlier_settings
@@ -17,9 +16,11 @@ from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
 from demoprep.recipe import Recipe
 from demoprep.shaping.rewards import RowRewards
+from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.appends import Append
 from demoprep.store.manifest import Manifest, Skipped
+from demoprep.store.verify import check_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +42,11 @@ class Wanted:
     still_out: int
 
 
-def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wanted:
+def find_wanted(context: Context, base: Manifest | None) -> Wanted:
     """Settle the recipe, choose the recordings, and fit. `base` is the dataset to append to."""
     found = context.found
     options = context.options
+    digests = context.digests
     # A generator may have nothing new. A path without recordings is more likely a mistake.
     if not found.recordings and (found.paths or not base):
         log_skipped(found.skipped)
@@ -103,8 +105,15 @@ def find_wanted(context: Context, digests: Digests, base: Manifest | None) -> Wa
 
 
 def survey_recordings(context: Context, recordings: dict[str, Recording], recipe: Recipe) -> Survey:
-    check_source_shards(context, recordings.values())
+    """Damage in a source's shard must not pass on, where a fresh hash would vouch for it."""
+    stored = [one for one in recordings.values() if isinstance(one, ConvertedRecording)]
+    one_of_each_shard = {(one.folder, one.shard.file): one for one in stored}
+    context.run_all(_check_shard_of, [*one_of_each_shard.values()], label="checking the source")
     return survey(recordings, recipe.episodes, workers=context.workers)
+
+
+def _check_shard_of(recording: ConvertedRecording) -> None:
+    check_bytes(recording.folder, recording.shard)
 
 
 def _starts(context: Context, base: Manifest | None) -> ids.Starts:

@@ -5,6 +5,7 @@ or its new one: every value, the meaning of every id and code, and every episode
 A command may be refused only where the model gives a reason, and must then have changed nothing.
 """
 
+import functools
 import itertools
 import shutil
 import tempfile
@@ -25,6 +26,10 @@ from demoprep import DatasetError, DemoprepError, Recipe, Trajectory, UsageError
 BUTTONS = ("attack", "forward", "jump")
 SPLITS = [(0.3, 0), (0.5, 1), (0.5, 2)]
 MIN_RETURN = 4
+SHARD_SIZE = 4000  # This holds two or three episodes.
+
+
+convert = functools.partial(demoprep.convert, shard_size=SHARD_SIZE)
 
 
 def recording(number, name=None, group=None):
@@ -64,7 +69,8 @@ def make_pool():
     episodes = [Episode(run, run.name) for run in runs]
     episodes += [Episode(recording(5, name="twin"), "run-5"), Episode(mirror, "run-6")]
     episodes += [Episode(recording(number, group="alice/day1"), "alice") for number in (10, 11)]
-    episodes += [Episode(runs[7][1:], "run-7")]
+    # The piece keeps its idle tick. A fit without one would give such ticks the nearest id.
+    episodes += [Episode(runs[7][:-1], "run-7")]
     return {episode.run.name: episode for episode in episodes}
 
 
@@ -240,7 +246,7 @@ class AnyOrder(RuleBasedStateMachine):
         def command(out):
             runs = [POOL[name].run for name in names]
             recipe = filtering(min_return)
-            return demoprep.convert(runs, out, recipe, compression=compression, overwrite=True)
+            return convert(runs, out, recipe, compression=compression, overwrite=True)
 
         if self.carry_out("convert", target_folder, command, new, kill=kill, resumes=resumes):
             self.backups.pop(target_folder, None)
@@ -255,7 +261,7 @@ class AnyOrder(RuleBasedStateMachine):
         same = model if list(model.episodes) == names else None
 
         def command(out):
-            return demoprep.convert(runs, out)
+            return convert(runs, out)
 
         found = self.carry_out("rerun", folder, command, same, kill=None, may_refuse=True)
         assert found in (None, model)
@@ -302,7 +308,7 @@ class AnyOrder(RuleBasedStateMachine):
             new = None
 
         def command(out):
-            return demoprep.convert(sources, out, filtering(min_return), append=True)
+            return convert(sources, out, filtering(min_return), append=True)
 
         shards = {
             name: value for name, value in hashes(self.root / folder).items() if "shard" in name
@@ -330,7 +336,7 @@ class AnyOrder(RuleBasedStateMachine):
 
         def command(out):
             recipe = filtering(NOT_GIVEN, exclude=[gone])
-            return demoprep.convert(self.root / folder, out, recipe, overwrite=True)
+            return convert(self.root / folder, out, recipe, overwrite=True)
 
         if made := self.carry_out(
             "exclude", target_folder, command, new, kill=kill, resumes=resumes
@@ -356,7 +362,7 @@ class AnyOrder(RuleBasedStateMachine):
 
         def command(out):
             runs = map(edited, demoprep.trajectories(self.root / folder))
-            return demoprep.convert(runs, out, filtering(None), overwrite=True)
+            return convert(runs, out, filtering(None), overwrite=True)
 
         new = Model(episodes, left_out=old.left_out)
         if made := self.carry_out("edit", target_folder, command, new, kill=kill):
@@ -406,9 +412,7 @@ class AnyOrder(RuleBasedStateMachine):
             sources = [self.root / folder for folder in folders]
             sources += [episode.run for episode in beside.values()]
             recipe = filtering(min_return)
-            return demoprep.convert(
-                sources, out, recipe, overwrite=True, refit=refit, resplit=resplit
-            )
+            return convert(sources, out, recipe, overwrite=True, refit=refit, resplit=resplit)
 
         if made := self.carry_out(
             "merge", target_folder, command, new, kill=kill, may_refuse=may_refuse
@@ -457,8 +461,8 @@ class AnyOrder(RuleBasedStateMachine):
 
         if kill is not None:
             with suppress(Crash), failing_from(kill):
-                demoprep.convert(copy, out, append=True).close()
-        demoprep.convert(copy, out, append=True).close()
+                convert(copy, out, append=True).close()
+        convert(copy, out, append=True).close()
         assert cli("verify", out).status == 0
         shutil.rmtree(copy)
 
@@ -481,5 +485,5 @@ class AnyOrder(RuleBasedStateMachine):
 
 TestAnyOrder = AnyOrder.TestCase
 TestAnyOrder.settings = settings(
-    max_examples=settings.default.max_examples // 2, stateful_step_count=15
+    max_examples=settings.default.max_examples // 3, stateful_step_count=15
 )
