@@ -7,7 +7,7 @@ from pathlib import Path
 
 from demoprep.errors import UsageError
 from demoprep.pipeline.globs import ExactGlobs
-from demoprep.report.source import preview
+from demoprep.pipeline.preview import preview
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.recording import Recording
 from demoprep.store.events import has_event_table, shard_events
