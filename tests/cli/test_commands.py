@@ -42,12 +42,12 @@ def test_flags_override_the_recipe(source, tmp_path, out):
     )
 
 
-def test_a_macro_reward_from_a_file(tmp_path, out):
+def test_a_macro_reward_from_a_file(source, tmp_path, out):
     (file := tmp_path / "mine.py").write_text(
         "SIZE = 7\ndef f(total, length):\n    return SIZE * length\n"
     )
-    flags = ["--macro", "m=attack,attack", "--macro-reward", f"{file}:f", "--jobs", 2]
-    assert cli("convert", SAMPLE_DATA, out, *flags).status == 0
+    flags = ["--macro", "m=0,0", "--macro-reward", f"{file}:f", "--jobs", 2]
+    assert cli("convert", source, out, "--recipe", "intro-bc", *flags).status == 0
     file.write_text("raise SystemExit('opening must not run this')")
     batch = demoprep.open(out, frame_stack=1)[:]
     assert set(batch.reward[batch.duration == 2]) == {14}

@@ -19,11 +19,11 @@ FULL_DISK = OSError(errno.ENOSPC, "No space left on device")
 
 @pytest.mark.parametrize("before", ["nothing", "another dataset", "a damaged shard", "a part"])
 def test_a_stop_at_every_file_operation(tmp_path, before):
-    episodes = id_episodes([5, 3])
+    episodes = id_episodes([5] if before == "another dataset" else [5, 3])
     options = {"overwrite": before == "another dataset", "append": before == "a part"}
     start = tmp_path / "start"
     start.mkdir()
-    old = {"another dataset": id_episodes([4, 4, 4], 1), "a part": episodes[:1]}
+    old = {"another dataset": id_episodes([4, 4], 1), "a part": episodes[:1]}
     if before != "nothing":
         old = demoprep.convert(old.get(before, episodes), start)
     if before == "a damaged shard":
@@ -140,7 +140,8 @@ def test_an_overwrite_whose_videos_all_fail_late_leaves_the_old_dataset(source, 
     assert hashes(demoprep.convert(tmp_path / "new", out, overwrite=True).path) == hashes(fresh)
 
 
-def test_an_overwrite_needs_room_for_both_datasets(source, out, monkeypatch):
+def test_an_overwrite_needs_room_for_both_datasets(out, monkeypatch):
+    source = id_episodes([5])
     before = hashes(demoprep.convert(source, out).path)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
     with pytest.raises(DatasetError, match="unless you delete it first"):

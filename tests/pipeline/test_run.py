@@ -56,7 +56,7 @@ def job(tmp_path_factory):
 
 @pytest.fixture
 def process(job, out):
-    """The command, once it has finished two shards. It writes the third when its gate is gone."""
+    """The command, once it has finished two shards. A closed gate holds up the third."""
     gate = out.with_name("gate")
     gate.touch()
     with subprocess.Popen(
@@ -71,7 +71,7 @@ def process(job, out):
             wait_for(lambda: len(staged_shards(out)) == 2 or process.poll() is not None)
             yield process
         finally:
-            gate.unlink(missing_ok=True)
+            gate.unlink()
 
 
 def is_gone(process):
@@ -88,6 +88,9 @@ def is_gone(process):
 def test_a_real_process_is_stopped_and_resumed(job, process, out, fault, status, message):
     workers = psutil.Process(process.pid).children(recursive=True)
     assert len(workers) >= 2
+    if fault == "kill":
+        second = cli(*job.arguments, out, "--overwrite")
+        assert second.status == 1 and "another conversion is running" in second.err
     if fault == "ctrl-c":
         os.killpg(process.pid, signal.SIGINT)
     else:
@@ -99,14 +102,6 @@ def test_a_real_process_is_stopped_and_resumed(job, process, out, fault, status,
     finished = staged_shards(out)
     assert "keeping 2 finished shards" in cli(*job.arguments, out).out
     assert hashes(out) == job.hashes and finished <= finished_shards(out)
-
-
-def test_a_second_conversion_is_refused_while_the_first_runs(job, process, out):
-    second = cli(*job.arguments, out, "--overwrite")
-    out.with_name("gate").unlink()
-    process.communicate(timeout=60)
-    assert second.status == 1 and "another conversion is running" in second.err
-    assert process.returncode == 0 and hashes(out) == job.hashes
 
 
 def test_a_worker_stops_once_another_run_has_taken_a_folder_without_locks(out):

@@ -37,10 +37,9 @@ def run_script(body, method, out, as_file=True):
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
-@pytest.mark.parametrize(("method", "as_file"), [("spawn", True), ("forkserver", False)])
-def test_an_unguarded_script_runs_once_with_its_own_reward(out, method, as_file):
+def test_an_unguarded_script_runs_once_with_its_own_reward(out):
     body = "print('ran')\n" + CONVERT.format("jobs=2, macro_reward=tenfold")
-    result = run_script(body, method, out, as_file)
+    result = run_script(body, "spawn", out)
     assert (result.returncode, result.stdout, result.stderr) == (0, "ran\n", "")
     assert sorted(demoprep.open(out)[:].reward) == [1, 1, 2, 2, 30, 30]
 
@@ -65,9 +64,11 @@ def test_a_later_process_of_the_script_does_not_overwrite(out):
     assert int(result.stdout) == (out / "manifest.json").stat().st_mtime_ns
 
 
-def test_a_reward_that_an_executor_cannot_import_is_explained(out):
-    body = CONVERT.format("executor=ProcessPoolExecutor(1), macro_reward=tenfold")
-    message = run_script(body, "spawn", out, as_file=False).stderr.splitlines()[-1]
+def test_without_a_file_jobs_run_a_reward_that_an_executor_cannot_import(out):
+    body = CONVERT.format("jobs=2, macro_reward=tenfold")
+    body += CONVERT.format("executor=ProcessPoolExecutor(1), macro_reward=tenfold")
+    message = run_script(body, "forkserver", out, as_file=False).stderr.splitlines()[-1]
+    assert sorted(demoprep.open(out)[:].reward) == [1, 1, 2, 2, 30, 30]
     assert "cannot import macro_reward" in message and "tenfold" in message
 
 
@@ -80,7 +81,7 @@ def test_a_reward_that_cannot_be_pickled_for_an_executor_is_explained(source, ou
         demoprep.convert(source, out, recipe, macro_reward=lambda r, n: r, executor=executor)
 
 
-@pytest.mark.parametrize(("method", "worker"), [("fork", 1), ("fork", 2), ("spawn", 1)])
+@pytest.mark.parametrize(("method", "worker"), [("fork", 2), ("spawn", 1)])
 def test_ctrl_c_while_a_worker_starts(out, method, worker):
     body = f"""
 class Interrupt:

@@ -109,7 +109,8 @@ def test_minerl_floats_stay_float32(tmp_path, out):
 def test_a_merge_holds_every_value_in_either_order(one, other, dtype, role, tmp_path):
     for folder, parts in {"forth": (one, other), "back": (other, one)}.items():
         runs = [with_value("ab"[: n + 1], values, role) for n, values in enumerate(parts)]
-        found = getattr(demoprep.convert(runs, tmp_path / folder, "raw")[:], role)["x"]
+        dataset = demoprep.convert(runs, tmp_path / folder, "raw", shard_size="1GB")
+        found = getattr(dataset[:], role)["x"]
         assert found.dtype == dtype
         assert found.tolist() == parts[0].tolist() + parts[1].tolist()
 
