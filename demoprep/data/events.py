@@ -15,13 +15,10 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, first_rows, is_text
-from demoprep.data import conventions
 from demoprep.data.conventions import convention
 
 REWARD = "reward"
 """The name of the event for a reward other than zero."""
-
-GAIN_PREFIX = conventions.GAIN_PREFIX  # BRIDGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +214,3 @@ def inventory(observations: Columns) -> Columns:
         for name, values in observations.items()
         if convention(name).event and values.ndim == 1 and not is_text(values)
     }
-
-
-def gain_name(observation: str) -> str:  # BRIDGE
-    return convention(observation).event or GAIN_PREFIX + observation

@@ -17,10 +17,6 @@ from demoprep.errors import TrajectoryError
 Extras = dict[str, Field]
 """The types of extras, by their names."""
 
-GUI_OPEN = "gui_open"  # BRIDGE
-POSE = "pose"  # BRIDGE
-INFO = "info"  # BRIDGE
-
 
 def extras_of(columns: Columns) -> Extras:
     """Return the types of a trajectory's (T, ...) extras."""

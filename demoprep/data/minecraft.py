@@ -6,7 +6,7 @@ code does not import this module, and asks `conventions` instead.
 
 import re
 
-from demoprep.data.names import ENUM_NONE
+from demoprep.data.names import CAMERA, ENUM_NONE
 
 TICK_RATE = 20
 """The game's ticks per second."""
@@ -31,10 +31,6 @@ INVENTORY_PREFIX = "inventory."
 _EQUIPMENT_PREFIX = "equipped_items."
 
 # Actions
-
-CAMERA = "camera"  # BRIDGE
-CAMERA_PARTS = {"pitch": 0, "yaw": 1}  # BRIDGE
-CAMERA_CLASS = "camera_class"  # BRIDGE
 
 HELD_BUTTONS = ("forward", "back", "left", "right", "jump", "sneak", "sprint", "attack")
 """The buttons that a player holds down for many ticks. The other buttons are tapped."""
@@ -99,14 +95,6 @@ def is_game_action(name: str) -> bool:
 def is_game_observation(name: str) -> bool:
     """Whether this is one of the observations that some of MineRL's tasks have, and some lack."""
     return name == COMPASS or name.startswith((INVENTORY_PREFIX, _EQUIPMENT_PREFIX))
-
-
-def canonical_name(key: str) -> str:  # BRIDGE
-    """Return the one name of a field that MineRL's generations spell in several ways."""
-    name = key.replace("$", ".")
-    if name == "compassAngle":
-        return COMPASS
-    return name
 
 
 def is_basalt(task: str) -> bool:

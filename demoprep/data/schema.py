@@ -190,7 +190,7 @@ Fields = dict[str, Field]
 """Fields by their names."""
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Schema:
     """The fields of one trajectory or of many. `cameras` has the frames' shapes as recorded."""
 
@@ -198,33 +198,17 @@ class Schema:
     observations: Fields
     cameras: Cameras
 
-    def __init__(  # BRIDGE
-        self,
-        actions: Fields,
-        observations: Fields,
-        cameras: Cameras | None = None,
-        frame: FrameShape | None = None,
-    ) -> None:
-        cameras = {DEFAULT_CAMERA: frame} if frame else dict(cameras or {})
-        vars(self).update(actions=actions, observations=observations, cameras=cameras)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema, (self.actions, self.observations, self.cameras)
 
-    @property
-    def frame(self) -> FrameShape | None:  # BRIDGE
-        return self.cameras.get(DEFAULT_CAMERA)
-
     @classmethod
-    def of(cls, trajectory: Trajectory, cameras: Cameras | FrameShape | None = None) -> Self:
+    def of(cls, trajectory: Trajectory, cameras: Cameras) -> Self:
         """Infer the fields from a trajectory's arrays."""
         actions = {name: _action_field(name, trajectory.actions) for name in trajectory.actions}
         observations = {
             name: _observation_field(name, values)
             for name, values in trajectory.observations.items()
         }
-        if isinstance(cameras, tuple):  # BRIDGE
-            cameras = {DEFAULT_CAMERA: cameras}
         return cls(actions=actions, observations=observations, cameras=cameras)
 
     def by_path(self, extras: Fields | None = None) -> Fields:

@@ -31,14 +31,7 @@ _DISCOVERY_SEED = 0  # The same data must always give the same macros.
 _TICKS_PER_CALL = 20_000  # Short trajectories go to a worker several at a time.
 
 
-def fit(
-    recipe: Recipe,
-    schema: Schema,
-    chosen: list[Surveyed],
-    *,
-    workers: Workers,
-    progress: bool = False,  # BRIDGE
-) -> Recipe:
+def fit(recipe: Recipe, schema: Schema, chosen: list[Surveyed], *, workers: Workers) -> Recipe:
     """Return the recipe with its fitted parts, for these fields. Parts that it has are kept."""
     read = partial(_read_controls, recipe, schema, workers=workers)
     if recipe.fitted:

@@ -21,7 +21,7 @@ from demoprep.recipe import Recipe, earlier
 from demoprep.recipe.fitted import Fit
 from demoprep.recipe.recipe import given_settings, with_fit
 from demoprep.recipe.settings import differing_keys
-from demoprep.shaping import meanings
+from demoprep.shaping.meanings import changes_of_meaning, changes_only_macros
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.manifest import Manifest
 
@@ -134,9 +134,7 @@ def choose_fit(
         _check_meanings(starts, DatasetSpec(recipe), cause)
     elif starts.on_disk and options.overwrite:
         owner = f"the dataset in {starts.out}"
-        _warn_of(
-            meanings.changes_of_meaning(_spec(starts.on_disk.recipe), DatasetSpec(recipe), owner)
-        )
+        _warn_of(changes_of_meaning(_spec(starts.on_disk.recipe), DatasetSpec(recipe), owner))
     return recipe, extras
 
 
@@ -204,7 +202,7 @@ def _check_meanings(starts: Starts, new: DatasetSpec, cause: str | None) -> None
     """Refuse a change of meaning that the user has not asked for, and tell of any other."""
     changes = []
     for start, name in starts.names.items():
-        changes += meanings.changes_of_meaning(_spec(start), new, owner=name)
+        changes += changes_of_meaning(_spec(start), new, owner=name)
     if not changes:
         return
 
@@ -212,7 +210,7 @@ def _check_meanings(starts: Starts, new: DatasetSpec, cause: str | None) -> None
         return any(_changed_keys(start, new.recipe, sections) for start in starts.names)
 
     described = listing(changes, _MOST_NAMED_CHANGES)
-    only_macros = all(meanings.changes_only_macros(_spec(start), new) for start in starts.names)
+    only_macros = all(changes_only_macros(_spec(start), new) for start in starts.names)
     asks_for_macros = only_macros and asks_for(("macros",))
     if asks_for_macros and starts.options.keep_ids:
         raise UsageError(

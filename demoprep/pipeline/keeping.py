@@ -18,7 +18,7 @@ from demoprep.pipeline.seating import has_wanted_sides
 from demoprep.pipeline.settings import has_same_ids, other_settings
 from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.wanted import Wanted
-from demoprep.shaping.rewards import RowRewards
+from demoprep.shaping.rewards import check_function
 from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Manifest, ShardRecord
 
@@ -60,7 +60,7 @@ def as_rerun(context: Context, dataset: Manifest, wanted: Wanted) -> Wanted:
     if settings := other_settings(dataset, wanted.manifest):
         folder.refuse(f"{holds} {settings}")
     try:
-        RowRewards(dataset.recipe, context.options.macro_reward)
+        check_function(dataset.recipe, context.options.macro_reward)
     except UsageError:
         folder.refuse(f"{holds} another recipe (reward.macro_function)")
     recordings = {episode.name: episode.recording for episode in wanted.episodes}

@@ -20,7 +20,7 @@ from demoprep.recipe.recipe import Recipe, given_settings, to_table, with_fit
 from demoprep.recipe.sections import Episodes
 from demoprep.recipe.settings import Table, differing_keys, settings_table
 from demoprep.shaping.macro_reward import MacroReward, RecordedFunction
-from demoprep.shaping.rewards import RowRewards
+from demoprep.shaping.rewards import check_function
 from demoprep.store.codecs import load_codec
 from demoprep.store.manifest import Manifest, is_ours
 
@@ -177,7 +177,7 @@ def check_agreement(base: Manifest, options: Options, *, folder: Path) -> None:
             f"--append keeps the settings of {folder}, which has {difference}; leave that out, or "
             "reshape the dataset into another folder first"
         )
-    RowRewards(own, options.macro_reward)  # This raises unless it is the recipe's function.
+    check_function(own, options.macro_reward)
 
 
 def other_settings(own: Manifest, asked: Manifest) -> str:

@@ -15,7 +15,7 @@ from demoprep.pipeline.settings import appending_recipe, laid_over
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
 from demoprep.recipe import Recipe
-from demoprep.shaping.rewards import RowRewards
+from demoprep.shaping.rewards import check_function
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.appends import Append
@@ -121,7 +121,7 @@ def _starts(context: Context, base: Manifest | None) -> ids.Starts:
     options = context.options
     source_recipes = context.found.recipes
     recipe = appending_recipe(base, options) if base else laid_over(options, source_recipes)
-    RowRewards(recipe, options.macro_reward)  # This raises unless the two go together.
+    check_function(recipe, options.macro_reward)
     return ids.Starts(
         recipe,
         options,

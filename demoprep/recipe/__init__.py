@@ -7,7 +7,6 @@ The public `Recipe` (recipe.py) joins three things:
     fitted.py     what was learnt from the data, such as the table of actions
 """
 
-from demoprep.recipe.files import preset_names, preset_text
 from demoprep.recipe.recipe import Recipe
 
-__all__ = ["Recipe", "preset_names", "preset_text"]
+__all__ = ["Recipe"]

@@ -12,8 +12,6 @@ from demoprep.recipe.rules import Rule, parse_actions
 from demoprep.recipe.sections import macro_steps
 from demoprep.recipe.settings import DIGEST_LENGTH, Settings, settings_digest
 
-FittedAction = Rule  # BRIDGE
-
 _ACTION_SETTINGS = ("frame_skip", "episodes", "actions")
 """The settings that decide, together with the data, what the primitives' ids mean."""
 _ID_SETTINGS = (*_ACTION_SETTINGS, "macros")

@@ -9,7 +9,7 @@ from typing import Any
 from demoprep.base import checks, limits
 from demoprep.base.hashing import digest
 from demoprep.errors import UsageError
-from demoprep.recipe.keys import keys_of, non_defaults, section, setting, to_plain
+from demoprep.recipe.keys import keys_of, section, setting, to_plain
 from demoprep.recipe.sections import Actions, Episodes, Images, Macros, Reward
 
 Table = Mapping[str, Any]
@@ -44,7 +44,6 @@ class Settings:
 KEYS = keys_of(Settings)
 SECTIONS = {name: key.inner for name, key in KEYS.items() if key.inner}
 """The keys in each section."""
-section_non_defaults = non_defaults  # BRIDGE
 
 
 def check_alone(path: str, value: object, *, name: str | None = None) -> None:

@@ -26,7 +26,7 @@ from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import reward_step
-from demoprep.shaping.macro_reward import LARGEST_REWARD, MacroReward, RecordedFunction, recorded
+from demoprep.shaping.macro_reward import LARGEST_REWARD, MacroReward, recorded
 from demoprep.shaping.window_sums import window_sums
 
 # This stands for |R| in the bonus of a macro that earned nothing, so that it still gets one.
@@ -60,7 +60,7 @@ class RowRewards:
     def __init__(self, recipe: Recipe, function: MacroReward | None) -> None:
         self._recipe = recipe
         self._function = None if function is None else recorded(function)
-        _check_function(recipe, self._function)
+        check_function(recipe, self._function)
 
     def __call__(self, shaped: Array, starts: Array, lengths: Array, is_macro: Array) -> Array:
         """Return the (N,) float64 rewards of N rows.
@@ -110,7 +110,7 @@ def n_step_returns(reward: Array, duration: Array, further: Array, gamma: float)
     return total.astype(np.float32)
 
 
-def _check_function(recipe: Recipe, function: RecordedFunction | None) -> None:
+def check_function(recipe: Recipe, function: MacroReward | None) -> None:
     """Refuse a function, or the lack of one, that disagrees with the recipe's record of it."""
     record = recipe.reward.macro_function
     if function is None:
@@ -119,7 +119,7 @@ def _check_function(recipe: Recipe, function: RecordedFunction | None) -> None:
                 f"this recipe's macro rewards come from the function {record['name']}, which is "
                 "never stored; hand it over again, with macro_reward= or --macro-reward"
             )
-    elif not record or not function.matches(record):
+    elif not record or not recorded(function).matches(record):
         recorded_name = record["name"] if record else "none"
         raise UsageError(
             f"macro_reward is not the function that this recipe was made with ({recorded_name}); "

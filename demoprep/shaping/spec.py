@@ -59,7 +59,6 @@ class DatasetSpec:
         self.cameras = {
             name: image_shape(frame, recipe.images) for name, frame in self.schema.cameras.items()
         }
-        self.frame = next(iter(self.cameras.values()), None)  # BRIDGE
         heads = {name: Field("integer") for name in self.primitives.heads}
         self.controls = self.aggregation.fields | heads
 

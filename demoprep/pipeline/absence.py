@@ -1,3 +1,0 @@
-from demoprep.pipeline.minecraft.absence import damaged_by_fields  # BRIDGE
-
-__all__ = ["damaged_by_fields"]
