@@ -4,9 +4,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import demoprep
-from demoprep import Recipe
-
 # Tests run side by side, one on each core, so a library's own threads would only wait.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -51,18 +48,6 @@ def source(tmp_path):
     for episode, ticks in enumerate([30, 9, 21]):
         write_minerl(tmp_path / "src/MineRLTreechop-v0" / f"v3_run-{episode}", ticks, episode)
     return tmp_path / "src"
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    """Long enough to be interrupted, with the hashes of an unbroken run."""
-    from helpers import hashes, write_minerl
-
-    folder = tmp_path_factory.mktemp("corpus")
-    for number in range(24):
-        write_minerl(folder / f"src/run-{number:02d}", 1500, number % 2)
-    small = Recipe(images={"size": [16, 16]})
-    return folder / "src", hashes(demoprep.convert(folder / "src", folder / "out", small).path)
 
 
 def pytest_sessionfinish(session):

@@ -6,8 +6,57 @@ OLD_STATES: For each module, the classes whose attributes have changed, and the 
     plain values, through `__reduce__`, so only an old pickle has a state.
 """
 
-from demoprep.migrations import _demos, _formats, _reader, _recipe, _replay, _store
+OLD_NAMES = {
+    "demoprep.data.extras": {"Extra": "demoprep.migrations.recipes:Extra"},
+    "demoprep.data.frames": {"LazyFrames": "demoprep.migrations.trajectories:OldPart"},
+    "demoprep.data.trajectory": {"LoadedTrajectory": "demoprep.data.trajectory:Trajectory"},
+    "demoprep.reader.build": {"View": "demoprep.reader.options:Options"},
+    "demoprep.reader.clips": {"ClipReader": "demoprep.reader.clips:Clips"},
+    "demoprep.reader.dataset": {"_reopen": "demoprep.migrations.datasets:dataset"},
+    "demoprep.reader.reader": {"reopen": "demoprep.migrations.datasets:reader"},
+    "demoprep.reader.view": {"View": "demoprep.reader.options:Options"},
+    "demoprep.recipe.fit": {"Fit": "demoprep.recipe.fitted:Fit"},
+    "demoprep.recipe.fitted": {"FittedAction": "demoprep.recipe.rules:Rule"},
+    "demoprep.recipe.patch": {"Patch": "types:SimpleNamespace"},
+    "demoprep.replay.samplers": {
+        "ActionBalanced": "demoprep.replay:ActionBalanced",
+        "Prioritized": "demoprep.replay:Prioritized",
+        "Uniform": "demoprep.replay:Uniform",
+    },
+    "demoprep.schema": {
+        "Field": "demoprep.data.schema:Field",
+        "Schema": "demoprep.data.schema:Schema",
+    },
+    "demoprep.sources.minari.metadata": {"Metadata": "types:SimpleNamespace"},
+    "demoprep.sources.notices": {
+        "Effect": "demoprep.data.notices:Effect",
+        "Notice": "demoprep.data.notices:Notice",
+    },
+    "demoprep.sources.provenance": {
+        "Steps": "demoprep.migrations.trajectories:OldPart",
+        "Untouched": "demoprep.migrations.trajectories:OldPart",
+    },
+    "demoprep.sources.trajectories": {"AgentTrajectory": "demoprep.data.trajectory:Trajectory"},
+    "demoprep.sources.videos": {
+        "RecordingVideo": "demoprep.migrations.trajectories:OldPart",
+        "VideoFile": "demoprep.migrations.trajectories:OldPart",
+    },
+    "demoprep.store.records": {
+        "EpisodeRecord": "demoprep.migrations.records:OldEpisodeRecord",
+        "ShardRecord": "demoprep.migrations.records:OldShardRecord",
+        "Skipped": "demoprep.store.catalogue:Skipped",
+    },
+    "demoprep.trajectory": {"Trajectory": "demoprep.data.trajectory:Trajectory"},
+}
 
-_PARTS = (_demos, _formats, _reader, _recipe, _replay, _store)  # BRIDGE
-OLD_NAMES = {module: names for part in _PARTS for module, names in part.OLD_NAMES.items()}
-OLD_STATES = {module: names for part in _PARTS for module, names in part.OLD_STATES.items()}
+OLD_STATES = {
+    "demoprep.data.schema": {"Schema": "demoprep.migrations.recipes:restore_schema"},
+    "demoprep.data.trajectory": {"Trajectory": "demoprep.migrations.trajectories:restore"},
+    "demoprep.reader.clips": {"Clips": "demoprep.migrations.datasets:restore_clips"},
+    "demoprep.recipe.recipe": {"Recipe": "demoprep.migrations.recipes:restore_recipe"},
+    "demoprep.sources.minari.storage": {"Storage": "demoprep.migrations.minari:restore_storage"},
+    "demoprep.store.catalogue": {
+        "EpisodeRecord": "demoprep.migrations.records:restore_record",
+        "ShardRecord": "demoprep.migrations.records:restore_record",
+    },
+}

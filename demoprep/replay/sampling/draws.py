@@ -82,6 +82,3 @@ class Draws(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-
-Slots = None  # BRIDGE: benchmarks/groups/replay.py still imports it
