@@ -49,8 +49,6 @@ class Context:
             digests.recall(self.folder.path, self.found.recordings.values())
         return digests
 
-    def run_all(
-        self, function: Callable[[T], R], items: list[T], *, label: str, chunk: int = 1
-    ) -> list[R]:
+    def run_all(self, function: Callable[[T], R], items: list[T], *, label: str) -> list[R]:
         """Apply the function to every item on the workers, under a progress bar with this label."""
-        return list(self.workers.map(function, items, label=label, chunk=chunk))
+        return list(self.workers.map(function, items, label=label))

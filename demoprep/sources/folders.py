@@ -11,6 +11,7 @@ from demoprep.media.blobs import Blob
 from demoprep.sources.archives import is_archive, list_archive
 from demoprep.sources.file_names import LOG_SUFFIX, is_litter, is_log, is_video, spellings, stem_of
 from demoprep.store.catalogue import Skipped
+from demoprep.store.files import LOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,8 @@ def _walk_folder(
     except OSError as error:
         reason = f"it cannot be listed ({error.strerror}); mend its permissions"
         skipped.append(Skipped(path.name, reason))
+        return
+    if not names and (path / LOCK).exists():  # A conversion has just made it for its output.
         return
 
     subfolders = []

@@ -89,6 +89,10 @@ def test_too_little_disk_is_reported_before_writing(source, out, monkeypatch):
     assert not out.with_name("second").exists()
 
 
+def test_a_new_output_folder_among_the_recordings_is_none_of_them(source):
+    assert not demoprep.convert(source, source / "MineRLTreechop-v0/out", strict=True).skipped
+
+
 def test_overwrite_removes_only_what_demoprep_wrote(source, out):
     out.mkdir()
     (out / "notes.txt").write_text("mine")
