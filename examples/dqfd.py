@@ -91,8 +91,8 @@ class Learner:
 
 
 def main(out: Path, seed: int, macros: int, brief: bool) -> None:
-    demonstrations = 3 if brief else 60
-    updates_per_phase = 40 if brief else 3000
+    demonstrations = 2 if brief else 60
+    updates_per_phase = 20 if brief else 3000
     evaluation_episodes = 1 if brief else 20
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)

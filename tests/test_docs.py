@@ -4,11 +4,13 @@ Blocks of `sh`, `python` and `toml` run, except for `pip install`. A block that 
 such as a download, has the language `text`.
 """
 
+import functools
 import importlib
 import multiprocessing
 import re
 import runpy
 import shlex
+import shutil
 import sys
 import tomllib
 
@@ -29,12 +31,28 @@ def blocks(page, language):
     return [code for found, code in BLOCK.findall(page.read_text()) if found == language]
 
 
-def run_commands(block):
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    """Gives what `demoprep sample` writes with some flags. Most pages begin with the same."""
+
+    @functools.cache
+    def sample(*flags):
+        folder = tmp_path_factory.mktemp("sample")
+        assert cli("sample", folder, *flags).status == 0
+        return folder
+
+    return sample
+
+
+def run_commands(block, sample):
     for line in block.replace("\\\n", " ").splitlines():
         words = shlex.split(line, comments=True)
         if not words or words[:2] == ["pip", "install"]:
             continue
         assert words[0] == "demoprep", f"mark a block that cannot run as `text`: {line}"
+        if words[1] == "sample":
+            shutil.copytree(sample(*words[3:]), words[2])
+            continue
         result = cli(*words[1:])
         assert result.status == 0, f"{line}\n{result.err}"
 
@@ -73,7 +91,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, run_script):
+def test_code_runs(page, tmp_path, run_script, sample):
     """A page's commands run first, and then all of its Python as one script."""
     script = "".join(blocks(page, "python"))
     for library in ["torch", "lightning"]:
@@ -83,7 +101,7 @@ def test_code_runs(page, tmp_path, run_script):
         (tmp_path / "sample_data").symlink_to(SAMPLE_DATA)
 
     for block in blocks(page, "sh"):
-        run_commands(block)
+        run_commands(block, sample)
     for number, block in enumerate(blocks(page, "toml")):
         recipe = demoprep.Recipe(**tomllib.loads(block))
         assert len(demoprep.convert(SAMPLE_DATA, f"toml-{number}", recipe))

@@ -19,7 +19,6 @@ from released_states import ITERATORS, REPLAYS, new_stores, rest_of, use_replay,
 
 import demoprep
 from demoprep import Recipe, Trajectory
-from demoprep.recipe.recipe import given_settings
 from demoprep.replay import ActionBalanced, Prioritized, Uniform
 
 DATA = Path(__file__).parent / "data"
@@ -41,9 +40,11 @@ def test_a_fitted_recipe(released):
     assert recipe.replace(frame_stack=7) == expected.replace(frame_stack=7)
 
 
-def test_a_recipe_keeps_its_patch(released):
+def test_a_recipe_keeps_its_patch(released, tmp_path):
     given = {"gamma": 0.5, "images": {"gray": True}}
-    assert given_settings(released["recipe"]) == given
+    source = demoprep.convert(id_episodes([3]), tmp_path / "source", Recipe(frame_stack=7))
+    reshaped = demoprep.convert(source.path, tmp_path / "out", released["recipe"]).recipe
+    assert (reshaped.gamma, reshaped.images.gray, reshaped.frame_stack) == (0.5, True, 7)
     assert released["recipe"].replace(frame_skip=2) == Recipe(frame_skip=2, **given)
 
 
