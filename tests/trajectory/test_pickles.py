@@ -1,0 +1,40 @@
+"""Pickled trajectories whose frames are still in their files, and what today's pickles hold.
+
+The release f349451 wrote the fixture from the synthetic files beside it. Each trajectory is a
+pickle of its own, with the plain values that it gave then. Its paths start from `FOLDER`.
+"""
+
+import gzip
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released import assert_gives
+
+import demoprep
+
+FOLDER = Path(__file__).parent.parent / "data/f349451-sources"
+SAVED = pickle.loads(gzip.decompress((FOLDER / "trajectories.pickle.gz").read_bytes()))
+
+
+def members(value, expected):
+    return {name: getattr(value, name) for name in {path.partition("/")[0] for path in expected}}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_trajectory_of_f349451(name, out, monkeypatch):
+    monkeypatch.chdir(FOLDER)
+    pickled, expected = SAVED[name]
+    loaded = pickle.loads(pickled)
+    copy = pickle.loads(pickle.dumps(loaded))
+    for run in loaded, copy:
+        assert_gives(members(run, expected["fields"]), expected["fields"])
+        images = np.array([] if run.frames is None else list(run.images()), int)
+        # FFmpeg's way from YUV to RGB rounds differently on different processors.
+        np.testing.assert_allclose(images, expected["images"], atol=0 if "minari" in name else 3)
+
+    dataset = demoprep.convert(copy, out, strict=True)
+    assert_gives(members(dataset[:], expected["rows"]), expected["rows"])
+    assert dataset.episodes[0].task == expected["task"]
+    assert dataset.recipe.fingerprint == expected["fingerprint"]
