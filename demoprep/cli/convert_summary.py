@@ -44,7 +44,7 @@ def closing_summary(out: Path, context: Context, outcome: Outcome, seconds: floa
 def _heading(out: Path, context: Context, outcome: Outcome, seconds: float) -> str:
     plan = outcome.plan
     how = f"in {seconds:.1f} s{_keeping(context, outcome)}"
-    if not (plan.base and context.options.append):
+    if not context.appended_to:
         if outcome.is_unchanged:
             return f"{out} is already whole; nothing was written"
         return f"Wrote {out} {how}"
@@ -54,7 +54,7 @@ def _heading(out: Path, context: Context, outcome: Outcome, seconds: float) -> s
     heading = f"There is nothing new to add to {out}"
     if plan.repaired:
         return f"{heading}; repaired {counted(len(plan.repaired), 'shard')}"
-    if outcome.manifest.appends != plan.base.appends:
+    if outcome.manifest.appends != context.appended_to.appends:
         return f"{heading}; its manifest now lists the recordings that are left out"
     if not outcome.is_unchanged:
         return f"{heading}; its split is drawn anew"
@@ -62,7 +62,7 @@ def _heading(out: Path, context: Context, outcome: Outcome, seconds: float) -> s
 
 
 def _forecast_heading(out: Path, context: Context, outcome: Outcome) -> str:
-    if outcome.plan.base and context.options.append:
+    if context.appended_to:
         if outcome.added:
             return f"would add {counted(len(outcome.added), 'episode')} to {out}"
         return f"there is nothing new to add to {out}"

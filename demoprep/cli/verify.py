@@ -9,6 +9,7 @@ import click
 from demoprep.base.wording import counted
 from demoprep.cli.console import FAILED, fail, say
 from demoprep.errors import DatasetError, UsageError
+from demoprep.pipeline.progress import with_progress_bar
 
 if TYPE_CHECKING:
     from demoprep.store.manifest import Manifest
@@ -44,7 +45,6 @@ def command(dataset: Path, alignment: bool, wants_json: bool) -> int:
 
 def _damage(dataset: Path, manifest: "Manifest") -> list[str]:
     """Return a message for each damaged shard."""
-    from demoprep.pipeline.progress import with_progress_bar
     from demoprep.shaping.spec import DatasetSpec
     from demoprep.store.verify import check_shard
 

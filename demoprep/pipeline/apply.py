@@ -18,11 +18,12 @@ from pathlib import Path
 from demoprep.errors import DatasetError
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.frame_bar import FrameBar, ProgressFile
+from demoprep.pipeline.jobs import ShardJob
 from demoprep.pipeline.keeping import check_strays_are_rewritten
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.plan import Plan, completed
-from demoprep.pipeline.progress import FrameBar, ProgressFile
-from demoprep.pipeline.shard_job import ShardJob, ShardResult, write_shard
+from demoprep.pipeline.shard_job import write_shard
 from demoprep.pipeline.skipping import report_shard
 from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.pipeline.waiting import release
@@ -101,14 +102,13 @@ def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
     results = context.workers.as_finished(write, jobs, meanwhile=bar.poll)
     records = []
     with closing(bar), closing(results):
-        for result in results:
-            record = result.record
+        for record, temporary in results:
             job = by_file[record.file]
             if not job.repaired_id:
                 report_shard(context, record)
-            if result.temporary:
-                files.flush_file(result.temporary)
-                os.replace(result.temporary, staged_path(folder, record.xxh128))
+            if record.episodes:
+                files.flush_file(temporary)
+                os.replace(temporary, staged_path(folder, record.xxh128))
             # The record is not flushed, because losing it costs only its job.
             staged = Staged(record, job.settings)
             staged.record_path(folder).write_bytes(table_text(staged.to_table()).encode())
@@ -118,7 +118,7 @@ def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
     return records
 
 
-def _write_afar(job: ShardJob) -> ShardResult:
+def _write_afar(job: ShardJob) -> tuple[ShardRecord, Path]:
     return write_shard(job, ProgressFile(job.claim, job.file).report)
 
 

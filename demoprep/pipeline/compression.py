@@ -1,13 +1,9 @@
 """Settles a conversion's compression and quality, from its arguments and its source datasets."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from demoprep.base import checks
-from demoprep.base.wording import counted
-from demoprep.errors import UsageError, listing
-from demoprep.pipeline.survey import Surveyed
-from demoprep.shaping.spec import DatasetSpec
+from demoprep.errors import UsageError
 from demoprep.sources.recording import Recording, Stored
 from demoprep.store.codecs import (
     BEST_QUALITY,
@@ -19,17 +15,10 @@ from demoprep.store.codecs import (
 )
 
 
-class Compression(NamedTuple):
-    """The name of a codec, and its quality if it is lossy."""
-
-    name: str
-    quality: int | None
-
-
 def choose_compression(
     name: str | None, quality: int | None, recordings: Iterable[Recording]
-) -> Compression:
-    """Check what the user gave. What is None comes from the source datasets, or is the default."""
+) -> tuple[str, int | None]:
+    """Return the codec and its quality. What is None comes from the sources, or is the default."""
     datasets = [one.origin.stored for one in recordings if one.origin.stored]
     if name is None:
         name = _inherited_name(datasets)
@@ -46,7 +35,7 @@ def choose_compression(
         quality = _inherited_quality(datasets)
     else:
         quality = checks.integer("quality", quality, BEST_QUALITY, WORST_QUALITY)
-    return Compression(name=name, quality=quality)
+    return name, quality
 
 
 def _inherited_name(datasets: list[Stored]) -> str:
@@ -70,24 +59,3 @@ def _inherited_quality(datasets: list[Stored]) -> int:
             "choose one with --quality"
         )
     return qualities.pop() if qualities else DEFAULT_QUALITY
-
-
-def refuse_second_loss(
-    chosen: list[Surveyed], spec: DatasetSpec, *, compression: str, quality: int | None
-) -> None:
-    """Refuse to encode lossy frames again. This is for a compression that the user did not give."""
-    if compression not in LOSSY_CODECS or not spec.cameras:
-        return
-    names = [
-        one.name
-        for one in chosen
-        if one.recording.origin.is_lossy
-        and not one.has_runs(spec.recipe, spec.cameras, compression=compression, quality=quality)
-    ]
-    if names:
-        raise UsageError(
-            f"the frames of {counted(len(names), 'episode')} ({listing(names)}) are lossy already, "
-            f"and encoding them again loses more; give --compression {compression} to do it all "
-            "the same, or convert the recordings. A new dataset can also keep these pixels, with "
-            "--compression none or gzip"
-        )

@@ -1,10 +1,8 @@
 """What every stage of a running conversion is given."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Folder
@@ -13,9 +11,6 @@ from demoprep.pipeline.settings import Options
 from demoprep.pipeline.workers import Workers
 from demoprep.sources.find import FoundSources
 from demoprep.store.manifest import Manifest, is_ours
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +31,11 @@ class Context:
     claim: Claim
     workers: Workers
 
+    @property
+    def appended_to(self) -> Manifest | None:
+        """The dataset that an append adds to, if there is one yet."""
+        return self.folder.manifest if self.options.append else None
+
     @cached_property
     def datasets(self) -> dict[Path, Manifest]:
         """The datasets that are sources, or that trajectories among the sources come from."""
@@ -48,7 +48,3 @@ class Context:
         if self.options.append:
             digests.recall(self.folder.path, self.found.recordings.values())
         return digests
-
-    def run_all(self, function: Callable[[T], R], items: list[T], *, label: str) -> list[R]:
-        """Apply the function to every item on the workers, under a progress bar with this label."""
-        return list(self.workers.map(function, items, label=label))

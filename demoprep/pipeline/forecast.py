@@ -13,8 +13,8 @@ import numpy as np
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.episode_record import shaped_shard
 from demoprep.pipeline.frame_sample import bytes_per_observation
+from demoprep.pipeline.jobs import ShardJob
 from demoprep.pipeline.plan import Plan, completed
-from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.waiting import waiting_bytes
 from demoprep.shaping.shaper import Shaper
 from demoprep.store.catalogue import ShardRecord
@@ -55,9 +55,9 @@ class Forecast:
 
 def forecast(context: Context, plan: Plan) -> Forecast:
     """Count and measure the shards that the plan would write."""
-    counted = context.run_all(count_shard, plan.jobs, label="counting")
-    episodes = [planned.surveyed for job in plan.jobs for planned in job.episodes]
-    [frame_bytes] = bytes_per_observation(context, [plan.manifest], episodes)
+    counted = list(context.workers.map(count_shard, plan.jobs, label="counting"))
+    episodes = [episode for job in plan.jobs for episode in job.episodes]
+    [frame_bytes] = bytes_per_observation(context.workers, [plan.manifest], episodes)
     records = [
         record.replace(size=record.size + round(record.observations * frame_bytes))
         for record in counted
@@ -92,8 +92,7 @@ def needed_bytes(records: list[ShardRecord], compression: str) -> int:
 def count_shard(job: ShardJob) -> ShardRecord:
     """Return the shard's record, whose size leaves the frames out. This runs in a worker."""
     shaper = Shaper(job.recipe, job.macro_reward)
-    surveyed = [planned.surveyed for planned in job.episodes]
-    record, episodes = shaped_shard(surveyed, shaper, job.extras, job.compression)
+    record, episodes = shaped_shard(job.episodes, shaper, job.extras, job.compression)
     record = record.replace(file=job.file)
     if not episodes:
         return record

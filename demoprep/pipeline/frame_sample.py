@@ -22,8 +22,8 @@ from demoprep.base.frames import FrameShape
 from demoprep.data.notices import ignore
 from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError
-from demoprep.pipeline.context import Context
-from demoprep.pipeline.survey import Surveyed
+from demoprep.pipeline.survey import Surveyed, count_observations
+from demoprep.pipeline.workers import Workers
 from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape, shape_image
 from demoprep.store.codecs import DEFAULT_CODEC
@@ -43,7 +43,7 @@ _Job = list[tuple[Surveyed, list[Array]]]
 
 
 def bytes_per_observation(
-    context: Context, datasets: list[Manifest], episodes: list[Surveyed]
+    workers: Workers, datasets: list[Manifest], episodes: list[Surveyed]
 ) -> list[float]:
     """Return, for each dataset, the mean bytes that one observation's frames would take in it.
 
@@ -59,7 +59,7 @@ def bytes_per_observation(
         # Plain frames need no sample. And if every sampled video is broken, this is all there is.
         per_frame = np.array([meter.codec.estimate(meter.frame) for meter in meters], float)
         measure = partial(_measure, camera, [meters[at] for at in compressed])
-        measured = context.run_all(measure, jobs, label="sampling") if jobs else []
+        measured = workers.map(measure, jobs, label="sampling")
         for at, results in zip(compressed, zip(*measured, strict=True), strict=False):
             frames, size = np.sum(results, axis=0)
             if frames:
@@ -75,7 +75,7 @@ def _draw(episodes: list[Surveyed], frame_skip: int) -> list[_Job]:
     """
     # In this order, episodes that compress alike lie together, and so get their share of the draws.
     episodes = sorted(episodes, key=lambda episode: episode.recording.size() / episode.ticks)
-    observations = [ceil_div(episode.kept_ticks, frame_skip) + 1 for episode in episodes]
+    observations = [count_observations([episode], frame_skip) for episode in episodes]
     clip_counts = [ceil_div(count, _CLIP_FRAMES) for count in observations]
     total = sum(clip_counts)
     strata = min(_SAMPLED_CLIPS, total)

@@ -12,16 +12,17 @@ from typing import NoReturn
 
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError, listing
+from demoprep.pipeline.context import Context
 from demoprep.pipeline.fields import dataset_fields
 from demoprep.pipeline.fitting import fit, why_not_covered
-from demoprep.pipeline.settings import Options
+from demoprep.pipeline.settings import Options, appending_recipe, laid_over
 from demoprep.pipeline.survey import Surveyed
-from demoprep.pipeline.workers import Workers
 from demoprep.recipe import Recipe, earlier
 from demoprep.recipe.fitted import Fit
 from demoprep.recipe.recipe import given_settings, with_fit
 from demoprep.recipe.settings import differing_keys
 from demoprep.shaping.meanings import changes_of_meaning, changes_only_macros
+from demoprep.shaping.rewards import check_function
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.manifest import Manifest
 
@@ -35,68 +36,48 @@ _MOST_NAMED_CHANGES = 4
 class Starts:
     """The fits that a conversion starts from. It refuses all that needs no look at the data.
 
-    Args:
-        recipe: The whole recipe. In an append to a dataset, it has the dataset's fit.
-        options: What the user gave.
-        source_recipes: Those of the datasets and the replay buffers that are sources.
-        datasets: The datasets that are sources.
-        out: The output folder.
-        on_disk: The dataset in that folder, if it has one.
-
     Attributes:
         names: What messages call each start. An append has none, for its fit never changes.
-        recipe: The recipe with the fit that it keeps, or with none.
-        base: The dataset that is appended to, or None.
+        recipe: The whole recipe, with the fit that it keeps, or with none.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        options: Options,
-        *,
-        source_recipes: list[Recipe],
-        datasets: dict[Path, Manifest],
-        out: Path,
-        on_disk: Manifest | None,
-    ) -> None:
-        self.options = options
-        self.datasets = datasets
-        self.out = out
-        self.on_disk = on_disk
-        self.base = on_disk if options.append else None
-        _check_id_names([recipe, *source_recipes] if self.base else source_recipes, options)
-        self.names = {} if self.base or options.refit else self._find(recipe, source_recipes)
-        self.recipe = recipe if self.base else self._with_kept_fit(recipe)
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        options = context.options
+        base = context.appended_to
+        source_recipes = context.found.recipes
+        recipe = appending_recipe(base, options) if base else laid_over(options, source_recipes)
+        check_function(recipe, options.macro_reward)
+        _check_id_names([recipe, *source_recipes] if base else source_recipes, options)
+        self.names = {} if base or options.refit else self._find(recipe)
+        self.recipe = recipe if base else self._with_kept_fit(recipe)
 
-    @property
-    def recipes(self) -> list[Recipe]:
-        return list(self.names)
-
-    def _find(self, recipe: Recipe, source_recipes: list[Recipe]) -> dict[Recipe, str]:
+    def _find(self, recipe: Recipe) -> dict[Recipe, str]:
         """Take the fit that the user gave, or else the sources', or else the output folder's."""
+        context = self.context
         if given_fit := given_settings(recipe).get("fitted"):
-            return {_made_with(given_fit, recipe, source_recipes): "the fitted recipe"}
+            return {_made_with(given_fit, recipe, context.found.recipes): "the fitted recipe"}
 
-        folders = {dataset.recipe: folder for folder, dataset in self.datasets.items()}
+        folders = {dataset.recipe: folder for folder, dataset in context.datasets.items()}
         names = {
             source: f"the dataset {folders.get(source, 'of the trajectories')}"
-            for source in source_recipes
+            for source in context.found.recipes
             if source.fitted  # The episodes of a replay buffer have no fit.
         }
-        if names or not self.options.keep_ids:
+        if names or not context.options.keep_ids:
             return names
-        if self.on_disk is None:
+        if context.folder.manifest is None:
             raise UsageError(
                 "--keep-ids has no ids to keep, for no source is a dataset and the recipe is not "
                 "fitted; give the dataset whose ids you want with --recipe, or leave out --keep-ids"
             )
-        return {self.on_disk.recipe: f"the dataset {self.out}"}
+        return {context.folder.manifest.recipe: f"the dataset {context.folder.path}"}
 
     def _with_kept_fit(self, recipe: Recipe) -> Recipe:
         """Give the recipe the starts' fit, unless they have several or it asks for another."""
         for start, name in self.names.items():
             if keys := _changed_keys(start, recipe, _PRIMITIVE_SECTIONS):
-                if self.options.keep_ids:
+                if self.context.options.keep_ids:
                     raise UsageError(
                         f"--keep-ids cannot keep the ids of {name}, which were fitted with "
                         f"another {listing(keys)}; leave that as it was, or leave out --keep-ids"
@@ -110,31 +91,31 @@ class Starts:
         return with_fit(recipe, max(fits, key=_count_enum_values))
 
 
-def choose_fit(
-    recipe: Recipe, chosen: list[Surveyed], starts: Starts, *, workers: Workers
-) -> tuple[Recipe, Extras]:
+def choose_fit(recipe: Recipe, chosen: list[Surveyed], starts: Starts) -> tuple[Recipe, Extras]:
     """Return the fitted recipe and the extras of a dataset with these recordings.
 
     `recipe` is `starts.recipe`, with the defaults that the recordings imply.
     """
-    options = starts.options
-    schema, extras = dataset_fields(chosen, recipe, base=starts.base)
+    context = starts.context
+    options = context.options
+    on_disk = context.folder.manifest
+    schema, extras = dataset_fields(chosen, recipe, base=context.appended_to)
     cause = None
     if recipe.fitted:
-        newcomers = _newcomers(chosen, recipe.fitted, starts.datasets)
-        cause = why_not_covered(recipe, schema, newcomers, workers=workers)
+        newcomers = _newcomers(chosen, recipe.fitted, context.datasets)
+        cause = why_not_covered(recipe, schema, newcomers, workers=context.workers)
     if cause:
-        if starts.base or options.keep_ids or options.settings.get("fitted"):
+        if context.appended_to or options.keep_ids or options.settings.get("fitted"):
             _refuse_data(cause, starts)
         # A new fit may still give every old id its old meaning, as a higher integer id does.
         recipe = recipe.replace(fitted=None)
-    recipe = fit(recipe, schema, chosen, workers=workers)
+    recipe = fit(recipe, schema, chosen, workers=context.workers)
 
     if starts.names:
         _check_meanings(starts, DatasetSpec(recipe), cause)
-    elif starts.on_disk and options.overwrite:
-        owner = f"the dataset in {starts.out}"
-        _warn_of(changes_of_meaning(_spec(starts.on_disk.recipe), DatasetSpec(recipe), owner))
+    elif on_disk and options.overwrite:
+        owner = f"the dataset in {context.folder.path}"
+        _warn_of(changes_of_meaning(_spec(on_disk.recipe), DatasetSpec(recipe), owner))
     return recipe, extras
 
 
@@ -212,7 +193,7 @@ def _check_meanings(starts: Starts, new: DatasetSpec, cause: str | None) -> None
     described = listing(changes, _MOST_NAMED_CHANGES)
     only_macros = all(changes_only_macros(_spec(start), new) for start in starts.names)
     asks_for_macros = only_macros and asks_for(("macros",))
-    if asks_for_macros and starts.options.keep_ids:
+    if asks_for_macros and starts.context.options.keep_ids:
         raise UsageError(
             f"--keep-ids cannot keep the macros' ids: {described}. Defined macros come before "
             "discovered ones, and a change to [macros] has those discovered again; leave [macros] "
@@ -238,7 +219,7 @@ def _spec(start: Recipe) -> DatasetSpec:
 
 def _refuse_data(cause: str, starts: Starts) -> NoReturn:
     fix = "pass --refit for new ids"
-    if starts.base:
+    if starts.context.appended_to:
         fix = "merge with new ids: demoprep convert OUT SOURCE NEW_OUT --refit"
     raise UsageError(
         f"the ids cannot be kept, because {cause}; leave that out with --exclude, or {fix}"

@@ -12,11 +12,11 @@ from demoprep.errors import DatasetError, UsageError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.jobs import ShardJob
 from demoprep.pipeline.known import Sorted, inputs_of
 from demoprep.pipeline.repair import damaged_among
 from demoprep.pipeline.seating import has_wanted_sides
 from demoprep.pipeline.settings import has_same_ids, other_settings
-from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.wanted import Wanted
 from demoprep.shaping.rewards import check_function
 from demoprep.sources.recording import Recording
@@ -69,7 +69,7 @@ def as_rerun(context: Context, dataset: Manifest, wanted: Wanted) -> Wanted:
         folder.refuse(f"{holds} {sources}", other_way="pass --append to add to it")
     if fit := _other_fit(dataset, wanted.manifest):
         folder.refuse(f"{holds} {fit}")
-    if not has_wanted_sides(context, dataset, wanted, digests):
+    if not has_wanted_sides(context, dataset, wanted):
         folder.refuse(f"{holds} another split")
     return replace(
         wanted,

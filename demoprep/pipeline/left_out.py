@@ -164,13 +164,12 @@ def _glance(recording: Recording) -> str:
 # New recordings
 
 
-def failing_earlier_settings(
-    context: Context, chosen: list[Surveyed], base: Manifest | None
-) -> Reasons:
+def failing_earlier_settings(context: Context, chosen: list[Surveyed]) -> Reasons:
     """Refuse if a dataset's `[episodes]` would cost a new recording beside it anything unasked.
 
     The result has those that it drops and are not new: format 1 or 2 lists them by name alone.
     """
+    base = context.appended_to
     merged = {path: one for path, one in context.datasets.items() if path in context.found.paths}
     # An append has the cuts of its dataset, whatever the command says.
     keys = FILTER_KEYS if base else (*FILTER_KEYS, *_CUTS)

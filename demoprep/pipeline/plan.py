@@ -11,18 +11,15 @@ In every case, a shard that an interrupted run has finished is not written again
 
 from dataclasses import dataclass, replace
 
-from demoprep.pipeline.compression import refuse_second_loss
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.folder import Staged
-from demoprep.pipeline.jobs import new_jobs
+from demoprep.pipeline.folder import Folder, Staged
+from demoprep.pipeline.jobs import ShardJob, new_jobs, refuse_second_loss
 from demoprep.pipeline.keeping import as_rerun, check_staged, check_strays, staged_results
 from demoprep.pipeline.repair import as_repair, repair_jobs
 from demoprep.pipeline.seating import check_sides, with_seats
-from demoprep.pipeline.shard_job import ShardJob
 from demoprep.pipeline.skipping import nothing_usable, report_shard, report_skipped
 from demoprep.pipeline.stored_rewards import check_stored_rewards
 from demoprep.pipeline.wanted import Wanted, find_wanted
-from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.files import shard_number
 from demoprep.store.manifest import Manifest, ShardRecord
 
@@ -62,13 +59,13 @@ def make_plan(context: Context) -> Plan:
     folder = context.folder
     folder.check_is_ours_or_empty(overwrite=options.overwrite)
     base = None if options.overwrite else folder.manifest
-    wanted = find_wanted(context, base if options.append else None)
+    wanted = find_wanted(context)
     kept_records = []
     if base and not options.append:
         wanted = as_rerun(context, base, wanted)
         kept_records = base.records
     if wanted.episodes:
-        check_sides(context, wanted, base, context.digests)
+        check_sides(context, wanted)
 
     jobs = new_jobs(context, wanted, first=folder.next_number if base else 0)
     if base:
@@ -77,7 +74,9 @@ def make_plan(context: Context) -> Plan:
     elif not options.overwrite:
         check_strays(folder, jobs)
         check_staged(context, jobs)
-    _check_may_write(context, wanted.manifest, jobs)
+    _check_replace_no_foreign_file(folder, jobs)
+    if options.compression is None and options.quality is None:
+        refuse_second_loss(jobs)
     staged = staged_results(context, jobs)
 
     # A run that takes up earlier work says what an unbroken run would have said.
@@ -94,19 +93,10 @@ def make_plan(context: Context) -> Plan:
     )
 
 
-def _check_may_write(context: Context, manifest: Manifest, jobs: list[ShardJob]) -> None:
-    options = context.options
-    folder = context.folder
+def _check_replace_no_foreign_file(folder: Folder, jobs: list[ShardJob]) -> None:
     for job in jobs:
         if folder.manifest and job.file in folder.strays and not folder.strays[job.file]:
             folder.refuse_foreign(job.file)
-    if options.compression is None and options.quality is None:
-        refuse_second_loss(
-            [episode.surveyed for job in jobs for episode in job.episodes],
-            DatasetSpec(manifest.recipe),
-            compression=manifest.compression,
-            quality=manifest.quality,
-        )
 
 
 def completed(context: Context, plan: Plan, written: list[ShardRecord]) -> Manifest:
@@ -132,5 +122,5 @@ def completed(context: Context, plan: Plan, written: list[ShardRecord]) -> Manif
     if skipped and not has_grown and not plan.wanted.sorted.known:
         raise nothing_usable(context.found.paths, skipped, [] if plan.base else manifest.excluded)
     if has_grown or (context.options.append and context.options.resplit):
-        return with_seats(context, manifest, plan.base)
+        return with_seats(context, manifest)
     return manifest

@@ -1,31 +1,74 @@
-"""The progress bars, and how workers on any machine tell the bar how far they are.
-
-A worker writes its count of frames into a small file in the work folder, which every worker can
-see anyway. The command adds those counts up several times a second.
-"""
+"""Progress bars and messages on standard error. If it is closed, full or gone, the work goes on."""
 
 import os
-import time
+import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import Any, TypeVar
-
-from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.stderr import STDERR, bar_class
 
 T = TypeVar("T")
 
-_PROGRESS_SUFFIX = ".progress.tmp"
 _STDERR_DESCRIPTOR = 2
 _TERMINAL_REDRAW_SECONDS = 0.1
 _LOG_REDRAW_SECONDS = 10  # In a log file every redraw stays.
 _QUICK_PASS_SECONDS = 1.5  # A pass that ends sooner shows no bar.
-_RATE_SMOOTHING = 0.05  # Counts arrive in bursts, so the rate is averaged over many of them.
-_REPORT_SECONDS = 0.2
 
 
-def _new_bar(**options: Any) -> Any:
+class _ForgivingStream:
+    """A stream that writes to whatever `sys.stderr` is at the time, and drops what it refuses."""
+
+    @property
+    def encoding(self) -> str:
+        return getattr(sys.stderr, "encoding", None) or "ascii"
+
+    def fileno(self) -> int:
+        return sys.stderr.fileno()
+
+    def write(self, text: str) -> None:
+        if sys.stderr is None:
+            return
+        with suppress(OSError, ValueError):
+            if sys.stderr is sys.__stderr__:
+                self._write_to_descriptor(text)
+            else:  # A notebook or a test has put its own stream there.
+                sys.stderr.write(text)
+                sys.stderr.flush()
+
+    def flush(self) -> None:
+        """Do nothing, because every write is flushed already."""
+
+    def _write_to_descriptor(self, text: str) -> None:
+        """Write past the buffer of `sys.stderr`.
+
+        Text that stuck in that buffer would fail the next fork, and Python's exit.
+        """
+        with open(
+            self.fileno(), "w", encoding=self.encoding, errors="backslashreplace", closefd=False
+        ) as stream:
+            stream.write(text)
+
+
+STDERR = _ForgivingStream()
+
+
+@cache
+def bar_class() -> Any:
+    """Return tqdm's bar, without its monitor thread and without its lock between processes.
+
+    The thread would keep the workers from being forked, and only one process ever draws a bar.
+    """
+    from tqdm import tqdm
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        monitor_interval = 0
+
+    Bar.set_lock(threading.RLock())
+    return Bar
+
+
+def new_bar(**options: Any) -> Any:
     is_terminal = os.isatty(_STDERR_DESCRIPTOR)
     return bar_class()(
         file=STDERR,
@@ -40,73 +83,7 @@ def with_progress_bar(items: Iterable[T], total: int, label: str, shown: bool) -
     if not shown:
         yield from items
         return
-    with _new_bar(total=total, desc=label, unit="", delay=_QUICK_PASS_SECONDS, leave=False) as bar:
+    with new_bar(total=total, desc=label, unit="", delay=_QUICK_PASS_SECONDS, leave=False) as bar:
         for item in items:
             yield item
             bar.update()
-
-
-class FrameBar:
-    """The bar of the writing pass, with the frames written, the rate and the time left.
-
-    Args:
-        folder: The work folder, where workers keep their `ProgressFile`.
-        shards: By file, the frames of each shard that is to be written.
-        done: The frames of the shards that an earlier run finished.
-        shown: Whether to draw anything.
-    """
-
-    def __init__(self, folder: Path, shards: dict[str, int], *, done: int, shown: bool) -> None:
-        self._folder = folder
-        self._unfinished = dict(shards)
-        self._finished_frames = done
-        self._bar = None
-        if shown and shards:
-            self._bar = _new_bar(
-                total=done + sum(shards.values()),
-                initial=done,
-                desc="converting",
-                unit=" frames",
-                unit_scale=True,
-                smoothing=_RATE_SMOOTHING,
-            )
-
-    def show(self, unfinished_frames: int) -> None:
-        """Move the bar, given the frames so far in unfinished shards. It never moves back."""
-        if self._bar is not None:
-            self._bar.update(max(self._finished_frames + unfinished_frames - self._bar.n, 0))
-
-    def finish_shard(self, file: str) -> None:
-        self._finished_frames += self._unfinished.pop(file)
-        self.show(unfinished_frames=0)
-
-    def poll(self) -> None:
-        """Move the bar by what the workers' files say. One that is being written is empty."""
-        if self._bar is not None:
-            with suppress(OSError, ValueError):
-                paths = self._folder.glob(f"*{_PROGRESS_SUFFIX}")
-                by_shard = {path.name.removesuffix(_PROGRESS_SUFFIX): path for path in paths}
-                running = by_shard.keys() & self._unfinished.keys()
-                self.show(sum(int(by_shard[shard].read_bytes() or 0) for shard in running))
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
-class ProgressFile:
-    """The file through which a worker reports how many frames of one shard it has written."""
-
-    def __init__(self, claim: Claim, shard: str) -> None:
-        self._claim = claim
-        self._path = claim.work / f"{shard}{_PROGRESS_SUFFIX}"
-        self._reported_at = 0.0
-
-    def report(self, frames: int) -> None:
-        """Write the count, a few times a second at most. Raise if the conversion has ended."""
-        now = time.monotonic()
-        if now - self._reported_at > _REPORT_SECONDS:
-            self._reported_at = now
-            self._claim.check()  # A job that nobody waits for any more stops here.
-            with suppress(OSError):  # It only feeds the bar.
-                self._path.write_bytes(b"%d" % frames)

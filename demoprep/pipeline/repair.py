@@ -10,8 +10,7 @@ from pathlib import Path
 from demoprep.base.wording import counted
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.jobs import make_job
-from demoprep.pipeline.shard_job import ShardJob
+from demoprep.pipeline.jobs import ShardJob, make_job
 from demoprep.pipeline.wanted import survey_recordings
 from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS

@@ -2,7 +2,6 @@
 
 from demoprep.data.ties import Kinship
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.survey import Surveyed
 from demoprep.pipeline.wanted import Wanted
 from demoprep.sources.dataset import ConvertedRecording
@@ -12,12 +11,13 @@ from demoprep.store.manifest import Manifest
 from demoprep.store.splits import Member, check_seats, seated
 
 
-def check_sides(context: Context, wanted: Wanted, base: Manifest | None, digests: Digests) -> None:
+def check_sides(context: Context, wanted: Wanted) -> None:
     """Refuse, before anything is written, to join episodes that each have a side already.
 
     Recordings in files have no side yet, so their videos need not be hashed for this.
     """
     found = context.found
+    base = context.appended_to
     if context.options.resplit or not found.splits:
         return
     members = (
@@ -25,38 +25,39 @@ def check_sides(context: Context, wanted: Wanted, base: Manifest | None, digests
     )
     for episode in wanted.episodes:
         if not episode.recording.files():
-            members.append(Member(episode.name, _kinship(episode, digests)))
+            members.append(Member(episode.name, _kinship(context, episode)))
     # An episode that gives way to a copy of it would take that copy's side.
     for name, known in wanted.sorted.known.items():
         if isinstance(known, ConvertedRecording):
             members.append(Member(name, known.kinship(known.episode.source, known.episode.group)))
     names = {member.name for member in members}
     members += [copy for copy in found.copies if copy.name in names]
-    check_seats(members, _histories(context, base))
+    check_seats(members, _histories(context))
 
 
-def with_seats(context: Context, manifest: Manifest, base: Manifest | None) -> Manifest:
-    """Seat the episodes that have no side yet. `base` is the dataset that is appended to."""
-    histories = _histories(context, base)
+def with_seats(context: Context, manifest: Manifest) -> Manifest:
+    """Seat the episodes that have no side yet."""
+    histories = _histories(context)
     return manifest.with_seats(*seated(manifest.episodes, histories, anew=context.options.resplit))
 
 
-def has_wanted_sides(context: Context, dataset: Manifest, wanted: Wanted, digests: Digests) -> bool:
+def has_wanted_sides(context: Context, dataset: Manifest, wanted: Wanted) -> bool:
     """Whether a dataset of the wanted episodes has the sides that they would be given now."""
     if dataset.format_version < NEWEST_FORMAT:
         return True  # Its sessions went by other rules, and it keeps its sides.
-    kinships = {episode.name: _kinship(episode, digests) for episode in wanted.episodes}
+    kinships = {episode.name: _kinship(context, episode) for episode in wanted.episodes}
     episodes = [
         episode.replace(ties=kinships[episode.name].ties, seat=kinships[episode.name].seat)
         for episode in dataset.episodes
     ]
-    again = with_seats(context, dataset.with_seats(episodes, split={}), base=None)
+    again = with_seats(context, dataset.with_seats(episodes, split={}))
     return [one.seat for one in again.episodes] == [one.seat for one in dataset.episodes]
 
 
-def _kinship(episode: Surveyed, digests: Digests) -> Kinship:
-    return episode.recording.kinship(digests.identity(episode.recording), episode.group)
+def _kinship(context: Context, episode: Surveyed) -> Kinship:
+    return episode.recording.kinship(context.digests.identity(episode.recording), episode.group)
 
 
-def _histories(context: Context, base: Manifest | None) -> list[Table]:
+def _histories(context: Context) -> list[Table]:
+    base = context.appended_to
     return ([base.split] if base else []) + context.found.splits

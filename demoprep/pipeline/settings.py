@@ -84,7 +84,7 @@ class Options:
         options.settings_over([])  # This tries the function.
         if options.compression is not None:
             chosen = choose_compression(options.compression, options.quality, recordings=[])
-            load_codec(chosen.name, chosen.quality).check_writable()
+            load_codec(*chosen).check_writable()
         return options
 
     def settings_over(self, recipes: list[Recipe]) -> Table:

@@ -7,13 +7,11 @@ not grow with a recording's length. The command then stages the file.
 import uuid
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from demoprep.base.arrays import Array, ceil_div
-from demoprep.data.extras import Extras
+from demoprep.base.arrays import Array
 from demoprep.data.frames import Frames
 from demoprep.data.notices import (
     Effect,
@@ -26,15 +24,12 @@ from demoprep.data.notices import (
 from demoprep.data.trajectory import Trajectory, cameras_of, head
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.episode_record import episode_record
-from demoprep.pipeline.lock import Claim
+from demoprep.pipeline.jobs import ShardJob
 from demoprep.pipeline.shared_videos import Load, loaders, shaped_frame
-from demoprep.pipeline.survey import Surveyed
-from demoprep.recipe import Recipe
-from demoprep.shaping.macro_reward import MacroReward
+from demoprep.pipeline.survey import Surveyed, count_observations
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import stored_runs
 from demoprep.sources.provenance import changed_meanwhile
-from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
 from demoprep.store.frames import block_frames
 from demoprep.store.manifest import EpisodeRecord, ShardRecord, Skipped
@@ -44,85 +39,17 @@ ReportFrames = Callable[[int], None]
 """A function that is told how many of the shard's frames are written so far."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlannedEpisode:
-    """One recording that is to become an episode of the shard.
-
-    Attributes:
-        surveyed: What the survey read.
-        signature: The recording's signature when the run began.
-    """
-
-    surveyed: Surveyed
-    signature: str
-
-    @property
-    def recording(self) -> Recording:
-        return self.surveyed.recording
-
-    @property
-    def name(self) -> str:
-        return self.surveyed.name
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShardJob:
-    """All that a worker needs to write one shard. The result does not depend on where it runs."""
-
-    claim: Claim
-    file: str
-    """The shard's final file name."""
-    episodes: list[PlannedEpisode]
-    recipe: Recipe
-    macro_reward: MacroReward | None
-    compression: str
-    quality: int | None
-    extras: Extras
-    shard_size: int | None
-    repaired_id: str = ""
-    """The id of the shard that this one repairs, so that readers' saved positions stay valid."""
-
-    @property
-    def settings(self) -> dict[str, str]:
-        """All but the recordings that decides the shard, under the words that messages use."""
-        return {
-            "recipe": self.recipe.fingerprint,
-            "compression": self.compression,
-            "quality": str(self.quality),
-            "set of extras": repr(self.extras),
-            "shard size": str(self.shard_size),
-            "purpose": self.repaired_id,
-        }
-
-    @property
-    def observations(self) -> int:
-        return sum(self.observations_of(episode) for episode in self.episodes)
-
-    def observations_of(self, episode: PlannedEpisode) -> int:
-        """An episode has one observation more than it has steps."""
-        return ceil_div(episode.surveyed.kept_ticks, self.recipe.frame_skip) + 1
-
-
-@dataclass(frozen=True)
-class ShardResult:
-    """A job's record and its temporary file. There is no file if every video was broken."""
-
-    record: ShardRecord
-    temporary: Path | None
-
-
-def write_shard(job: ShardJob, report_frames: ReportFrames) -> ShardResult:
+def write_shard(job: ShardJob, report_frames: ReportFrames) -> tuple[ShardRecord, Path]:
+    """Return the shard's record and its temporary file, which is gone if every video was broken."""
     builder = _ShardBuilder(job, report_frames)
     try:
         record = builder.build()
     except BaseException:
         builder.writer.abort()
         raise
-
     if not record.episodes:
         builder.writer.abort()
-        return ShardResult(record, temporary=None)
-    return ShardResult(record, temporary=builder.writer.path)
+    return record, builder.writer.path
 
 
 class _ShardBuilder:
@@ -149,22 +76,21 @@ class _ShardBuilder:
         skipped = []
         video_digests = {}
         skipped_sources = {}
-        surveyed = [planned.surveyed for planned in job.episodes]
-        with closing(loaders(surveyed, job.recipe, job.claim.folder)) as loads:
-            for planned, load in zip(job.episodes, loads, strict=True):
-                recording = planned.recording
-                if recording.signature() != planned.signature:
-                    raise changed_meanwhile(planned.name)
-                video_digest = video_digests[planned.name] = recording.image_digest()
-                identity = recording.identity(planned.signature, video_digest)
+        with closing(loaders(job.episodes, job.recipe, job.claim.folder)) as loads:
+            for surveyed, signature, load in zip(job.episodes, job.signatures, loads, strict=True):
+                recording = surveyed.recording
+                if recording.signature() != signature:
+                    raise changed_meanwhile(surveyed.name)
+                video_digest = video_digests[surveyed.name] = recording.image_digest()
+                identity = recording.identity(signature, video_digest)
                 try:
-                    episodes.append(self._add(planned.surveyed, load, identity, video_digest))
+                    episodes.append(self._add(surveyed, load, identity, video_digest))
                 except TrajectoryError as error:
                     self.writer.discard_episode()
                     is_unchecked = isinstance(error, UncheckedError)
-                    skipped.append(Skipped(planned.name, str(error), unchecked=is_unchecked))
-                    skipped_sources[planned.name] = identity
-                self._earlier_frames += job.observations_of(planned)
+                    skipped.append(Skipped(surveyed.name, str(error), unchecked=is_unchecked))
+                    skipped_sources[surveyed.name] = identity
+                self._earlier_frames += count_observations([surveyed], job.recipe.frame_skip)
                 self._report_frames(self._earlier_frames)
 
         written = self.writer.finish(job.repaired_id) if episodes else ShardRecord(job.file, [])

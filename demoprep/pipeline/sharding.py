@@ -1,14 +1,14 @@
 """Dividing episodes into shards, and estimating their size on disk."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
-from demoprep.base.arrays import ceil_div
 from demoprep.data.extras import Extras
 from demoprep.data.schema import Fields
-from demoprep.pipeline.shared_videos import grouped_by_video
-from demoprep.pipeline.survey import Surveyed
+from demoprep.pipeline.survey import Surveyed, count_observations
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.codecs.protocol import Codec
 
@@ -44,17 +44,13 @@ class Sharding:
         frame_bytes = sum(map(self.codec.estimate, self.spec.cameras.values()))
         return frame_bytes + _column_bytes(self.spec, self.extras)
 
-    def observations(self, episodes: list[Surveyed]) -> int:
-        """Count the episodes' observations. Each has one more than it has steps."""
-        frame_skip = self.spec.recipe.frame_skip
-        return sum(ceil_div(episode.kept_ticks, frame_skip) + 1 for episode in episodes)
-
     def estimate(self, *, observations: int, shards: int) -> int:
         """Return about how many bytes so many observations take in so many shards."""
         return observations * self.observation_bytes + shards * _FILE_OVERHEAD_BYTES
 
     def divide(self, episodes: list[Surveyed], shard_size: int | None) -> list[Shard]:
         """Fill shards with whole episodes, in order. One that is too large gets its own."""
+        frame_skip = self.spec.recipe.frame_skip
         # The capacity of a shard is counted in observations.
         if shard_size:
             largest = shard_size / self.observation_bytes
@@ -64,7 +60,7 @@ class Sharding:
                 _MAX_DEFAULT_SHARD_BYTES / self.observation_bytes,
                 _MAX_DEFAULT_COLUMN_BYTES / _column_bytes(self.spec, self.extras),
             )
-            capacity = min(self.observations(episodes) / _DEFAULT_SHARD_COUNT, largest)
+            capacity = min(count_observations(episodes, frame_skip) / _DEFAULT_SHARD_COUNT, largest)
 
         # Each shard that has a piece of a video decodes all of it, so its pieces stay together.
         bundles = []
@@ -77,13 +73,24 @@ class Sharding:
         packs: list[Shard] = []
         used = 0
         for part in parts:
-            count = self.observations(part)
+            count = count_observations(part, self.spec.recipe.frame_skip)
             if not packs or used + count > capacity:
                 packs.append([])
                 used = 0
             packs[-1] += part
             used += count
         return packs
+
+
+def grouped_by_video(episodes: Iterable[Surveyed]) -> Iterator[list[Surveyed]]:
+    """Yield the episodes in order, in lists of the neighbours that share a video."""
+
+    def video_key(episode: Surveyed) -> object:
+        videos = episode.recording.shared_videos()
+        return {camera: video.key for camera, video in videos.items()} or object()
+
+    for _, neighbours in groupby(episodes, key=video_key):
+        yield list(neighbours)
 
 
 def _column_bytes(spec: DatasetSpec, extras: Extras) -> int:

@@ -13,10 +13,9 @@ the frames that any of them needs into a temporary file, and each piece then rea
 import copy
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import IO
 
@@ -28,6 +27,7 @@ from demoprep.data.frames import Frames, FrameStream, Selection, located, read_p
 from demoprep.data.notices import ShortVideoError, Warn
 from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
 from demoprep.errors import TrajectoryError
+from demoprep.pipeline.sharding import grouped_by_video
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
@@ -36,17 +36,6 @@ from demoprep.sources.own import read_raw
 
 Load = Callable[[], Trajectory]
 """A function that loads an episode's trajectory, with the cameras to read its frames from."""
-
-
-def grouped_by_video(episodes: Iterable[Surveyed]) -> Iterator[list[Surveyed]]:
-    """Yield the episodes in order, in lists of the neighbours that share a video."""
-
-    def video_key(episode: Surveyed) -> object:
-        videos = episode.recording.shared_videos()
-        return {camera: video.key for camera, video in videos.items()} or object()
-
-    for _, neighbours in groupby(episodes, key=video_key):
-        yield list(neighbours)
 
 
 def loaders(episodes: list[Surveyed], recipe: Recipe, folder: Path) -> Generator[Load, None, None]:

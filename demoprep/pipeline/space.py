@@ -104,6 +104,7 @@ def _offers(context: Context, plan: Plan, expected: Forecast) -> dict[_Change, i
     """Return the changes that fit with the fewest flags, the mildest of each kind, with sizes."""
     # Other flags make another dataset, which keeps none of the shards that are staged.
     available = expected.free + sum(path.stat().st_size for path in context.folder.leftovers([]))
+    episodes = plan.wanted.episodes
     shards = expected.manifest.shards
     present_size = sum(shard.size for shard in shards)
     column_bytes = cache(partial(_column_bytes, context, plan, expected))
@@ -120,7 +121,7 @@ def _offers(context: Context, plan: Plan, expected: Forecast) -> dict[_Change, i
         sizes = {}
         for skip in sorted({dataset.recipe.frame_skip for dataset in datasets.values()}):
             alike = {key: one for key, one in datasets.items() if one.recipe.frame_skip == skip}
-            frame_bytes = bytes_per_observation(context, [*alike.values()], plan.wanted.episodes)
+            frame_bytes = bytes_per_observation(context.workers, [*alike.values()], episodes)
             for change, size in zip(alike, frame_bytes, strict=True):
                 sizes[change] = round(column_bytes(skip) + size * _observations(expected, skip))
 
@@ -190,5 +191,5 @@ def _column_bytes(context: Context, plan: Plan, expected: Forecast, skip: int) -
     sampled = slice(None, None, ceil_div(len(counted), _SAMPLED_SHARDS))
     skipping = _with_same_fit(recipe, frame_skip=skip)
     jobs = [replace(job, recipe=skipping) for job in plan.jobs[sampled]]
-    recounted = context.run_all(count_shard, jobs, label="counting")
+    recounted = context.workers.map(count_shard, jobs, label="counting")
     return size * sum(one.size for one in recounted) / sum(one.size for one in counted[sampled])

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from demoprep.base.arrays import Array
-from demoprep.base.frames import Cameras
+from demoprep.base.arrays import Array, ceil_div
 from demoprep.data.extras import Extras, extras_of
 from demoprep.data.held import check_methods
 from demoprep.data.notices import ignore, on_evidence
@@ -19,7 +18,7 @@ from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes
 from demoprep.shaping.ends import find_end, raw_return
 from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.dataset import check_stored, stored_runs
+from demoprep.sources.dataset import check_stored
 from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Skipped
 
@@ -95,16 +94,10 @@ class Surveyed:
             )
         check_methods(origin.held_actions, recipe.actions.aggregate, owner=origin.name)
 
-    def has_runs(
-        self, recipe: Recipe, cameras: Cameras, *, compression: str, quality: int | None
-    ) -> bool:
-        """Whether a dataset has all its frames encoded so, and a shard can copy them."""
-        stored = self.recording.stored_cameras()
-        ticks = self.observed_ticks(recipe.frame_skip)
-        return stored.keys() >= cameras.keys() and all(
-            stored_runs(stored[camera], ticks, frame, compression=compression, quality=quality)
-            for camera, frame in cameras.items()
-        )
+
+def count_observations(episodes: list[Surveyed], frame_skip: int) -> int:
+    """An episode has one observation more than it has steps."""
+    return sum(ceil_div(episode.kept_ticks, frame_skip) + 1 for episode in episodes)
 
 
 @dataclass

@@ -11,11 +11,9 @@ from demoprep.pipeline.filters import check_globs_match, failing_globs
 from demoprep.pipeline.known import Catalogue, Sorted
 from demoprep.pipeline.left_out import LeftOut, failing_earlier_settings
 from demoprep.pipeline.minari_actions import declared_by
-from demoprep.pipeline.settings import appending_recipe, laid_over
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
 from demoprep.recipe import Recipe
-from demoprep.shaping.rewards import check_function
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.appends import Append
@@ -42,8 +40,9 @@ class Wanted:
     still_out: int
 
 
-def find_wanted(context: Context, base: Manifest | None) -> Wanted:
-    """Settle the recipe, choose the recordings, and fit. `base` is the dataset to append to."""
+def find_wanted(context: Context) -> Wanted:
+    """Settle the recipe, choose the recordings, and fit."""
+    base = context.appended_to
     found = context.found
     options = context.options
     digests = context.digests
@@ -52,12 +51,12 @@ def find_wanted(context: Context, base: Manifest | None) -> Wanted:
         log_skipped(found.skipped)
         raise nothing_usable(found.paths, found.skipped, excluded=[])
 
-    starts = _starts(context, base)
+    starts = ids.Starts(context)
     filters = options.given_filters(starts.recipe)
     left_out = LeftOut([base] if base else context.datasets.values(), digests)
     if not options.append:  # An append may be given only a few recordings, which globs may miss.
         gone = [one.name for one in left_out.listed]
-        earlier = found.recipes + starts.recipes
+        earlier = [*found.recipes, *starts.names]
         check_globs_match(found.recordings, filters, earlier=earlier, gone=gone)
 
     # By name, which reads no recording
@@ -82,7 +81,7 @@ def find_wanted(context: Context, base: Manifest | None) -> Wanted:
     surveyed = survey_recordings(context, known.new, starts.recipe)
     recipe = choose(surveyed, starts.recipe, filters, base)
     _check_no_episode_is_skipped(surveyed.skipped, known.new)
-    surveyed.exclude(failing_earlier_settings(context, surveyed.chosen, base))
+    surveyed.exclude(failing_earlier_settings(context, surveyed.chosen))
     for excluded in surveyed.excluded:
         left_out.add(excluded, known.new[excluded.name])
     chosen = surveyed.chosen
@@ -93,7 +92,7 @@ def find_wanted(context: Context, base: Manifest | None) -> Wanted:
     for episode in chosen:
         episode.check_shaping(recipe)
 
-    manifest = _fitted(context, recipe, chosen, starts=starts, base=base)
+    manifest = _fitted(context, recipe, chosen, starts)
     manifest = replace(manifest, unreadable=unreadable, excluded=left_out.listed)
     return Wanted(
         manifest=_grown(context, base, manifest, chosen) if base else manifest,
@@ -108,28 +107,13 @@ def survey_recordings(context: Context, recordings: dict[str, Recording], recipe
     """Damage in a source's shard must not pass on, where a fresh hash would vouch for it."""
     stored = [one for one in recordings.values() if isinstance(one, ConvertedRecording)]
     one_of_each_shard = {(one.folder, one.shard.file): one for one in stored}
-    context.run_all(_check_shard_of, [*one_of_each_shard.values()], label="checking the source")
+    shards = list(one_of_each_shard.values())
+    list(context.workers.map(_check_shard_of, shards, label="checking the source"))
     return survey(recordings, recipe.episodes, workers=context.workers)
 
 
 def _check_shard_of(recording: ConvertedRecording) -> None:
     check_bytes(recording.folder, recording.shard)
-
-
-def _starts(context: Context, base: Manifest | None) -> ids.Starts:
-    """Return the whole recipe, and the fits that must hold in it."""
-    options = context.options
-    source_recipes = context.found.recipes
-    recipe = appending_recipe(base, options) if base else laid_over(options, source_recipes)
-    check_function(recipe, options.macro_reward)
-    return ids.Starts(
-        recipe,
-        options,
-        source_recipes=source_recipes,
-        datasets=context.datasets,
-        out=context.folder.path,
-        on_disk=context.folder.manifest,
-    )
 
 
 def _check_no_episode_is_skipped(skipped: list[Skipped], recordings: dict[str, Recording]) -> None:
@@ -143,28 +127,24 @@ def _check_no_episode_is_skipped(skipped: list[Skipped], recordings: dict[str, R
 
 
 def _fitted(
-    context: Context,
-    recipe: Recipe,
-    chosen: list[Surveyed],
-    *,
-    starts: ids.Starts,
-    base: Manifest | None,
+    context: Context, recipe: Recipe, chosen: list[Surveyed], starts: ids.Starts
 ) -> Manifest:
     """Return a manifest with the fitted recipe, and the way to store the frames."""
     options = context.options
+    base = context.appended_to
     if base and not chosen:
         return base
     if base:
-        recipe, _ = ids.choose_fit(recipe, chosen, starts, workers=context.workers)
+        recipe, _ = ids.choose_fit(recipe, chosen, starts)
         return replace(base, recipe=recipe, declared=base.declared | declared_by(chosen))
 
     recordings = [surveyed.recording for surveyed in chosen]
-    compression = choose_compression(options.compression, options.quality, recordings)
-    recipe, extras = ids.choose_fit(recipe, chosen, starts, workers=context.workers)
+    compression, quality = choose_compression(options.compression, options.quality, recordings)
+    recipe, extras = ids.choose_fit(recipe, chosen, starts)
     return Manifest(
         recipe=recipe,
-        compression=compression.name,
-        quality=compression.quality,
+        compression=compression,
+        quality=quality,
         extras=extras,
         declared=declared_by(chosen),
         shard_size=options.shard_size,
