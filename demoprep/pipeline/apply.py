@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from demoprep.errors import DatasetError
+from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.folder import Folder, Staged
 from demoprep.pipeline.frame_bar import FrameBar, ProgressFile
@@ -23,6 +23,7 @@ from demoprep.pipeline.jobs import ShardJob
 from demoprep.pipeline.keeping import check_strays_are_rewritten
 from demoprep.pipeline.lock import Claim
 from demoprep.pipeline.plan import Plan, completed
+from demoprep.pipeline.repair import damaged_among
 from demoprep.pipeline.shard_job import write_shard
 from demoprep.pipeline.skipping import report_shard
 from demoprep.pipeline.stored_rewards import check_stored_rewards
@@ -38,6 +39,7 @@ def apply(context: Context, plan: Plan) -> Manifest:
     folder = context.folder
     work = context.claim.work
     if plan.jobs:
+        _check_held(context.claim)
         _discard(folder.leftovers(kept=plan.staged))
         work.mkdir(exist_ok=True)
     written = _stage(context, plan)
@@ -48,14 +50,15 @@ def apply(context: Context, plan: Plan) -> Manifest:
         new_part = replace(manifest, records=moving)
         check_stored_rewards(context.options.macro_reward, folder.path, new_part)
     except Exception:
-        if plan.jobs:  # The same command would end in the same error.
+        if plan.jobs and context.claim.is_held:  # The same command would end in the same error.
             _discard(folder.leftovers(kept=[]))
         raise
 
     has_changed = manifest != plan.base
     if not plan.base and not context.options.overwrite:
         check_strays_are_rewritten(folder, manifest.shards)
-    context.claim.check()
+    _check_held(context.claim)
+    _check_none_is_lost(context, plan, manifest, moving)
     _check_replaceable(folder.path, [*plan.drop, *(shard.file for shard in moving)])
     if moving:
         files.flush_folder(work)
@@ -120,6 +123,27 @@ def _stage(context: Context, plan: Plan) -> list[ShardRecord]:
 
 def _write_afar(job: ShardJob) -> tuple[ShardRecord, Path]:
     return write_shard(job, ProgressFile(job.claim, job.file).report)
+
+
+def _check_held(claim: Claim) -> None:
+    if not claim.is_held:
+        raise DatasetError(
+            f"another conversion has taken {claim.folder}, as it can on a file system without "
+            "locks; let that one finish, and run the same command again"
+        )
+
+
+def _check_none_is_lost(
+    context: Context, plan: Plan, manifest: Manifest, moving: list[ShardRecord]
+) -> None:
+    """A new shard is in the work folder, unless an interrupted commit has given it its name."""
+    names = {job.file for job in plan.jobs} | {staged.record.file for staged in plan.staged}
+    names -= {shard.file for shard in moving}
+    if lost := damaged_among(context, [one for one in manifest.shards if one.file in names]):
+        raise DatasetError(
+            f"something has removed the new {listing(shard.file for shard in lost)} from "
+            f"{context.claim.work}, so nothing was changed; run the same command again"
+        )
 
 
 def _check_replaceable(folder: Path, names: list[str]) -> None:

@@ -6,9 +6,17 @@ import shutil
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
-from crashes import Crash, files_of_at_most, finished_shards, staged_shards, stopped_copies
+from crashes import (
+    Crash,
+    files_of_at_most,
+    finished_shards,
+    staged_shards,
+    stopped_copies,
+    stopping_before_the_manifest,
+)
 from helpers import COMMAND, assert_same_dataset, cli, flip_bit, hashes, id_episodes, write_minerl
 
 import demoprep
@@ -176,3 +184,35 @@ def test_a_url_is_no_place_for_output(source, tmp_path, monkeypatch, url):
         result = cli(*command)
         assert (result.status, "is a URL" in result.err) == (2, True)
     assert not os.listdir()
+
+
+def test_an_overwrite_whose_finished_shard_is_removed_leaves_the_old_dataset(out, monkeypatch):
+    before = hashes(demoprep.convert(id_episodes([4, 4], 1), out).path)
+    fsync = os.fsync
+
+    def clean_up(descriptor):
+        for shard in out.glob(".demoprep.work/*.h5"):
+            shard.unlink()
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", clean_up)
+        with pytest.raises(DatasetError, match="removed the new shard-00000.h5.*same command"):
+            demoprep.convert(id_episodes([5, 3]), out, overwrite=True)
+    assert hashes(out) == before
+    assert len(demoprep.convert(id_episodes([5, 3]), out, overwrite=True)) == 8
+
+
+def test_without_locks_an_overtaken_run_removes_nothing(out, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOLCK, "No locks")))
+    early, late = id_episodes([5, 3])
+
+    def overtaken():
+        with stopping_before_the_manifest():
+            demoprep.convert(late, out)
+        yield early
+
+    with pytest.raises(DatasetError, match="another conversion has taken"):
+        demoprep.convert(overtaken(), out)
+    assert "run-001" in next(out.glob(".demoprep.work/*.json")).read_text()
+    assert len(staged_shards(out)) == 1
