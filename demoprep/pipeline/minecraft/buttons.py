@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from demoprep.data.minecraft import ESCAPE
 from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.errors import listing
+from demoprep.shaping.actions.base import ActionSet
 from demoprep.shaping.actions.combinations import Combinations
+from demoprep.shaping.actions.vpt import VptHeads
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.counts import Counts
 from demoprep.store.manifest import Manifest
@@ -36,21 +38,23 @@ def button_use(spec: DatasetSpec, counts: Counts) -> ButtonUse:
     if is_played_whole:
         return ButtonUse(dropped=[], escape_ids=[])
 
-    played: set[str] = set()
-    escape_ids = []
-    for action in range(len(spec.primitives.names)):
-        play = spec.primitives.play(action)
-        pressed = {name for name, value in play.items() if value.any()}
-        played |= pressed
-        if ESCAPE in pressed:
-            escape_ids.append(action)
-
+    presses = _presses(spec.primitives)
+    played = set().union(*presses)
+    escape_ids = [action for action, pressed in enumerate(presses) if ESCAPE in pressed]
     dropped = []
     for name, field in fields.items():
         _, highest = counts.ranges.get(f"controls/{name}", (0, 0))
         if field.kind == "button" and highest > 0 and name not in played:
             dropped.append(name)
     return ButtonUse(dropped=dropped, escape_ids=escape_ids)
+
+
+def _presses(primitives: ActionSet) -> list[set[str]]:
+    """Name what each id presses."""
+    if isinstance(primitives, VptHeads):  # Its 8,641 ids are named so, and are slow to play.
+        return [set(name.split("+")) for name in primitives.names]
+    plays = map(primitives.play, range(len(primitives.names)))
+    return [{name for name, value in play.items() if value.any()} for play in plays]
 
 
 def warn_of_buttons(manifest: Manifest) -> None:
