@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import resource
 import shutil
 from unittest import mock
@@ -36,17 +37,34 @@ def failing_from(step, error=Crash):
 
 
 def stopped_copies(start, command, errors=(Crash,)):
-    """Yield a copy of the folder for each file operation at which `command(copy)` can stop."""
+    """Stop `command(copy)` at each of its file operations, and yield every copy that is new.
+
+    A stop before a flush leaves the same files as one after it.
+    """
+    seen = []
     for step, error in enumerate(itertools.cycle(errors)):
         out = shutil.copytree(start, start.with_name(f"{start.name}-{step}"))
         try:
             with failing_from(step, error):
                 command(out).close()
         except (Crash, DatasetError):
-            yield out
+            if (files := _files_in(out)) not in seen:
+                seen.append(files)
+                yield out
         else:
             assert step > 6
             return
+
+
+def _files_in(folder):
+    """Each name with its content. A temporary file's name has a random part, which is left out."""
+    return sorted(
+        (
+            re.sub(r"\.\w+\.tmp$", ".tmp", str(path.relative_to(folder))),
+            path.read_bytes() if path.is_file() else b"",
+        )
+        for path in folder.rglob("*")
+    )
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from crashes import finished_shards, staged_shards, stopping_before_the_manifest
+from crashes import finished_shards, staged_shards, stopped_copies, stopping_before_the_manifest
 from helpers import (
     assert_same,
     assert_same_dataset,
@@ -47,6 +47,16 @@ def test_an_interrupted_append_goes_on_with_other_sources(tmp_path, out, before,
     assert_same_dataset(grown, demoprep.convert(EPISODES[:before] + sources, tmp_path / "whole"))
     assert len(list(out.iterdir())) == len(grown.episodes) + 1
     assert len(finished & finished_shards(out)) == len({0, 1, 2} & set(afterwards))
+
+
+def test_a_first_run_that_was_stopped_anywhere_takes_more_sources(tmp_path):
+    (tmp_path / "start").mkdir()
+    expected = demoprep.convert(EPISODES[:2], tmp_path / "whole")
+    for out in stopped_copies(tmp_path / "start", lambda out: append(EPISODES[0], out)):
+        finished = staged_shards(out)
+        assert_same_dataset(append(EPISODES[:2], out), expected)
+        assert finished <= finished_shards(out)
+        assert len(list(out.iterdir())) == 3
 
 
 def test_a_finished_shard_of_a_changed_recording_is_not_kept(out):

@@ -255,9 +255,9 @@ def test_frames_that_compress_well_are_not_refused(out, set_free):
 
 
 def test_frames_that_compress_badly_are_refused(out, set_free):
-    set_free(3_500_000)  # This is nine tenths of the plain size.
-    with pytest.raises(DatasetError, match=r"need about 4\.\d MB"):
-        demoprep.convert([trajectory(0, 320, 64, noisy=slice(None))], out, compression="gzip")
+    set_free(900_000)  # This is nine tenths of the plain size.
+    with pytest.raises(DatasetError, match=r"need about 1\.\d MB"):
+        demoprep.convert([trajectory(0, 80, 64, noisy=slice(None))], out, compression="gzip")
 
 
 def test_far_from_the_limit_nothing_is_measured(source, out, set_free, monkeypatch):

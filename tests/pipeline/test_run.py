@@ -1,9 +1,11 @@
 """A whole run: the same files from any workers, and real processes that are stopped."""
 
 import os
+import shutil
 import signal
 import subprocess
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import psutil
@@ -54,13 +56,13 @@ def job(tmp_path_factory):
     return SimpleNamespace(arguments=arguments, hashes=hashes(folder / "out"))
 
 
-@pytest.fixture
-def process(job, out):
+@contextmanager
+def held_up(arguments, out):
     """The command, once it has finished two shards. A closed gate holds up the third."""
     gate = out.with_name("gate")
     gate.touch()
     with subprocess.Popen(
-        [*COMMAND, *job.arguments, out, "--jobs", "2"],
+        [*COMMAND, *arguments, out, "--jobs", "2"],
         env=os.environ | {"CLOSED_GATE": str(gate)},
         stderr=subprocess.PIPE,
         text=True,
@@ -72,6 +74,12 @@ def process(job, out):
             yield process
         finally:
             gate.unlink()
+
+
+@pytest.fixture
+def process(job, out):
+    with held_up(job.arguments, out) as process:
+        yield process
 
 
 def is_gone(process):
@@ -102,6 +110,24 @@ def test_a_real_process_is_stopped_and_resumed(job, process, out, fault, status,
     finished = staged_shards(out)
     assert "keeping 2 finished shards" in cli(*job.arguments, out).out
     assert hashes(out) == job.hashes and finished <= finished_shards(out)
+
+
+def test_an_append_is_really_killed_and_resumed(job, tmp_path, out):
+    *flags, source = job.arguments
+    old = demoprep.convert(numbered(3, [0, 0, 1]), tmp_path / "old").path
+    assert cli(*flags, old, out).status == 0
+    before = hashes(out)
+    arguments = [*flags, "--append", source]
+    assert cli(*arguments, shutil.copytree(out, tmp_path / "unbroken")).status == 0
+
+    with held_up(arguments, out) as process:
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert hashes(out) == before
+    assert len(demoprep.open(out).episodes) == 1
+    finished = staged_shards(out)
+    assert "keeping 2 finished shards" in cli(*arguments, out).out
+    assert hashes(out) == hashes(tmp_path / "unbroken") and finished <= finished_shards(out)
 
 
 def test_a_worker_stops_once_another_run_has_taken_a_folder_without_locks(out):
