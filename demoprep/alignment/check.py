@@ -14,7 +14,7 @@ from demoprep.alignment.lag import NO_MATCH, Match, find_lag
 from demoprep.alignment.shifts import SMALLEST_WIDTH, leftward_shifts, thumbnails
 from demoprep.base.arrays import Array
 from demoprep.data.names import CAMERA, CAMERA_PARTS
-from demoprep.pipeline.progress import with_progress_bar
+from demoprep.pipeline.workers.progress import with_progress_bar
 from demoprep.reader.dataset import open as open_dataset
 from demoprep.reader.dataset import reader_of
 from demoprep.reader.reader import Reader

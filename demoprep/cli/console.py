@@ -10,7 +10,7 @@ import click
 
 from demoprep.base.wording import printable
 from demoprep.errors import DemoprepError, cannot_write
-from demoprep.pipeline.progress import STDERR, bar_class
+from demoprep.pipeline.workers.progress import STDERR, bar_class
 
 FAILED = 1
 """The exit status of a command that could not do its work."""

@@ -70,7 +70,7 @@ def command(paths: tuple[str, ...], **values: Any) -> None:
     from demoprep.interop._dask import cluster_executor
     from demoprep.pipeline.run import run, started
     from demoprep.pipeline.settings import Options, settings_of
-    from demoprep.pipeline.workers import usable_cores
+    from demoprep.pipeline.workers.workers import usable_cores
     from demoprep.recipe.patch import merge
 
     *sources, out = paths

@@ -8,7 +8,7 @@ from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
 from demoprep.errors import listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.forecast import Forecast
+from demoprep.pipeline.forecast.forecast import Forecast
 from demoprep.pipeline.run import Outcome
 from demoprep.report.contents import Contents
 from demoprep.report.facts import facts

@@ -8,7 +8,7 @@ import click
 from demoprep.base.paths import output_path
 from demoprep.cli.console import say
 from demoprep.errors import UsageError
-from demoprep.pipeline.progress import STDERR
+from demoprep.pipeline.workers.progress import STDERR
 
 
 @click.command("inspect", short_help="Describe a dataset, or a source before conversion.")

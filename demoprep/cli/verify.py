@@ -9,7 +9,7 @@ import click
 from demoprep.base.wording import counted
 from demoprep.cli.console import FAILED, fail, say
 from demoprep.errors import DatasetError, UsageError
-from demoprep.pipeline.progress import with_progress_bar
+from demoprep.pipeline.workers.progress import with_progress_bar
 
 if TYPE_CHECKING:
     from demoprep.store.manifest import Manifest

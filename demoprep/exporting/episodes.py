@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.pipeline.progress import with_progress_bar
+from demoprep.pipeline.workers.progress import with_progress_bar
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.shaper import ROW_TYPES

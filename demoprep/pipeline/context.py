@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.folder import Folder
-from demoprep.pipeline.lock import Claim
+from demoprep.pipeline.output.folder import Folder
+from demoprep.pipeline.output.lock import Claim
 from demoprep.pipeline.settings import Options
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.workers.workers import Workers
 from demoprep.sources.find import FoundSources
 from demoprep.store.manifest import Manifest, is_ours
 

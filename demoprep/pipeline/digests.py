@@ -15,8 +15,8 @@ from pathlib import Path
 
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
-from demoprep.pipeline.lock import cannot_see
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.output.lock import cannot_see
+from demoprep.pipeline.workers.workers import Workers
 from demoprep.sources.recording import Recording
 from demoprep.store.files import STAMPS
 from demoprep.store.json_file import NEWEST_FORMAT, read_table, table_text

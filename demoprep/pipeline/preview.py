@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from demoprep.data.extras import Extras
-from demoprep.pipeline.choosing import choose
-from demoprep.pipeline.episode_record import shaped_shard
-from demoprep.pipeline.fields import action_family, dataset_fields
-from demoprep.pipeline.fitting import fit
-from demoprep.pipeline.sharding import Sharding
+from demoprep.pipeline.fit.fields import action_family, dataset_fields
+from demoprep.pipeline.fit.fitting import fit
+from demoprep.pipeline.plan.sharding import Sharding
 from demoprep.pipeline.skipping import nothing_usable
 from demoprep.pipeline.survey import Surveyed, survey
-from demoprep.pipeline.workers import start_workers, usable_cores
+from demoprep.pipeline.wanted.choosing import choose
+from demoprep.pipeline.workers.workers import start_workers, usable_cores
+from demoprep.pipeline.write.episode_record import shaped_shard
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes
 from demoprep.shaping.shaper import Shaper

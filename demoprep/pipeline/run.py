@@ -14,18 +14,18 @@ from pathlib import Path
 
 from demoprep.base.paths import output_path
 from demoprep.errors import DatasetError, UsageError
-from demoprep.pipeline.apply import apply, tidy
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.folder import Folder
-from demoprep.pipeline.forecast import Forecast, forecast
-from demoprep.pipeline.lock import Claim, claimed
+from demoprep.pipeline.forecast.forecast import Forecast, forecast
+from demoprep.pipeline.forecast.space import check_space, refusal
 from demoprep.pipeline.minecraft.buttons import warn_of_buttons
-from demoprep.pipeline.plan import Plan, make_plan
+from demoprep.pipeline.output.folder import Folder
+from demoprep.pipeline.output.lock import Claim, claimed
+from demoprep.pipeline.output.waiting import waiting_folder
+from demoprep.pipeline.plan.plan import Plan, make_plan
 from demoprep.pipeline.settings import Options, check_agreement
 from demoprep.pipeline.skipping import report_shard
-from demoprep.pipeline.space import check_space, refusal
-from demoprep.pipeline.waiting import waiting_folder
-from demoprep.pipeline.workers import refuse_in_starting_process, start_workers
+from demoprep.pipeline.workers.workers import refuse_in_starting_process, start_workers
+from demoprep.pipeline.write.apply import apply, tidy
 from demoprep.sources.find import FoundSources, Sources, find
 from demoprep.store.files import LOCK
 from demoprep.store.manifest import EpisodeRecord, Manifest, is_ours

@@ -13,7 +13,7 @@ from demoprep.data.notices import ignore, on_evidence
 from demoprep.data.schema import Schema
 from demoprep.data.trajectory import Trajectory, recorded_events, recorded_shapes
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.workers.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes
 from demoprep.shaping.ends import find_end, raw_return

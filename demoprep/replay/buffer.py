@@ -17,7 +17,7 @@ from demoprep.base import checks
 from demoprep.base.arrays import Array
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import UsageError
-from demoprep.pipeline.stored_rewards import check_stored_rewards
+from demoprep.pipeline.output.stored_rewards import check_stored_rewards
 from demoprep.reader.batch import Batch, map_arrays
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.iterator import check_state

@@ -8,7 +8,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError, listing
-from demoprep.pipeline.globs import matching_by_task
+from demoprep.pipeline.wanted.filters import matching_by_task
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 _TELLING_EPISODES = 4

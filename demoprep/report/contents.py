@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from demoprep.errors import UsageError
-from demoprep.pipeline.globs import ExactGlobs
 from demoprep.pipeline.preview import preview
+from demoprep.report.exact_globs import ExactGlobs
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.recording import Recording
 from demoprep.store.events import has_event_table, shard_events

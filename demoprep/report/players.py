@@ -11,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from demoprep.base.wording import counted
 from demoprep.data.notices import ShortVideoError
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.workers import usable_cores
+from demoprep.pipeline.workers.workers import usable_cores
 from demoprep.reader.dataset import open as open_dataset
 from demoprep.report import budget, minecraft
 from demoprep.report.charts import action_colours

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from demoprep.pipeline.sharding import Sharding
+from demoprep.pipeline.plan.sharding import Sharding
 from demoprep.recipe.recipe import to_table
 from demoprep.report import minecraft
 from demoprep.report.contents import Contents

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 
 from demoprep.errors import UsageError
-from demoprep.pipeline import ids
-from demoprep.pipeline.choosing import choose
 from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.filters import check_globs_match, failing_globs
-from demoprep.pipeline.known import Catalogue, Sorted
-from demoprep.pipeline.left_out import LeftOut, failing_earlier_settings
-from demoprep.pipeline.minari_actions import declared_by
+from demoprep.pipeline.fit import ids
+from demoprep.pipeline.fit.declared_actions import declared_by
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
+from demoprep.pipeline.wanted.choosing import choose
+from demoprep.pipeline.wanted.filters import check_globs_match, failing_globs
+from demoprep.pipeline.wanted.known import Catalogue, Sorted
+from demoprep.pipeline.wanted.left_out import LeftOut, failing_earlier_settings
 from demoprep.recipe import Recipe
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording

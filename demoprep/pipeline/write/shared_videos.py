@@ -27,7 +27,7 @@ from demoprep.data.frames import Frames, FrameStream, Selection, located, read_p
 from demoprep.data.notices import ShortVideoError, Warn
 from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
 from demoprep.errors import TrajectoryError
-from demoprep.pipeline.sharding import grouped_by_video
+from demoprep.pipeline.plan.sharding import grouped_by_video
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images

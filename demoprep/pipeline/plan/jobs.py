@@ -6,10 +6,10 @@ from demoprep.base.wording import counted
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.sharding import Sharding
+from demoprep.pipeline.output.lock import Claim
+from demoprep.pipeline.plan.sharding import Sharding
 from demoprep.pipeline.survey import Surveyed, count_observations
-from demoprep.pipeline.wanted import Wanted
+from demoprep.pipeline.wanted.wanted import Wanted
 from demoprep.recipe import Recipe
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.macro_reward import MacroReward

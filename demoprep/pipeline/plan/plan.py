@@ -12,14 +12,14 @@ In every case, a shard that an interrupted run has finished is not written again
 from dataclasses import dataclass, replace
 
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.folder import Folder, Staged
-from demoprep.pipeline.jobs import ShardJob, new_jobs, refuse_second_loss
-from demoprep.pipeline.keeping import as_rerun, check_staged, check_strays, staged_results
-from demoprep.pipeline.repair import as_repair, repair_jobs
-from demoprep.pipeline.seating import check_sides, with_seats
+from demoprep.pipeline.output.folder import Folder, Staged
+from demoprep.pipeline.output.stored_rewards import check_stored_rewards
+from demoprep.pipeline.plan.jobs import ShardJob, new_jobs, refuse_second_loss
+from demoprep.pipeline.plan.keeping import as_rerun, check_staged, check_strays, staged_results
+from demoprep.pipeline.plan.repair import as_repair, repair_jobs
+from demoprep.pipeline.plan.seating import check_sides, with_seats
 from demoprep.pipeline.skipping import nothing_usable, report_shard, report_skipped
-from demoprep.pipeline.stored_rewards import check_stored_rewards
-from demoprep.pipeline.wanted import Wanted, find_wanted
+from demoprep.pipeline.wanted.wanted import Wanted, find_wanted
 from demoprep.store.files import shard_number
 from demoprep.store.manifest import Manifest, ShardRecord
 

@@ -11,10 +11,10 @@ from demoprep.base.sizes import format_size
 from demoprep.errors import DatasetError, UsageError
 from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.forecast import Forecast, count_shard, forecast, needed_bytes
-from demoprep.pipeline.frame_sample import bytes_per_observation
-from demoprep.pipeline.plan import Plan
-from demoprep.pipeline.sharding import Sharding
+from demoprep.pipeline.forecast.forecast import Forecast, count_shard, forecast, needed_bytes
+from demoprep.pipeline.forecast.frame_sample import bytes_per_observation
+from demoprep.pipeline.plan.plan import Plan
+from demoprep.pipeline.plan.sharding import Sharding
 from demoprep.recipe import Recipe
 from demoprep.recipe.recipe import with_fit
 from demoprep.shaping.spec import DatasetSpec

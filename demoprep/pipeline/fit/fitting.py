@@ -12,9 +12,9 @@ import numpy as np
 
 from demoprep.base.arrays import Columns, first_rows
 from demoprep.data.schema import Schema, encode
-from demoprep.pipeline.minari_actions import declared_id_count
+from demoprep.pipeline.fit.declared_actions import declared_id_count
 from demoprep.pipeline.survey import Surveyed
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.workers.workers import Workers
 from demoprep.recipe import Recipe
 from demoprep.recipe.fitted import Fit, action_inputs, macro_inputs
 from demoprep.shaping.actions import fit_actions

@@ -22,16 +22,16 @@ from demoprep.data.ties import last_part
 from demoprep.errors import TrajectoryError, UsageError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.filters import (
+from demoprep.pipeline.settings import FILTER_KEYS, Options
+from demoprep.pipeline.survey import Reasons, Surveyed
+from demoprep.pipeline.wanted.filters import (
     GLOB_KEYS,
     below_top,
     failing_globs,
     failing_limits,
     key_of_reason,
+    matching_names,
 )
-from demoprep.pipeline.globs import matching_names
-from demoprep.pipeline.settings import FILTER_KEYS, Options
-from demoprep.pipeline.survey import Reasons, Surveyed
 from demoprep.recipe.sections import Episodes
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording

@@ -13,8 +13,8 @@ from typing import NoReturn
 from demoprep.data.extras import Extras
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.fields import dataset_fields
-from demoprep.pipeline.fitting import fit, why_not_covered
+from demoprep.pipeline.fit.fields import dataset_fields
+from demoprep.pipeline.fit.fitting import fit, why_not_covered
 from demoprep.pipeline.settings import Options, appending_recipe, laid_over
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe, earlier

@@ -1,18 +1,10 @@
-"""Selecting recordings by name, with the globs of `episodes.include` and `episodes.exclude`."""
+"""Globs for the commands that a report suggests, which match just the episodes that they mean."""
 
-import fnmatch
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from glob import escape
 
-from demoprep.data.ties import last_part
-from demoprep.sources.recording import Recording
-
-
-def matching_names(recordings: dict[str, Recording], globs: Iterable[str]) -> set[str]:
-    """Return the names that match a glob in full, by their last part, or as `TASK/LAST_PART`."""
-    tasks = {name: recording.origin.task for name, recording in recordings.items()}
-    return matching_by_task(tasks, globs)
+from demoprep.pipeline.wanted.filters import matching_by_task, spellings_of
 
 
 class ExactGlobs:
@@ -22,12 +14,12 @@ class ExactGlobs:
         self._tasks = tasks
         self._names_by_spelling: defaultdict[str, set[str]] = defaultdict(set)
         for name, task in tasks.items():
-            for spelling in _spellings(name, task):
+            for spelling in spellings_of(name, task):
                 self._names_by_spelling[spelling].add(name)
 
     def of(self, name: str) -> str:
         """Return a printable glob for this name alone. It is empty if there is none."""
-        for spelling in _spellings(name, self._tasks[name]):
+        for spelling in spellings_of(name, self._tasks[name]):
             glob = escape(spelling)
             if glob.isprintable():
                 # Looking these up spares a pass over all the names.
@@ -53,17 +45,3 @@ class ExactGlobs:
         return [glob for glob in globs if glob]
 
 
-def _spellings(name: str, task: str) -> tuple[str, ...]:
-    return (name, last_part(name), f"{task}/{last_part(name)}")
-
-
-def matching_by_task(tasks: dict[str, str], globs: Iterable[str]) -> set[str]:
-    """Do as `matching_names` does, for names that are given with their tasks."""
-    names = set()
-    for glob in globs:
-        for name, task in tasks.items():
-            spellings = _spellings(name, task)
-            # A name with brackets does not match itself as a glob, so equality counts too.
-            if glob in spellings or fnmatch.filter(spellings, glob):
-                names.add(name)
-    return names

@@ -17,17 +17,17 @@ from pathlib import Path
 
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.folder import Folder, Staged
-from demoprep.pipeline.frame_bar import FrameBar, ProgressFile
-from demoprep.pipeline.jobs import ShardJob
-from demoprep.pipeline.keeping import check_strays_are_rewritten
-from demoprep.pipeline.lock import Claim
-from demoprep.pipeline.plan import Plan, completed
-from demoprep.pipeline.repair import damaged_among
-from demoprep.pipeline.shard_job import write_shard
+from demoprep.pipeline.output.folder import Folder, Staged
+from demoprep.pipeline.output.lock import Claim
+from demoprep.pipeline.output.stored_rewards import check_stored_rewards
+from demoprep.pipeline.output.waiting import release
+from demoprep.pipeline.plan.jobs import ShardJob
+from demoprep.pipeline.plan.keeping import check_strays_are_rewritten
+from demoprep.pipeline.plan.plan import Plan, completed
+from demoprep.pipeline.plan.repair import damaged_among
 from demoprep.pipeline.skipping import report_shard
-from demoprep.pipeline.stored_rewards import check_stored_rewards
-from demoprep.pipeline.waiting import release
+from demoprep.pipeline.write.frame_bar import FrameBar, ProgressFile
+from demoprep.pipeline.write.shard import write_shard
 from demoprep.store import files
 from demoprep.store.files import MANIFEST, STAMPS, staged_path
 from demoprep.store.json_file import table_text

@@ -11,13 +11,13 @@ from demoprep.data.schema import Fields
 from demoprep.errors import DatasetError, UsageError, listing
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.digests import Digests
-from demoprep.pipeline.folder import Folder, Staged
-from demoprep.pipeline.jobs import ShardJob
-from demoprep.pipeline.known import Sorted, inputs_of
-from demoprep.pipeline.repair import damaged_among
-from demoprep.pipeline.seating import has_wanted_sides
+from demoprep.pipeline.output.folder import Folder, Staged
+from demoprep.pipeline.plan.jobs import ShardJob
+from demoprep.pipeline.plan.repair import damaged_among
+from demoprep.pipeline.plan.seating import has_wanted_sides
 from demoprep.pipeline.settings import has_same_ids, other_settings
-from demoprep.pipeline.wanted import Wanted
+from demoprep.pipeline.wanted.known import Sorted, inputs_of
+from demoprep.pipeline.wanted.wanted import Wanted
 from demoprep.shaping.rewards import check_function
 from demoprep.sources.recording import Recording
 from demoprep.store.manifest import Manifest, ShardRecord

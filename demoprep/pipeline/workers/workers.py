@@ -25,8 +25,8 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from demoprep.errors import DemoprepError, UsageError
-from demoprep.pipeline.processes import PICKLING_ERRORS, Call, Submit, process_pool
-from demoprep.pipeline.progress import with_progress_bar
+from demoprep.pipeline.workers.processes import PICKLING_ERRORS, Call, Submit, process_pool
+from demoprep.pipeline.workers.progress import with_progress_bar
 
 T = TypeVar("T")
 R = TypeVar("R")

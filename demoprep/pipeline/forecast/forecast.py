@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.episode_record import shaped_shard
-from demoprep.pipeline.frame_sample import bytes_per_observation
-from demoprep.pipeline.jobs import ShardJob
-from demoprep.pipeline.plan import Plan, completed
-from demoprep.pipeline.waiting import waiting_bytes
+from demoprep.pipeline.forecast.frame_sample import bytes_per_observation
+from demoprep.pipeline.output.waiting import waiting_bytes
+from demoprep.pipeline.plan.jobs import ShardJob
+from demoprep.pipeline.plan.plan import Plan, completed
+from demoprep.pipeline.write.episode_record import shaped_shard
 from demoprep.shaping.shaper import Shaper
 from demoprep.store.catalogue import ShardRecord
 from demoprep.store.codecs import LOSSY_CODECS

@@ -23,7 +23,7 @@ from demoprep.data.notices import ignore
 from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.survey import Surveyed, count_observations
-from demoprep.pipeline.workers import Workers
+from demoprep.pipeline.workers.workers import Workers
 from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape, shape_image
 from demoprep.store.codecs import DEFAULT_CODEC

@@ -10,8 +10,8 @@ from pathlib import Path
 from demoprep.base.wording import counted
 from demoprep.errors import DatasetError, listing
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.jobs import ShardJob, make_job
-from demoprep.pipeline.wanted import survey_recordings
+from demoprep.pipeline.plan.jobs import ShardJob, make_job
+from demoprep.pipeline.wanted.wanted import survey_recordings
 from demoprep.sources.recording import Recording
 from demoprep.store.codecs import LOSSY_CODECS
 from demoprep.store.files import MANIFEST

@@ -10,11 +10,11 @@ from demoprep.base.frames import Cameras, FrameShape
 from demoprep.data.notices import ignore, on_evidence
 from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.filters import below_top, best_first, failing_limits, old_ahead
-from demoprep.pipeline.minari_actions import with_default_actions
+from demoprep.pipeline.fit.declared_actions import with_default_actions
 from demoprep.pipeline.minecraft.absence import damaged_by_fields
 from demoprep.pipeline.minecraft.downloads import has_minerl_frames
 from demoprep.pipeline.survey import Reasons, Survey, Surveyed
+from demoprep.pipeline.wanted.filters import below_top, best_first, failing_limits, old_ahead
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
 from demoprep.shaping.images import image_shape

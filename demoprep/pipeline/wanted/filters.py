@@ -3,8 +3,11 @@
 A dataset stores the reasons, and `key_of_reason` reads them, so each has its filter's key in it.
 """
 
+import fnmatch
+from collections.abc import Iterable
+
+from demoprep.data.ties import last_part
 from demoprep.errors import UsageError, listing
-from demoprep.pipeline.globs import matching_by_task, matching_names
 from demoprep.pipeline.settings import FILTER_KEYS
 from demoprep.pipeline.survey import Reasons, Surveyed
 from demoprep.recipe import Recipe
@@ -17,6 +20,28 @@ GLOB_KEYS = ("include", "exclude")
 
 def key_of_reason(reason: str) -> str:
     return next(key for key in FILTER_KEYS if key in reason)
+
+
+def matching_names(recordings: dict[str, Recording], globs: Iterable[str]) -> set[str]:
+    """Return the names that match a glob in full, by their last part, or as `TASK/LAST_PART`."""
+    tasks = {name: recording.origin.task for name, recording in recordings.items()}
+    return matching_by_task(tasks, globs)
+
+
+def spellings_of(name: str, task: str) -> tuple[str, ...]:
+    return (name, last_part(name), f"{task}/{last_part(name)}")
+
+
+def matching_by_task(tasks: dict[str, str], globs: Iterable[str]) -> set[str]:
+    """Do as `matching_names` does, for names that are given with their tasks."""
+    names = set()
+    for glob in globs:
+        for name, task in tasks.items():
+            spellings = spellings_of(name, task)
+            # A name with brackets does not match itself as a glob, so equality counts too.
+            if glob in spellings or fnmatch.filter(spellings, glob):
+                names.add(name)
+    return names
 
 
 def failing_globs(recordings: dict[str, Recording], filters: Episodes) -> Reasons:

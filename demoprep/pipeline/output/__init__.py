@@ -1,0 +1,1 @@
+"""The output folder: what it holds, who may change it, and what waits in it."""

@@ -1,0 +1,1 @@
+"""What is wanted, less what is on disk, as one job for each shard. Nothing here writes."""

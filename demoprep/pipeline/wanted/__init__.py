@@ -1,0 +1,1 @@
+"""Which recordings a command wants as episodes, whatever shards are on disk."""

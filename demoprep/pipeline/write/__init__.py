@@ -1,0 +1,1 @@
+"""Carrying out a plan: the workers write its shards, and one rename commits them."""
