@@ -116,15 +116,27 @@ def test_live_observations_and_a_second_call(out):
     assert obs["pov"].shape == to_tensors(obs, "meta")["pov"].shape == (4, 3, 8, 6)
 
 
-def test_any_camera_moves_its_channels_and_no_other_bytes_do():
-    stack = np.zeros((2, 4, 8, 6, 3), np.uint8)
-    assert to_tensors({"wrist": stack})["wrist"].shape == (2, 4, 3, 8, 6)
-    batch = to_tensors({"obs": {"wrist": stack}, "extras": {"map": stack}})
-    assert batch["obs"]["wrist"].shape == (2, 4, 3, 8, 6)
-    assert batch["extras"]["map"].shape == stack.shape
+def test_every_camera_of_a_batch_moves_its_channels(dataset):
+    batch = dataset[:2]
+    for obs in batch.obs, batch.n_step.next_obs:
+        obs["wrist"] = np.zeros((2, 4, 8, 6, 1), np.uint8)
+    tensors = to_tensors(batch)
+    assert tensors.obs["wrist"].shape == tensors.n_step.next_obs["wrist"].shape == (2, 4, 1, 8, 6)
+
+
+def test_a_users_own_bytes_keep_their_axes(dataset):
+    boards = np.zeros((2, 4, 8, 6, 3), np.uint8)
+    assert to_tensors({"board": boards})["board"].shape == boards.shape
     mixin = MixInBuffer(4, 1)
-    mixin.add({"x": stack})
-    assert to_tensors(mixin.sample(2))["x"].shape == stack.shape
+    mixin.add({"obs": {"board": boards}, "reward": [0, 0]})
+    assert to_tensors(mixin.sample(2))["obs"]["board"].shape == boards.shape
+
+    batch = dataset[:2]
+    batch.obs["map"] = boards[:, 0]
+    batch.extras["board"] = boards
+    tensors = to_tensors(batch)
+    assert tensors.obs["map"].shape == (2, 8, 6, 3)
+    assert tensors.extras["board"].shape == boards.shape
 
 
 def test_tensors_with_gradients_go_into_a_buffer(dataset):

@@ -13,7 +13,7 @@ from demoprep.reader.clips import ClipBatch
 BatchLike = TypeVar("BatchLike", bound=Batch | ClipBatch | NStep | dict[str, Any] | tuple[Any, ...])
 
 _CHANNEL_COUNTS = (1, 3)  # gray and RGB
-_STACK_AXES = 4  # K, H, W and C
+_STACK_AXES = 5  # B, K, H, W and C
 _INPUTS = ("obs", "next_obs", "controls")
 
 
@@ -26,7 +26,7 @@ def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
     """
     if not isinstance(batch, Batch | ClipBatch | NStep | dict | tuple):
         raise UsageError(
-            "to_tensors finds the images among observations; pass the batch or its obs, not "
+            "to_tensors knows an image by its name; pass the batch or its obs, not "
             f"a bare {type(batch).__name__}"
         )
     if isinstance(batch, tuple):
@@ -39,7 +39,7 @@ def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
     tensors = map_arrays(torch.as_tensor, batch)
     _narrow_inputs(tensors)
     tensors = map_arrays(lambda tensor: torch.as_tensor(tensor, device=device), tensors)
-    _move_channels_first(tensors)
+    _move_channels_first(tensors, {DEFAULT_CAMERA})
     return tensors
 
 
@@ -54,27 +54,31 @@ def _narrow_inputs(tree: Any) -> None:
             _narrow_inputs(member)
 
 
-def _is_batch(members: dict[Any, Any]) -> bool:
-    """A batch's own members are no observations. That of a mix-in buffer is a flat dict too."""
-    return members.keys() >= {"index", "weight"} or "obs" in members
-
-
 def _narrowed(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float() if tensor.is_floating_point() else tensor
 
 
-def _move_channels_first(tree: Any, is_observation: bool = True) -> None:
-    """Turn every camera in nested dicts and dataclasses from (..., H, W, C) into (..., C, H, W).
-
-    A camera is a stack of uint8 among observations, or whatever has the default camera's name.
-    """
+def _move_channels_first(tree: Any, cameras: set[str]) -> None:
+    """Turn the cameras in nested dicts and dataclasses from (..., H, W, C) into (..., C, H, W)."""
     members = vars(tree) if is_dataclass(tree) else tree
-    is_observation = is_observation and not _is_batch(members)
     for name, member in members.items():
         if isinstance(member, torch.Tensor):
-            is_stack = is_observation and member.dtype == torch.uint8 and member.ndim >= _STACK_AXES
             # A camera with another last axis has been through `to_tensors` before.
-            if (is_stack or name == DEFAULT_CAMERA) and member.shape[-1] in _CHANNEL_COUNTS:
+            if name in cameras and member.shape[-1] in _CHANNEL_COUNTS:
                 members[name] = member.movedim(-1, -3).contiguous()
         elif member is not None:
-            _move_channels_first(member, is_observation or name in ("obs", "next_obs"))
+            is_observation = is_dataclass(tree) and name in ("obs", "next_obs")
+            own = _cameras_among(member) if is_observation else set()
+            _move_channels_first(member, {DEFAULT_CAMERA, *own})
+
+
+def _cameras_among(obs: dict[str, Any]) -> set[str]:
+    """Name the cameras of a reader's batch, in which every other integer field is int64.
+
+    A plain dict is the user's own. Its bytes may be a map or a board, so only a name tells there.
+    """
+    return {
+        name
+        for name, values in obs.items()
+        if torch.is_tensor(values) and values.dtype == torch.uint8 and values.ndim >= _STACK_AXES
+    }
