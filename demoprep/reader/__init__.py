@@ -4,6 +4,7 @@
     View     numbered items, and their batches   views.py; transitions.py, clips.py
     Order    which numbers come when             orders.py, blocks.py
 
-A `Schedule` joins a view and an order, and `Batches` iterates over it. `dataset.py` has the public
-`Dataset`. Replay buffers build their rows and sequences with the same code, from a store of theirs.
+A `Schedule` joins a view and an order, and `Batches` iterates over it. `Items` is a view's public
+side, and the base of `Dataset` and `Clips`. Replay buffers build their rows and sequences with the
+same code, from a store of theirs.
 """

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
-from demoprep.reader.orders import Blocks, Share, Stretch
+from demoprep.reader.orders import Blocks, Order, Share, Stretch
 from demoprep.reader.permutation import epoch_rng
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.views import View
@@ -46,10 +46,11 @@ _READ_BYTES = 16_000_000
 """Frames are read in parts of about this size, because a codec may need as much again."""
 
 
-class BlockOrder:
-    """The `Order` of shuffled blocks. The bytes of a step's frames fix its sizes, and no codec."""
+class BlockOrder(Order):
+    """Shuffled blocks. The bytes of a step's frames fix its sizes, and no codec."""
 
     def __init__(self, view: View[Any], share: Share, seed: int) -> None:
+        super().__init__(view.counts, "blocks", share, seed)
         frame_bytes = sum(map(math.prod, view.reader.spec.cameras.values()))
         pool_steps = _POOL_BYTES // max(frame_bytes, 1)
         is_roomy = pool_steps >= _ENOUGH_LONG_BLOCKS * _LONG_BLOCK_STEPS
@@ -59,8 +60,6 @@ class BlockOrder:
         # If a single block's frames would pass the bound, each batch reads its own.
         self._holds_frames = frame_bytes > 0 and affordable > 0
         self._blocks = _cut_blocks(view, block_steps)
-        self._share = share
-        self._seed = seed
         self.settings = {"block_steps": block_steps, "pool_blocks": self._pool_blocks}
 
     def deal(self, worker: int, worker_count: int) -> range:

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns
@@ -21,12 +20,11 @@ from demoprep.base.wording import counted
 from demoprep.errors import UsageError
 from demoprep.reader.batch import describe_batch
 from demoprep.reader.events import steps_containing
-from demoprep.reader.iterator import Batches
+from demoprep.reader.items import Items
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.schedule import Schedule
 from demoprep.reader.store import LENGTH, TERMINATED
-from demoprep.reader.views import Draft, Origins, Spans, read_batch
+from demoprep.reader.views import Draft, Origins, Spans, View
 from demoprep.reader.windows import Starts
 from demoprep.shaping.macros import UNLABELLED
 
@@ -68,8 +66,10 @@ class ClipBatch:
         return describe_batch(self)
 
 
-class ClipView:
-    """The `View` of a dataset's clips: windows with the offsets 0 to L - 1 that need no padding."""
+class ClipView(View[ClipBatch]):
+    """A dataset's clips: windows with the offsets 0 to L - 1 that need no padding."""
+
+    noun = "clips"
 
     def __init__(self, reader: Reader, length: int, stride: int, containing: str | None) -> None:
         length = checks.integer("length", length, 1, limits.TICKS)
@@ -82,11 +82,7 @@ class ClipView:
         self._memory: dict[str, Recycler] = defaultdict(Recycler)  # by camera
         self.reader = reader
         self.counts = self._starts.counts
-        self.settings: dict[str, Any] = {
-            "length": length,
-            "stride": stride,
-            "containing": containing,
-        }
+        self.settings = {"length": length, "stride": stride, "containing": containing}
         self.width = length
         self.reach = length - 1
         self.lookback = length - 1
@@ -130,6 +126,9 @@ class ClipView:
         last_step = start + self._offsets[-1]
         return Spans(episode=episode, last_step=last_step, oldest=start, newest=last_step)
 
+    def checked_shuffle(self, shuffle: Any) -> Any:
+        return shuffle is not None and checks.flag("shuffle, for clips,", shuffle)
+
 
 def _check_fits(reader: Reader, length: int) -> None:
     """Refuse a length that no episode has room for."""
@@ -143,51 +142,17 @@ def _check_fits(reader: Reader, length: int) -> None:
         )
 
 
-class Clips:
+class Clips(Items[ClipBatch]):
     """The clips of a dataset, ordered by episode and then by start. Get it from `Dataset.clips`.
 
     It takes no memory for each clip, and can be pickled and forked like its dataset.
     """
 
     def __init__(self, reader: Reader, length: int, stride: int, containing: str | None) -> None:
-        self._view = ClipView(reader, length, stride, containing)
-        self._count = int(self._view.counts.sum())
+        super().__init__(ClipView(reader, length, stride, containing))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Clips, (self._view.reader, *self._view.settings.values())
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, indices: ArrayLike | slice) -> ClipBatch:
-        """These clips, in this order. Repeats are allowed, and one index gives a batch of one."""
-        return read_batch(self._view, checks.selection("clips", indices, len(self)))
-
-    def batches(
-        self,
-        batch_size: int,
-        *,
-        shuffle: bool = False,
-        seed: int = 0,
-        epochs: int | None = 1,
-        rank: int = 0,
-        world_size: int = 1,
-        prefetch: int = 0,
-    ) -> Batches[ClipBatch]:
-        """Every clip once per epoch, and with `shuffle` in a new order each time.
-
-        The other arguments, and the iterator, are those of `Dataset.batches`.
-        """
-        schedule = self._schedule(batch_size, shuffle, seed, rank, world_size)
-        return schedule.batches(epochs, prefetch)
-
-    def _schedule(
-        self, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
-    ) -> Schedule[ClipBatch]:
-        shuffle = checks.flag("shuffle, for clips,", shuffle)
-        return Schedule(
-            self._view, batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
-        )
 
     def __repr__(self) -> str:
         clips = counted(len(self), "clip")

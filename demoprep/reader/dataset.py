@@ -1,4 +1,4 @@
-"""`demoprep.open`, and the public `Dataset` that wraps the internal `Reader`."""
+"""`demoprep.open`, and the public `Dataset`."""
 
 import copy
 import os
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from demoprep.base import checks
 from demoprep.base.wording import counted
@@ -17,14 +16,13 @@ from demoprep.errors import UsageError, suggest
 from demoprep.reader.batch import Batch
 from demoprep.reader.clips import Clips
 from demoprep.reader.events import Events, find_events
-from demoprep.reader.iterator import Batches
+from demoprep.reader.items import Items
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
-from demoprep.reader.schedule import Schedule, Shuffle
 from demoprep.reader.statistics import FieldStatistics, statistics
 from demoprep.reader.stored import Shards
 from demoprep.reader.transitions import Transitions
-from demoprep.reader.views import read_batch
+from demoprep.reader.views import View
 from demoprep.recipe import Recipe
 from demoprep.store.manifest import Skipped
 from demoprep.store.sides import held_out
@@ -89,16 +87,15 @@ def open(
     return Dataset(Reader(shards, options, chosen=every_episode))
 
 
-class Dataset:
+class Dataset(Items[Batch]):
     """Transitions on disk. Get one from `demoprep.open` or `demoprep.convert`.
 
     It can be pickled and forked, holds no open file, and starts no thread unless asked.
     """
 
     def __init__(self, reader: Reader) -> None:
+        super().__init__(Transitions(reader))
         self._reader = reader
-        self._view = Transitions(reader)
-        self._count = int(reader.row_counts.sum())
 
     @property
     def path(self) -> Path:
@@ -152,54 +149,6 @@ class Dataset:
         spec = self._reader.spec
         fields = spec.schema.observations | spec.controls
         return {name: field.names for name, field in fields.items() if field.names}
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, indices: ArrayLike | slice) -> Batch:
-        """These rows, in this order. Repeats are allowed, and one index gives a batch of one."""
-        return read_batch(self._view, checks.selection("rows", indices, self._count))
-
-    def batches(
-        self,
-        batch_size: int,
-        *,
-        shuffle: Shuffle = None,
-        seed: int = 0,
-        epochs: int | None = 1,
-        rank: int = 0,
-        world_size: int = 1,
-        prefetch: int = 0,
-    ) -> Batches[Batch]:
-        """Every row once per epoch. An epoch's last batch may be short.
-
-        Args:
-            batch_size: Rows per batch, on each rank.
-            shuffle: None for stored order; "episodes" for a new order of episodes in each epoch,
-                each episode in order; "transitions" for a new order of all rows; "blocks" for
-                a new order that reads each frame about once, which suits data that is compressed
-                or larger than memory.
-            seed: With the epoch's number it fixes the order. Give every rank the same.
-            epochs: None goes on for ever.
-            rank, world_size: This process's share. All ranks yield equally many batches.
-            prefetch: How many batches a thread reads ahead.
-
-        Returns:
-            An iterator with `state_dict()` and `load_state_dict()`.
-        """
-        schedule = self._schedule(batch_size, shuffle, seed, rank, world_size)
-        return schedule.batches(epochs, prefetch)
-
-    def _schedule(
-        self, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
-    ) -> Schedule[Batch]:
-        if shuffle not in (None, "episodes", "transitions", "blocks"):
-            raise UsageError(
-                f'shuffle must be "transitions", "blocks", "episodes" or None, not {shuffle!r}'
-            )
-        return Schedule(
-            self._view, batch_size, shuffle=shuffle, seed=seed, rank=rank, world_size=world_size
-        )
 
     def clips(self, length: int, *, stride: int = 1, containing: str | None = None) -> Clips:
         """Every run of `length` consecutive steps inside one episode.
@@ -286,24 +235,15 @@ class Dataset:
         return Dataset, (self._reader,)
 
 
-def check_dataset(dataset: object) -> Dataset:
-    """Refuse anything but a `Dataset`."""
+def reader_of(dataset: object) -> Reader:
+    """Return the reader inside a dataset that a user has passed in."""
     if not isinstance(dataset, Dataset):
         raise UsageError(f"dataset must be what demoprep.open returns, not {dataset!r:.60}")
-    return dataset
+    return dataset._reader  # noqa: SLF001
 
 
-def reader_of(dataset: object) -> Reader:
-    """The reader inside a dataset that a user has passed in."""
-    return check_dataset(dataset)._reader  # noqa: SLF001
-
-
-def schedule_of(
-    data: Dataset | Clips, batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
-) -> Schedule[Any]:
-    """Return the schedule of `data.batches`. A `shuffle` of None is the stored order of either."""
-    if not isinstance(data, Clips):
-        check_dataset(data)
-    elif shuffle is None:
-        shuffle = False
-    return data._schedule(batch_size, shuffle, seed, rank, world_size)  # noqa: SLF001
+def view_of(data: object) -> View[Any]:
+    """Return the view behind a dataset, or its clips, that a user has passed in."""
+    if not isinstance(data, Items):
+        raise UsageError(f"dataset must be what demoprep.open returns, not {data!r:.60}")
+    return data._view  # noqa: SLF001

@@ -8,9 +8,10 @@ lanes and four episodes, A to D, of 3, 1, 1 and 2 windows. A dot is an idle lane
     lane 1   B0  C0  D0  D1
 """
 
+import functools
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,16 +45,18 @@ def lanes(
     Lanes that run out before the epoch does are not `valid`.
     """
     reader = reader_of(dataset)
-    schedule = _Lanes(
-        reader,
-        lane_count=checks.integer("count", count),
-        cut=SequenceCut(length),
-        shuffle=checks.flag("shuffle", shuffle),
-        seed=checks.integer("seed", seed, 0),
+    checks.integer("the number of episodes", len(reader.chosen))
+    cut = SequenceCut(length)
+    plan_epoch = functools.partial(
+        _plan,
+        cut.count(reader.episode_steps),
+        checks.integer("count", count),
+        checks.flag("shuffle", shuffle),
+        checks.integer("seed", seed, 0),
     )
     total = None
     if epochs is not None:
-        plans = map(schedule.plan, range(checks.integer("epochs", epochs, 0)))
+        plans = map(plan_epoch, range(checks.integer("epochs", epochs, 0)))
         total = sum(plan.batch_count for plan in plans)
     settings = {
         "dataset": reader.identity,
@@ -62,78 +65,65 @@ def lanes(
         "shuffle": shuffle,
         "seed": seed,
     }
-    return Batches(schedule.stream, total, settings, prefetch)
+    return Batches(functools.partial(_stream, reader, cut, plan_epoch), total, settings, prefetch)
 
 
-class _EpochPlan(NamedTuple):
+class _Plan(NamedTuple):
     """When and where each of the E episodes plays in one epoch.
 
     Attributes:
         first_batch: (E,) int64, the batch of the epoch that has the episode's first window.
         lane: (E,) int64, the lane that plays it.
+        batch_count: It differs between epochs, because the order decides how long lanes idle.
     """
 
     first_batch: Array
     lane: Array
+    lane_count: int
     batch_count: int
 
 
-class _Lanes:
-    """Epochs differ in length, because the order of the episodes decides how long lanes idle."""
+def _plan(window_counts: Array, lane_count: int, shuffle: bool, seed: int, epoch: int) -> _Plan:
+    """Give each episode in turn to the lane that is free first."""
+    episodes = np.arange(len(window_counts))
+    if shuffle:
+        epoch_rng(seed, epoch).shuffle(episodes)
+    first_batch = np.zeros_like(episodes)
+    lane = np.zeros_like(episodes)
+    free_lanes = [(0, number) for number in range(lane_count)]  # a heap of (batch, lane)
+    for episode in episodes.tolist():
+        free_from, number = free_lanes[0]
+        first_batch[episode] = free_from
+        lane[episode] = number
+        heapq.heapreplace(free_lanes, (free_from + int(window_counts[episode]), number))
+    batch_count, _ = max(free_lanes)
+    return _Plan(first_batch, lane, lane_count, batch_count)
 
-    def __init__(
-        self, reader: Reader, lane_count: int, cut: SequenceCut, shuffle: bool, seed: int
-    ) -> None:
-        checks.integer("the number of episodes", len(reader.chosen))
-        self._reader = reader
-        self._lane_count = lane_count
-        self._cut = cut
-        self._shuffle = shuffle
-        self._seed = seed
-        self._window_counts = cut.count(reader.episode_steps)
-        self._first_window = np.cumsum(self._window_counts) - self._window_counts
 
-    def stream(self, position: int) -> Iterator[SequenceBatch]:
-        """Yield the batches from this one on, which is counted through all epochs."""
-        builder = BatchBuilder(self._reader.options)
-        for plan in map(self.plan, itertools.count()):
-            for batch in range(position, plan.batch_count):
-                yield sequence_batch(builder.build, self._cut, [self._windows_of(plan, batch)])
-            position = max(position - plan.batch_count, 0)
+def _stream(
+    reader: Reader, cut: SequenceCut, plan_epoch: Callable[[int], _Plan], position: int
+) -> Iterator[SequenceBatch]:
+    """Yield the batches from this one on, which is counted through all epochs."""
+    builder = BatchBuilder(reader.options)
+    window_counts = cut.count(reader.episode_steps)
+    first_windows = np.cumsum(window_counts) - window_counts
+    for plan in map(plan_epoch, itertools.count()):
+        for batch in range(position, plan.batch_count):
+            episode, window = _windows(plan, window_counts, batch)
+            is_idle = window == window_counts[episode]
+            index = np.where(is_idle, _NO_WINDOW, first_windows[episode] + window)
+            chosen = Chosen(reader.stored, index, episode, start=window * cut.length)
+            yield sequence_batch(builder.build, cut, [chosen])
+        position = max(position - plan.batch_count, 0)
 
-    def plan(self, epoch: int) -> _EpochPlan:
-        """Give each episode in turn to the lane that is free first."""
-        episodes = np.arange(len(self._window_counts))
-        if self._shuffle:
-            epoch_rng(self._seed, epoch).shuffle(episodes)
-        first_batch = np.zeros_like(episodes)
-        lane = np.zeros_like(episodes)
-        free_lanes = [(0, number) for number in range(self._lane_count)]  # a heap of (batch, lane)
-        for episode in episodes.tolist():
-            free_from, number = free_lanes[0]
-            first_batch[episode] = free_from
-            lane[episode] = number
-            heapq.heapreplace(free_lanes, (free_from + int(self._window_counts[episode]), number))
-        batch_count, _ = max(free_lanes)
-        return _EpochPlan(first_batch=first_batch, lane=lane, batch_count=batch_count)
 
-    def _windows_of(self, plan: _EpochPlan, batch: int) -> Chosen:
-        """Return the window that each lane plays in one batch of an epoch."""
-        window_of_episode = batch - plan.first_batch
-        is_playing = (window_of_episode >= 0) & (window_of_episode < self._window_counts)
-        playing = np.flatnonzero(is_playing)
-        busy_lanes = plan.lane[playing]
-
-        # An idle lane gets the window past the end of episode 0, which is all padding.
-        episode = np.zeros(self._lane_count, np.int64)
-        window = np.full(self._lane_count, self._window_counts[0])
-        index = np.full(self._lane_count, _NO_WINDOW)
-        episode[busy_lanes] = playing
-        window[busy_lanes] = window_of_episode[playing]
-        index[busy_lanes] = self._first_window[playing] + window_of_episode[playing]
-        return Chosen(
-            store=self._reader.stored,
-            index=index,
-            episode=episode,
-            start=window * self._cut.length,
-        )
+def _windows(plan: _Plan, window_counts: Array, batch: int) -> tuple[Array, Array]:
+    """Return the episode, and the window of it, that each lane plays in one batch of an epoch."""
+    window_of_episode = batch - plan.first_batch
+    playing = np.flatnonzero((window_of_episode >= 0) & (window_of_episode < window_counts))
+    # An idle lane gets the window past the end of episode 0, which is all padding.
+    episode = np.zeros(plan.lane_count, np.int64)
+    window = np.full(plan.lane_count, window_counts[0])
+    episode[plan.lane[playing]] = playing
+    window[plan.lane[playing]] = window_of_episode[playing]
+    return episode, window

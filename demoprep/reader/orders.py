@@ -10,9 +10,8 @@ An epoch puts all items in an order. Each rank takes an unbroken *share* of its 
 Rank 1 makes its first batch short, because all ranks must yield equally many batches.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,54 +79,46 @@ class Stretch(NamedTuple):
     blocks: Blocks | None = None
 
 
-class Order(Protocol):
-    """Says which items one rank's batches have. It never changes."""
+class Order:
+    """Says which items one rank's batches have, by one permutation of each epoch.
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """What a saved state must agree with, beside the user's arguments."""
+    Args:
+        counts: (E,) int64, the items of each episode.
+        shuffle: The user's, checked.
+
+    Attributes:
+        settings: What a saved state must agree with, beside the user's arguments.
+    """
+
+    def __init__(self, counts: Array, shuffle: str | bool | None, share: Share, seed: int) -> None:
+        self._counts = counts
+        self._shuffle = shuffle
+        self._share = share
+        self._seed = seed
+        self.settings: dict[str, int] = {}
 
     def deal(self, worker: int, worker_count: int) -> range:
-        """Return the batches of every epoch that one of a loader's workers builds."""
+        """Return the batches of every epoch that one of a loader's workers builds.
+
+        Workers take turns, so a loader that asks them in turn yields the epoch in its order.
+        """
+        return range(worker, self._share.batch_count, worker_count)
 
     def stretches(self, epoch: int, dealt: range, skipped: int) -> Iterator[Stretch]:
         """Yield the items of the `dealt` batches of an epoch, without the first `skipped`."""
-
-
-@dataclass(frozen=True)
-class Permuted:
-    """The `Order` that one permutation of each epoch gives.
-
-    Attributes:
-        arrange: One of the functions below.
-        counts: (E,) int64, the items of each episode.
-    """
-
-    arrange: Callable[[Array, np.random.Generator], Permutation]
-    counts: Array
-    share: Share
-    seed: int
-    settings: dict[str, Any] = field(default_factory=dict)
-
-    def deal(self, worker: int, worker_count: int) -> range:
-        """Workers take turns, so a loader that asks them in turn yields the epoch in its order."""
-        return range(worker, self.share.batch_count, worker_count)
-
-    def stretches(self, epoch: int, dealt: range, skipped: int) -> Iterator[Stretch]:
-        items_at = self.arrange(self.counts, epoch_rng(self.seed, epoch))
-        for starts, sizes in self.share.cut(dealt[skipped:]):
+        items_at = self._permutation(epoch_rng(self._seed, epoch))
+        for starts, sizes in self._share.cut(dealt[skipped:]):
             yield Stretch(items_at(ranges(starts, sizes)))
 
+    def _permutation(self, rng: np.random.Generator) -> Permutation:
+        if self._shuffle == "episodes":
+            return _shuffled_episodes(self._counts, rng)
+        if self._shuffle:
+            return permutation(int(self._counts.sum()), rng)
+        return lambda positions: positions
 
-def as_stored(counts: Array, rng: np.random.Generator) -> Permutation:
-    return lambda positions: positions
 
-
-def shuffle_items(counts: Array, rng: np.random.Generator) -> Permutation:
-    return permutation(int(counts.sum()), rng)
-
-
-def shuffle_episodes(counts: Array, rng: np.random.Generator) -> Permutation:
+def _shuffled_episodes(counts: Array, rng: np.random.Generator) -> Permutation:
     """Shuffle the episodes, and keep the items of each in order.
 
     All items of an episode move by the same distance. With 2, 3 and 1 items, in the order 1, 2, 0:

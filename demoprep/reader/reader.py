@@ -58,6 +58,12 @@ class Reader:
         """A reader of the episodes with these numbers, in stored order. It shares the files."""
         return Reader(self.stored.shards, self.options, chosen=self.chosen[np.unique(episodes)])
 
+    def detached(self) -> "Reader":
+        """A reader of the same store, which stays open when this one is closed."""
+        twin = object.__new__(Reader)
+        vars(twin).update(vars(self))
+        return twin
+
     def close(self) -> None:
         """Let go of the files. They stay mapped for as long as another reader shares them."""
         self._stored = None

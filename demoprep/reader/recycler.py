@@ -6,7 +6,6 @@ The first write to a fresh page makes the system find and clear it. Using blocks
 
 import math
 import weakref
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,14 +14,6 @@ from demoprep.base.arrays import Array
 _SMALLEST_BLOCK_BYTES = 1 << 17  # Below this, the C allocator uses its memory again by itself.
 _SPARE_BLOCKS = 2  # A training loop holds one batch while the next is built.
 _PAGE_BYTES = 4096
-
-
-@dataclass(slots=True)
-class _Loan:
-    """A block that is in use, and the weak reference whose callback takes it back."""
-
-    block: memoryview
-    watcher: weakref.ref[Array]
 
 
 class Recycler:
@@ -34,7 +25,8 @@ class Recycler:
 
     def __init__(self) -> None:
         self._spare: list[memoryview] = []
-        self._loans: dict[int, _Loan] = {}
+        # Each block that is in use, with the weak reference whose callback takes it back.
+        self._loans: dict[int, tuple[memoryview, weakref.ref[Array]]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy starts without memory."""
@@ -50,7 +42,7 @@ class Recycler:
         # this one lives exactly as long as any view does.
         base = np.frombuffer(block, np.uint8, count=size)
         watcher = weakref.ref(base, self._take_back)
-        self._loans[id(watcher)] = _Loan(block, watcher)
+        self._loans[id(watcher)] = block, watcher
         return base.reshape(shape)
 
     def _block_for(self, size: int) -> memoryview:
@@ -65,9 +57,9 @@ class Recycler:
         return _new_block(size)
 
     def _take_back(self, watcher: object) -> None:
-        loan = self._loans.pop(id(watcher))
+        block, _ = self._loans.pop(id(watcher))
         if len(self._spare) < _SPARE_BLOCKS:
-            self._spare.append(loan.block)
+            self._spare.append(block)
 
 
 def _new_block(size: int) -> memoryview:

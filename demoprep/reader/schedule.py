@@ -1,7 +1,6 @@
 """A view times an order: the batches of one rank.
 
-`Dataset.batches`, `Clips.batches` and `TorchDataset` all follow a `Schedule`, so they agree on
-every order.
+`Items.batches` and `TorchDataset` both follow a `Schedule`, so they agree on every order.
 """
 
 import functools
@@ -15,25 +14,16 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.errors import UsageError
-from demoprep.reader import orders
 from demoprep.reader.batch import join_batches, slice_batch
 from demoprep.reader.blocks import BlockOrder, Pool
 from demoprep.reader.iterator import Batches
-from demoprep.reader.orders import Order, Permuted, Share, Stretch
+from demoprep.reader.orders import Order, Share, Stretch
 from demoprep.reader.views import Draft, Origins, View
 from demoprep.store.codecs import DEFAULT_CODEC
 
 T = TypeVar("T")
 
-Shuffle = Literal["episodes", "transitions", "blocks"] | None
-
-_ARRANGEMENTS = {
-    None: orders.as_stored,
-    False: orders.as_stored,
-    True: orders.shuffle_items,
-    "transitions": orders.shuffle_items,
-    "episodes": orders.shuffle_episodes,
-}
+Shuffle = Literal["episodes", "transitions", "blocks"] | bool | None
 
 # A group of batches is small enough to stay in the processor's cache.
 _GROUP_ITEMS = 1024
@@ -41,26 +31,18 @@ _GROUP_BYTES = 1 << 20
 
 
 class Schedule(Generic[T]):
-    """Says what every batch holds. It never changes. `Dataset.batches` explains the arguments."""
+    """Says what every batch holds. It never changes. `Items.batches` explains the arguments."""
 
     def __init__(
-        self,
-        view: View[T],
-        batch_size: int,
-        *,
-        shuffle: Shuffle | bool,
-        seed: int,
-        rank: int,
-        world_size: int,
+        self, view: View[T], batch_size: int, shuffle: Any, seed: int, rank: int, world_size: int
     ) -> None:
+        shuffle = view.checked_shuffle(shuffle)
         seed = checks.integer("seed", seed, 0)
         self.share = Share(int(view.counts.sum()), batch_size, rank, world_size)
         self._view = view
-        self._order: Order
+        self._order = Order(view.counts, shuffle, self.share, seed)
         if shuffle == "blocks":
             self._order = BlockOrder(view, self.share, seed)
-        else:
-            self._order = Permuted(_ARRANGEMENTS[shuffle], view.counts, self.share, seed)
         reader = view.reader
         is_compressed = reader.stored.cameras and reader.manifest.compression != DEFAULT_CODEC
         if shuffle == "transitions" and is_compressed:

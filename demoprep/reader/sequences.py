@@ -5,7 +5,6 @@ Each step of each sequence is built as an ordinary row. The B * T rows are then 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -41,21 +40,6 @@ class SequenceBatch(Batch):
     state: Columns
 
 
-class Layout(NamedTuple):
-    """The steps of B sequences. T is the burn-in plus the length.
-
-    Attributes:
-        steps: (B, T) int64. Padding has the nearest step that exists. That lies in the sequence
-            itself, which matters because an agent's earlier steps may be gone.
-        valid: (B, T) bool, the steps that exist.
-        past_burn_in: (B, T) bool, the steps that exist and come after the burn-in.
-    """
-
-    steps: Array
-    valid: Array
-    past_burn_in: Array
-
-
 @dataclass(frozen=True)
 class SequenceCut:
     """Sequences of `length` learning steps, each with the `burn_in` steps before them.
@@ -84,11 +68,14 @@ class SequenceCut:
         """Return how many sequences episodes of these lengths have."""
         return ceil_div(lengths, self.length)
 
-    def lay_out(self, starts: Array, lengths: Array) -> Layout:
-        """Lay out sequences by their (B,) first learning steps and their episodes' lengths."""
-        offsets = self.offsets
-        steps, valid = around(starts, offsets, lengths)
-        return Layout(steps=steps, valid=valid, past_burn_in=valid & (offsets >= 0))
+    def lay_out(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
+        """Lay out sequences by their (B,) first learning steps and their episodes' lengths.
+
+        Returns:
+            The (B, T) steps, and a mask of those that exist. Padding has the nearest step that
+            exists. That lies in the sequence itself, whereas an agent's earlier steps may be gone.
+        """
+        return around(starts, self.offsets, lengths)
 
 
 @dataclass(frozen=True)
@@ -110,9 +97,9 @@ class Chosen:
 def learning_steps(cut: SequenceCut, chosen: Chosen) -> Array:
     """Return what `SequenceBatch.learn` is for these sequences, without building their batch."""
     location = chosen.store.locate(chosen.episode)
-    layout = cut.lay_out(chosen.start, location[LENGTH])
-    actions = chosen.store.take("steps", location[..., None], layout.steps)["action"]
-    learn: Array = layout.past_burn_in & (actions != UNLABELLED)
+    steps, valid = cut.lay_out(chosen.start, location[LENGTH])
+    actions = chosen.store.take("steps", location[..., None], steps)["action"]
+    learn: Array = valid & (cut.offsets >= 0) & (actions != UNLABELLED)
     return learn
 
 
@@ -133,7 +120,7 @@ def sequence_batch(
     previous_actions = []
     for chosen in parts:
         store = chosen.store
-        steps, valid, _ = cut.lay_out(chosen.start, store.locate(chosen.episode)[LENGTH])
+        steps, valid = cut.lay_out(chosen.start, store.locate(chosen.episode)[LENGTH])
         width = steps.shape[1]
         rows = step_rows(
             store, chosen.index.repeat(width), chosen.episode.repeat(width), steps.ravel()

@@ -72,7 +72,6 @@ class StoredEpisodes:
         steps: (E,) how many steps each chosen episode has.
         row_counts: (E,) how many rows it has under these options.
         count: How many rows there are in all.
-        extra_types: The type of each extra that the rows have.
         step_bytes: At most how much memory the fields of one step take in a batch, frames aside.
     """
 
@@ -82,7 +81,6 @@ class StoredEpisodes:
         """`chosen` is (E,), the rising positions of the episodes in the manifest."""
         self.shards = shards
         self.cameras = shards.spec.cameras
-        self.extra_types = shards.manifest.extras
         records = shards.manifest.episodes
 
         # These cover the episodes that are not chosen too, since those take room in the shards.
@@ -107,14 +105,15 @@ class StoredEpisodes:
 
         observations = shards.spec.schema.observations
         controls = shards.spec.controls
+        extras = shards.manifest.extras
         self._groups = {
             "obs": ColumnGroup(table, "obs", observations, all_steps + 1, is_packed=True),
             "controls": ColumnGroup(table, "controls", controls, all_steps, is_packed=True),
-            "extras": ColumnGroup(table, "extras", self.extra_types, all_steps, is_packed=False),
+            "extras": ColumnGroup(table, "extras", extras, all_steps, is_packed=False),
             "steps": ColumnGroup(table, "steps", _STEP_FIELDS, all_steps, is_packed=False),
             "reward": ColumnGroup(table, "steps", {"reward": _REWARD}, all_steps, is_packed=False),
         }
-        groups = (observations, controls, self.extra_types, _STEP_FIELDS)
+        groups = (observations, controls, extras, _STEP_FIELDS)
         values = sum(math.prod(field.shape) for fields in groups for field in fields.values())
         self.step_bytes = values * np.dtype(np.int64).itemsize
 

@@ -1,18 +1,20 @@
 """Rows: how a `Batch` is built from any store, and the view of a dataset's rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch, NStep, join_batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.store import LENGTH, TERMINATED, Rows
-from demoprep.reader.views import Draft, Origins, Spans
+from demoprep.reader.views import Draft, Origins, Spans, View
 from demoprep.shaping.rewards import discounts, n_step_returns
 from demoprep.shaping.stacks import ZEROS, stack_steps
 
@@ -33,21 +35,28 @@ class BatchBuilder:
         self._options = options
         self._memory: dict[str, Recycler] = defaultdict(Recycler)  # by camera
 
-    def build(self, parts: Sequence[Rows]) -> Batch:
+    def build(
+        self, parts: Sequence[Rows], extras: Mapping[str, Any] = MappingProxyType({})
+    ) -> Batch:
         """Return one batch of all parts in order, such as demonstrations and an agent's steps.
 
         The small arrays are built for each part and joined. The frames are too large to copy
         twice, so every part writes them straight into one array.
+
+        `extras` has the `shape` and `dtype` of extras that are zeros for a part that lacks them.
         """
-        if len(parts) == 1:
-            batch, _, stacks = self.draft(parts[0])
-        else:
-            drafts = [self.draft(rows) for rows in parts]
-            batch = join_batches(_with_the_same_extras([draft.batch for draft in drafts]))
+        drafts = list(map(self._draft, parts))
+        batch, _, stacks = drafts[0]
+        for name, like in extras.items():
+            for part, _, _ in drafts:
+                if name not in part.extras:
+                    part.extras[name] = np.zeros((len(part), *like.shape), like.dtype)
+        if len(drafts) > 1:
+            batch = join_batches([draft.batch for draft in drafts])
             stacks = np.concatenate([draft.stacks for draft in drafts], axis=1)
         return self.add_frames(batch, stacks, [(rows.store, rows.location) for rows in parts])
 
-    def draft(self, rows: Rows) -> Draft[Batch]:
+    def _draft(self, rows: Rows) -> Draft[Batch]:
         """Build all of a batch but its frames. Its stacks have `ZEROS` for that padding."""
         options = self._options
         store = rows.store
@@ -56,7 +65,7 @@ class BatchBuilder:
         end = rows.step + rows.duration
         done = end == location[LENGTH]
         terminated = np.logical_and(done, location[TERMINATED])
-        steps = self.observation_steps(rows, end)
+        steps = self._observation_steps(rows, end)
         fields = store.take("obs", location, steps)
 
         n_step = None
@@ -86,7 +95,7 @@ class BatchBuilder:
         )
         return Draft(batch, location, stack_steps(steps, options.frame_stack, options.padding))
 
-    def observation_steps(self, rows: Rows, end: Array) -> Array:
+    def _observation_steps(self, rows: Rows, end: Array) -> Array:
         """Return the (M, B) observations of rows that end at the (B,) observations `end`.
 
         An n-step target covers the row itself and n - 1 further steps, up to the episode's end.
@@ -179,36 +188,25 @@ def _has_no_macro(batch: Batch) -> bool:
     return bool(np.add.reduce(batch.duration) == len(batch))
 
 
-def _with_the_same_extras(batches: list[Batch]) -> list[Batch]:
-    """Add zeros for each extra that only some of the batches have."""
-    extras = {name: values for batch in batches for name, values in batch.extras.items()}
-    for name, values in extras.items():
-        for batch in batches:
-            if name not in batch.extras:
-                batch.extras[name] = np.zeros((len(batch), *values.shape[1:]), values.dtype)
-    return batches
+class Transitions(BatchBuilder, View[Batch]):
+    """A dataset's rows."""
 
-
-class Transitions:
-    """The `View` of a dataset's rows."""
+    noun = "rows"
 
     def __init__(self, reader: Reader) -> None:
         options = reader.options
+        super().__init__(options)
         macros = reader.spec.macros.values() if options.macros else ()
         before_last_step = max(map(len, macros), default=1) - 1
         self.reader = reader
         self.counts = reader.row_counts
-        self.settings: dict[str, Any] = {}
+        self.settings = {}
         self.width = 1 + options.next_obs + bool(options.n_step)
         self.reach = before_last_step + (options.frame_stack - 1) + (options.n_step or 1)
         self.lookback = before_last_step + (reader.manifest.recipe.frame_stack - 1)
-        self._builder = BatchBuilder(options)
 
     def draft(self, index: Array) -> Draft[Batch]:
-        return self._builder.draft(self.reader.stored.rows(index))
-
-    def add_frames(self, batch: Batch, stacks: Array, origins: Origins) -> Batch:
-        return self._builder.add_frames(batch, stacks, origins)
+        return self._draft(self.reader.stored.rows(index))
 
     def spans(self, index: Array) -> Spans:
         rows = self.reader.stored.rows(index)
@@ -217,5 +215,12 @@ class Transitions:
             episode=rows.episode,
             last_step=end - 1,
             oldest=np.maximum(rows.step - (self.reader.options.frame_stack - 1), 0),
-            newest=self._builder.observation_steps(rows, end)[-1],
+            newest=self._observation_steps(rows, end)[-1],
         )
+
+    def checked_shuffle(self, shuffle: Any) -> Any:
+        if shuffle not in (None, "episodes", "transitions", "blocks"):
+            raise UsageError(
+                f'shuffle must be "transitions", "blocks", "episodes" or None, not {shuffle!r}'
+            )
+        return shuffle

@@ -2,7 +2,8 @@
 any of them. An order says which numbers come when, and `schedule.py` joins the two.
 """
 
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from demoprep.base.arrays import Array
 from demoprep.reader.reader import Reader
@@ -41,10 +42,11 @@ class Spans(NamedTuple):
     newest: Array
 
 
-class View(Protocol[T]):
+class View(ABC, Generic[T]):
     """Items that are numbered by episode. It can be pickled, and threads may share it.
 
     Attributes:
+        noun: What messages call the items.
         counts: (E,) int64, the items of each episode.
         settings: What a saved state must agree with, beside the dataset and the order.
         width: About how many steps' values an item has.
@@ -53,6 +55,7 @@ class View(Protocol[T]):
             depend on options that leave the items the same.
     """
 
+    noun: str
     reader: Reader
     counts: Array
     settings: dict[str, Any]
@@ -60,17 +63,18 @@ class View(Protocol[T]):
     reach: int
     lookback: int
 
+    @abstractmethod
     def draft(self, index: Array) -> Draft[T]:
         """Read all but the frames of the items with these (B,) int64 numbers, which must exist."""
 
+    @abstractmethod
     def add_frames(self, batch: T, stacks: Array, origins: Origins) -> T:
         """Read the frames of a draft, or of a slice of one, into its batch, and return that."""
 
+    @abstractmethod
     def spans(self, index: Array) -> Spans:
         """Return where the (B,) items lie."""
 
-
-def read_batch(view: View[T], index: Array) -> T:
-    """Return the items with these (B,) int64 numbers, which must exist. `index` joins the batch."""
-    batch, location, stacks = view.draft(index)
-    return view.add_frames(batch, stacks, [(view.reader.stored, location)])
+    @abstractmethod
+    def checked_shuffle(self, shuffle: Any) -> Any:
+        """Return a user's `shuffle` as a saved state records it, or refuse it."""

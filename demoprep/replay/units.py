@@ -22,8 +22,7 @@ from numpy.typing import ArrayLike
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
-from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart
-from demoprep.replay.sampling.samplers import Sampler, start_draws
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Sampler
 
 DemoFraction = float | Callable[[int], float] | None
 """The demonstrations' share of a batch, or a schedule that gives it from the batch's number."""
@@ -85,7 +84,7 @@ class Units:
         self._is_full = np.zeros(slots, bool)
         self._full_slots = 0
         self._columns: Columns = {}
-        self._draws = start_draws(sampler, demos=demos, agent=slots, demo_actions=demo_actions)
+        self._draws = sampler.start(demos, slots, demo_actions)
         self._times_drawn = [np.zeros(demos, np.uint32), np.zeros(slots, np.uint32)]
         self._units_drawn = [0, 0]
         self._batches = 0

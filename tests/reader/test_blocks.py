@@ -12,7 +12,8 @@ from helpers import assert_same, id_episodes, numbered, play
 import demoprep
 from demoprep import Recipe, Trajectory, UsageError
 from demoprep.reader import blocks
-from demoprep.reader.dataset import schedule_of
+from demoprep.reader.dataset import view_of
+from demoprep.reader.schedule import Schedule
 
 LENGTHS = [200, 1, 35, 36, 3, 130, 67, 300]
 FRAME_BYTES = 12
@@ -52,7 +53,7 @@ def decoded(monkeypatch):
 
 def parts_of_workers(dataset, batch_size, workers):
     """What each worker of a loader would yield, in this process."""
-    schedule = schedule_of(dataset, batch_size, "blocks", seed=0, rank=0, world_size=1)
+    schedule = Schedule(view_of(dataset), batch_size, "blocks", seed=0, rank=0, world_size=1)
     return [schedule.one_pass(lambda: 1, worker, workers) for worker in range(workers)]
 
 

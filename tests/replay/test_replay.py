@@ -429,3 +429,9 @@ def test_equal_settings_resume_and_half_a_state_does_not(dataset):
         replay.load_state_dict(state)
     with pytest.raises(TypeError):
         list(replay)
+
+
+def test_a_buffer_goes_on_after_its_dataset_is_closed(dataset):
+    with demoprep.open(dataset.path) as opened:
+        replay = Replay(opened)
+    assert_same(pickle.loads(pickle.dumps(replay)).sample(5), replay.sample(5))

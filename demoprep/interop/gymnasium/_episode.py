@@ -12,7 +12,7 @@ from demoprep.interop.gymnasium._actions import PlannedStep
 from demoprep.interop.gymnasium._game import Info, Tick, reset_game, step_game, time_limit
 from demoprep.interop.gymnasium._observations import copy_fields, encoded
 from demoprep.interop.gymnasium._recorder import Recorder
-from demoprep.replay.buffer import Buffer
+from demoprep.replay.replay import Replay
 from demoprep.shaping.ends import is_terminal, live_cut, reached_goal
 from demoprep.shaping.spec import DatasetSpec
 
@@ -37,7 +37,7 @@ class LiveEpisode:
         *,
         spec: DatasetSpec,
         frame_stack: int,
-        replay: Buffer[Any] | None,
+        replay: Replay | None,
         recorder: Recorder | None,
         seed: int | None,
         options: Info | None,

@@ -20,7 +20,7 @@ from demoprep.interop.gymnasium._recorder import Recorder
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.options import Options
 from demoprep.recipe import Recipe
-from demoprep.replay.buffer import Buffer, check_accepts
+from demoprep.replay.replay import Replay, check_accepts
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.rewards import discounts
 from demoprep.shaping.shaper import Shaper
@@ -52,7 +52,7 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
         env: Any,
         source: Dataset | Recipe | str | os.PathLike[str],
         *,
-        replay: Buffer[Any] | None = None,
+        replay: Replay | None = None,
         macro_reward: MacroReward | None = None,
         record: Callable[[Trajectory], object] | None = None,
     ) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.inputs import checked_extras
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.schema import Field
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError, UsageError
+from demoprep.replay.agent.export import played_trajectory
 from demoprep.shaping.observations import encode_fields
 from demoprep.shaping.spec import DatasetSpec
 
@@ -108,18 +108,17 @@ class Recorder:
     def _trajectory(self, *, terminated: bool) -> Trajectory:
         schema = self._spec.schema
         actions = _stacked(self._actions)
-        frames = {camera: file.array() for camera, file in self._frames.items()}
         observations = encode_fields(
             schema.observations,
             label="the environment's observation",
             given=_stacked(self._observations),
             count=len(self._observations),
         )
-        return Trajectory(
+        return played_trajectory(
+            {camera: file.array() for camera, file in self._frames.items()},
             name=_new_name(),
             actions={name: field.decode(actions[name]) for name, field in schema.actions.items()},
             rewards=self._rewards,
-            frames=frames.get(DEFAULT_CAMERA),
             observations={
                 name: _as_recorded(field, observations[name])
                 for name, field in schema.observations.items()

@@ -15,7 +15,7 @@ from demoprep.interop.torch.batches import with_tensors
 from demoprep.interop.torch.epochs import Epochs
 from demoprep.interop.torch.prepared import Part, part_for
 from demoprep.reader.clips import Clips
-from demoprep.reader.dataset import Dataset, schedule_of
+from demoprep.reader.dataset import Dataset, view_of
 from demoprep.reader.schedule import Schedule, Shuffle
 
 
@@ -36,13 +36,13 @@ class TorchDataset(IterableDataset[Any]):
         dataset: Dataset | Clips,
         batch_size: int,
         *,
-        shuffle: Shuffle | bool = None,
+        shuffle: Shuffle = None,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
         self._schedule_for = functools.partial(
-            schedule_of, dataset, batch_size=batch_size, shuffle=shuffle, seed=seed
+            Schedule, view_of(dataset), batch_size, shuffle, seed
         )
         self._world_size = world_size
         self._own_part = _part_in_group(rank, world_size)

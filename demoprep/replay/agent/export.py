@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from demoprep.base.arrays import Columns
+from demoprep.data.frames import ArrayFrames
 from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA
-from demoprep.data.trajectory import Trajectory
+from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.shaping.shaper import Shaper
@@ -23,18 +24,24 @@ def to_trajectories(
     for episode in episodes:
         groups, terminated = store.whole_episode(episode)
         obs = groups["obs"]
-        frames = {camera: obs[camera] for camera in shaper.cameras}
         fields = shaper.schema.observations
-        trajectory = Trajectory(
+        trajectory = played_trajectory(
+            {camera: obs[camera] for camera in shaper.cameras},
             name=f"agent-{episode:06d}",
             actions=_actions(groups, shaper),
             rewards=groups["steps"]["raw_reward"],
-            frames=frames.get(DEFAULT_CAMERA),
             observations={name: field.decode(obs[name]) for name, field in fields.items()},
             truncated=not terminated,
         )
         trajectories.append(as_steps(trajectory, recipe, source="a replay buffer"))
     return trajectories
+
+
+def played_trajectory(frames: Columns, **fields: Any) -> Trajectory:
+    """Return a trajectory with (T + 1, H, W, C) frames by camera. `fields` are its arguments."""
+    trajectory = Trajectory(frames=frames.get(DEFAULT_CAMERA), **fields)
+    cameras = {camera: ArrayFrames(values) for camera, values in frames.items()}
+    return with_cameras(trajectory, {**cameras, **cameras_of(trajectory)})
 
 
 def _recipe_for_converting(shaper: Shaper, id_names: Sequence[str]) -> Recipe:

@@ -17,12 +17,8 @@ from demoprep.replay import old_states
 from demoprep.replay.arguments import new_rng
 from demoprep.replay.mix_in.group import PolicyGroup, Settings
 from demoprep.replay.mix_in.rollouts import DEFAULT_POLICY, Rollout, as_rollouts, is_by_policy
-from demoprep.replay.sampling.samplers import (
-    Sampler,
-    check_sampler,
-    needs_actions,
-    sampler_settings,
-)
+from demoprep.replay.sampling.draws import Sampler, sampler_settings
+from demoprep.replay.sampling.uniform import ActionBalanced, sampler_or_uniform
 
 log = logging.getLogger("demoprep")
 
@@ -75,16 +71,14 @@ class MixInBuffer(Guarded):
             raise UsageError(
                 'unit="sequences" needs a length; other units take no length, burn_in or zero_state'
             )
-        if needs_actions(sampler) and (unit != "timesteps" or mode != "independent"):
-            raise UsageError(
-                f"{type(sampler).__name__} needs one action per unit: independent timesteps"
-            )
+        if isinstance(sampler, ActionBalanced) and (unit != "timesteps" or mode != "independent"):
+            raise UsageError("ActionBalanced needs one action per unit: independent timesteps")
         self._settings = Settings(
             capacity=checks.integer("capacity", capacity),
             replay_ratio=checks.number("replay_ratio", replay_ratio, 0, 1),
             unit=unit,
             cut=SequenceCut(1 if length is None else length, burn_in),
-            sampler=check_sampler(sampler),
+            sampler=sampler_or_uniform(sampler),
             zero_state=checks.words("zero_state", zero_state),
             mode=checks.choice("mode", mode, ("independent", "lockstep")),
         )
@@ -192,17 +186,9 @@ class MixInBuffer(Guarded):
 
     def _state_settings(self) -> dict[str, Any]:
         """Return what a saved state must agree with."""
-        settings = self._settings
-        return {
-            "capacity": settings.capacity,
-            "replay_ratio": settings.replay_ratio,
-            "unit": settings.unit,
-            **sampler_settings(settings.sampler),
-            "zero_state": settings.zero_state,
-            "length": settings.cut.length,
-            "burn_in": settings.cut.burn_in,
-            "mode": settings.mode,
-        }
+        settings = dict(vars(self._settings))
+        cut = settings.pop("cut")
+        return {**settings, **vars(cut), **sampler_settings(self._settings.sampler)}
 
     def _group_key(self, policy: str) -> str:
         return _LOCKSTEP_GROUP if self._settings.mode == "lockstep" else policy

@@ -22,12 +22,15 @@ from numpy.typing import ArrayLike
 from demoprep.base import checks
 from demoprep.base.arrays import Array, Columns
 from demoprep.errors import UsageError, listing
+from demoprep.reader.batch import map_arrays
 from demoprep.reader.sequences import SequenceCut
+from demoprep.reader.windows import ranges
 from demoprep.replay.arguments import check_keys, row_count, sequence_errors
 from demoprep.replay.mix_in.episodes import History, end_flags, find_sequences, find_whole_episodes
-from demoprep.replay.mix_in.rollouts import Layout, Rollout, columns_named, columns_under, nested
+from demoprep.replay.mix_in.rollouts import Layout, Rollout, columns_named, columns_under
 from demoprep.replay.ring import Ring
-from demoprep.replay.sampling.samplers import Sampler, needs_actions
+from demoprep.replay.sampling.draws import Sampler
+from demoprep.replay.sampling.uniform import ActionBalanced
 from demoprep.replay.units import NewUnits, Units
 
 _RESERVED_KEYS = ("index", "weight", "valid", "learn")
@@ -50,7 +53,7 @@ class Settings:
 
 @dataclass(slots=True)
 class NewSteps:
-    """The steps of one call that a group keeps.
+    """The steps of one call that a group keeps, which are `count` or N many.
 
     Attributes:
         columns: Each policy's (N, ...) columns, by policy id.
@@ -59,6 +62,7 @@ class NewSteps:
         dropped: How many steps of incomplete episodes were left out.
     """
 
+    count: int
     columns: dict[str, Columns]
     units: NewUnits
     history: History
@@ -100,7 +104,7 @@ class PolicyGroup:
         """Store the steps that `check` returned, and evict the units that they push out."""
         for policy, ring in self._rings.items():
             ring.write(steps.columns[policy])
-        self._units.add(_step_count(steps), steps.units)
+        self._units.add(steps.count, steps.units)
         self._history = steps.history
         self._units_since_batch += len(steps.units.ids)
         if self._settings.replay_ratio < 1:
@@ -190,9 +194,10 @@ class PolicyGroup:
             errors = np.add.reduceat(errors, starts) / kept_for_units["duration"]
 
         actions = starts  # Any numbers will do for a sampler that reads none.
-        if needs_actions(self._settings.sampler):
+        if isinstance(self._settings.sampler, ActionBalanced):
             actions = checks.integers("action", first.columns["action"])
         return NewSteps(
+            count=step_count,
             columns=dict(zip(self._rings, columns, strict=True)),
             units=NewUnits(starts + self._units.steps, actions, errors, kept_for_units),
             history=history,
@@ -202,7 +207,7 @@ class PolicyGroup:
     def _check_room(self, steps: NewSteps) -> None:
         """Refuse steps that would push out a waiting unit, or the start of their own episode."""
         capacity = self._settings.capacity
-        waiting_steps = _step_count(steps)
+        waiting_steps = steps.count
         if self._waiting_ids:
             waiting_steps += self._units.steps - self._waiting_ids[0]
         if self._settings.replay_ratio < 1 and waiting_steps > capacity:
@@ -242,11 +247,11 @@ class PolicyGroup:
                 values[... if key in zeroed else ~masks["valid"]] = np.zeros((), values.dtype)
         elif self._settings.unit == "episodes":
             repeats = self._units.columns(ids)["duration"]
-            columns = ring.take(ids.repeat(repeats) + _positions_in_runs(repeats))
+            columns = ring.take(ranges(ids, repeats))
         else:
             columns = ring.take(ids)
 
-        batch = nested(layout, columns)
+        batch = map_arrays(columns.get, layout)
         for key, values in added.items():
             # The user may have a column named `probability`, and then gets that back.
             batch.setdefault(key, values.repeat(repeats))
@@ -257,22 +262,19 @@ class PolicyGroup:
         kept = self._units.columns(ids)
         burn_in = kept["burn_in"]
         # It is as if each one's episode began with its burn-in, and ended with it.
-        steps, valid, learn = self._settings.cut.lay_out(burn_in, burn_in + kept["duration"])
-        return (ids - burn_in)[:, None] + steps, valid, learn
+        cut = self._settings.cut
+        steps, valid = cut.lay_out(burn_in, burn_in + kept["duration"])
+        return (ids - burn_in)[:, None] + steps, valid, valid & (cut.offsets >= 0)
 
 
 def _check_layout(layout: Layout, settings: Settings) -> None:
     for key in layout:
         if key in _RESERVED_KEYS:
             raise UsageError(f"the buffer adds the column {key!r} itself; rename yours")
-    needed = ["action"] if needs_actions(settings.sampler) else []
+    needed = ["action"] if isinstance(settings.sampler, ActionBalanced) else []
     for key in needed + columns_named(layout, settings.zero_state):
         if key not in columns_under(layout):
             raise UsageError(f"the batch has no column {key!r}, which this buffer reads")
-
-
-def _step_count(steps: NewSteps) -> int:
-    return row_count(next(iter(steps.columns.values())))
 
 
 def _shared_errors(rollouts: list[Rollout]) -> Array:
@@ -296,15 +298,9 @@ def _mean_by_episode(errors: Array, ids: Array, durations: Array) -> Array:
     """
     run_starts = np.flatnonzero(np.diff(ids, prepend=-1))
     run_lengths = np.diff(run_starts, append=len(ids))
-    begins_copy = _positions_in_runs(run_lengths) % np.maximum(durations, 1) == 0
+    in_run = np.arange(len(ids)) - run_starts.repeat(run_lengths)
+    begins_copy = in_run % np.maximum(durations, 1) == 0
     copy = np.cumsum(begins_copy) - 1
     means = np.bincount(copy, weights=errors) / np.bincount(copy)
     by_step: Array = means[copy]
     return by_step
-
-
-def _positions_in_runs(lengths: Array) -> Array:
-    """Count from 0 within each run: the lengths [2, 3] give [0, 1, 0, 1, 2]."""
-    starts = np.cumsum(lengths) - lengths
-    positions: Array = np.arange(lengths.sum()) - starts.repeat(lengths)
-    return positions

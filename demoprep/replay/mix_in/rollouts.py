@@ -1,4 +1,4 @@
-"""Turns what `MixInBuffer.add` is given into flat columns, and those back into nested ones."""
+"""Turns what `MixInBuffer.add` is given into flat columns, and a layout that nests them again."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -79,17 +79,6 @@ def columns_named(layout: Layout, names: Iterable[str]) -> list[str]:
     """
     chosen = {name: layout.get(name, name) for name in names}
     return columns_under(chosen)
-
-
-def nested(layout: Layout, columns: Columns) -> dict[str, Any]:
-    """Put flat columns back into the dicts that they came in."""
-    batch: dict[str, Any] = {}
-    for key, member in layout.items():
-        if isinstance(member, dict):
-            batch[key] = nested(member, columns)
-        else:
-            batch[key] = columns[member]
-    return batch
 
 
 def _rollout(batch: Mapping[str, Any] | Batch, priority: Any) -> Rollout:

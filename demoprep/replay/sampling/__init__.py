@@ -1,1 +1,1 @@
-"""How a buffer chooses what to draw. `samplers` lists the samplers, and says how to add one."""
+"""How a buffer chooses what to draw. `draws` says what a sampler is."""

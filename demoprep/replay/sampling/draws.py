@@ -6,9 +6,12 @@ gets a `Draws` object of its own, which holds the state and does the drawing.
 A `Draws` knows nothing of rows or sequences. It chooses among numbered slots in two parts. Every
 slot of the demonstrations is full and stays so. The agent's slots fill and empty as steps come
 and go.
+
+To add a sampler, subclass `Sampler` and `Draws`, and export the first from `demoprep.replay`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -24,14 +27,6 @@ ByPart = tuple[Array, Array]
 """Some slots or ids of the demonstrations, and some of the agent. Both are int64."""
 
 NO_SLOTS = np.zeros(0, np.int64)
-
-
-@dataclass(frozen=True)
-class SamplerSettings:
-    """The base of the samplers' dataclasses, which pickle as their arguments."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), astuple(self)
 
 
 class Draws(ABC):
@@ -82,3 +77,26 @@ class Draws(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Sampler(ABC):
+    """A sampler's settings, each with a default. It pickles as its arguments."""
+
+    @abstractmethod
+    def start(self, demos: int, agent: int, demo_actions: Callable[[], Array]) -> Draws:
+        """Make the state with which one buffer draws, given how many slots each part has.
+
+        `demo_actions` reads the (demos,) action ids, which takes a pass over the dataset.
+        """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), astuple(self)
+
+
+def sampler_settings(sampler: Sampler) -> dict[str, Any]:
+    """Describe it for a saved state. Without the defaults, a new setting refuses no old state."""
+    kind = type(sampler)
+    defaults = vars(kind())
+    changed = {key: value for key, value in vars(sampler).items() if value != defaults[key]}
+    return {"sampler": kind.__name__, **changed}

@@ -3,6 +3,7 @@
 A slot's *mass* is (|error| + epsilon) ** alpha, and its chance is its share of the total mass.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
-from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, SamplerSettings
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, Sampler
 from demoprep.replay.sampling.sum_tree import TINY_MASS, SumTree, multiples
 
 _HUGE_MASS = 1e200
@@ -20,7 +21,7 @@ _FIRST_MASS = 1.0
 
 
 @dataclass(frozen=True)
-class Prioritized(SamplerSettings):
+class Prioritized(Sampler):
     """Rows in proportion to (|error| + epsilon) ** alpha (Schaul et al. 2016).
 
     Args:
@@ -49,6 +50,9 @@ class Prioritized(SamplerSettings):
             checked["demo_epsilon"] = checks.number("demo_epsilon", self.demo_epsilon, 0)
         if self.beta_batches is not None:
             checked["beta_batches"] = checks.integer("beta_batches", self.beta_batches)
+
+    def start(self, demos: int, agent: int, demo_actions: Callable[[], Array]) -> Draws:
+        return PriorityDraws(self, demos, agent)
 
 
 class PriorityDraws(Draws):

@@ -5,7 +5,7 @@ list of a group's slots in one part.
 """
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,18 +13,22 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
-from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, SamplerSettings
+from demoprep.errors import UsageError
+from demoprep.replay.sampling.draws import AGENT, DEMOS, NO_SLOTS, ByPart, Draws, Sampler
 
 _ONLY_GROUP = 0
 
 
 @dataclass(frozen=True)
-class Uniform(SamplerSettings):
+class Uniform(Sampler):
     """Every row is equally likely, with replacement."""
+
+    def start(self, demos: int, agent: int, demo_actions: Callable[[], Array]) -> Draws:
+        return GroupDraws(demos, agent)
 
 
 @dataclass(frozen=True)
-class ActionBalanced(SamplerSettings):
+class ActionBalanced(Sampler):
     """Equally many rows of each action that occurs, or of those among `actions` (ids) that do."""
 
     actions: Iterable[int] | None = None
@@ -35,6 +39,20 @@ class ActionBalanced(SamplerSettings):
         given = checks.items("actions", self.actions)
         ids = {checks.integer("an action", action, 0) for action in given}
         vars(self)["actions"] = tuple(sorted(ids))
+
+    def start(self, demos: int, agent: int, demo_actions: Callable[[], Array]) -> Draws:
+        return GroupDraws(demos, agent, demo_actions(), allowed=self.actions)
+
+
+def sampler_or_uniform(sampler: object) -> Sampler:
+    """Return the user's sampler, or the default for None."""
+    if sampler is None:
+        return Uniform()
+    if not isinstance(sampler, Sampler):
+        raise UsageError(
+            f"sampler must be Uniform(), ActionBalanced() or Prioritized(), not {sampler!r}"
+        )
+    return sampler
 
 
 class GroupDraws(Draws):
