@@ -14,6 +14,12 @@ from demoprep.data.names import ENUM_NONE
 GAIN_PREFIX = "gain:"
 """Put before an item's name, it gives the event for a rise in the count of that item."""
 
+USUAL_RATE = minecraft.TICK_RATE
+"""The likeliest frames a second of a video whose source states none."""
+
+USUAL_FRAME = minecraft.MINERL_FRAME
+"""The likeliest shape of its frames."""
+
 
 @dataclass(frozen=True)
 class Convention:

@@ -10,11 +10,11 @@ An event belongs to the tick whose action comes just before the rise:
 import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns, first_rows, is_text
+from demoprep.base.arrays import Array, Columns, is_text
 from demoprep.data.conventions import convention
 
 REWARD = "reward"
@@ -96,14 +96,7 @@ class RecordedEvents:
         kept = self.at(ticks)
         if self.includes_gains:
             return kept
-        series = _gain_series(observations, before=ticks, after=ticks + 1)
-        return type(self)(merged([kept.events, _joined(series).decoded()]), includes_gains=True)
-
-    def with_gains(self, observations: Columns) -> Self:
-        """Return these events with the gains in (T+1, ...) observations, if they lack those."""
-        if self.includes_gains:
-            return self
-        return type(self)(merged([self.events, gains(observations)]), includes_gains=True)
+        return type(self)(merged([kept.events, gains(observations, ticks)]), includes_gains=True)
 
 
 NOTHING_RECORDED = RecordedEvents(no_events())
@@ -133,8 +126,7 @@ class CodedEvents:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class _Series:
+class _Series(NamedTuple):
     """The (N,) rising ticks and the amounts of events that have one name."""
 
     name: str
@@ -142,32 +134,28 @@ class _Series:
     amount: Array
 
 
-def all_events(rewards: Array, observations: Columns, recorded: RecordedEvents) -> TickEvents:
-    """Return the events of (T,) rewards, of (T+1, ...) observations, and the recorded ones."""
-    return coded_events(rewards, observations, recorded, kept_ticks=len(rewards)).decoded()
-
-
 def coded_events(
     rewards: Array, observations: Columns, recorded: RecordedEvents, kept_ticks: int
 ) -> CodedEvents:
-    """Return those of `all_events` that belong to the first `kept_ticks` ticks."""
+    """Return the first ticks' events: recorded, or in (T,) rewards and (T+1, ...) observations."""
+    kept_ticks = min(kept_ticks, len(rewards))
     series = [_nonzero_series(REWARD, rewards[:kept_ticks])]
     kept = where(recorded.events, recorded.events.tick < kept_ticks)
     for name in set(kept.name.tolist()) - {REWARD}:
         has_name = kept.name == name
         series.append(_Series(name, tick=kept.tick[has_name], amount=kept.amount[has_name]))
     if not recorded.includes_gains:
-        series.extend(_gain_series(first_rows(observations, kept_ticks + 1)))
+        series += _gain_series(observations, slice(kept_ticks), slice(1, kept_ticks + 1))
     return _joined(series)
 
 
-def gains(observations: Columns) -> TickEvents:
-    """Return an event for each rise in the inventory."""
-    return _joined(_gain_series(observations)).decoded()
+def gains(observations: Columns, ticks: Array) -> TickEvents:
+    """Return each rise in the inventory at some rising ticks, with those numbered from 0."""
+    return _joined(_gain_series(observations, before=ticks, after=ticks + 1)).decoded()
 
 
 def _gain_series(
-    observations: Columns, before: Array | slice = slice(-1), after: Array | slice = slice(1, None)
+    observations: Columns, before: Array | slice, after: Array | slice
 ) -> list[_Series]:
     """Return each item's gains, given the observations before and after each tick."""
     series = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,72 +10,77 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash
 from demoprep.data import events
 from demoprep.data.conventions import convention
-from demoprep.data.events import NOTHING_RECORDED, RecordedEvents
-from demoprep.data.lazy_frames import LazyFrames
-from demoprep.data.on_disk import FileState
+from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents
+from demoprep.data.lazy_frames import FrameSource, LazyFrames
+from demoprep.data.on_disk import MappedStates
+from demoprep.data.origin import UNKNOWN, Origin
 from demoprep.data.selection import has_gaps, kept_observations
 from demoprep.errors import TrajectoryError
 
 _NAME_DIGITS = 10  # They only have to tell apart the pieces that start and stop alike.
 
 
-@dataclass(frozen=True, eq=False)
-class Place:
-    """Where a piece lies in the whole trajectory that it was cut from.
-
-    Attributes:
-        whole_name: The name of that trajectory.
-        observations: (T+1,) rising. The number there of each of the piece's observations.
-    """
-
-    whole_name: str
-    observations: Array
-
-    @property
-    def piece_name(self) -> str:
-        """`WHOLE@START-STOP`, with a digest of the kept ticks if some between those are dropped."""
-        name = f"{self.whole_name}@{self.observations[0]}-{self.observations[-1]}"
-        if not has_gaps(self.observations):
-            return name
-        ticks_digest = arrays_hash([self.observations.astype("<i8")])
-        return f"{name}~{ticks_digest[:_NAME_DIGITS]}"
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(kw_only=True, eq=False)
 class History:
-    """What no argument of the constructor gives.
+    """What no argument of the constructor gives. The defaults are those of a new trajectory.
 
     Attributes:
-        recorded: The events that the arrays do not show.
-        place: Set for a piece, until it is renamed.
-        is_spliced: Whether ticks have been dropped between the ones that are left.
-        provenance: What the source wants back when the trajectory is converted, or None.
+        origin: That of the recording that its arrays come from, or what is known in its place.
+        source: That recording as `trajectories` loaded it, even if it has no frames.
+        recipe: For one that is shaped already, the `Recipe` that does not shape it a second time.
+        split: The history of the split of the dataset that it was read from.
+        stored_steps: Its `StoredSteps`, if it is made of a dataset's steps of several ticks.
         ties: Those of the user's own trajectory that it was made from. They are None until the
-            first piece or copy needs them, and empty if the provenance knows the recording.
-        is_group_implied: Whether its group is only a name that nobody has stated as a group.
+            first piece or copy needs them, and empty if there is a `source`.
+
+        recorded: The events that the arrays do not show.
+        place: For a piece, until it is renamed: the name of the whole, and the (T+1,) number there
+            of each of its observations.
         loaded_ticks: (T,) which ticks of the loaded trajectory it has, if that is known.
+        is_spliced: Whether ticks have been dropped between the ones that are left.
+        is_group_implied: Whether its group is only a name that nobody has stated as a group.
         replaced: By camera, the last lazy frames that were replaced. The new may be made of them.
-        file_states: Those of its memory-mapped arrays when it was made.
+        mapped: The states of its memory-mapped arrays when it was made.
+        is_cut: Whether a piece has been cut from it.
     """
+
+    origin: Origin = UNKNOWN
+    source: FrameSource | None = None
+    recipe: Any = None
+    split: dict[str, Any] | None = None
+    stored_steps: Any = None
+    ties: tuple[str, ...] | None = None
 
     recorded: RecordedEvents = NOTHING_RECORDED
-    place: Place | None = None
-    is_spliced: bool = False
-    provenance: object = None
-    ties: tuple[str, ...] | None = None
-    is_group_implied: bool = False
+    place: tuple[str, Array] | None = None
     loaded_ticks: Array | None = None
+    is_spliced: bool = False
+    is_group_implied: bool = False
     replaced: Mapping[str, LazyFrames] = field(default_factory=dict)
-    file_states: Mapping[str, FileState] = field(default_factory=dict)
+    mapped: MappedStates = field(default_factory=dict)
+    is_cut: bool = False
 
-    def of_piece(self, ticks: Array, *, name: str, observations: Columns) -> "History":
+    def to_table(self) -> dict[str, Any]:
+        """Return what a pickle holds: no default, and the events as plain values."""
+        table = {key: one for key, one in vars(self).items() if one is not getattr(History, key, 0)}
+        if "recorded" in table:
+            table["recorded"] = (vars(self.recorded.events), self.recorded.includes_gains)
+        return table
+
+    @classmethod
+    def from_table(cls, table: dict[str, Any]) -> Self:
+        history = cls(**table)
+        if "recorded" in table:
+            arrays, includes_gains = table["recorded"]
+            history.recorded = RecordedEvents(TickEvents(**arrays), includes_gains)
+        return history
+
+    def of_piece(self, ticks: Array, *, name: str, observations: Columns) -> Self:
         """Return the history of some rising ticks. The other arguments describe all ticks."""
         kept = kept_observations(ticks)
-        if self.place is None:
-            place = Place(name, kept)
-        else:
-            place = Place(self.place.whole_name, self.place.observations[kept])
-
+        if self.place:
+            name, numbers = self.place
+            kept = numbers[kept]
         if has_gaps(ticks):
             recorded = self.recorded.at_with_gains(ticks, observations)
         else:
@@ -82,13 +88,30 @@ class History:
         return replace(
             self,
             recorded=recorded,
-            place=place,
+            place=(name, kept),
             is_spliced=self.is_spliced or has_gaps(ticks),
             loaded_ticks=None if self.loaded_ticks is None else self.loaded_ticks[ticks],
         )
 
-    def with_other_length(self, old_length: int, new_length: int) -> "History":
-        """Return the history of a copy in which all arrays have another length."""
+    @property
+    def piece_name(self) -> str:
+        """`WHOLE@START-STOP`, with a digest of the kept ticks if some between those are dropped."""
+        assert self.place
+        whole_name, numbers = self.place
+        name = f"{whole_name}@{numbers[0]}-{numbers[-1]}"
+        if not has_gaps(numbers):
+            return name
+        return f"{name}~{arrays_hash([numbers.astype('<i8')])[:_NAME_DIGITS]}"
+
+    def of_copy(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Self:
+        """Return the history of a copy, given the fields of both. Refuse one with wrong events."""
+        old_length, new_length = len(old["rewards"]), len(new["rewards"])
+        if new_length == old_length:
+            return replace(
+                self,
+                recorded=self._recorded_for(old["observations"], new["observations"], new_length),
+                place=self.place if new["name"] == old["name"] else None,
+            )
         if len(self.recorded.events):
             raise TrajectoryError(
                 f"rewards has {new_length:,} ticks in place of {old_length:,}, so its recorded "
@@ -99,10 +122,10 @@ class History:
             self, recorded=NOTHING_RECORDED, place=None, is_spliced=False, loaded_ticks=None
         )
 
-    def with_other_observations(self, old: Columns, new: Columns) -> "History":
-        """Return a history whose gains agree with a new inventory, or refuse that inventory."""
+    def _recorded_for(self, old: Columns, new: Columns, length: int) -> RecordedEvents:
+        """Return events whose gains agree with new observations, or refuse those."""
         if not self.recorded.includes_gains:
-            return self  # The gains are read from the inventory whenever they are asked for.
+            return self.recorded  # The gains are read from the inventory when they are asked for.
         old_counts = events.inventory(old)
         new_counts = events.inventory(new)
         changed = {
@@ -119,8 +142,8 @@ class History:
         removed = [name for name in old_counts if name not in new_counts]
         outdated = [convention(name).event for name in [*changed, *removed]]
         if not outdated:
-            return self
+            return self.recorded
         table = self.recorded.events
         still_true = events.where(table, ~np.isin(table.name, outdated))
-        updated = events.merged([still_true, events.gains(changed)])
-        return replace(self, recorded=RecordedEvents(updated, includes_gains=True))
+        updated = events.merged([still_true, events.gains(changed, np.arange(length))])
+        return RecordedEvents(updated, includes_gains=True)

@@ -37,8 +37,12 @@ def check_name(name: object) -> None:
 
 
 def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Return all the arguments of `Trajectory` by their names. The name is checked already."""
-    _check_first_frame(given["first_frame"], given["frames"])
+    """Return all the arguments of `Trajectory` by their names. The name is checked already.
+
+    Of the `frames` it keeps only a video's path, made absolute. `checked_frames` takes the others.
+    """
+    is_video = isinstance(given["frames"], str | os.PathLike)
+    _check_first_frame(given["first_frame"], is_video=is_video)
     _check_flag("truncated", given["truncated"])
     _check_flag("success", given["success"])
     _check_group(given["group"])
@@ -50,7 +54,7 @@ def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
         "name": given["name"],
         "actions": _checked_actions(given["actions"], ticks),
         "rewards": rewards,
-        "frames": checked_frames(given["frames"], ticks),
+        "frames": Path(given["frames"]).absolute() if is_video else None,
         "observations": _checked_observations(given["observations"], ticks),
         "first_frame": int(given["first_frame"]),
         "truncated": bool(given["truncated"]),
@@ -60,11 +64,11 @@ def checked_fields(given: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _check_first_frame(first_frame: object, frames: object) -> None:
+def _check_first_frame(first_frame: object, *, is_video: bool) -> None:
     """Refuse a `first_frame` that is no count, or that has no video to skip frames of."""
     if not isinstance(first_frame, int | np.integer) or first_frame < 0:
         raise TrajectoryError(f"first_frame must be 0 or more, not {first_frame!r}")
-    if first_frame and not isinstance(frames, str | os.PathLike):
+    if first_frame and not is_video:
         raise TrajectoryError("first_frame is for a video; slice an array of frames yourself")
 
 
@@ -152,17 +156,8 @@ def checked_extras(given: Mapping[str, ArrayLike] | None, ticks: int) -> Columns
     return dict(sorted(extras.items()))
 
 
-def checked_frames(
-    given: ArrayLike | os.PathLike[str] | None, ticks: int
-) -> Array | LazyFrames | Path | None:
-    """Return the frames as (T+1, H, W, C) uint8, lazy or not, or a video's absolute path, or None.
-
-    A video is not opened here.
-    """
-    if given is None:
-        return None
-    if isinstance(given, str | os.PathLike):
-        return Path(given).absolute()
+def checked_frames(given: ArrayLike, ticks: int) -> Array | LazyFrames:
+    """Return a camera's frames as (T+1, H, W, C) uint8, lazy or not."""
     if isinstance(given, LazyFrames):
         if len(given) != ticks + 1:
             raise TrajectoryError(

@@ -94,10 +94,19 @@ class Field:
         if not is_text(values):
             return values.astype(self.stored, copy=False)
 
-        codes = np.zeros(len(values), self.stored)
-        for value in distinct_strings(values):
-            codes[values == value] = self._code_of(name, value)
-        return codes
+        codes = {value: code for code, value in enumerate(self.names)}
+        if unknown := sorted(distinct_strings(values) - codes.keys()):
+            fallback = convention(name).fallback
+            if not fallback or fallback not in codes:
+                among = listing(self.names, 30)
+                raise UsageError(f"{name} is {unknown[0]!r}, which is not among {among}")
+            codes |= dict.fromkeys(unknown, codes[fallback])
+        # Most of a recording repeats one value, so only the first of each run is looked up.
+        starts_run = np.ones(len(values), bool)
+        starts_run[1:] = values[1:] != values[:-1]
+        run_codes = np.array([codes[value] for value in values[starts_run].tolist()], self.stored)
+        encoded: Array = run_codes[starts_run.cumsum() - 1]
+        return encoded
 
     def can_join(self, other: "Field") -> bool:
         """Whether one field can be both: they have one shape, and are both text or both numbers."""
@@ -176,14 +185,6 @@ class Field:
             field = cls.of_type(dtype, shape)
         names = tuple(map(str, checks.items(f"{name}.names", table.get("names", ()))))
         return replace(field, names=names, lacks_method=bool(table.get("lacks_method")))
-
-    def _code_of(self, name: str, value: str) -> int:
-        if value in self.names:
-            return self.names.index(value)
-        fallback = convention(name).fallback
-        if fallback and fallback in self.names:
-            return self.names.index(fallback)
-        raise UsageError(f"{name} is {value!r}, which is not among {listing(self.names, 30)}")
 
 
 Fields = dict[str, Field]

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from demoprep.base.arrays import Columns
+from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames
@@ -27,30 +27,37 @@ class Framing:
 
     Attributes:
         first_frame: As the trajectory has it.
-        shape: That of its `frames`, if they are an array.
+        shapes: Those of the cameras that are arrays.
         video_size: The bytes of its `frames`, if they are a path.
-        selections: For each camera of lazy frames, which frames of which video they are.
+        selections: For each other camera, which frames of which video they are.
     """
 
     first_frame: int
-    shape: tuple[int, ...] | None
+    shapes: list[tuple[int, ...]]
     video_size: int
     selections: list[list[str]]
 
     @classmethod
-    def of(cls, fields: Mapping[str, Any], cameras: Mapping[str, Frames]) -> Self:
-        given = fields["frames"]
-        selections = []
-        for camera, frames in cameras.items():
-            is_default = camera == DEFAULT_CAMERA
-            if isinstance(frames, LazyFrames) and not (is_default and isinstance(given, Path)):
-                label = "frames" if is_default else f"frames of {camera}"
-                ticks_hash = arrays_hash([frames.ticks.astype("<i8")])
-                selections.append([label, frames.source.signature, ticks_hash])
+    def of(cls, fields: Mapping[str, Any], cameras: Mapping[str, Array | Frames]) -> Self:
+        # A stored signature has its one camera under the name of the field.
+        labelled = {
+            "frames" if camera == DEFAULT_CAMERA else f"frames of {camera}": frames
+            for camera, frames in cameras.items()
+        }
+        video_size = 0
+        if isinstance(path := fields["frames"], Path):
+            video_size = Blob(path.name, path).size()
+            del labelled["frames"]
+        selections = [
+            [label, frames.source.signature, arrays_hash([frames.ticks.astype("<i8")])]
+            for label, frames in labelled.items()
+            if isinstance(frames, LazyFrames)
+        ]
+        shapes = [frames.shape for frames in cameras.values() if isinstance(frames, np.ndarray)]
         return cls(
             first_frame=fields["first_frame"],
-            shape=given.shape if isinstance(given, np.ndarray) else None,
-            video_size=Blob(given.name, given).size() if isinstance(given, Path) else 0,
+            shapes=shapes,
+            video_size=video_size,
             selections=selections,
         )
 
@@ -65,7 +72,8 @@ def signature_of(fields: Mapping[str, Any], recorded: RecordedEvents, framing: F
     # No field has an empty name, so the rewards also mark where the actions end.
     columns = [*fields["actions"].items(), ("", fields["rewards"]), *fields["observations"].items()]
     layouts = [(name, values.dtype.str, values.shape) for name, values in columns]
-    attributes = [framing.first_frame, fields["truncated"], fields["success"], framing.shape]
+    attributes = [framing.first_frame, fields["truncated"], fields["success"]]
+    attributes += framing.shapes or [None]
 
     # The rest counts only where there is any, so that the signatures of format 1 still hold.
     if fields["group"] is not None:

@@ -6,13 +6,13 @@ saw before action t:
     observations, frames   0     1     2     3
     actions, rewards          0     1     2
 
-Besides its public fields it has `Frames` by camera, and a `History`. Functions give those, because
-every member of the class is public for good. The field `frames` is the default camera.
+Besides its public fields it has frames by camera, and a `History`. Functions give those, because
+every member of the class is public for good. The field `frames` shows the default camera.
 """
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from demoprep.base.arrays import Array, Columns, first_rows
+from demoprep.base.arrays import Array, Columns, first_rows, snapshot
 from demoprep.base.frames import Cameras
 from demoprep.data import inputs, on_disk
-from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, all_events
+from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, coded_events
 from demoprep.data.frames import ArrayFrames, Frames
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
@@ -32,11 +32,12 @@ from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
-from demoprep.data.video_file import VideoFile
+from demoprep.data.video_file import VideoFile, file_digest
 from demoprep.errors import TrajectoryError, UsageError, suggest
 
 _CAMERAS = "_cameras"
 _HISTORY = "_history"
+_COLUMN_GROUPS = ("actions", "observations", "extras")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -112,7 +113,7 @@ class Trajectory:
             "extras": extras,
             "group": group,
         }
-        _take(self, given, {}, History())
+        _take(self, given, {DEFAULT_CAMERA: frames}, History())
 
     def __len__(self) -> int:
         """The number of ticks."""
@@ -121,7 +122,8 @@ class Trajectory:
     @property
     def events(self) -> TickEvents:
         """The rewards, the gains in the inventory and the source's other events, by tick."""
-        return all_events(self.rewards, self.observations, recorded_events(self))
+        recorded = recorded_events(self)
+        return coded_events(self.rewards, self.observations, recorded, len(self)).decoded()
 
     def __getitem__(self, index: slice | ArrayLike) -> "Trajectory":
         """Return the piece that a slice, rising tick numbers or a (T,) mask keeps.
@@ -135,27 +137,25 @@ class Trajectory:
         if len(ticks) == len(self):
             return self.replace()
 
+        whole = _passed_on(self)
+        if not whole.is_cut:  # To read a whole file for each of its pieces would be quadratic.
+            check_unchanged(self)
+            whole.is_cut = True
+        history = whole.of_piece(ticks, name=self.name, observations=self.observations)
+        history.is_group_implied |= not self.group
         observed = kept_observations(ticks)
-        history = _passed_on(self).of_piece(ticks, name=self.name, observations=self.observations)
-        if not self.group:
-            history = dataclasses.replace(history, is_group_implied=True)
-        assert history.place
-        cameras = _rows(lazy_cameras(self), observed)
-        frames = cameras.get(DEFAULT_CAMERA)
-        if isinstance(self.frames, np.ndarray):
-            frames = self.frames[_as_index(observed)]
         piece = {
-            "name": history.place.piece_name,
+            "name": history.piece_name,
             "actions": _rows(self.actions, ticks),
             "rewards": self.rewards[ticks],
-            "frames": frames,
+            "frames": None,
             "observations": _rows(self.observations, observed),
             "first_frame": 0,
             "truncated": self.truncated or bool(observed[-1] < len(self)),
             "extras": _rows(self.extras, ticks),
             "group": self.group or self.name,
         }
-        return new_trajectory(vars(self) | piece, cameras, history)
+        return new_trajectory(vars(self) | piece, _rows(_held(self), observed), history)
 
     def replace(self, **fields: Any) -> "Trajectory":
         """Return a copy with other values for some of the constructor's arguments.
@@ -172,17 +172,17 @@ class Trajectory:
         if not isinstance(given["frames"], str | os.PathLike) and "first_frame" not in fields:
             given["first_frame"] = 0
 
-        history = _passed_on(self)
-        cameras = lazy_cameras(self)
-        if "frames" in fields and DEFAULT_CAMERA in cameras:
-            replaced = {**history.replaced, DEFAULT_CAMERA: cameras.pop(DEFAULT_CAMERA)}
-            history = dataclasses.replace(history, replaced=replaced)
-        if "group" in fields:
-            history = dataclasses.replace(history, is_group_implied=False)
+        check_unchanged(self, but_for=fields)
+        history = dataclasses.replace(_passed_on(self))
+        history.is_group_implied &= "group" not in fields
+        cameras = dict(_held(self))
+        if "frames" in fields:
+            if isinstance(old := cameras.get(DEFAULT_CAMERA), LazyFrames):
+                history.replaced = {**history.replaced, DEFAULT_CAMERA: old}
+            cameras[DEFAULT_CAMERA] = fields["frames"]
         copy = new_trajectory(given, cameras, history)
         with errors_named(self.name):
-            set_history(copy, _history_after_replacing(self, copy))
-        return copy
+            return fill(copy, vars(copy), _held(copy), history.of_copy(vars(self), vars(copy)))
 
     def images(self) -> Iterator[Array]:
         """Yield the T + 1 frames one at a time, as (H, W, C) uint8.
@@ -190,11 +190,10 @@ class Trajectory:
         Some faults of a video show only at its end, and then raise `TrajectoryError`. So does a
         pairing that is only a guess. Run the iterator out before trusting its frames.
         """
-        if isinstance(self.frames, np.ndarray):
-            return iter(self.frames)
         if self.frames is None:
             raise UsageError(f"{self.name} has no frames, so it has no images")
-        return iter(lazy_cameras(self)[DEFAULT_CAMERA])
+        frames: Array | LazyFrames = _held(self)[DEFAULT_CAMERA]
+        return iter(frames)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         """Be one object to NumPy, which would take a trajectory for a sequence of ticks."""
@@ -206,13 +205,17 @@ class Trajectory:
         return f"<Trajectory {self.name!r}: {len(self):,} ticks>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (type(self), vars(self), cameras_of(self), vars(history_of(self)))
+        return _unpickled, (type(self), vars(self), _held(self), history_of(self).to_table())
 
 
 def new_trajectory(
-    given: Mapping[str, Any], cameras: Mapping[str, LazyFrames], history: History
+    given: Mapping[str, Any], cameras: Mapping[str, Any], history: History
 ) -> Trajectory:
-    """Return a trajectory for the user's code. `given` has all the constructor's arguments."""
+    """Return a trajectory for the user's code, which takes over the `history`.
+
+    `given` has all the constructor's arguments, but its `frames` count only if they are a path.
+    `cameras` has arrays or lazy frames.
+    """
     return _take(Trajectory.__new__(Trajectory), given, cameras, history)
 
 
@@ -227,13 +230,13 @@ def loaded_trajectory(
 ) -> Trajectory:
     """Return a trajectory as a source reads it: checked, but with no array copied.
 
-    `others` are further arguments of `Trajectory`. Only `cameras_of` gives its frames. An error
-    does not name it, because a conversion does that when it skips the recording.
+    `others` are further arguments of `Trajectory`. An error does not name it, because a
+    conversion does that when it skips the recording.
     """
     given = {"name": name, "actions": actions, "rewards": rewards}
     defaults = dict.fromkeys(["frames", "observations", "truncated", "success", "extras", "group"])
     fields = inputs.checked_fields(defaults | given | others | {"first_frame": 0})
-    return fill(Trajectory.__new__(Trajectory), fields, cameras or {}, History(recorded))
+    return fill(Trajectory.__new__(Trajectory), fields, cameras or {}, History(recorded=recorded))
 
 
 def head(trajectory: Trajectory, ticks: int) -> Trajectory:
@@ -253,25 +256,17 @@ def head(trajectory: Trajectory, ticks: int) -> Trajectory:
 
 
 def with_cameras(trajectory: Trajectory, cameras: Mapping[str, Frames]) -> Trajectory:
-    """Return a trajectory of the same arrays, whose frames are read from elsewhere."""
-    return fill(Trajectory.__new__(Trajectory), vars(trajectory), cameras, history_of(trajectory))
+    """Return a trajectory of the same arrays, with these cameras added or read from elsewhere."""
+    empty = Trajectory.__new__(Trajectory)
+    return fill(empty, vars(trajectory), {**_held(trajectory), **cameras}, history_of(trajectory))
 
 
-def fill(
-    empty: Trajectory, fields: Mapping[str, Any], cameras: Mapping[str, Frames], history: History
-) -> Trajectory:
-    """Give a new object its parts as they are, and return it."""
-    # The class is frozen, so nothing can be assigned in the usual way.
-    vars(empty).update(fields)
-    object.__setattr__(empty, _CAMERAS, cameras)
-    set_history(empty, history)
-    return empty
-
-
-def cameras_of(trajectory: Trajectory) -> Mapping[str, Frames]:
+def cameras_of(trajectory: Trajectory) -> dict[str, Frames]:
     """Return the frames of each camera, by its name."""
-    cameras: Mapping[str, Frames] = getattr(trajectory, _CAMERAS)
-    return cameras
+    return {
+        name: frames if isinstance(frames, Frames) else ArrayFrames(frames)
+        for name, frames in _held(trajectory).items()
+    }
 
 
 def recorded_shapes(trajectory: Trajectory) -> Cameras:
@@ -281,8 +276,7 @@ def recorded_shapes(trajectory: Trajectory) -> Cameras:
 
 def lazy_cameras(trajectory: Trajectory) -> dict[str, LazyFrames]:
     """Return the cameras of a user's trajectory that are still in a video, by name."""
-    cameras = cameras_of(trajectory)
-    return {name: frames for name, frames in cameras.items() if isinstance(frames, LazyFrames)}
+    return {name: one for name, one in _held(trajectory).items() if isinstance(one, LazyFrames)}
 
 
 def history_of(trajectory: Trajectory) -> History:
@@ -291,33 +285,32 @@ def history_of(trajectory: Trajectory) -> History:
     return history
 
 
-def set_history(trajectory: Trajectory, history: History) -> None:
-    """Give a trajectory that has just been made its history."""
-    object.__setattr__(trajectory, _HISTORY, history)
-
-
 def recorded_events(trajectory: Trajectory) -> RecordedEvents:
     """Return the events that the trajectory's own arrays do not show."""
     return history_of(trajectory).recorded
 
 
-def stated_group(trajectory: Trajectory) -> str | None:
-    """Return the group, unless it is only the name of what the trajectory was made from."""
-    return None if history_of(trajectory).is_group_implied else trajectory.group
+def check_unchanged(trajectory: Trajectory, but_for: Container[str] = ()) -> None:
+    """Refuse memory-mapped arrays that have changed since it was made, but for some fields."""
+    groups = _groups(vars(trajectory), _held(trajectory))
+    checked = {group: columns for group, columns in groups.items() if group not in but_for}
+    on_disk.check_unchanged(trajectory.name, checked, history_of(trajectory).mapped)
+
+
+def framing_of(trajectory: Trajectory) -> Framing:
+    return Framing.of(vars(trajectory), _held(trajectory))
 
 
 def content_signature(trajectory: Trajectory, **other_fields: Any) -> str:
     """Return a digest of all but the trajectory's name and its pixels, had it these fields."""
     fields = vars(trajectory) | other_fields
-    framing = Framing.of(fields, cameras_of(trajectory))
-    return signature_of(fields, recorded_events(trajectory), framing)
+    return signature_of(fields, recorded_events(trajectory), framing_of(trajectory))
 
 
 def pixels_digest(trajectory: Trajectory) -> str:
-    """Return the digest of its array of frames and of its whole videos, or "" if it has none."""
+    """Return the digest of its whole videos and its arrays of frames, or "" if it has none."""
     digests = [frames.source.digest for frames in lazy_cameras(trajectory).values()]
-    if isinstance(trajectory.frames, np.ndarray):
-        digests.append(on_disk.frames_hash(trajectory.frames, history_of(trajectory).file_states))
+    digests += on_disk.frames_hashes(_held(trajectory), history_of(trajectory).mapped)
     return "".join(dict.fromkeys(digests))
 
 
@@ -344,75 +337,78 @@ def errors_named(name: str) -> Iterator[None]:
 
 
 def _take(
-    empty: Trajectory, given: Mapping[str, Any], kept: Mapping[str, LazyFrames], history: History
+    empty: Trajectory, given: Mapping[str, Any], cameras: Mapping[str, Any], history: History
 ) -> Trajectory:
-    """Check the user's values and guard them against later changes. `kept` are earlier cameras."""
+    """Check the user's values, and guard them against later changes."""
     inputs.check_name(given["name"])
     with errors_named(given["name"]):
-        fields = on_disk.protected(inputs.checked_fields(given))
-        cameras: dict[str, Frames] = dict(kept)
-        if fields["frames"] is not None:
-            cameras[DEFAULT_CAMERA] = _default_camera(fields, kept.get(DEFAULT_CAMERA))
-        for camera in kept.keys() - {DEFAULT_CAMERA}:
-            inputs.checked_frames(kept[camera], len(fields["rewards"]))
-    states = on_disk.mapped_states(fields)
-    if states != history.file_states:
-        history = dataclasses.replace(history, file_states=states)
-    return fill(empty, fields, cameras, history)
+        fields = inputs.checked_fields(given)
+        if fields["frames"]:
+            cameras = {**cameras, DEFAULT_CAMERA: _video(fields, cameras[DEFAULT_CAMERA])}
+        cameras = {
+            camera: inputs.checked_frames(frames, ticks=len(fields["rewards"]))
+            for camera, frames in cameras.items()
+            if frames is not None
+        }
+    groups = {
+        group: {name: on_disk.protected(group, values) for name, values in columns.items()}
+        for group, columns in _groups(fields, cameras).items()
+    }
+    history.mapped = on_disk.mapped_states(groups)
+    history.is_cut = False
+    cameras = groups.pop("frames")
+    return fill(empty, fields | groups | {"rewards": snapshot(fields["rewards"])}, cameras, history)
 
 
-def _default_camera(fields: Mapping[str, Any], kept: LazyFrames | None) -> Frames:
-    """A video that is `kept` is not read again, so that a change to it is still noticed."""
-    frames = fields["frames"]
-    if isinstance(frames, LazyFrames):
-        return frames
-    if not isinstance(frames, Path):
-        return ArrayFrames(frames)
-    earlier = kept.whole if kept else None
+def _video(fields: Mapping[str, Any], earlier: object) -> LazyFrames:
+    """A video that a copy keeps is not read again, so that a change to it is still noticed."""
+    kept = earlier if isinstance(earlier, LazyFrames) else None
     video = VideoFile(
         name=fields["name"],
         length=len(fields["rewards"]),
-        path=frames,
+        path=fields["frames"],
         first_frame=fields["first_frame"],
-        state=earlier.state if isinstance(earlier, VideoFile) else on_disk.state_of_file(frames),
+        first_digest=kept.source.digest if kept else file_digest(fields["frames"]),
     )
-    return dataclasses.replace(video.lazy(), is_accepted=bool(kept and kept.is_accepted))
+    return video.lazy(is_accepted=bool(kept and kept.is_accepted))
+
+
+def fill(
+    empty: Trajectory, fields: Mapping[str, Any], cameras: Mapping[str, Any], history: History
+) -> Trajectory:
+    """Give an object its parts as they are. It is frozen, so they cannot be assigned as usual."""
+    vars(empty).update(fields)
+    if not isinstance(fields["frames"], Path):
+        vars(empty)["frames"] = cameras.get(DEFAULT_CAMERA)
+    object.__setattr__(empty, _CAMERAS, cameras)
+    object.__setattr__(empty, _HISTORY, history)
+    return empty
 
 
 def _unpickled(
-    kind: type[Trajectory],
-    fields: dict[str, Any],
-    cameras: dict[str, Frames],
-    history: dict[str, Any],
+    kind: type[Trajectory], fields: dict[str, Any], cameras: dict[str, Any], history: dict[str, Any]
 ) -> Trajectory:
-    return fill(kind.__new__(kind), fields, cameras, History(**history))
+    return fill(kind.__new__(kind), fields, cameras, History.from_table(history))
+
+
+def _held(trajectory: Trajectory) -> Mapping[str, Any]:
+    """Return the cameras as it holds them: each an array, or `Frames`. A user's can be indexed."""
+    cameras: Mapping[str, Any] = getattr(trajectory, _CAMERAS)
+    return cameras
+
+
+def _groups(fields: Mapping[str, Any], cameras: Mapping[str, Any]) -> on_disk.Groups:
+    return {group: fields[group] for group in _COLUMN_GROUPS} | {"frames": cameras}
 
 
 def _passed_on(trajectory: Trajectory) -> History:
     """Return the history for a piece or a copy. Only the first of them has the whole hashed."""
     history = history_of(trajectory)
-    if history.ties is None:
-        history = dataclasses.replace(history, ties=own_ties(trajectory))
-        set_history(trajectory, history)
+    history.ties = own_ties(trajectory)
     return history
 
 
-def _history_after_replacing(original: Trajectory, copy: Trajectory) -> History:
-    history = history_of(copy)
-    if len(copy) != len(original):
-        return history.with_other_length(len(original), len(copy))
-    if copy.name != original.name:
-        history = dataclasses.replace(history, place=None)
-    return history.with_other_observations(original.observations, copy.observations)
-
-
 def _rows(columns: Mapping[str, Any], numbers: Array) -> dict[str, Any]:
-    index = _as_index(numbers)
+    """Return some rising rows. They are sliced if they can be, so a mapped array stays on disk."""
+    index = numbers if has_gaps(numbers) else slice(numbers[0], numbers[-1] + 1)
     return {name: values[index] for name, values in columns.items()}
-
-
-def _as_index(numbers: Array) -> slice | Array:
-    """Return rising numbers as a slice where that can be, for then a mapped array stays on disk."""
-    if has_gaps(numbers):
-        return numbers
-    return slice(numbers[0], numbers[-1] + 1)

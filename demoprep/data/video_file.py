@@ -1,6 +1,7 @@
 """A video that the user names as the frames of a trajectory."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,16 +10,22 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
-from demoprep.base.hashing import digest
+from demoprep.base.hashing import content_hash, digest
+from demoprep.data.conventions import USUAL_FRAME, USUAL_RATE
 from demoprep.data.frames import Frames, FrameStream
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.notices import Effect, Notice, Warn
-from demoprep.data.on_disk import FileState, changed_error, state_of_file
-from demoprep.media.blobs import Blob
+from demoprep.data.on_disk import changed_error
+from demoprep.errors import TrajectoryError
+from demoprep.media.blobs import UNREADABLE, Blob
 
-# A trajectory states neither its rate nor its frames' size, so these are taken to be likely.
-_USUAL_RATE = 20  # Time stamps that jitter around this many frames a second are no break.
-_USUAL_FRAME = (64, 64, 3)  # A header that gives this is trusted, which spares decoding a frame.
+
+def file_digest(path: Path) -> str:
+    """Hash a file, even an empty one. If that fails, the conversion says why when it skips it."""
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return content_hash(file)
+    return UNREADABLE
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +35,7 @@ class VideoFile(Frames):
     It is its own `FrameSource`. PyAV is imported only to decode, because a reader must not load it.
 
     Attributes:
-        state: The file's state when the trajectory was made, or None if it could not be read.
+        first_digest: That of the file when the trajectory was made, which may be `UNREADABLE`.
         copy: A copy of the file that is read in its place, if there is one.
     """
 
@@ -36,34 +43,50 @@ class VideoFile(Frames):
     length: int
     path: Path
     first_frame: int
-    state: FileState | None
+    first_digest: str
     copy: Path | None = None
 
-    def lazy(self) -> LazyFrames:
+    def lazy(self, *, is_accepted: bool = False) -> LazyFrames:
         """Return all the frames of the trajectory."""
-        return LazyFrames(self, np.arange(self.length + 1), source=self)
+        return LazyFrames(self, np.arange(self.length + 1), source=self, is_accepted=is_accepted)
 
     @cached_property
     def frame(self) -> FrameShape:
         from demoprep.media import video
 
-        return video.frame_shape(self._blob, usual=_USUAL_FRAME)
+        return video.frame_shape(self._blob, usual=USUAL_FRAME)
 
     def read(self, ticks: Array, warn: Warn) -> FrameStream:
         from demoprep.media import video
 
-        return video.frames_of_ticks(
-            self._blob,
-            ticks,
-            first_frame=self.first_frame,
-            length=self.length,
-            tick_rate=_USUAL_RATE,
-            doubt=lambda text: warn(Notice(text, Effect.MAY_SHIFT)),
-        )
+        numbers = ticks + self.first_frame
+        needed = self.first_frame + self.length + 1
+        decoder = video.Decoder(self._blob, USUAL_RATE)
+        yield from decoder.frames(numbers, needed)
+
+        name = self.path.name
+        timeline = decoder.timeline()
+        # The count clears a video that is used from its start, and one whose stamps are too uneven
+        # to trust. With a lead-in it proves nothing, as it may have been taken after the loss.
+        may_only_pause = timeline.count == needed and (numbers[0] == 0 or not timeline.is_regular)
+        if not may_only_pause:
+            timeline.check_unbroken_after(numbers[0], name)
+        if timeline.count != needed:
+            raise TrajectoryError(
+                f"{name} has {timeline.count} frames, but first_frame = {self.first_frame} and "
+                f"{self.length} ticks need exactly {needed}; if the surplus is at the start, set "
+                "first_frame"
+            )
+        if stamp_break := timeline.break_after(self.first_frame):
+            doubt = (
+                f"{name} has as many frames as its ticks need, but {stamp_break}; unless the "
+                "recording only paused there, the later frames belong to other ticks"
+            )
+            warn(Notice(doubt, Effect.MAY_SHIFT))
 
     @property
     def key(self) -> Hashable:
-        return (self.path, self.state, self.first_frame, self.length)
+        return (self.path, self.first_digest, self.first_frame, self.length)
 
     @property
     def signature(self) -> str:
@@ -71,17 +94,17 @@ class VideoFile(Frames):
 
     @property
     def digest(self) -> str:
-        return self.state.digest if self.state else self._blob.digest()
+        return self._blob.digest() if self.first_digest == UNREADABLE else self.first_digest
 
     def size(self) -> int:
         return self._blob.size()
 
     def check_unchanged(self, *, thoroughly: bool = False) -> None:
-        if not self.state:
+        if self.first_digest == UNREADABLE:
             return
-        now = state_of_file(self.copy or self.path)
+        now = file_digest(self.copy or self.path)
         # The survey names a video that is missing. A thorough check comes after that has read it.
-        if now != self.state and (now or thoroughly):
+        if now != self.first_digest and (now != UNREADABLE or thoroughly):
             raise changed_error(self.name, f"its video {self.path}")
 
     @property

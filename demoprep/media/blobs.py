@@ -20,6 +20,8 @@ from demoprep.errors import DemoprepError, TrajectoryError
 DOWNLOAD_AGAIN = "download it again"
 # Of several videos with one stem, the one whose suffix comes first here is used.
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".avi", ".mov", ".webm")
+# The digest of every file that cannot be read.
+UNREADABLE = "unreadable"
 # What reading a damaged file or archive can raise.
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error)
 
@@ -113,12 +115,12 @@ class Blob:
             ) from None
 
     def digest(self) -> str:
-        """A hash of the file's bytes. All files that cannot be read share one digest."""
+        """A hash of the file's bytes, or `UNREADABLE`."""
         try:
             with self.open() as file:
                 return content_hash(file)
         except TrajectoryError:
-            return "unreadable"
+            return UNREADABLE
 
     def verify_checksum(self) -> None:
         """Raises TrajectoryError if this is a zip member that fails its checksum."""

@@ -1,7 +1,7 @@
 """Gives a video's frames, their shape and their timeline, with only a few frames in memory."""
 
 import errno
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import PurePosixPath
@@ -110,43 +110,6 @@ class Decoder:
 
     def _fault(self, what: str) -> TrajectoryError:
         return TrajectoryError(f"{self._video.name} {what} at frame {self.count}; {DOWNLOAD_AGAIN}")
-
-
-def frames_of_ticks(
-    video: Blob,
-    ticks: Array,
-    *,
-    first_frame: int,
-    length: int,
-    tick_rate: float | None,
-    doubt: Callable[[str], None],
-) -> Generator[Array, None, None]:
-    """Yields frame `first_frame` + t for each t of the (N,) rising `ticks`.
-
-    The video must end with the frame of tick `length`. That shows only at its end, so run the
-    generator out before trusting its frames. `doubt` is told if the frames may be shifted.
-    """
-    numbers = ticks + first_frame
-    needed = first_frame + length + 1
-    decoder = Decoder(video, tick_rate)
-    yield from decoder.frames(numbers, needed)
-
-    timeline = decoder.timeline()
-    # The count clears a video that is used from its start, and one whose stamps are too uneven to
-    # trust. With a lead-in it proves nothing, as it may have been taken after the loss.
-    may_only_pause = timeline.count == needed and (numbers[0] == 0 or not timeline.is_regular)
-    if not may_only_pause:
-        timeline.check_unbroken_after(numbers[0], video.name)
-    if timeline.count != needed:
-        raise TrajectoryError(
-            f"{video.name} has {timeline.count} frames, but first_frame = {first_frame} and "
-            f"{length} ticks need exactly {needed}; if the surplus is at the start, set first_frame"
-        )
-    if stamp_break := timeline.break_after(first_frame):
-        doubt(
-            f"{video.name} has as many frames as its ticks need, but {stamp_break}; unless the "
-            "recording only paused there, the later frames belong to other ticks"
-        )
 
 
 def scan_frames(video: Blob, tick_rate: float | None) -> Timeline:

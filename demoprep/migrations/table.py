@@ -9,6 +9,8 @@ OLD_STATES: For each module, the classes whose attributes have changed, and the 
 OLD_NAMES = {
     "demoprep.data.extras": {"Extra": "demoprep.migrations.recipes:Extra"},
     "demoprep.data.frames": {"LazyFrames": "demoprep.migrations.trajectories:OldPart"},
+    "demoprep.data.history": {"Place": "demoprep.migrations.trajectories:OldPart"},
+    "demoprep.data.on_disk": {"FileState": "demoprep.migrations.trajectories:OldPart"},
     "demoprep.data.trajectory": {"LoadedTrajectory": "demoprep.data.trajectory:Trajectory"},
     "demoprep.reader.build": {"View": "demoprep.reader.options:Options"},
     "demoprep.reader.clips": {"ClipReader": "demoprep.reader.clips:Clips"},
@@ -33,6 +35,7 @@ OLD_NAMES = {
         "Notice": "demoprep.data.notices:Notice",
     },
     "demoprep.sources.provenance": {
+        "Provenance": "demoprep.migrations.trajectories:OldPart",
         "Steps": "demoprep.migrations.trajectories:OldPart",
         "Untouched": "demoprep.migrations.trajectories:OldPart",
     },

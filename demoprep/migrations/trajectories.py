@@ -11,16 +11,18 @@ from typing import Any
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
-from demoprep.data.frames import ArrayFrames, Frames, FrameStream
+from demoprep.data.frames import Frames, FrameStream
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import Warn, ignore
+from demoprep.data.origin import Origin
 from demoprep.data.trajectory import Trajectory, cameras_of, fill
 from demoprep.data.video_file import VideoFile
+from demoprep.media.blobs import UNREADABLE
 from demoprep.sources.dataset import ConvertedRecording, StoredFrames
-from demoprep.sources.provenance import LoadedRecording, Provenance
-from demoprep.sources.recording import Origin, Recording, Stored
+from demoprep.sources.provenance import LoadedRecording
+from demoprep.sources.recording import Recording
 from demoprep.store.catalogue import Span
 
 _FORMAT_FACTS: dict[str, dict[str, Any]] = {
@@ -60,45 +62,33 @@ class ReloadedFrames(Frames):
 
 def restore(trajectory: Trajectory, state: dict[str, Any]) -> None:
     fields: dict[str, Any] = {"extras": {}, "group": None} | state
-    old_history = fields.pop("_history", History())
     states = fields.pop("_file_states", {})
-    history = History(
-        recorded=old_history.recorded,
-        place=old_history.place,
-        is_spliced=old_history.is_spliced,
-    )
+    history = History()
+    if old := fields.pop("_history", None):
+        history.recorded = old.recorded
+        history.place = old.place and (old.place.whole_name, old.place.observations)
+        history.is_spliced = old.is_spliced
+        if old.provenance:
+            _add_provenance(history, old.provenance, group=fields["group"])
 
     frames = fields["frames"]
-    cameras: dict[str, Frames] = {}
     if isinstance(frames, OldPart):
-        cameras[DEFAULT_CAMERA] = fields["frames"] = _lazy_frames(frames)
+        frames = _lazy_frames(frames)
     elif isinstance(frames, Path):
-        video = VideoFile(
-            name=fields["name"],
-            length=len(fields["rewards"]),
-            path=frames,
-            first_frame=fields["first_frame"],
-            state=states.get(f"its video {frames}"),
-        )
-        cameras[DEFAULT_CAMERA] = video.lazy()
-    elif frames is not None:
-        cameras[DEFAULT_CAMERA] = ArrayFrames(frames)
+        old_video = fields | {"length": len(fields["rewards"]), "path": frames}
+        frames = _video_file(old_video, states.get(f"its video {frames}")).lazy()
+    fill(trajectory, fields, {} if frames is None else {DEFAULT_CAMERA: frames}, history)
 
-    if old_history.provenance:
-        history = _with_provenance(history, old_history.provenance, group=fields["group"])
-    fill(trajectory, fields, cameras, history)
+
+def _video_file(old: dict[str, Any], state: Any) -> VideoFile:
+    kept = {key: old[key] for key in ("name", "length", "path", "first_frame")}
+    return VideoFile(**kept, first_digest=state.digest if state else UNREADABLE)
 
 
 def _lazy_frames(old: Any) -> LazyFrames:
     video = old.video
     if hasattr(video, "path"):
-        own = VideoFile(
-            name=video.name,
-            length=video.length,
-            path=video.path,
-            first_frame=video.first_frame,
-            state=video.state,
-        )
+        own = _video_file(vars(video), video.state)
         return LazyFrames(own, old.ticks, source=own)
     loaded = _loaded(video, warnings=())
     whole: Frames = ReloadedFrames(loaded.recording, video.stored_frame)
@@ -107,23 +97,23 @@ def _lazy_frames(old: Any) -> LazyFrames:
     return LazyFrames(whole, old.ticks, source=loaded)
 
 
-def _with_provenance(history: History, old: Any, group: str | None) -> History:
-    origin = Origin(
+def _add_provenance(history: History, old: Any, group: str | None) -> None:
+    history.recipe = old.recipe
+    history.origin = Origin(
         name="",
         task=old.task,
         steps_of=old.steps.source if old.steps else "",
         source_frame_skip=old.source_frame_skip,
     )
-    provenance = Provenance(origin=origin, fields=old.fields, recipe=old.recipe)
     if not old.untouched:
-        return replace(history, provenance=provenance)
-
-    loaded = _loaded(old.untouched.video, old.warnings)
-    origin = replace(origin, declared=loaded.recording.origin.declared)
-    provenance = replace(provenance, origin=origin, loaded=loaded)
+        return
+    history.source = loaded = _loaded(old.untouched.video, old.warnings)
+    history.origin = replace(history.origin, declared=loaded.recording.origin.declared)
+    history.ties = ()
+    history.is_group_implied = group == loaded.name
+    loaded.fields = old.fields
     if not old.dataset:  # The record of a dataset's episode lacked its side of the split.
-        provenance = replace(provenance, untouched=(loaded.name, old.untouched.signature, None))
-    return replace(history, provenance=provenance, ties=(), is_group_implied=group == loaded.name)
+        loaded.untouched = (loaded.name, old.untouched.signature, None)
 
 
 def _loaded(video: Any, warnings: tuple[str, ...]) -> LoadedRecording:
@@ -146,15 +136,16 @@ def _episode(old: dict[str, Any], origin: Origin) -> ConvertedRecording:
     def rows(first: str, count: int) -> slice:
         return slice(old[first], old[first] + count)
 
-    stored = Stored(
-        folder=old["folder"],
-        compression=old["compression"],
-        quality=old["quality"],
-        filled=tuple(episode.filled),
-    )
     return ConvertedRecording(
         origin=replace(
-            origin, is_accepted=True, stored=stored, identity=episode.source, is_lossy=episode.lossy
+            origin,
+            is_accepted=True,
+            dataset=old["folder"],
+            compression=old["compression"],
+            quality=old["quality"],
+            filled=tuple(episode.filled),
+            identity=episode.source,
+            is_lossy=episode.lossy,
         ),
         span=Span(
             ticks=rows("first_tick", episode.recorded_ticks),

@@ -15,6 +15,7 @@ from demoprep.base.frames import FrameShape
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames, FrameStream, located
 from demoprep.data.notices import Effect, Notice, Warn
+from demoprep.data.origin import Origin
 from demoprep.data.schema import Fields, Schema
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
@@ -22,7 +23,7 @@ from demoprep.errors import UsageError
 from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.skip import observed_ticks
-from demoprep.sources.recording import Origin, Recording, Stored
+from demoprep.sources.recording import Recording
 from demoprep.store.catalogue import EpisodeRecord, ShardRecord, Span
 from demoprep.store.codecs import load_codec
 from demoprep.store.codecs.protocol import Packets, RunCodec
@@ -48,13 +49,9 @@ class ConvertedRecording(Recording):
     images: Images
 
     @property
-    def stored(self) -> Stored:
-        assert self.origin.stored
-        return self.origin.stored
-
-    @property
     def folder(self) -> Path:
-        return self.stored.folder
+        assert self.origin.dataset
+        return self.origin.dataset
 
     def load(self, warn: Warn) -> Trajectory:
         for warning in self.episode.warnings:
@@ -113,7 +110,7 @@ class StoredFrames(Frames):
 
     def read(self, ticks: Array, warn: Warn) -> FrameStream:
         recording = self.recording
-        codec = load_codec(recording.stored.compression)
+        codec = load_codec(recording.origin.compression)
         numbers = recording.span.observations.start + self._stored_ticks().searchsorted(ticks)
         with ShardFile(recording.folder, recording.shard) as file:
             yield from file.frames(codec, self.camera, self.frame, numbers)
@@ -122,7 +119,7 @@ class StoredFrames(Frames):
         self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
     ) -> Iterator[Packets] | None:
         """The runs still serve after a cut, which only leaves out the last frames."""
-        stored = self.recording.stored
+        stored = self.recording.origin
         codec = load_codec(stored.compression)
         is_as_stored = (
             (compression, quality) == (stored.compression, stored.quality)
@@ -198,19 +195,16 @@ def converted_recordings(folder: Path, manifest: Manifest) -> Iterator[Converted
     for shard in manifest.shards:
         slim_shard = shard.slim()
         for episode, span in shard.spans():
-            stored = Stored(
-                folder=folder,
-                compression=manifest.compression,
-                quality=manifest.quality,
-                filled=tuple(episode.filled),
-            )
             origin = Origin(
                 name=episode.name,
                 task=episode.task,
                 path=(*folder.parts, episode.name),
                 declared=manifest.declaration_of(episode),
                 is_accepted=True,  # Any guess in it was accepted when it was converted.
-                stored=stored,
+                dataset=folder,
+                compression=manifest.compression,
+                quality=manifest.quality,
+                filled=tuple(episode.filled),
                 stored_ticks=episode.ticks,
                 append=episode.append,
                 identity=episode.source,

@@ -13,37 +13,37 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from demoprep.data import on_disk
 from demoprep.data.declared import edited
 from demoprep.data.lazy_frames import FrameSource, LazyFrames
 from demoprep.data.notices import guesses_among
-from demoprep.data.signature import Framing
+from demoprep.data.origin import UNKNOWN, Origin
 from demoprep.data.ties import Kinship, with_group, with_name
 from demoprep.data.trajectory import (
     Trajectory,
     cameras_of,
+    check_unchanged,
     content_signature,
     errors_named,
+    framing_of,
     head,
     history_of,
     lazy_cameras,
     own_ties,
     pixels_digest,
-    stated_group,
     with_cameras,
 )
 from demoprep.data.video_file import VideoFile
 from demoprep.errors import TrajectoryError, UsageError, writing
+from demoprep.media.blobs import UNREADABLE
 from demoprep.recipe import Recipe
 from demoprep.sources.own import OwnRecording, write_content
 from demoprep.sources.provenance import (
     LoadedRecording,
-    Provenance,
     field_names,
     mark,
-    provenance_of,
+    stated_group,
 )
-from demoprep.sources.recording import Origin, Recording
+from demoprep.sources.recording import Recording
 from demoprep.sources.stored_steps import recipe_for_actions
 from demoprep.store.catalogue import Table
 from demoprep.store.manifest import Manifest
@@ -80,77 +80,76 @@ class Intake:
         """Take a trajectory. The caller may then refill its arrays, or rewrite its video."""
         if trajectory.name in self.recordings:
             raise named_twice(trajectory.name)
-        on_disk.check_mapped_unchanged(vars(trajectory), history_of(trajectory).file_states)
-        provenance = provenance_of(trajectory)
-        loaded = provenance.loaded
+        check_unchanged(trajectory)
+        history = history_of(trajectory)
+        loaded = _loaded_from(trajectory)
         if loaded:
             self.logged.update((trajectory.name, warning) for warning in loaded.warnings)
-        self._note_dataset(provenance.origin, provenance.split)
+        self._note_dataset(history.origin.dataset, history.split)
 
         signature = content_signature(trajectory)
-        if loaded and provenance.untouched == mark(trajectory, signature):
+        if loaded and loaded.untouched == mark(trajectory, signature):
             self._read_later[loaded.key] = loaded
             recording = loaded.recording
         else:
-            recording = self._own_recording(trajectory, provenance, signature)
+            recording = self._own_recording(trajectory, signature)
         if any(frames.is_accepted for frames in lazy_cameras(trajectory).values()):
             recording = recording.accepted()
         self.recordings[trajectory.name] = recording
-        self._note_recipe(trajectory, provenance, recording.origin)
+        self._note_recipe(trajectory, recording.origin)
 
     def finish(self) -> None:
         """Refuse trajectories whose recordings have changed since."""
         for loaded in self._read_later.values():
             loaded.check_unchanged()
 
-    def _note_dataset(self, origin: Origin, split: Table | None = None) -> None:
+    def _note_dataset(self, folder: Path | None, split: Table | None = None) -> None:
         """Keep a source dataset's folder, and its split, which is read if it is not given."""
-        if not origin.stored or (split is None and origin.stored.folder in self.datasets):
+        if folder is None or (split is None and folder in self.datasets):
             return
-        self.datasets.add(origin.stored.folder)
+        self.datasets.add(folder)
         if split is None:
-            split = Manifest.read(origin.stored.folder).split
+            split = Manifest.read(folder).split
         if split and split not in self.splits:
             self.splits.append(split)
 
-    def _note_recipe(self, trajectory: Trajectory, provenance: Provenance, origin: Origin) -> None:
-        recipe = provenance.recipe
+    def _note_recipe(self, trajectory: Trajectory, origin: Origin) -> None:
+        history = history_of(trajectory)
+        recipe: Recipe | None = history.recipe
         if recipe is None:
             return
-        if provenance.stored_steps:
+        if history.stored_steps:
             recipe = recipe_for_actions(recipe, trajectory.actions)
         shapes_images = recipe.images.size or recipe.images.gray
-        if shapes_images and not (origin.stored and cameras_of(trajectory)):
+        if shapes_images and not (origin.dataset and cameras_of(trajectory)):
             # A dataset's image settings describe its stored frames, and no others.
             recipe = recipe.replace(images={"size": None, "gray": False})
         if recipe not in self.recipes:
             self.recipes.append(recipe)
 
-    def _own_recording(
-        self, trajectory: Trajectory, provenance: Provenance, signature: str
-    ) -> OwnRecording:
+    def _own_recording(self, trajectory: Trajectory, signature: str) -> OwnRecording:
         lazy = {name: self._shared(frames) for name, frames in lazy_cameras(trajectory).items()}
-        shared = with_cameras(trajectory, {**cameras_of(trajectory), **lazy})
-        pixels = pixels_digest(shared)
-        replaced = _made_from(trajectory)
-        origin = _origin(trajectory, provenance, replaced)
-        origin = replace(origin, kinship=self._kinship(shared, provenance, pixels))
-        self._note_dataset(origin)  # One that the user has made anew may have a dataset's frames.
+        trajectory = with_cameras(trajectory, lazy)
+        history = history_of(trajectory)
+        pixels = pixels_digest(trajectory)
+        origin = _origin(trajectory, self._kinship(trajectory, pixels))
+        self._note_dataset(origin.dataset)  # One that is made anew may have a dataset's frames.
 
         with errors_named(trajectory.name):
             # This checks the arrays again, for they may have been changed in place.
-            content = head(shared, len(shared))
-            if provenance.stored_steps:
-                kept_steps = history_of(trajectory).loaded_ticks
-                content, origin = provenance.stored_steps.as_ticks(content, kept_steps, origin)
+            content = head(trajectory, len(trajectory))
+            if history.stored_steps:
+                content, origin = history.stored_steps.as_ticks(
+                    content, history.loaded_ticks, origin
+                )
         return OwnRecording(
             origin=origin,
             content=self._kept(content),
             content_signature=signature,
-            framing=Framing.of(vars(trajectory), cameras_of(trajectory)),
+            framing=framing_of(trajectory),
             pixels_digest=pixels,
             videos={name: frames.source for name, frames in lazy.items()},
-            warnings=self._warnings(provenance, lazy.values(), replaced),
+            warnings=self._warnings(trajectory),
         )
 
     def _shared(self, frames: LazyFrames) -> LazyFrames:
@@ -167,7 +166,11 @@ class Intake:
         return replace(frames, whole=whole, source=source)
 
     def _safe_from_rewriting(self, video: VideoFile) -> VideoFile:
-        if self._waiting_folder is None or not video.path.is_file() or video.state is None:
+        if (
+            self._waiting_folder is None
+            or not video.path.is_file()
+            or video.first_digest == UNREADABLE
+        ):
             return video  # If it cannot be read, the survey says why.
         path = self._waiting_folder() / f"{len(self._sources)}.video"
         with writing(path):
@@ -177,12 +180,12 @@ class Intake:
             _ = video.frame  # It is then pickled with each piece, which spares them opening it.
         return video
 
-    def _kinship(self, trajectory: Trajectory, provenance: Provenance, pixels: str) -> Kinship:
+    def _kinship(self, trajectory: Trajectory, pixels: str) -> Kinship:
         """Return the ties and the seat of what a trajectory, or its frames, were made from."""
         ties = set(own_ties(trajectory, pixels))
         seat = ""
         of_frames = _recordings_of(lazy_cameras(trajectory).values())
-        for loaded in filter(None, [provenance.loaded, *of_frames]):
+        for loaded in filter(None, [_loaded_from(trajectory), *of_frames]):
             shared = self._sources.setdefault(loaded.key, loaded)
             assert isinstance(shared, LoadedRecording)
             inherited = shared.kinship()
@@ -191,12 +194,12 @@ class Intake:
         grouped = with_group(ties, stated_group(trajectory))
         return Kinship(with_name(grouped, trajectory.group or trajectory.name), seat)
 
-    def _warnings(
-        self, provenance: Provenance, lazy: Iterable[LazyFrames], replaced: list[LazyFrames]
-    ) -> tuple[str, ...]:
+    def _warnings(self, trajectory: Trajectory) -> tuple[str, ...]:
         """Return the source's warnings, and the guesses behind what the frames are made of."""
-        warnings = list(provenance.loaded.warnings if provenance.loaded else ())
-        for loaded in _recordings_of([*lazy, *replaced]):
+        source = _loaded_from(trajectory)
+        warnings = list(source.warnings if source else ())
+        replaced = _made_from(trajectory)
+        for loaded in _recordings_of([*lazy_cameras(trajectory).values(), *replaced]):
             warnings += guesses_among(loaded.warnings)
         for frames in replaced:  # The conversion does not decode these, and would not meet theirs.
             key = (frames.source.key, frames.is_accepted)
@@ -219,12 +222,14 @@ def named_twice(name: str) -> UsageError:
     return UsageError(f"two trajectories are named {name!r}; rename one with replace(name=...)")
 
 
-def _origin(trajectory: Trajectory, provenance: Provenance, replaced: list[LazyFrames]) -> Origin:
+def _origin(trajectory: Trajectory, kinship: Kinship) -> Origin:
     """Return what it inherits: some from the source of its arrays, some from that of its frames."""
-    of_arrays = provenance.origin
+    of_arrays = history_of(trajectory).origin
     lazy = list(lazy_cameras(trajectory).values())
-    of_frames = next((loaded.recording.origin for loaded in _recordings_of(lazy)), Origin(""))
+    of_frames = next((loaded.recording.origin for loaded in _recordings_of(lazy)), UNKNOWN)
+    behind_frames = _recordings_of(lazy + _made_from(trajectory))
     names = field_names(trajectory)
+    loaded = _loaded_from(trajectory)
     return Origin(
         name=trajectory.name,
         task=of_arrays.task,
@@ -232,13 +237,22 @@ def _origin(trajectory: Trajectory, provenance: Provenance, replaced: list[LazyF
         default_size=of_frames.default_size,
         declared=edited(of_arrays.declared),
         is_accepted=of_frames.is_accepted,
-        stored=of_frames.stored,
-        is_lossy=any(one.recording.origin.is_lossy for one in _recordings_of(lazy + replaced)),
-        changed_fields=names ^ (provenance.fields or names),
+        dataset=of_frames.dataset,
+        compression=of_frames.compression,
+        quality=of_frames.quality,
+        filled=of_frames.filled,
+        kinship=kinship,
+        is_lossy=any(one.recording.origin.is_lossy for one in behind_frames),
+        changed_fields=names ^ loaded.fields if loaded and loaded.fields else frozenset(),
         held_ticks=of_arrays.held_ticks,
         steps_of=of_arrays.steps_of,
         source_frame_skip=of_arrays.source_frame_skip,
     )
+
+
+def _loaded_from(trajectory: Trajectory) -> LoadedRecording | None:
+    source = history_of(trajectory).source
+    return source if isinstance(source, LoadedRecording) else None
 
 
 def _made_from(trajectory: Trajectory) -> list[LazyFrames]:

@@ -10,30 +10,35 @@ import numpy as np
 
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import on_evidence
 from demoprep.data.ties import stated_groups
 from demoprep.data.trajectory import (
     Trajectory,
     cameras_of,
     content_signature,
-    history_of,
     lazy_cameras,
     new_trajectory,
     recorded_events,
     recorded_shapes,
+    with_cameras,
 )
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.find import FoundSources, PathLike, Sources, each_source, find, is_in_memory
+from demoprep.sources.find import (
+    FoundSources,
+    PathLike,
+    Source,
+    Sources,
+    each_source,
+    find,
+    is_in_memory,
+)
 from demoprep.sources.provenance import (
     LoadedRecording,
-    Provenance,
     field_names,
     mark,
-    set_provenance,
 )
 from demoprep.sources.recording import Recording
 from demoprep.sources.skips import report_skipped
@@ -59,44 +64,30 @@ def trajectories(source: Sources = None, *, accept_unchecked: bool = False) -> I
     """
     given = each_source(source)
     if not is_in_memory(source):
-        return _as_they_come(given, accept_unchecked)
+        return _each(_find([]), given, accept_unchecked)
     # The paths are searched now, so that a wrong one is refused by this call.
     listed = list(given)
     found = _find([path for path in listed if not isinstance(path, Trajectory)])
-    objects = [run for run in listed if isinstance(run, Trajectory)]
-    return _files_first(found, objects, accept_unchecked)
+    return _each(found, [run for run in listed if isinstance(run, Trajectory)], accept_unchecked)
 
 
-def _files_first(
-    found: FoundSources, objects: list[Trajectory], is_accepted: bool
-) -> Iterator[Trajectory]:
-    yield from _Loader(is_accepted).load_all(found)
-    yield from map(_accepted, objects) if is_accepted else objects
-
-
-def _as_they_come(
-    sources: Iterable[PathLike | Trajectory], is_accepted: bool
-) -> Iterator[Trajectory]:
-    """Pass trajectories on at once. Paths wait, for all of them together decide the names."""
+def _each(found: FoundSources, others: Iterable[Source], is_accepted: bool) -> Iterator[Trajectory]:
+    """Of the others, trajectories are passed on at once. Paths wait, to be named together."""
+    loader = _Loader(is_accepted)
+    yield from loader.load_all(found)
     paths = []
-    for source in sources:
+    for source in others:
         if isinstance(source, Trajectory):
             yield _accepted(source) if is_accepted else source
         else:
             paths.append(source)
-    yield from _Loader(is_accepted).load_all(_find(paths))
+    yield from loader.load_all(_find(paths))
 
 
 def _accepted(trajectory: Trajectory) -> Trajectory:
     """Return a copy whose videos are taken even if pairing them is a guess."""
     lazy = lazy_cameras(trajectory)
-    if not lazy:
-        return trajectory
-    cameras = {name: replace(frames, is_accepted=True) for name, frames in lazy.items()}
-    fields = dict(vars(trajectory))
-    if isinstance(trajectory.frames, LazyFrames):
-        fields["frames"] = cameras[DEFAULT_CAMERA]
-    return new_trajectory(fields, cameras, history_of(trajectory))
+    return with_cameras(trajectory, {name: replace(lazy[name], is_accepted=True) for name in lazy})
 
 
 def _find(paths: list[PathLike]) -> FoundSources:
@@ -129,44 +120,34 @@ class _Loader:
                 yield trajectory
 
     def _load(self, name: str, recording: Recording) -> Trajectory:
-        """Return a recording under its unique name, with lazy frames and with its provenance."""
+        """Return a recording under its unique name, with lazy frames and with its history."""
         if isinstance(recording, ConvertedRecording):
             self._check_shard(recording)
         loaded, recorded = self._read(name, recording)
-        provenance = Provenance(origin=recording.origin, loaded=loaded)
+        history = History(origin=recording.origin, source=loaded, ties=())
+        history.is_group_implied = not recorded.group
         shown = recorded
         observed = np.arange(len(recorded) + 1)
-        is_group_stated = bool(recorded.group)
         if isinstance(recording, ConvertedRecording):
-            manifest, step_recipe = self._dataset(recording.folder)
+            manifest, history.recipe = self._dataset(recording.folder)
             stored = StoredSteps.of(recording, recorded, manifest.recipe)
             shown = stored.steps
             observed = observed_ticks(len(stored.ticks), stored.frame_skip)
-            is_group_stated = recorded.group in stated_groups(recording.episode.ties)
-            provenance = replace(
-                provenance,
-                recipe=step_recipe,
-                split=manifest.split,
-                stored_steps=stored if stored.frame_skip > 1 else None,
-            )
+            history.is_group_implied = recorded.group not in stated_groups(recording.episode.ties)
+            history.split = manifest.split
+            history.stored_steps = stored if stored.frame_skip > 1 else None
+        history.recorded = recorded_events(shown)
+        history.loaded_ticks = np.arange(len(shown))
 
         cameras = {
             camera: LazyFrames(frames, observed, source=loaded, is_accepted=self._is_accepted)
             for camera, frames in cameras_of(recorded).items()
         }
-        history = History(
-            recorded_events(shown),
-            ties=(),
-            is_group_implied=not is_group_stated,
-            loaded_ticks=np.arange(len(shown)),
-        )
-        named = {"name": name, "group": shown.group or name, "frames": cameras.get(DEFAULT_CAMERA)}
+        named = {"name": name, "group": shown.group or name}
         trajectory = new_trajectory(vars(shown) | named, cameras, history)
-
-        is_as_recorded = observed[-1] == len(recorded) and shown.truncated == recorded.truncated
-        untouched = mark(trajectory, content_signature(trajectory)) if is_as_recorded else ()
-        provenance = replace(provenance, fields=field_names(trajectory), untouched=untouched)
-        set_provenance(trajectory, provenance)
+        loaded.fields = field_names(trajectory)
+        if observed[-1] == len(recorded) and shown.truncated == recorded.truncated:
+            loaded.untouched = mark(trajectory, content_signature(trajectory))
         return trajectory
 
     def _read(self, name: str, recording: Recording) -> tuple[LoadedRecording, Trajectory]:

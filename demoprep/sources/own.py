@@ -71,14 +71,14 @@ class OwnRecording(Recording):
         return [signature_of(fields, recorded_events(trajectory), self.framing)]
 
     def stored_cameras(self) -> Mapping[str, Frames]:
-        return cameras_of(self._trajectory()) if self.origin.stored else {}
+        return cameras_of(self._trajectory()) if self.origin.dataset else {}
 
     def shared_videos(self) -> Mapping[str, FrameSource]:
         return self.videos
 
     @property
     def holds_frames(self) -> bool:
-        return isinstance(self.content, Trajectory) and self.framing.shape is not None
+        return isinstance(self.content, Trajectory) and bool(self.framing.shapes)
 
     def _trajectory(self) -> Trajectory:
         if isinstance(self.content, Trajectory):
@@ -116,7 +116,7 @@ def read_raw(file: IO[bytes], frame: FrameShape, numbers: Array, offset: int = 0
 
 def write_content(path: Path, trajectory: Trajectory) -> None:
     """Write a `loaded_trajectory` into a new file. No array is copied whole on the way."""
-    cameras = dict(cameras_of(trajectory))
+    cameras = {}
     with path.open("wb") as file:
         file.seek(_OFFSET_BYTES)
         for camera, frames in cameras_of(trajectory).items():

@@ -24,6 +24,7 @@ from demoprep.data.conventions import convention
 from demoprep.data.events import RecordedEvents, TickEvents
 from demoprep.data.frames import Selection, located
 from demoprep.data.held import HeldAction, HeldActions
+from demoprep.data.origin import Origin
 from demoprep.data.schema import encode
 from demoprep.data.selection import kept_observations
 from demoprep.data.trajectory import (
@@ -39,7 +40,6 @@ from demoprep.recipe.recipe import to_table, with_fit
 from demoprep.shaping.skip import Aggregation, observed_ticks, step_sums
 from demoprep.shaping.spec import aggregation_of
 from demoprep.sources.dataset import ConvertedRecording
-from demoprep.sources.recording import Origin
 
 
 def recipe_for_steps(recipe: Recipe) -> Recipe:
@@ -240,6 +240,6 @@ def _controls(recording: ConvertedRecording, kept: Trajectory, aggregation: Aggr
 
 def _events_by_step(kept: Trajectory, skip: int) -> RecordedEvents:
     """An item can come and go within one step, so the gains are taken from the ticks."""
-    by_tick = recorded_events(kept).with_gains(kept.observations).events
-    by_step = TickEvents(tick=by_tick.tick // skip, name=by_tick.name, amount=by_tick.amount)
+    by_tick = recorded_events(kept).at_with_gains(np.arange(len(kept)), kept.observations).events
+    by_step = replace(by_tick, tick=by_tick.tick // skip)
     return RecordedEvents(events.merged([by_step]), includes_gains=True)

@@ -10,7 +10,7 @@ import demoprep
 from demoprep import Trajectory, UsageError
 from demoprep.sources import find as find_module
 from demoprep.sources.find import find
-from demoprep.sources.recording import Origin, Recording
+from demoprep.sources.recording import Recording, origin_at
 from demoprep.sources.source_format import SourceFormat
 
 INDEX = "episodes.jsonl"
@@ -39,7 +39,7 @@ def find_indices(search):
             with index.open() as file:
                 rewards = [int(line) for line in file]
             recordings = [
-                RewardRecording(Origin.from_path((*folder.path, f"episode_{number}")), reward)
+                RewardRecording(origin_at((*folder.path, f"episode_{number}")), reward)
                 for number, reward in enumerate(rewards)
             ]
             search.add(folder.source, recordings)

@@ -9,7 +9,7 @@ from demoprep import Recipe, convert, trajectories
 from demoprep.data.frames import ArrayFrames
 from demoprep.data.trajectory import loaded_trajectory
 from demoprep.sources import find
-from demoprep.sources.recording import Origin, Recording
+from demoprep.sources.recording import Recording, origin_at
 from demoprep.sources.source_format import SourceFormat
 
 TICKS = 8
@@ -38,7 +38,7 @@ class RobotRecording(Recording):
 
 def find_robot(search):
     for folder in search.folders:
-        search.add(folder.source, [RobotRecording(Origin.from_path(folder.path))])
+        search.add(folder.source, [RobotRecording(origin_at(folder.path))])
 
 
 @pytest.fixture

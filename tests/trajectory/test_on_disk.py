@@ -90,6 +90,20 @@ def test_a_rewritten_mapping_is_refused_in_a_list(part, later_ticks, tmp_path, o
     assert not out.exists()
 
 
+@pytest.mark.parametrize("later_ticks", [9, 1], ids=["same size", "shrunk"])
+@pytest.mark.parametrize("part", ["frames", "observation 'rear'"])
+@pytest.mark.parametrize("make", [lambda run: run[::2], lambda run: run.replace(success=True)])
+def test_a_rewritten_mapping_gives_no_piece_and_no_copy(make, part, later_ticks, tmp_path):
+    first, _ = rewritten_mapping(tmp_path / "film.npy", part, later_ticks)
+    with pytest.raises(UsageError, match=f"run-0: .*{part} changed"):
+        make(first)
+
+
+def test_a_rewritten_mapping_may_be_replaced(tmp_path):
+    first, second = rewritten_mapping(tmp_path / "film.npy", "frames", 9)
+    assert np.array_equal(first.replace(frames=second.frames).frames, film(1, 9))
+
+
 @pytest.mark.parametrize(("part", "later_ticks"), [("frames", 1), ("rear", 9)])
 def test_a_generator_may_rewrite_its_mapping(part, later_ticks, tmp_path, out):
     rows = convert(rewritten_mapping(tmp_path / "film.npy", part, later_ticks), out)[:]

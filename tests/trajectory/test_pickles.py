@@ -6,6 +6,7 @@ pickle of its own, with the plain values that it gave then. Its paths start from
 
 import gzip
 import pickle
+import pickletools
 from pathlib import Path
 
 import numpy as np
@@ -38,3 +39,14 @@ def test_a_trajectory_of_f349451(name, out, monkeypatch):
     assert_gives(members(dataset[:], expected["rows"]), expected["rows"])
     assert dataset.episodes[0].task == expected["task"]
     assert dataset.recipe.fingerprint == expected["fingerprint"]
+
+
+def test_a_pickle_of_arrays_names_no_internal_class():
+    frames = np.zeros((6, 2, 2, 3), np.uint8)
+    run = demoprep.Trajectory("run", [0] * 5, [1] * 5, frames, {"inventory.log": range(6)})
+    piece = run[[0, 3]].replace(success=True)
+    pickled = pickle.dumps([run, piece], protocol=3)
+    names = {name for code, name, _ in pickletools.genops(pickled) if code.name == "GLOBAL"}
+    own_names = {name.split()[1] for name in names if name.startswith("demoprep")}
+    assert own_names == {"Trajectory", "_unpickled"}
+    assert pickle.loads(pickled)[1].events.name.tolist() == ["gain:log", "reward"] * 2

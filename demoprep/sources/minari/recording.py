@@ -12,15 +12,15 @@ from demoprep.base.frames import FrameShape, check_frame_size
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.frames import Frames, FrameStream
 from demoprep.data.notices import Warn
+from demoprep.data.origin import Origin
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import TrajectoryError
+from demoprep.media.blobs import UNREADABLE
 from demoprep.sources.file_names import printable
 from demoprep.sources.minari.storage import Span, Storage, StoredEpisode
-from demoprep.sources.recording import Origin, Recording
+from demoprep.sources.recording import Recording
 
 log = logging.getLogger("demoprep")
-
-_UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class MinariRecording(Recording):
         try:
             episode = self.episode()
         except TrajectoryError:
-            return _UNREADABLE
+            return UNREADABLE
         parts = [episode.actions, episode.observations, episode.extras, episode.end_flags]
         columns = [{name: _described(values) for name, values in part.items()} for part in parts]
         shapes = self.storage.layout.frame_shapes.values()
@@ -67,7 +67,7 @@ class MinariRecording(Recording):
         try:
             cameras = self.episode().cameras
         except TrajectoryError:
-            return _UNREADABLE
+            return UNREADABLE
         return arrays_hash(_as_array(row) for rows in cameras.values() for row in rows)
 
     def episode(self) -> StoredEpisode:

@@ -6,7 +6,7 @@ from demoprep.media.blobs import VIDEO_SUFFIXES
 from demoprep.sources.file_names import LOG_SUFFIX, choose_file
 from demoprep.sources.folders import Folder
 from demoprep.sources.minerl.recording import MineRLRecording
-from demoprep.sources.recording import Origin
+from demoprep.sources.recording import origin_at
 from demoprep.sources.source_format import Search, SourceFormat
 
 _VIDEOS = tuple(f"recording{suffix}" for suffix in VIDEO_SUFFIXES)
@@ -29,7 +29,7 @@ def _find(search: Search) -> None:
         arrays = video and choose_file([_ARRAYS], files, name, search.skipped)
         metadata = arrays and choose_file([_METADATA], files, name, search.skipped)
         if video and arrays and metadata:
-            origin = Origin.from_path(folder.path, format="minerl")
+            origin = origin_at(folder.path, format="minerl")
             search.add(folder.source, [MineRLRecording(origin, video, arrays, metadata)])
 
 

@@ -7,7 +7,7 @@ still makes a recording, so that the conversion can say which file is missing.
 from demoprep.errors import listing
 from demoprep.media.blobs import VIDEO_SUFFIXES, Blob
 from demoprep.sources.file_names import LOG_SUFFIX, choose_file, stem_of
-from demoprep.sources.recording import Origin
+from demoprep.sources.recording import origin_at
 from demoprep.sources.source_format import Search, SourceFormat
 from demoprep.sources.vpt.pairs import Group, common_path, match, take_groups
 from demoprep.sources.vpt.recording import VPT_MODEL_SIZE, VptRecording
@@ -61,7 +61,7 @@ def _add(search: Search, *, video: Group, log: Group) -> None:
     if video is not log:
         folder_path = common_path(log, video) or folder_path
     # The stems can differ only in case. Small letters sort after capitals, and so are preferred.
-    origin = Origin.from_path(
+    origin = origin_at(
         (*folder_path, max(video.stem, log.stem)), format="vpt", default_size=VPT_MODEL_SIZE
     )
     search.add(log.folder.source, [VptRecording(origin, video=video_file, log=log_file)])
