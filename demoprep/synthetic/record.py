@@ -12,7 +12,6 @@ import json
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,16 +33,6 @@ _MILLISECONDS_PER_TICK = 1000 // TICK_RATE
 _LOBBY_FRAME = np.full((FRAME_SIDE, FRAME_SIDE, 3), 70, np.uint8)
 _MIN_LOBBY_FRAMES = 10
 _MAX_LOBBY_FRAMES = 39
-
-
-@dataclass(frozen=True)
-class _Playthrough:
-    """One game of T ticks. It has T actions, T rewards and T + 1 frames."""
-
-    frames: list[Array]
-    actions: list[dict[str, Any]]
-    rewards: list[float]
-    is_won: bool
 
 
 def write_sample(root: Path, episodes: int, seed: int) -> int:
@@ -83,49 +72,32 @@ def _record_all(root: Path, episodes: int, seed: int) -> int:
 def _record(task_folder: Path, number: int, rng: np.random.Generator) -> int:
     """Play one game and write its recording. Return its number of ticks."""
     lobby_frames = int(rng.integers(_MIN_LOBBY_FRAMES, _MAX_LOBBY_FRAMES + 1))
-    playthrough = _play(World(rng))
-    video_frames = [_LOBBY_FRAME] * lobby_frames + playthrough.frames
-
-    name = f"v3_synthetic_woodcutter-{number:02d}_{lobby_frames}-{len(video_frames)}"
-    folder = task_folder / name
-    folder.mkdir()
-    write_video(folder / "recording.mp4", video_frames)
-    _write_arrays(folder, playthrough)
-    _write_metadata(folder, playthrough, video_frame_count=len(video_frames))
-    return len(playthrough.rewards)
-
-
-def _play(world: World) -> _Playthrough:
-    frames = [render(world)]
+    world = World(rng)
+    frames = [_LOBBY_FRAME] * lobby_frames + [render(world)]
     actions = []
     rewards = []
     while not (world.is_won or world.is_timed_out):
-        action = scripted_action(world)
-        actions.append(action)
-        rewards.append(world.step(action))
+        actions.append(scripted_action(world))
+        rewards.append(world.step(actions[-1]))
         frames.append(render(world))
-    return _Playthrough(frames=frames, actions=actions, rewards=rewards, is_won=world.is_won)
 
-
-def _write_arrays(folder: Path, playthrough: _Playthrough) -> None:
-    arrays: dict[str, Any] = {}
-    for name in playthrough.actions[0]:
-        arrays[f"action${name}"] = np.array([action[name] for action in playthrough.actions])
-    arrays["reward"] = np.array(playthrough.rewards, np.float32)
-    np.savez_compressed(folder / "rendered.npz", **arrays)
-
-
-def _write_metadata(folder: Path, playthrough: _Playthrough, video_frame_count: int) -> None:
-    ticks = len(playthrough.rewards)
+    folder = task_folder / f"v3_synthetic_woodcutter-{number:02d}_{lobby_frames}-{len(frames)}"
+    folder.mkdir()
+    write_video(folder / "recording.mp4", frames)
+    arrays: dict[str, Any] = {
+        f"action${name}": np.array([action[name] for action in actions]) for name in actions[0]
+    }
+    np.savez_compressed(folder / "rendered.npz", **arrays, reward=np.array(rewards, np.float32))
     metadata = {
-        "success": str(playthrough.is_won),  # MineRL has text here, and no JSON boolean
-        "duration_ms": _MILLISECONDS_PER_TICK * ticks,
-        "duration_steps": ticks,
-        "total_reward": sum(playthrough.rewards),
+        "success": str(world.is_won),  # MineRL has text here, and no JSON boolean
+        "duration_ms": _MILLISECONDS_PER_TICK * world.tick,
+        "duration_steps": world.tick,
+        "total_reward": sum(rewards),
         "stream_name": folder.name,
-        "true_video_frame_count": video_frame_count,
+        "true_video_frame_count": len(frames),
     }
     (folder / "metadata.json").write_text(json.dumps(metadata))
+    return world.tick
 
 
 def write_video(path: Path, frames: Iterable[Array]) -> None:

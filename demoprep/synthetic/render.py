@@ -10,7 +10,7 @@ Looking up or down only moves the horizon. Trees are flat rectangles that face t
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,16 +46,7 @@ _GROUND_MAX_HAZE = 0.7
 _SKY_HAZE_ROWS = 24  # the sky clears over this many rows above the horizon
 
 
-@dataclass(frozen=True)
-class _Camera:
-    """Where the view is taken from. The eye's height is in blocks above the ground."""
-
-    horizon_row: float
-    eye_height: float
-
-
-@dataclass(frozen=True)
-class _TreePart:
+class _TreePart(NamedTuple):
     """An upright rectangle that is centred on a trunk, in blocks, with its RGB colour."""
 
     half_width: float
@@ -70,37 +61,27 @@ _CROWN = _TreePart(half_width=1.2, bottom=3.0, top=4.8, colour=_LEAVES)
 
 def render(world: World) -> Array:
     """Draw what the player sees now, as a (64, 64, 3) uint8 frame."""
-    camera = _camera(world)
-    image = _ground_and_sky(world, camera)
-    _draw_trees(image, world, camera)
-    _draw_crosshair(image)
-    return image.astype(np.uint8)
-
-
-def _camera(world: World) -> _Camera:
     horizon_row = FRAME_SIDE / 2 - _FOCAL_PIXELS * math.tan(math.radians(world.pitch))
     # A jump follows half a sine wave.
     lift = _JUMP_HEIGHT * math.sin(math.pi * world.jump_ticks_left / JUMP_TICKS)
-    return _Camera(horizon_row=horizon_row, eye_height=_EYE_HEIGHT + lift)
+    eye_height = _EYE_HEIGHT + lift
+
+    image = np.empty((FRAME_SIDE, FRAME_SIDE, 3), np.uint8)
+    below_horizon = _PIXEL_CENTRES - horizon_row  # (rows,), in pixels
+    sky_rows = np.count_nonzero(below_horizon <= 0)
+    clearness = np.minimum(-below_horizon[:sky_rows] / _SKY_HAZE_ROWS, 1)
+    image[:sky_rows] = _blend(_HAZE, _SKY, share=clearness[:, None, None]).astype(np.uint8)
+    image[sky_rows:] = _ground(world, eye_height, below_horizon[sky_rows:])
+    _draw_trees(image, world, horizon_row=horizon_row, eye_height=eye_height)
+    _draw_crosshair(image)
+    return image
 
 
-def _ground_and_sky(world: World, camera: _Camera) -> Array:
-    """Draw the background, as (rows, columns, 3) floats."""
-    below_horizon = (_PIXEL_CENTRES - camera.horizon_row)[:, None]  # (rows, 1), in pixels
-    ground = _ground(world, camera, below_horizon)
-    clearness = np.clip(-below_horizon / _SKY_HAZE_ROWS, 0, 1)
-    sky = _blend(_HAZE, _SKY, share=clearness[..., None])  # (rows, 1, 3)
-    return np.where(below_horizon[..., None] > 0, ground, sky)
-
-
-def _ground(world: World, camera: _Camera, below_horizon: Array) -> Array:
-    """Colour each pixel by the point of a chequered lawn that it looks at.
-
-    The result is (rows, columns, 3). Its rows above the horizon mean nothing.
-    """
+def _ground(world: World, eye_height: float, below_horizon: Array) -> Array:
+    """Return the (rows, columns, 3) uint8 lawn in rows that are this far below the horizon."""
     # These two solve the module's equations for a height of 0.
-    safe_divisor = np.maximum(below_horizon, 0.01)
-    depth = camera.eye_height * _FOCAL_PIXELS / safe_divisor  # (rows, 1)
+    safe_divisor = np.maximum(below_horizon[:, None], 0.01)
+    depth = eye_height * _FOCAL_PIXELS / safe_divisor  # (rows, 1)
     rightward = depth * (_PIXEL_CENTRES - FRAME_SIDE / 2) / _FOCAL_PIXELS  # (rows, columns)
 
     sine = math.sin(math.radians(world.yaw))
@@ -108,24 +89,35 @@ def _ground(world: World, camera: _Camera, below_horizon: Array) -> Array:
     player_east, player_north = world.position
     east = player_east + depth * sine + rightward * cosine
     north = player_north + depth * cosine - rightward * sine
+    tile_sum = np.floor(east / _GRASS_TILE_SIDE) + np.floor(north / _GRASS_TILE_SIDE)
 
-    tile_sum = east // _GRASS_TILE_SIDE + north // _GRASS_TILE_SIDE
-    grass = _GRASS_SHADES[tile_sum.astype(int) % 2]
+    # A row has one depth, so only its two shades need blending.
     haze = np.minimum(depth / _GROUND_HAZE_DEPTH, _GROUND_MAX_HAZE)
-    return _blend(grass, _HAZE, share=haze[..., None])
+    shades = _blend(_GRASS_SHADES, _HAZE, share=haze[..., None]).astype(np.uint8)  # (rows, 2, 3)
+    first_shade = 2 * np.arange(len(shades))[:, None]
+    return shades.reshape(-1, 3).take(first_shade + (tile_sum.astype(int) & 1), axis=0)
 
 
-def _draw_trees(image: Array, world: World, camera: _Camera) -> None:
+def _draw_trees(image: Array, world: World, *, horizon_row: float, eye_height: float) -> None:
     distances, bearings = world.distances_and_bearings()
     depths = distances * np.cos(np.radians(bearings))
     # The farthest tree comes first, so that nearer ones cover it.
-    for tree in np.argsort(-depths):
-        if depths[tree] <= _MIN_DEPTH:
-            continue
-        parts = [_TRUNK, _CROWN]
-        if tree == world.target:
-            parts.append(_crack(world.hits))
-        _draw_tree(image, camera, parts, depth=depths[tree], bearing=bearings[tree])
+    for tree in np.argsort(-depths).tolist():
+        depth = depths.item(tree)
+        if depth <= _MIN_DEPTH:
+            break
+        pixels_per_block = _FOCAL_PIXELS / depth
+        centre_column = FRAME_SIDE / 2 + _FOCAL_PIXELS * math.tan(math.radians(bearings[tree]))
+        haze = min(depth / _TREE_HAZE_DEPTH, _TREE_MAX_HAZE)
+        cracks = [_crack(world.hits)] if tree == world.target else []
+        for part in [_TRUNK, _CROWN, *cracks]:
+            top_row = horizon_row + (eye_height - part.top) * pixels_per_block
+            bottom_row = horizon_row + (eye_height - part.bottom) * pixels_per_block
+            half_width = part.half_width * pixels_per_block
+            rows = _pixels_between(top_row, bottom_row)
+            columns = _pixels_between(centre_column - half_width, centre_column + half_width)
+            if (patch := image[rows, columns]).size:
+                patch[:] = _blend(part.colour, _HAZE, share=haze).astype(np.uint8)
 
 
 def _crack(hits: int) -> _TreePart:
@@ -137,21 +129,6 @@ def _crack(hits: int) -> _TreePart:
         top=_CRACK_CENTRE_HEIGHT + half_height,
         colour=_CRACKED_WOOD,
     )
-
-
-def _draw_tree(
-    image: Array, camera: _Camera, parts: list[_TreePart], *, depth: float, bearing: float
-) -> None:
-    pixels_per_block = _FOCAL_PIXELS / depth
-    centre_column = FRAME_SIDE / 2 + _FOCAL_PIXELS * math.tan(math.radians(bearing))
-    haze = min(depth / _TREE_HAZE_DEPTH, _TREE_MAX_HAZE)
-    for part in parts:
-        top_row = camera.horizon_row + (camera.eye_height - part.top) * pixels_per_block
-        bottom_row = camera.horizon_row + (camera.eye_height - part.bottom) * pixels_per_block
-        half_width = part.half_width * pixels_per_block
-        rows = _pixels_between(top_row, bottom_row)
-        columns = _pixels_between(centre_column - half_width, centre_column + half_width)
-        image[rows, columns] = _blend(part.colour, _HAZE, share=haze)
 
 
 def _draw_crosshair(image: Array) -> None:
