@@ -137,11 +137,10 @@ class Trajectory:
         if len(ticks) == len(self):
             return self.replace()
 
-        whole = _passed_on(self)
-        if not whole.is_cut:  # To read a whole file for each of its pieces would be quadratic.
+        if not history_of(self).is_cut:  # To read a whole file for each piece would be quadratic.
             check_unchanged(self)
-            whole.is_cut = True
-        history = whole.of_piece(ticks, name=self.name, observations=self.observations)
+            history_of(self).is_cut = True
+        history = _passed_on(self).of_piece(ticks, name=self.name, observations=self.observations)
         history.is_group_implied |= not self.group
         observed = kept_observations(ticks)
         piece = {
@@ -205,6 +204,7 @@ class Trajectory:
         return f"<Trajectory {self.name!r}: {len(self):,} ticks>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        check_unchanged(self)
         return _unpickled, (type(self), vars(self), _held(self), history_of(self).to_table())
 
 

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, ValuesView
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeGuard
 
@@ -49,14 +49,18 @@ class FoundSources:
     """The recipes of the sources that are already shaped: first paths, then trajectories."""
     paths: list[Path]
     """The sources that are on disk, as sorted absolute paths."""
-    datasets_read: list[Path]
-    """The folders of the datasets that `Trajectory` objects among the sources come from."""
-    splits: list[Table] = field(default_factory=list)
+    datasets: dict[Path, Manifest]
+    """The datasets that are sources, or that trajectories among the sources come from."""
+    splits: list[Table]
     """The histories of the splits of the datasets among the sources, and behind trajectories."""
-    copies: list[Member] = field(default_factory=list)
+    copies: list[Member]
     """The episodes of datasets that give way to a copy of them, under that copy's name."""
-    logged: frozenset[tuple[str, str]] = frozenset()
+    logged: frozenset[tuple[str, str]]
     """The warnings that `trajectories` has logged already, each after its recording's name."""
+
+    @property
+    def datasets_read(self) -> list[Path]:  # BRIDGE
+        return list(self.datasets)
 
 
 def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> FoundSources:
@@ -93,13 +97,14 @@ def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> Found
         recordings[name] = recording
 
     skipped = [Skipped(printable(skip.name), printable(skip.reason)) for skip in search.skipped]
+    behind_trajectories = filter(is_ours, sorted(intake.datasets - manifests.keys()))
     return FoundSources(
         recordings=recordings,
         skipped=skipped + skipped_by_user,
-        recipes=[manifest.recipe for manifest in manifests] + list(intake.recipes),
+        recipes=[manifest.recipe for manifest in manifests.values()] + intake.recipes,
         paths=paths,
-        datasets_read=sorted(intake.datasets),
-        splits=[manifest.split for manifest in manifests] + list(intake.splits),
+        datasets=manifests | {path: Manifest.read(path) for path in behind_trajectories},
+        splits=[manifest.split for manifest in manifests.values()] + intake.splits,
         copies=copies,
         logged=frozenset(intake.logged),
     )
@@ -164,18 +169,17 @@ def _source_path(given: PathLike) -> Path:
     return path
 
 
-def _search(paths: list[Path]) -> tuple[Search, list[Manifest]]:
+def _search(paths: list[Path]) -> tuple[Search, dict[Path, Manifest]]:
     """Find the recordings in these sources, and the manifests of those that are datasets.
 
     A dataset counts only if the user names it. One that lies deeper in a source is passed over,
     because it is usually the output of an earlier conversion of that same source.
     """
     search = Search()
-    manifests = []
+    manifests = {path: Manifest.read(path) for path in paths if is_ours(path)}
     for path in paths:
-        if is_ours(path):
-            manifests.append(Manifest.read(path))
-            search.add(path, list(converted_recordings(path, manifests[-1])))
+        if path in manifests:
+            search.add(path, list(converted_recordings(path, manifests[path])))
         else:
             search.folders += walk(path, search.skipped)
     for source_format in SOURCE_FORMATS:

@@ -92,7 +92,7 @@ def test_a_rewritten_mapping_is_refused_in_a_list(part, later_ticks, tmp_path, o
 
 @pytest.mark.parametrize("later_ticks", [9, 1], ids=["same size", "shrunk"])
 @pytest.mark.parametrize("part", ["frames", "observation 'rear'"])
-@pytest.mark.parametrize("make", [lambda run: run[::2], lambda run: run.replace(success=True)])
+@pytest.mark.parametrize("make", [lambda run: run[::2], Trajectory.replace, pickle.dumps])
 def test_a_rewritten_mapping_gives_no_piece_and_no_copy(make, part, later_ticks, tmp_path):
     first, _ = rewritten_mapping(tmp_path / "film.npy", part, later_ticks)
     with pytest.raises(UsageError, match=f"run-0: .*{part} changed"):
