@@ -11,6 +11,7 @@ Windows keeps no time of change. There, an edit that restores a file's size and 
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from operator import methodcaller
 from pathlib import Path
 
 from demoprep.base.hashing import digest
@@ -71,7 +72,7 @@ class Digests:
 
     def take_videos(self, recordings: Iterable[Recording]) -> None:
         unread = [recording for recording in recordings if id(recording) not in self._videos]
-        videos = self._workers.map(_video_digest, unread, label="checking videos")
+        videos = self._workers.map(methodcaller("image_digest"), unread, label="checking videos")
         self._videos.update(zip(map(id, unread), videos, strict=True))
 
     def recall(self, folder: Path, recordings: Iterable[Recording]) -> None:
@@ -107,10 +108,6 @@ def _signature(with_size: tuple[Recording, int]) -> str:
     if recording.size() != expected_size:
         raise cannot_see(recording.origin.name)
     return recording.signature()
-
-
-def _video_digest(recording: Recording) -> str:
-    return recording.image_digest()
 
 
 def _stamp_of(recording: Recording) -> str:

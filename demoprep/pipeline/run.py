@@ -24,7 +24,8 @@ from demoprep.pipeline.output.waiting import waiting_folder
 from demoprep.pipeline.plan.plan import Plan, make_plan
 from demoprep.pipeline.settings import Options, check_agreement
 from demoprep.pipeline.skipping import report_shard
-from demoprep.pipeline.workers.workers import refuse_in_starting_process, start_workers
+from demoprep.pipeline.workers.script import refuse_in_starting_process
+from demoprep.pipeline.workers.workers import start_workers
 from demoprep.pipeline.write.apply import apply, tidy
 from demoprep.sources.find import FoundSources, Sources, find
 from demoprep.store.files import LOCK

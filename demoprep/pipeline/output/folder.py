@@ -9,6 +9,7 @@ shard-N.h5                    a *stray*, if no manifest names it
 import errno
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -98,11 +99,17 @@ class Folder:
         names = [name for name in self._names() if not name.startswith(".")]
         for name in names:
             if name == MANIFEST or name in self.strays:
-                self.refuse_foreign(name)
+                self._refuse_foreign(name)
         if names and not (overwrite or self.staged):
             self.refuse(f"is not empty ({listing(names, 3)})")
 
-    def refuse_foreign(self, name: str) -> NoReturn:
+    def check_none_is_foreign(self, files: Iterable[str]) -> None:
+        """Refuse to write shards under names that another's files have, beside a dataset."""
+        for file in files:
+            if self.manifest and file in self.strays and not self.strays[file]:
+                self._refuse_foreign(file)
+
+    def _refuse_foreign(self, name: str) -> NoReturn:
         raise DatasetError(
             f"{self.path} holds a {name} that demoprep did not write; move it away, or choose "
             "another folder"

@@ -12,7 +12,7 @@ In every case, a shard that an interrupted run has finished is not written again
 from dataclasses import dataclass, replace
 
 from demoprep.pipeline.context import Context
-from demoprep.pipeline.output.folder import Folder, Staged
+from demoprep.pipeline.output.folder import Staged
 from demoprep.pipeline.output.stored_rewards import check_stored_rewards
 from demoprep.pipeline.plan.jobs import ShardJob, new_jobs, refuse_second_loss
 from demoprep.pipeline.plan.keeping import as_rerun, check_staged, check_strays, staged_results
@@ -74,7 +74,7 @@ def make_plan(context: Context) -> Plan:
     elif not options.overwrite:
         check_strays(folder, jobs)
         check_staged(context, jobs)
-    _check_replace_no_foreign_file(folder, jobs)
+    folder.check_none_is_foreign(job.file for job in jobs)
     if options.compression is None and options.quality is None:
         refuse_second_loss(jobs)
     staged = staged_results(context, jobs)
@@ -91,12 +91,6 @@ def make_plan(context: Context) -> Plan:
         staged=staged,
         drop=folder.own_shards() if options.overwrite else [],
     )
-
-
-def _check_replace_no_foreign_file(folder: Folder, jobs: list[ShardJob]) -> None:
-    for job in jobs:
-        if folder.manifest and job.file in folder.strays and not folder.strays[job.file]:
-            folder.refuse_foreign(job.file)
 
 
 def completed(context: Context, plan: Plan, written: list[ShardRecord]) -> Manifest:

@@ -18,12 +18,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from importlib.machinery import ModuleSpec
+from contextlib import contextmanager
 from multiprocessing import connection
-from multiprocessing.context import SpawnContext, SpawnProcess
 from types import FunctionType
 from typing import Any
+
+from demoprep.pipeline.workers.script import ScriptlessContext
 
 Call = Callable[[], Any]
 """A function with its arguments bound, ready to run on a worker."""
@@ -43,7 +43,7 @@ def process_pool(jobs: int) -> Iterator[Submit]:
     if sys.platform == "win32":
         jobs = min(jobs, _MAX_WINDOWS_WORKERS)
     is_forked = _may_fork()
-    context = multiprocessing.get_context("fork") if is_forked else _ScriptlessContext()
+    context = multiprocessing.get_context("fork") if is_forked else ScriptlessContext()
     pickler = pickle.Pickler if is_forked else _LibraryPickler
     stop_receiver, stop_sender = multiprocessing.Pipe(duplex=False)
     threads = ThreadPoolExecutor(jobs, thread_name_prefix="demoprep")
@@ -109,30 +109,6 @@ def _interrupt_postponed() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if interrupted.is_set():
             signal.raise_signal(signal.SIGINT)
-
-
-# New interpreters
-
-# Hiding the script changes a module that all threads share, so workers start one at a time.
-_starting = threading.Lock()
-
-
-class _ScriptlessProcess(SpawnProcess):
-    def start(self) -> None:
-        script = sys.modules["__main__"]
-        with _starting, ExitStack() as undo:
-            # multiprocessing does not import a script again whose import name is `__main__`.
-            undo.callback(setattr, script, "__spec__", getattr(script, "__spec__", None))
-            script.__spec__ = ModuleSpec("__main__", loader=None)
-            # The child inherits this block, so Ctrl-C prints no traceback from its imports.
-            if sys.platform != "win32":
-                mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-                undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-            super().start()
-
-
-class _ScriptlessContext(SpawnContext):
-    Process = _ScriptlessProcess
 
 
 class _LibraryPickler(pickle.Pickler):

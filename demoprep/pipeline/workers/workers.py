@@ -5,7 +5,6 @@
 
 import os
 import pickle
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import (
@@ -27,6 +26,7 @@ from typing import Any, TypeVar
 from demoprep.errors import DemoprepError, UsageError
 from demoprep.pipeline.workers.processes import PICKLING_ERRORS, Call, Submit, process_pool
 from demoprep.pipeline.workers.progress import with_progress_bar
+from demoprep.pipeline.workers.script import ADD_GUARD
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +37,6 @@ _PENDING_PER_WORKER = 2
 # An executor does not tell how many workers it has. This is enough for a large cluster.
 _PENDING_ON_EXECUTOR = 256
 _POLL_SECONDS = 0.2
-_ADD_GUARD = 'put the script\'s work under `if __name__ == "__main__":`'
 
 
 def usable_cores() -> int:
@@ -156,14 +155,6 @@ def start_workers(
 # The user's own processes, which import the script unless they are forked
 
 
-def refuse_in_starting_process() -> None:
-    """Keep a script without a guard from converting again in every process that it starts."""
-    # Such a process imports the script under this name, and only then makes it `__main__`.
-    script = sys.modules.get("__mp_main__")
-    if script and script.__name__ == "__mp_main__" and script is not sys.modules["__main__"]:
-        raise UsageError(f"a new process imported the script, and began to convert; {_ADD_GUARD}")
-
-
 def _check_workers_start(executor: ProcessPoolExecutor) -> None:
     """Make a trivial call, to tell workers that cannot start from one that dies at its work."""
     try:
@@ -171,7 +162,7 @@ def _check_workers_start(executor: ProcessPoolExecutor) -> None:
     except BrokenExecutor:
         raise DemoprepError(
             "the executor's workers ended before they had any work; unless they are forked, each "
-            f"imports the script again, so {_ADD_GUARD}, or give jobs instead of an executor"
+            f"imports the script again, so {ADD_GUARD}, or give jobs instead of an executor"
         ) from None
 
 
