@@ -9,6 +9,7 @@ from dataclasses import field as dataclass_field
 from typing import Any, NamedTuple, Self
 
 import msgspec
+import numpy as np
 from msgspec import field
 
 from demoprep.base.frames import Cameras, FrameShape
@@ -26,12 +27,17 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
         return msgspec.structs.replace(self, **changes)
 
     def to_table(self) -> Table:
-        table: Table = msgspec.to_builtins(self)
+        table: Table = msgspec.to_builtins(self, enc_hook=_plain)
         return table
 
     @classmethod
     def from_table(cls, table: Table) -> Self:
         return msgspec.convert(table, cls)
+
+
+def _plain(value: str | np.generic) -> object:
+    """msgspec takes only the built-in types themselves, and a user's text may be NumPy's."""
+    return value.item() if isinstance(value, np.generic) else str.__str__(value)
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,6 @@ class Skipped:
     """For one that a filter left out, a digest that tells it from another of its name."""
     unchecked: bool = dataclass_field(default=False, compare=False, repr=False)
     """Whether `--accept-unchecked` would take it."""
-
-
-def skipped_to_tables(trajectories: list[Skipped]) -> list[Table]:
-    """Leave out the keys that say nothing, as a `Record` does."""
-    return [
-        {key: value for key, value in vars(one).items() if value or key in ("name", "reason")}
-        for one in trajectories
-    ]
 
 
 class EpisodeRecord(Record, frozen=True):
@@ -76,8 +74,6 @@ class EpisodeRecord(Record, frozen=True):
     terminated: bool
     success: bool | None
     recorded_ticks: int
-    recorded_frame: FrameShape | None
-    """That of the default camera, if the recording has it. `cameras` has them all."""
     recorded_truncated: bool
     filled: list[str]
     """The fields that the recording lacks, as `actions/NAME`, `obs/NAME` or `extras/NAME`."""
@@ -113,10 +109,11 @@ class EpisodeRecord(Record, frozen=True):
     declared: str = ""
     """The key of what its source declares, among the manifest's declarations."""
     recorded_cameras: dict[str, FrameShape] = {}
-    """The frames of the other cameras."""
+    """The height, width and channels of each camera's frames."""
+    recorded_frame: FrameShape | None = None  # BRIDGE
 
     @property
-    def cameras(self) -> Cameras:
+    def cameras(self) -> Cameras:  # BRIDGE
         """The shape of each camera's frames as recorded."""
         default = {DEFAULT_CAMERA: self.recorded_frame} if self.recorded_frame else {}
         return default | self.recorded_cameras
@@ -183,9 +180,6 @@ class ShardRecord(Record, frozen=True, omit_defaults=False):
         return ShardRecord(
             self.file, [], size=self.size, xxh128=self.xxh128, id=self.id, offsets=self.offsets
         )
-
-    def to_table(self) -> Table:
-        return super().to_table() | {"skipped": skipped_to_tables(self.skipped)}
 
 
 def _after(rows: slice, count: int) -> slice:

@@ -19,7 +19,7 @@ from demoprep.base.encodings import decode_text
 from demoprep.base.hashing import digest
 from demoprep.errors import DatasetError
 from demoprep.store.catalogue import Table
-from demoprep.store.files import REPAIR, publish
+from demoprep.store.files import REPAIR
 
 T = TypeVar("T")
 
@@ -32,16 +32,6 @@ _MARK_WITHIN_BYTES = 200  # The mark is the first key, but an editor may have in
 
 class NewerFormatError(DatasetError):
     """A later release wrote the file. It is not damaged, so it must not be repaired."""
-
-
-def write_table(path: Path, table: Table, *, scratch: Path) -> None:
-    """Write a table so that a crash leaves the old file or the new one.
-
-    `scratch` is a folder on the same disk, for the file while it is being written.
-    """
-    temporary = scratch / f"{path.name}.tmp"
-    temporary.write_text(table_text(table), encoding="utf-8")
-    publish(temporary, path)
 
 
 def table_text(table: Table) -> str:
@@ -61,7 +51,7 @@ def _entry(key: str, value: object) -> str:
 
 
 def read_table(path: Path) -> tuple[int, Table]:
-    """Check a file that `write_table` wrote, and return its version and its table."""
+    """Check a file of `table_text`, and return its version and its table."""
     try:
         table = json.loads(decode_text(path.read_bytes()))
     except OSError as error:
@@ -91,7 +81,7 @@ def read_as(path: Path, parse: Callable[[int, Table], T]) -> T:
     version, table = read_table(path)
     try:
         return parse(version, table)
-    except (KeyError, TypeError, msgspec.ValidationError) as error:
+    except (AttributeError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise DatasetError(
             f"{path} is not laid out as this demoprep writes it ({error}); convert its "
             "recordings again with --overwrite"

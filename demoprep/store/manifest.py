@@ -19,22 +19,16 @@ from demoprep.data.declared import (
     declared_to_tables,
 )
 from demoprep.data.extras import Extras, extras_from_table, extras_to_table
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.appends import Append
-from demoprep.store.catalogue import (
-    EpisodeRecord,
-    Record,
-    ShardRecord,
-    Skipped,
-    Table,
-    skipped_to_tables,
-)
+from demoprep.store.catalogue import EpisodeRecord, Record, ShardRecord, Skipped, Table
 from demoprep.store.codecs import CODEC_NAMES, load_codec
 from demoprep.store.codecs.protocol import Codec
 from demoprep.store.counts import Counts
-from demoprep.store.files import LOCK, MANIFEST, WORK, shard_number
-from demoprep.store.json_file import NEWEST_FORMAT, NewerFormatError, has_mark, read_as, write_table
+from demoprep.store.files import LOCK, MANIFEST, WORK, publish, shard_number
+from demoprep.store.json_file import NEWEST_FORMAT, NewerFormatError, has_mark, read_as, table_text
 from demoprep.store.old_formats import upgraded
 from demoprep.store.shard_file import HDF_ERRORS
 
@@ -48,6 +42,9 @@ __all__ = [
     "is_ours",
     "shard_label",
 ]
+
+_CAMERAS = "recorded_cameras"
+"""In the file, `recorded_frame` repeats the default camera. Older formats have only that key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,25 +166,33 @@ class Manifest:
             extras=extras_to_table(self.extras),
             declared=declared_to_tables(self.declared),
             shard_size=self.shard_size,
-            skipped=skipped_to_tables(self.unreadable),
-            excluded=skipped_to_tables(self.excluded),
+            skipped=self.unreadable,
+            excluded=self.excluded,
             appends=self.appends,
         )
         file = _File(
             recipe=to_table(self.recipe),
             fingerprint=self.recipe.fingerprint,
             episodes=self.episodes,
-            skipped=skipped_to_tables(self.skipped),
+            skipped=self.skipped,
             shards=[one.to_table() | {"episodes": len(one.episodes)} for one in self.shards],
             empty_shards=[one.to_table() for one in self.records if not one.episodes],
             split=self.split,
             plan=plan,
         )
-        (folder / WORK).mkdir(exist_ok=True)
-        write_table(folder / MANIFEST, file.to_table(), scratch=folder / WORK)
+        table = file.to_table()
+        for episode in table["episodes"]:
+            episode.setdefault("recorded_frame", episode.get(_CAMERAS, {}).get(DEFAULT_CAMERA))
+        temporary = folder / WORK / f"{MANIFEST}.tmp"
+        temporary.parent.mkdir(exist_ok=True)
+        temporary.write_text(table_text(table), encoding="utf-8")
+        publish(temporary, folder / MANIFEST)
 
     @classmethod
     def _from_table(cls, version: int, table: Table) -> Self:
+        for episode in table["episodes"]:
+            if frame := episode.pop("recorded_frame"):
+                episode.setdefault(_CAMERAS, {DEFAULT_CAMERA: frame})
         file = _File.from_table(upgraded(table, version))
         records = [ShardRecord.from_table(shard) for shard in file.empty_shards]
         start = 0
@@ -204,8 +209,8 @@ class Manifest:
             declared=declared_from_tables(plan.declared),
             shard_size=plan.shard_size,
             records=sorted(records, key=lambda record: shard_number(record.file)),
-            unreadable=[Skipped(**one) for one in plan.skipped],
-            excluded=[Skipped(**one) for one in plan.excluded],
+            unreadable=plan.skipped,
+            excluded=plan.excluded,
             appends=plan.appends,
             split=file.split,
             format_version=version,
@@ -220,8 +225,8 @@ class _Plan(Record, frozen=True, kw_only=True):
     extras: Table
     declared: Table = msgspec.field(default_factory=dict)
     shard_size: int | None
-    skipped: list[Table]
-    excluded: list[Table]
+    skipped: list[Skipped]
+    excluded: list[Skipped]
     appends: list[Append] = msgspec.field(default_factory=list)
 
 
@@ -231,7 +236,7 @@ class _File(Record, frozen=True):
     recipe: Table
     fingerprint: str
     episodes: list[EpisodeRecord]
-    skipped: list[Table]
+    skipped: list[Skipped]
     shards: list[Table]
     empty_shards: list[Table]
     split: Table

@@ -2,8 +2,9 @@
 
 import re
 
+import numpy as np
 import pytest
-from by_hand import edited_manifest
+from by_hand import edited_manifest, read_manifest
 
 import demoprep
 
@@ -25,8 +26,21 @@ def test_a_wrong_key_or_type_is_refused(out, records, key, value, named):
         demoprep.open(out)
 
 
-def test_a_name_may_hold_a_lone_surrogate(out):
-    demoprep.convert(demoprep.Trajectory("a", [0, 1], [0, 0]), out).close()
-    with edited_manifest(out) as manifest:
-        manifest["episodes"][0]["name"] = "caf\udce9"
-    assert demoprep.open(out).episodes[0].name == "caf\udce9"
+class Label(str):
+    pass
+
+
+@pytest.mark.parametrize("text", [np.str_("a"), Label("a"), "caf\udce9"], ids=type)
+def test_any_kind_of_text_is_stored(out, text):
+    run = demoprep.Trajectory(text, [0, 1], [0, 0], group=text)
+    recipe = demoprep.Recipe(actions={"kind": "ids", "names": [text, "b"]})
+    dataset = demoprep.convert(run, out, recipe)
+    [episode] = dataset.episodes
+    assert episode.name == episode.group == dataset.action_names[0] == text
+
+
+@pytest.mark.parametrize("frame", [None, [2, 4, 3]])
+def test_the_recorded_frame_is_where_the_manual_says(out, frame):
+    frames = frame and np.zeros((3, *frame), np.uint8)
+    demoprep.convert(demoprep.Trajectory("a", [0, 1], [0, 0], frames), out)
+    assert read_manifest(out)["episodes"][0]["recorded_frame"] == frame

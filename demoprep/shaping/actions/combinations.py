@@ -13,6 +13,7 @@ but decisive, so each one that occurs gets an id. In the fitted table they follo
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ _MOST_COUNTED = 50_000
 """Once twice as many combinations are counted, only this many are kept, to bound the memory."""
 _NONE_CODE = 0
 """The code of `none` in every enum."""
+_IDLE = "noop"
 TURN_NAMES = {
     "pitch": {-1: "look_up", 1: "look_down"},
     "yaw": {-1: "turn_left", 1: "turn_right"},
@@ -170,7 +172,7 @@ def fit(
         _combination_action(discretizer, combination, usage) for combination, usage in kept.items()
     ]
     if not actions:  # Every step had an item action, but labelling needs a combination.
-        actions.append(Rule("noop"))
+        actions.append(Rule(_IDLE))
     for name, codes in seen_codes.items():
         for code in sorted(codes - {_NONE_CODE}):
             value = aggregation.fields[name].names[code]
@@ -224,7 +226,7 @@ def _combination_action(
     if usage.pitch_sum or usage.yaw_sum:
         mean_turn = np.array([usage.pitch_sum, usage.yaw_sum]) / usage.steps
         play[CAMERA] = short_floats(mean_turn)
-    return Rule("+".join(discretizer.words(combination)) or "noop", when=when, play=play)
+    return Rule("+".join(discretizer.words(combination)) or _IDLE, when=when, play=play)
 
 
 def _with_distinct_names(actions: list[Rule]) -> tuple[Rule, ...]:
@@ -320,7 +322,7 @@ class Combinations(ActionSet):
         distinct, row_of_step = self._discretizer.distinct(controls)
         row_counts = np.bincount(row_of_step[self._discretizer.has_no_item(controls)])
         for row in np.flatnonzero(row_counts):
-            for word in self._discretizer.words(distinct[row].tolist()):
+            for word in self._discretizer.words(distinct[row].tolist()) or [_IDLE]:
                 if word not in seen:
                     steps[word] += int(row_counts[row])
 
@@ -334,12 +336,14 @@ class Combinations(ActionSet):
     def _seen_words(self, fit: Fit) -> set[str]:
         combinations = self._fitted_columns.T.tolist()
         if len(combinations) < self._count:  # The table had room for every combination.
-            return {word for one in combinations for word in self._discretizer.words(one)}
+            words = (self._discretizer.words(one) or [_IDLE] for one in combinations)
+            return set(chain.from_iterable(words))
+        # The fit's own idle steps may have been too rare for a place in the table.
         if fit.pressed is not None:
-            return set(fit.pressed)
+            return {*fit.pressed, _IDLE}
         # The recipe file of an earlier release does not say which of its buttons were pressed.
         turns = [word for axis in TURN_NAMES.values() for word in axis.values()]
-        return {*fit.schema.actions, *turns}
+        return {*fit.schema.actions, *turns, _IDLE}
 
     def _distances(self, combinations: Array) -> Array:
         """Return the (D, C) Manhattan distances from (D, K) combinations to the fitted ones."""
