@@ -16,23 +16,18 @@ _CODE_POINTS = "code/points"
 TOML's strings cannot hold a lone surrogate, which Python makes of bytes that are not UTF-8. No
 field can have a slash in its name, so no other table has this key.
 """
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-# `tomli_w` gives each item of a list a line, and each table a header. Its strings hold no line
-# break, so these patterns never match inside one. A list of tables keeps a line for each.
-_BREAK_AT_BRACKET = re.compile(r"(?<=\[)\n +(?![ {])|(?<!}),\n *(?=\])")
-_BREAK_AFTER_ITEM = re.compile(r"(?<=,)\n +(?![ {\]])")
-_TABLE_OF_RULE = re.compile(r"\n\[(?:actions\.rules|fitted\.actions)\.(when|play)\]\n((?:.+\n)*)")
+_SECTION_DEPTH = 2
+"""A table with a longer path than `fitted.controls` is written on one line."""
 
 
 def dumps(table: dict[str, Any]) -> str:
-    """Return the TOML text of a recipe's table."""
-    text = _BREAK_AT_BRACKET.sub("", tomli_w.dumps(table))
-    text = _BREAK_AFTER_ITEM.sub(" ", text)
-    text = _TABLE_OF_RULE.sub(_as_inline_table, text)
-    text = _STRING.sub(_without_surrogates, text)
-    return text.replace(_NO_BREAK_SPACE, "\\u00a0")
+    """Return the TOML text of a recipe's table.
+
+    `tomli_w` spells each key and value. It would give every item of a list a line, and every
+    table a header, so the layout is made here.
+    """
+    return "\n".join(_lines(table, path=())).replace(_NO_BREAK_SPACE, "\\u00a0") + "\n"
 
 
 def loads(text: str) -> dict[str, Any]:
@@ -54,14 +49,33 @@ def with_text_restored(value: Any) -> Any:
     return "".join(map(chr, code_points))
 
 
-def _as_inline_table(section: re.Match[str]) -> str:
-    key, lines = section.groups()
-    pairs = lines.removesuffix("\n").replace("\n", ", ")
-    return f"{key} = {{ {pairs} }}\n"
+def _lines(table: dict[str, Any], path: tuple[str, ...]) -> list[str]:
+    """Return the lines below a header. A key belongs to the last header, so sections come last."""
+    if len(path) == _SECTION_DEPTH:
+        return _pairs(table)
+    values = {}
+    sections = []
+    for key, value in table.items():
+        header = ".".join([*path, key])
+        if value and isinstance(value, dict):
+            sections += ["", f"[{header}]", *_lines(value, (*path, key))]
+        elif value and isinstance(value, list) and isinstance(value[0], dict):
+            for row in value:
+                sections += ["", f"[[{header}]]", *_pairs(row)]
+        else:
+            values[key] = value
+    return _pairs(values) + sections
 
 
-def _without_surrogates(string: re.Match[str]) -> str:
-    if not _SURROGATE.search(string[0]):
-        return string[0]
-    text = tomllib.loads(f"text = {string[0]}")["text"]
-    return f'{{ "{_CODE_POINTS}" = {list(map(ord, text))} }}'
+def _pairs(table: dict[str, Any]) -> list[str]:
+    return [tomli_w.dumps({key: 0}).removesuffix("0\n") + _inline(table[key]) for key in table]
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, str) and _SURROGATE.search(value):
+        value = {_CODE_POINTS: list(map(ord, value))}
+    if isinstance(value, dict):
+        return f"{{ {', '.join(_pairs(value))} }}" if value else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return tomli_w.dumps({"key": value}).removeprefix("key = ").removesuffix("\n")

@@ -123,6 +123,17 @@ def test_a_printed_list_or_rule_takes_one_line():
     assert '\nwhen = { yaw = "< -5" }\nplay = { camera = [0, -10] }\n' in text
 
 
+def test_a_rule_can_be_added_to_a_printed_recipe():
+    text = Recipe(actions={"rules": [{"name": "hop", "when": {"jump": 1}}]}).to_toml()
+    longer = Recipe(**tomllib.loads(text + '[[actions.rules]]\nname = "other"\n'))
+    assert [rule.name for rule in longer.actions.rules] == ["hop", "other"]
+
+
+def test_a_printed_field_takes_one_line(out):
+    recipe = demoprep.convert(Trajectory("a", {"jump": [0, 1]}, [0, 0]), out).recipe
+    assert '\n[fitted.controls]\njump = { kind = "button" }\n' in recipe.to_toml()
+
+
 @given(st.text(st.characters() | st.sampled_from('[]{},"\\ \n\xa0\udcff')))
 @example('",\n    ]\n\n[actions.rules.play]\nx = 1\n')
 def test_any_text_survives_printing(text):
