@@ -10,14 +10,12 @@ An entry is the block's XXH3-64, XOR the block's number, XOR the first 8 bytes o
 it vouches for the bytes only at that place in that shard, and a damaged entry vouches for nothing.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh3_128
 
 from demoprep.base.arrays import ceil_div
-from demoprep.store.catalogue import ShardRecord
 
 CHECKSUMS = "checksums"
 """The table's path. Shards of formats 1 and 2 lack it."""
@@ -38,27 +36,6 @@ def checksum(block: bytes | memoryview, number: int, key: int) -> int:
 
 def shard_key(shard_id: str) -> int:
     return int.from_bytes(bytes.fromhex(shard_id)[:ENTRY_BYTES], "little")
-
-
-@dataclass(frozen=True, slots=True)
-class Table:
-    """Where one shard's table is, and which of its blocks have passed so far.
-
-    Attributes:
-        offset: The byte at which the table starts, and so the number of bytes that it covers.
-        is_checked: A 0 or a 1 for each block. A block without an entry counts as checked.
-    """
-
-    offset: int
-    key: int
-    is_checked: bytearray
-
-
-def table_of(shard: ShardRecord) -> Table:
-    """Return the shard's table with no block checked. Nothing is read."""
-    offset = shard.offsets.get(CHECKSUMS, 0)
-    is_checked = bytearray(block_count(offset)).ljust(block_count(shard.size), b"\1")
-    return Table(offset, key=shard_key(shard.id), is_checked=is_checked)
 
 
 def fill_table(path: Path, offset: int, shard_id: str) -> str:

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import TypeVar
@@ -55,16 +54,12 @@ class Threads:
         for future in futures:
             future.result()
 
-    def share(self, work: Callable[[T], None], items: Sequence[T]) -> None:
+    def share(self, work: Callable[[T], None], items: list[T]) -> None:
         """Call `work` for each item. Their times may differ, so a free thread takes the next."""
-        waiting = deque(items)
+        waiting = iter(items)  # A list's iterator gives each item once, whatever thread asks.
 
         def work_through(_start: int, _stop: int) -> None:
-            while True:
-                try:
-                    item = waiting.popleft()
-                except IndexError:
-                    return
+            for item in waiting:
                 work(item)
 
         self.run(work_through, len(items))

@@ -9,15 +9,14 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
+from numpy.typing import DTypeLike
 
 from demoprep.base.arrays import Array, as_bytes
-from demoprep.store import checksums, layout
+from demoprep.store import layout
+from demoprep.store.checksums import CHECKSUMS, ENTRY_BYTES, ENTRY_TYPE, block_count
 from demoprep.store.sink import Sink
 
 _METADATA_BYTES = 4096  # With this much room for HDF5's own data, the frames start on a page.
-
-ColumnId = Any
-"""h5py's low-level `DatasetID`."""
 
 
 class ColumnFile:
@@ -28,6 +27,9 @@ class ColumnFile:
 
     It uses h5py's low-level calls. `create_dataset` takes three times as long and a shard has
     dozens of columns, so that saves about 5% of a small reshape.
+
+    Attributes:
+        offsets: The byte at which each contiguous column starts. It is 0 for an empty one.
     """
 
     def __init__(self, path: Path | None) -> None:
@@ -44,21 +46,23 @@ class ColumnFile:
 
     def _open(self, path: Path | None) -> None:
         self.path = path
+        self.offsets: dict[str, int] = {}
         self._sink = Sink(path)
         self._hdf = h5py.File(
             self._sink, "w", alignment_interval=layout.ALIGNMENT, meta_block_size=_METADATA_BYTES
         )
         self._groups: dict[str, Any] = {"": self._hdf.id}
 
-    def create(self, path: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> ColumnId:
+    def create(self, path: str, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         """Add a contiguous column, to be filled by `write`."""
-        hdf_type = h5py.h5t.py_create(dtype, logical=True)
+        hdf_type = h5py.h5t.py_create(np.dtype(dtype), logical=True)
         hdf_shape = h5py.h5s.create_simple(shape)
         group, name = self._group_and_name(path)
-        return h5py.h5d.create(group, name, hdf_type, hdf_shape, dcpl=self._column_settings)
+        column = h5py.h5d.create(group, name, hdf_type, hdf_shape, dcpl=self._column_settings)
+        self.offsets[path] = column.get_offset() or 0
 
-    def create_gzip(self, path: str, shape: tuple[int, ...], level: int) -> ColumnId:
-        """Add a uint8 column with a deflated chunk for each row."""
+    def create_gzip(self, path: str, shape: tuple[int, ...], level: int) -> Any:
+        """Add a uint8 column with a deflated chunk for each row, and return h5py's `DatasetID`."""
         group, name = self._group_and_name(path)
         dataset = h5py.Group(group).create_dataset(
             name,
@@ -75,28 +79,26 @@ class ColumnFile:
         group, name = self._group_and_name(path)
         existing_group, existing_name = self._group_and_name(existing)
         group.links.create_hard(name, existing_group, existing_name)
+        self.offsets[path] = self.offsets[existing]
 
-    def write(self, column: ColumnId, start: int, values: Array) -> None:
+    def write(self, path: str, start: int, values: Array) -> None:
         """Write a contiguous column's rows from `start` on, straight to the file."""
         if values.size:
             row_bytes = values.nbytes // len(values)
-            self._sink.seek(column.get_offset() + start * row_bytes)
+            self._sink.seek(self.offsets[path] + start * row_bytes)
             self._sink.write(as_bytes(values))
 
-    def reserve_checksums(self) -> int:
-        """Add the table of checksums, as zeros after all other columns, and return its offset."""
+    def reserve_checksums(self) -> None:
+        """Add the table of checksums, as zeros after all other columns."""
         end = self._hdf.id.get_filesize()
-        length = checksums.block_count(end) + 1  # HDF5 may put more of its own data in between.
-        while True:
-            column = self.create(checksums.CHECKSUMS, (length,), checksums.ENTRY_TYPE)
-            offset: int = column.get_offset()
-            if offset + length * checksums.ENTRY_BYTES > end:
-                self.write(column, 0, np.zeros(length, checksums.ENTRY_TYPE))
-                return offset
+        length = block_count(end) + 1  # HDF5 may put more of its own data in between.
+        self.create(CHECKSUMS, (length,), ENTRY_TYPE)
+        while self.offsets[CHECKSUMS] + length * ENTRY_BYTES <= end:
             # HDF5 has put it into a gap. A longer one will not fit there.
-            column.close()
-            del self._hdf[checksums.CHECKSUMS]
+            del self._hdf[CHECKSUMS]
             length *= 2
+            self.create(CHECKSUMS, (length,), ENTRY_TYPE)
+        self.write(CHECKSUMS, 0, np.zeros(length, ENTRY_TYPE))
 
     def set_attributes(self, **attributes: object) -> None:
         self._hdf.attrs.update(attributes)

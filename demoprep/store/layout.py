@@ -80,7 +80,7 @@ def twin_of(path: str) -> str | None:
 
 
 def is_mapped(path: str) -> bool:
-    """Whether batches are read from this column, so that the manifest needs its offset."""
+    """Whether the manifest gives this column's offset, so that it can be read without h5py."""
     return not path.startswith(("ticks/", "episodes/")) and path != EVENT_NAMES
 
 

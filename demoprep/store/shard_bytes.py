@@ -27,7 +27,14 @@ from numpy.typing import DTypeLike
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.errors import DatasetError
 from demoprep.store.catalogue import ShardRecord
-from demoprep.store.checksums import BLOCK_BYTES, ENTRY_BYTES, checksum, table_of
+from demoprep.store.checksums import (
+    BLOCK_BYTES,
+    CHECKSUMS,
+    ENTRY_BYTES,
+    block_count,
+    checksum,
+    shard_key,
+)
 from demoprep.store.files import REPAIR
 
 _GROUP_BYTES = 4096  # Mapped shards start on a page, so such a group of values is in one block.
@@ -67,7 +74,8 @@ class ShardBytes(ABC):
         self.starts: Array = np.array(starts, np.int64)
         end = starts[-1] + shards[-1].size + _GROUP_BYTES if shards else 0  # past the last group
         self._edges = [*starts, end]
-        self._tables = [table_of(shard) for shard in shards]
+        self._keys = [shard_key(shard.id) for shard in shards]
+        self._is_checked = [_nothing_checked(shard) for shard in shards]
         self._group_marks: dict[tuple[int, int], mmap] = {}
 
     def column_addresses(self, path: str) -> Array:
@@ -98,7 +106,7 @@ class ShardBytes(ABC):
     def check(self, address: int, size: int) -> Blocks:
         """Check the blocks of some bytes of one shard, if they are not yet, and return them."""
         blocks = shard, first, stop = self._blocks_of(address, size)
-        is_checked = self._tables[shard].is_checked
+        is_checked = self._is_checked[shard]
         unchecked = is_checked.find(0, first, stop)
         if unchecked >= 0:
             self._check_blocks(shard, unchecked, is_checked.rfind(0, first, stop) + 1)
@@ -107,7 +115,7 @@ class ShardBytes(ABC):
     def checked_around(self, blocks: Blocks) -> tuple[int, int]:
         """Return the start and end address of checked blocks, with each neighbour that is too."""
         shard, first, stop = blocks
-        is_checked = self._tables[shard].is_checked
+        is_checked = self._is_checked[shard]
         if 0 < first <= len(is_checked) and is_checked[first - 1]:
             first -= 1
         if stop < len(is_checked) and is_checked[stop]:
@@ -125,31 +133,31 @@ class ShardBytes(ABC):
         return self._group_marks[key]
 
     def _blocks_of(self, address: int, size: int) -> Blocks:
-        shard = bisect_right(self._edges, address, 1, len(self._tables)) - 1
+        shard = bisect_right(self._edges, address, 1, len(self.shards)) - 1
         offset = max(address - self._edges[shard], 0)  # A damaged older shard may give any address.
         return shard, offset // BLOCK_BYTES, (offset + size - 1) // BLOCK_BYTES + 1
 
     def _needed_bytes(self, address: int, size: int) -> tuple[int, int]:
         """Return the start and end address of all that reading these bytes would touch."""
         shard, first, stop = self._blocks_of(address, size)
-        if self._tables[shard].is_checked.find(0, first, stop) < 0:
+        if self._is_checked[shard].find(0, first, stop) < 0:
             return address, address + size
         start = self._edges[shard]
         return start + first * BLOCK_BYTES, start + stop * BLOCK_BYTES
 
     def _check_blocks(self, shard: int, first: int, stop: int) -> None:
         """Compare a shard's blocks from `first` up to `stop` with their entries in its table."""
-        table = self._tables[shard]
+        table_offset = self.shards[shard].offsets[CHECKSUMS]
         start = self._edges[shard]
         offset = first * BLOCK_BYTES
-        size = min(stop * BLOCK_BYTES, table.offset) - offset
+        size = min(stop * BLOCK_BYTES, table_offset) - offset
         unread = self._unchecked_read(start + offset, size).data
-        first_entry = start + table.offset + first * ENTRY_BYTES
+        first_entry = start + table_offset + first * ENTRY_BYTES
         entries = self._unchecked_read(first_entry, (stop - first) * ENTRY_BYTES).tobytes()
         for number, (entry,) in enumerate(iter_unpack("<Q", entries), first):
-            if checksum(unread[:BLOCK_BYTES], number, table.key) != entry:
+            if checksum(unread[:BLOCK_BYTES], number, self._keys[shard]) != entry:
                 self.refuse(shard, f"the block at byte {number * BLOCK_BYTES:,} fails its checksum")
-            table.is_checked[number] = 1
+            self._is_checked[shard][number] = 1
             unread = unread[BLOCK_BYTES:]
 
     @abstractmethod
@@ -214,6 +222,12 @@ class CheckedItems:
         first = max(ceil_div(start - self._base, self._group_bytes), 0)
         stop = max((end - self._base) // self._group_bytes, 0)
         self._marks[first:stop] = 1
+
+
+def _nothing_checked(shard: ShardRecord) -> bytearray:
+    """Return a 0 for each block that is yet to pass, and a 1 for each that has no entry."""
+    covered_blocks = block_count(shard.offsets.get(CHECKSUMS, 0))
+    return bytearray(covered_blocks).ljust(block_count(shard.size), b"\1")
 
 
 def _runs(numbers: Array) -> Iterator[tuple[int, int]]:

@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,9 @@ from demoprep.errors import UsageError
 from demoprep.store.catalogue import EpisodeRecord, Table
 from demoprep.store.rounds import Arrival, Round, SplitHistory, grown, round_of
 from demoprep.store.splits import session_name
+
+_Sides = dict[str, bool]
+"""For each seat, whether it is for validation."""
 
 
 def held_out(
@@ -30,8 +32,8 @@ def held_out(
     if is_subset:
         history, seats = _history_among(seats, history)
 
-    sides = _Sides(history, share=share, seed=seed)
-    is_held = np.array([sides.is_held[seat] for seat in seats])
+    sides = _sides(history, share=share, seed=seed)
+    is_held = np.array([sides[seat] for seat in seats])
     if is_held.all() or not is_held.any():
         raise UsageError(
             f"with validation={share} and seed={seed}, every episode for "
@@ -53,88 +55,59 @@ def _history_among(seats: list[str], whole: SplitHistory) -> tuple[SplitHistory,
     return grown(arrivals, times=[time_of[round_of(seat)] for seat in seats])
 
 
-@dataclass
-class _Tally:
-    """A number of episodes, and how many of them are for validation."""
-
-    episodes: int = 0
-    held: int = 0
-
-    def add(self, episodes: int, is_held: bool) -> None:
-        self.episodes += episodes
-        self.held += episodes * is_held
-
-
-class _Sides:
-    """The side of every seat in a history.
-
-    Attributes:
-        is_held: For each seat, whether it is for validation.
-    """
-
-    def __init__(self, history: SplitHistory, *, share: float, seed: int) -> None:
-        self.is_held: dict[str, bool] = {}
-        self._history = history
-        self._share = share
-        self._seed = seed
-        self._tally_after: dict[str, _Tally] = {}
-        for one in history.rounds.values():
-            if one.after:
-                self._draw_later(one)
-            else:
-                self._draw_first(one)
-            self._tally_after[one.id] = self._counted(one, self._tally_before(one))
-
-    def _draw_first(self, first: Round) -> None:
-        sizes = np.array([session.episodes for session in first.sessions])
-        # Each session draws a number, and those with the lowest are held out first.
-        drawn = np.random.default_rng(self._seed).permutation(len(sizes))
-        order = np.argsort(drawn)
-        if any(session.is_vpt for session in first.sessions):
-            # VPT sessions have from one file to hundreds, so the share must count episodes.
-            chosen = order[_nearest_sum(sizes[order], self._share * int(sizes.sum()))]
+def _sides(history: SplitHistory, *, share: float, seed: int) -> _Sides:
+    """Draw the side of every seat. A *tally* is (2,): some episodes, and those held out of them."""
+    sides: _Sides = {}
+    own_tallies: dict[str, Array] = {}
+    tallies_so_far: dict[str, Array] = {}
+    for one in history.rounds.values():
+        if len(one.after) == 1:
+            before = tallies_so_far[one.after[0]]
+        else:  # The sources of a merge can have rounds in common, which count once.
+            earlier = [own_tallies[round_id] for round_id in history.rounds_before(one)]
+            before = sum(earlier, np.zeros(2, np.int64))
+        if one.after:
+            sides |= _draw_later(one, sides, before, share=share, seed=seed)
         else:
-            chosen = order[: _leaving_both_sides(self._share * len(sizes), total=len(sizes))]
-        is_chosen = np.isin(np.arange(len(sizes)), chosen)
-        self.is_held.update(zip(first.seats, is_chosen.tolist(), strict=True))
+            sides |= _draw_first(one, share=share, seed=seed)
+        sizes = np.array([session.episodes for session in one.sessions])
+        held_sizes = sizes[[sides[seat] for seat in one.seats]]
+        own_tallies[one.id] = np.array([sizes.sum(), held_sizes.sum()])
+        tallies_so_far[one.id] = before + own_tallies[one.id]
+    return sides
 
-    def _draw_later(self, later: Round) -> None:
-        """A known session keeps its side, and a new one is held out by chance.
 
-        That chance is the part of it which validation lacks of its share. So the share is kept to
-        within a session's size, and yet each seed gives another split.
-        """
-        tally = self._tally_before(later)
-        rng = np.random.default_rng([self._seed, tally.episodes])
-        new = []
-        for seat, session in zip(later.seats, later.sessions, strict=True):
-            if session.joins:
-                self.is_held[seat] = self.is_held[session.joins]
-                tally.add(session.episodes, self.is_held[seat])
-            else:
-                new.append((seat, session.episodes))
+def _draw_first(first: Round, *, share: float, seed: int) -> _Sides:
+    sizes = np.array([session.episodes for session in first.sessions])
+    # Each session draws a number, and those with the lowest are held out first.
+    order = np.argsort(np.random.default_rng(seed).permutation(len(sizes)))
+    if any(session.is_vpt for session in first.sessions):
+        # VPT sessions have from one file to hundreds, so the share must count episodes.
+        chosen = order[_nearest_sum(sizes[order], share * int(sizes.sum()))]
+    else:
+        chosen = order[: _leaving_both_sides(share * len(sizes), total=len(sizes))]
+    is_chosen = np.isin(np.arange(len(sizes)), chosen)
+    return dict(zip(first.seats, is_chosen.tolist(), strict=True))
 
-        for position in rng.permutation(len(new)).tolist():
-            seat, size = new[position]
-            lacking = self._share * (tally.episodes + size) - tally.held
-            self.is_held[seat] = rng.random() < lacking / size
-            tally.add(size, self.is_held[seat])
 
-    def _tally_before(self, later: Round) -> _Tally:
-        if len(later.after) == 1:
-            known = self._tally_after[later.after[0]]
-            return _Tally(known.episodes, known.held)
-        # The sources of a merge can have rounds in common, which count once.
-        tally = _Tally()
-        for round_id in self._history.rounds_before(later):
-            self._counted(self._history.rounds[round_id], tally)
-        return tally
+def _draw_later(later: Round, known: _Sides, before: Array, *, share: float, seed: int) -> _Sides:
+    """A known session keeps its side, and a new one is held out by chance.
 
-    def _counted(self, drawn: Round, tally: _Tally) -> _Tally:
-        """Add a round's episodes to the tally, and return it."""
-        for seat, session in zip(drawn.seats, drawn.sessions, strict=True):
-            tally.add(session.episodes, self.is_held[seat])
-        return tally
+    That chance is the part of it which validation lacks of its share. So the share is kept to
+    within a session's size, and yet each seed gives another split.
+    """
+    episodes, held = before.tolist()
+    rng = np.random.default_rng([seed, episodes])
+    sessions = dict(zip(later.seats, later.sessions, strict=True))
+    sides = {seat: known[session.joins] for seat, session in sessions.items() if session.joins}
+    new = [seat for seat in sessions if seat not in sides]
+    for seat in [*sides, *(new[position] for position in rng.permutation(len(new)))]:
+        size = sessions[seat].episodes
+        episodes += size
+        if seat not in sides:
+            sides[seat] = rng.random() < (share * episodes - held) / size
+        held += size * sides[seat]
+    return sides
 
 
 def _too_few_sessions(episodes: Sequence[EpisodeRecord]) -> str:

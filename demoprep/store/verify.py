@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 
 from demoprep.base.arrays import Columns
-from demoprep.base.frames import Cameras
 from demoprep.base.hashing import content_hash
 from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
@@ -21,7 +20,6 @@ from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
 from demoprep.store.catalogue import ShardRecord
 from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, checksum, shard_key
-from demoprep.store.codecs.protocol import Codec
 from demoprep.store.events import events_from_ticks, has_event_table
 from demoprep.store.files import REPAIR
 from demoprep.store.manifest import Manifest
@@ -61,7 +59,7 @@ def check_shard(folder: Path, shard: ShardRecord, spec: DatasetSpec, manifest: M
         h5py.File(file, "r") as hdf,
     ):
         wrong_columns = chain(
-            _misplaced(hdf, shard, manifest.codec, spec.cameras),
+            _misplaced(hdf, shard),
             _wrong_rows(hdf, shard, spec),
             _wrong_packs(hdf, shard),
             _wrong_extras(hdf, shard, manifest),
@@ -86,13 +84,11 @@ def _differing(hdf: Any, expected: Columns, rows: slice = slice(None)) -> Iterat
             yield path
 
 
-def _misplaced(hdf: Any, shard: ShardRecord, codec: Codec, cameras: Cameras) -> Iterator[str]:
+def _misplaced(hdf: Any, shard: ShardRecord) -> Iterator[str]:
     """Columns that are missing, or have another offset or length."""
     steps = sum(episode.steps for episode in shard.episodes)
-    lengths: dict[str, int | None] = {layout.IDENTITY: layout.IDENTITY_BYTES, CHECKSUMS: None}
-    for camera in cameras:
-        lengths |= codec.column_lengths(camera, shard.observations)
     group_lengths = {
+        layout.IDENTITY: layout.IDENTITY_BYTES,
         "obs": shard.observations,
         "controls": steps,
         "extras": steps,
@@ -102,7 +98,7 @@ def _misplaced(hdf: Any, shard: ShardRecord, codec: Codec, cameras: Cameras) -> 
         "primitives": sum(episode.labelled for episode in shard.episodes),
     }
     for path, offset in shard.offsets.items():
-        length = lengths[path] if path in lengths else group_lengths[layout.group_of(path)]
+        length = group_lengths.get(layout.group_of(path))
         if path not in hdf:
             yield path
         actual_offset = hdf[path].id.get_offset() or 0  # An empty column has none.

@@ -15,10 +15,10 @@ from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
 from demoprep.store.catalogue import ShardRecord
 from demoprep.store.checksums import BLOCK_BYTES, CHECKSUMS, ENTRY_BYTES, fill_table
-from demoprep.store.codecs.protocol import Codec, Packets, RunWriter
+from demoprep.store.codecs.protocol import Codec, Packets
 from demoprep.store.counts import Counts
 from demoprep.store.events import event_table
-from demoprep.store.hdf import ColumnFile, ColumnId
+from demoprep.store.hdf import ColumnFile
 from demoprep.store.json_file import NEWEST_FORMAT
 
 
@@ -53,7 +53,6 @@ class ShardWriter:
         self._id_hash = hashlib.sha256(recipe.fingerprint.encode())
         self._names: list[str] = []
         self._episodes: list[ShapedEpisode] = []
-        self._offsets: dict[str, int] = {}
 
     @property
     def path(self) -> Path:
@@ -69,9 +68,7 @@ class ShardWriter:
 
     def append_run(self, packets: Packets, camera: str) -> None:
         """Add frames that this shard's codec has already encoded, in place of `append_frames`."""
-        writer = self._cameras[camera]
-        assert isinstance(writer, RunWriter)
-        writer.append_run(packets)
+        self._cameras[camera].append_run(packets)
         self._written[camera] += len(packets)
 
     def end_episode(self, name: str, episode: ShapedEpisode, source: str) -> None:
@@ -103,7 +100,8 @@ class ShardWriter:
         self._remove_gaps()
         # The id is a digest of the columns in this order, so the order is part of the format.
         with self._file.checked():
-            self._finish_frames()
+            for writer in self._cameras.values():
+                self._write_all(writer.finish())
             self._write_episode_columns()
             self._write_all(self._episode_table())
             self._write_all(events.stored())
@@ -114,15 +112,16 @@ class ShardWriter:
             self._file.set_attributes(
                 format_version=NEWEST_FORMAT, fingerprint=self._recipe.fingerprint
             )
-            table_offset = self._offsets[CHECKSUMS] = self._file.reserve_checksums()
+            self._file.reserve_checksums()
             size = self._file.close()
+        offsets = self._file.offsets
         return ShardRecord(
             file="",
             episodes=[],
             size=size,
-            xxh128=fill_table(self.path, table_offset, shard_id) if self._file.path else "",
+            xxh128=fill_table(self.path, offsets[CHECKSUMS], shard_id) if self._file.path else "",
             id=shard_id,
-            offsets={path: at for path, at in self._offsets.items() if layout.is_mapped(path)},
+            offsets={path: at for path, at in offsets.items() if layout.is_mapped(path)},
             counts=Counts.of(self._episodes).to_table(),
             events=events.counts(),
         )
@@ -147,18 +146,11 @@ class ShardWriter:
             for (start, stop), writer in product(pairwise(edges), self._cameras.values()):
                 writer.copy(old_file, range(start, stop))
 
-    def _finish_frames(self) -> None:
-        for writer in self._cameras.values():
-            frames = writer.finish()
-            self._offsets |= frames.offsets
-            self._write_all(frames.index_columns)
-
     def _write(self, path: str, values: Array) -> None:
-        """Write a whole column, add it to the id, and note its offset."""
+        """Write a whole column, and add it to the id."""
         self._id_hash.update(as_bytes(values))
-        column = self._file.create(path, values.shape, values.dtype)
-        self._file.write(column, 0, values)
-        self._offsets[path] = column.get_offset() or 0  # An empty column has none.
+        self._file.create(path, values.shape, values.dtype)
+        self._file.write(path, 0, values)
 
     def _write_all(self, columns: Columns) -> None:
         for path, values in columns.items():
@@ -171,7 +163,6 @@ class ShardWriter:
             twin = layout.twin_of(path)
             if twin and all(_are_equal(columns[path], columns[twin]) for columns in episodes):
                 self._file.link(path, existing=twin)
-                self._offsets[path] = self._offsets[twin]
             else:
                 self._write(path, _concatenate(episodes, path))
         for path, member_paths in layout.packs_of(episodes[0]).items():
@@ -210,30 +201,33 @@ class ShardWriter:
         step = _concatenate(transitions, "step")
         duration = _concatenate(transitions, "duration")
         blocks = layout.derived_columns(self._recipe, step, duration, self._episode_table())
-        created: dict[str, ColumnId] = {}
         for rows, columns in blocks:
             for path, values in columns.items():
-                if path not in created:
-                    shape = (len(step), *values.shape[1:])
-                    created[path] = self._file.create(path, shape, values.dtype)
-                self._file.write(created[path], rows.start, values)
+                if rows.start == 0:
+                    self._file.create(path, (len(step), *values.shape[1:]), values.dtype)
+                self._file.write(path, rows.start, values)
 
 
-def bytes_of_frames(codec: Codec, frame: FrameShape, episodes: list[Array]) -> int:
+def bytes_of_frames(
+    codec: Codec,
+    frame: FrameShape,
+    episodes: list[Array],
+    camera: str = DEFAULT_CAMERA,  # BRIDGE: the default
+) -> int:
     """Return what the codec adds to a shard for episodes with these (N, H, W, C) uint8 frames.
 
     It is counted from a file with one byte of frames, which has what any column of them needs.
     """
     file = ColumnFile(None)
-    writer = codec.writer(file, DEFAULT_CAMERA, frame, planned=sum(map(len, episodes)))
+    writer = codec.writer(file, camera, frame, planned=sum(map(len, episodes)))
     for start, frames in zip(accumulate(map(len, episodes), initial=0), episodes, strict=False):
         writer.write(start, frames)
         writer.end_episode()
-    index_bytes = sum(column.nbytes for column in writer.finish().index_columns.values())
+    index_bytes = sum(column.nbytes for column in writer.finish().values())
 
     least = ColumnFile(None)
-    column = least.create(layout.frames_path(DEFAULT_CAMERA), (1,), np.dtype(np.uint8))
-    least.write(column, 0, np.zeros(1, np.uint8))
+    least.create(layout.frames_path(camera), (1,), np.uint8)
+    least.write(layout.frames_path(camera), 0, np.zeros(1, np.uint8))
     size = file.close() - least.close() + index_bytes
     return size + size * ENTRY_BYTES // BLOCK_BYTES
 

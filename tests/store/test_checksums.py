@@ -257,9 +257,10 @@ def test_a_shard_without_a_table_is_read_beside_one_that_is_checked(whole, tmp_p
 def test_the_table_stays_out_of_a_gap_that_hdf5_has_left(tmp_path):
     file = ColumnFile(tmp_path / "shard.tmp")
     file.create("gap", (9000,), np.dtype(np.uint8))
-    last_offset = file.create("last", (90_000,), np.dtype(np.uint8)).get_offset()
+    file.create("last", (90_000,), np.dtype(np.uint8))
     del file._hdf["gap"]
-    offset = file.reserve_checksums()
+    file.reserve_checksums()
     file.close()
-    assert offset >= last_offset + 90_000
+    offset = file.offsets["checksums"]
+    assert offset >= file.offsets["last"] + 90_000
     assert bytes_of(file.path, "checksums").start == offset

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from demoprep.base.arrays import Array
+from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.store import layout
-from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter, WrittenFrames
+from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter
 from demoprep.store.frames import Threads, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -38,9 +38,6 @@ class GzipCodec(Codec):
 
     def estimate(self, frame: FrameShape) -> int:
         return math.ceil(math.prod(frame) * _SIZE_RATIO)
-
-    def column_lengths(self, camera: str, frames: int) -> dict[str, int]:
-        return {layout.codec_path(camera, name): frames for name in (_OFFSETS, _SIZES)}
 
     def writer(
         self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
@@ -77,7 +74,7 @@ class _GzipWriter(FrameWriter):
             _skipped_filters, chunk = old_column.read_direct_chunk(_chunk_position(number))
             self._column.write_direct_chunk(_chunk_position(number), chunk)
 
-    def finish(self) -> WrittenFrames:
+    def finish(self) -> Columns:
         offsets = np.zeros(self._column.shape[0], _INDEX_TYPE)
         sizes = np.zeros_like(offsets)
 
@@ -87,12 +84,10 @@ class _GzipWriter(FrameWriter):
             sizes[number] = chunk.size
 
         self._column.chunk_iter(note)
-        return WrittenFrames(
-            index_columns={
-                layout.codec_path(self._camera, _OFFSETS): offsets,
-                layout.codec_path(self._camera, _SIZES): sizes,
-            }
-        )
+        return {
+            layout.codec_path(self._camera, _OFFSETS): offsets,
+            layout.codec_path(self._camera, _SIZES): sizes,
+        }
 
 
 def _chunk_position(number: int) -> tuple[int, int, int, int]:

@@ -21,7 +21,7 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store import layout
-from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter, WrittenFrames
+from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter
 from demoprep.store.frames import Threads, block_frames, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -41,9 +41,6 @@ class PlainCodec(Codec):
 
     def estimate(self, frame: FrameShape) -> int:
         return math.prod(frame)
-
-    def column_lengths(self, camera: str, frames: int) -> dict[str, int]:
-        return {layout.frames_path(camera): frames}
 
     def writer(
         self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
@@ -67,19 +64,16 @@ class _PlainWriter(FrameWriter):
         self.start_over(planned)
 
     def start_over(self, length: int) -> None:
-        self._column = self._file.create(self._path, (length, *self._frame), np.dtype(np.uint8))
+        self._file.create(self._path, (length, *self._frame), np.uint8)
 
     def write(self, start: int, block: Array) -> None:
-        self._file.write(self._column, start, block)
+        self._file.write(self._path, start, block)
 
     def copy(self, old_file: Any, frames: range) -> None:
         old_column = old_file[self._path]
         block_length = block_frames(self._frame)
         for start in frames[::block_length]:
             self.write(start, old_column[start : min(start + block_length, frames.stop)])
-
-    def finish(self) -> WrittenFrames:
-        return WrittenFrames(offsets={self._path: self._column.get_offset()})
 
 
 class _OutOfStepReader(FrameReader):

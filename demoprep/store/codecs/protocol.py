@@ -10,8 +10,8 @@ through the shard's episodes in order, and an episode of S steps has S + 1 of th
 Each camera has a writer and a reader of its own.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from demoprep.base.arrays import Array, Columns
@@ -26,19 +26,10 @@ Packets = Sequence[bytes | memoryview]
 """A run of encoded frames that decodes by itself, with one item for each frame."""
 
 
-@dataclass(frozen=True)
-class WrittenFrames:
-    """How a reader will find a camera's frames. The manifest gets the offsets of both kinds."""
-
-    offsets: dict[str, int] = field(default_factory=dict)
-    """The file offset of each contiguous column that the codec has written itself."""
-    index_columns: Columns = field(default_factory=dict)
-    """Small columns by path, such as offsets and checksums, for the shard's writer to store."""
-
-
-class FrameWriter(Protocol):
+class FrameWriter(ABC):
     """Stores one camera's frames in a shard, one episode after the other."""
 
+    @abstractmethod
     def write(self, start: int, block: Array) -> None:
         """Store (N, H, W, C) uint8 frames under the next numbers, from `start` on.
 
@@ -61,8 +52,13 @@ class FrameWriter(Protocol):
         """Bring a kept episode's frames from the `h5py.File` that was left, if they are in it."""
         return
 
-    def finish(self) -> WrittenFrames:
-        """Complete the codec's columns. The file stays open for the other columns."""
+    def append_run(self, packets: Packets) -> None:
+        """Add a run from `RunCodec.episode_runs` to the current episode, in place of frames."""
+        raise NotImplementedError
+
+    def finish(self) -> Columns:
+        """Complete the frames. Return any small columns that find them, for the shard to store."""
+        return {}
 
 
 class FrameReader(Protocol):
@@ -94,12 +90,6 @@ class Codec(Protocol):
     def estimate(self, frame: FrameShape) -> int:
         """About how many bytes of disk one frame takes. It sizes shards and checks free space."""
 
-    def column_lengths(self, camera: str, frames: int) -> Mapping[str, int | None]:
-        """The path and length of each column in `WrittenFrames`, given the number of frames.
-
-        A length that does not follow from that is None.
-        """
-
     def writer(
         self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
     ) -> FrameWriter:
@@ -109,14 +99,6 @@ class Codec(Protocol):
         self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
     ) -> FrameReader:
         """Return a reader that shares its slow work among `threads`."""
-
-
-@runtime_checkable
-class RunWriter(FrameWriter, Protocol):
-    """The writer of a `RunCodec`. An episode is given either as frames or as runs."""
-
-    def append_run(self, packets: Packets) -> None:
-        """Add a run from `RunCodec.episode_runs` to the current episode, as it is."""
 
 
 @runtime_checkable

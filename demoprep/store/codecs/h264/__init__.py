@@ -49,10 +49,6 @@ class H264Codec(RunCodec):
             size *= _GRAY_SHARE
         return math.ceil(size) + runs.INDEX_BYTES_PER_FRAME
 
-    def column_lengths(self, camera: str, frames: int) -> dict[str, int | None]:
-        paths = runs.Paths.of(camera)
-        return {paths.data: None, paths.runs: None, paths.run: frames, paths.packet_size: frames}
-
     def writer(
         self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
     ) -> FrameWriter:

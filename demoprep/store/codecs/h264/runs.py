@@ -71,9 +71,9 @@ class Run:
     packets: Packets
 
 
-def checksum(first_frame: int, packet_sizes: bytes, data: bytes | memoryview) -> int:
+def checksum(first_frame: int, packet_sizes: Array, data: bytes | memoryview) -> int:
     """Hash a run's part of `video/packet_size` and of `video/data`, and its place in the shard."""
-    hasher = xxhash.xxh3_64(packet_sizes, seed=first_frame)
+    hasher = xxhash.xxh3_64(packet_sizes.tobytes(), seed=first_frame)
     hasher.update(data)
     return hasher.intdigest()
 
@@ -104,7 +104,7 @@ class RunIndex:
             size=row.frames * FRAME_TYPE.itemsize,
         )
         data = self._read(shard, self._paths.data, start=row.offset, size=row.size).data
-        if checksum(row.first_frame, packet_sizes.tobytes(), data) != row.checksum:
+        if checksum(row.first_frame, packet_sizes, data) != row.checksum:
             self._data.refuse(shard, f"the video of frame {wanted.start:,} fails its checksum")
         if wanted.start < row.first_frame or wanted.stop > row.first_frame + row.frames:
             self._refuse_index(shard)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from demoprep.base.arrays import Array
+from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder
-from demoprep.store.codecs.protocol import Packets, RunWriter, WrittenFrames
+from demoprep.store.codecs.protocol import FrameWriter, Packets
 
 if TYPE_CHECKING:
     from demoprep.store.hdf import ColumnFile
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _COPY_BYTES = 1 << 20
 
 
-class VideoWriter(RunWriter):
+class VideoWriter(FrameWriter):
     """Each episode has an encoder of its own, so none affects another's bytes."""
 
     def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, quality: int) -> None:
@@ -32,7 +32,7 @@ class VideoWriter(RunWriter):
         self._encoder: Encoder | None = None
         self._waiting: list[bytes] = []  # These packets do not make a whole run yet.
         self._rows: list[runs.RunRow] = []
-        self._packet_sizes: list[bytes] = []  # Each run's part of the column.
+        self._packet_sizes: list[Array] = []  # Each run's part of the column.
         self._kept_runs = 0
 
     def write(self, start: int, block: Array) -> None:
@@ -43,12 +43,12 @@ class VideoWriter(RunWriter):
 
     def append_run(self, packets: Packets) -> None:
         data = b"".join(packets)
-        packet_sizes = np.array([len(packet) for packet in packets], runs.FRAME_TYPE).tobytes()
-        first_frame = self._frame_count()
+        packet_sizes = np.array([len(packet) for packet in packets], runs.FRAME_TYPE)
+        first_frame = self._rows[-1].first_frame + self._rows[-1].frames if self._rows else 0
         row = runs.RunRow(
             first_frame=first_frame,
             frames=len(packets),
-            offset=self._byte_count(),
+            offset=self._scratch.tell(),
             size=len(data),
             checksum=runs.checksum(first_frame, packet_sizes, data),
         )
@@ -68,24 +68,21 @@ class VideoWriter(RunWriter):
     def discard_episode(self) -> None:
         self._encoder = None
         self._waiting = []
+        if dropped := self._rows[self._kept_runs :]:
+            self._scratch.seek(dropped[0].offset)
+            self._scratch.truncate()
         del self._rows[self._kept_runs :]
         del self._packet_sizes[self._kept_runs :]
-        self._scratch.seek(self._byte_count())
-        self._scratch.truncate()
 
-    def finish(self) -> WrittenFrames:
+    def finish(self) -> Columns:
         self._file.set_attributes(run_length=RUN_LENGTH)
+        self._write_data()
         run_numbers = np.arange(len(self._rows), dtype=runs.FRAME_TYPE)
-        return WrittenFrames(
-            offsets={self._paths.data: self._write_data()},
-            index_columns={
-                self._paths.runs: np.array(self._rows, runs.ROW_TYPE),
-                self._paths.run: run_numbers.repeat([row.frames for row in self._rows]),
-                self._paths.packet_size: np.frombuffer(
-                    b"".join(self._packet_sizes), runs.FRAME_TYPE
-                ),
-            },
-        )
+        return {
+            self._paths.runs: np.array(self._rows, runs.ROW_TYPE),
+            self._paths.run: run_numbers.repeat([row.frames for row in self._rows]),
+            self._paths.packet_size: np.concatenate(self._packet_sizes),
+        }
 
     def _take_packets(self, packets: list[bytes]) -> None:
         for packet in packets:
@@ -94,24 +91,12 @@ class VideoWriter(RunWriter):
                 self.append_run(self._waiting)
                 self._waiting = []
 
-    def _write_data(self) -> int:
-        """Move the scratch file into its column, and return the column's offset."""
-        size = self._byte_count()
-        column = self._file.create(self._paths.data, (size,), np.dtype(np.uint8))
+    def _write_data(self) -> None:
+        """Move the scratch file into its column."""
+        size = self._scratch.tell()
+        self._file.create(self._paths.data, (size,), np.uint8)
         self._scratch.seek(0)
         for start in range(0, size, _COPY_BYTES):
             part = np.frombuffer(self._scratch.read(_COPY_BYTES), np.uint8)
-            self._file.write(column, start, part)
+            self._file.write(self._paths.data, start, part)
         self._scratch.close()
-        offset: int = column.get_offset()
-        return offset
-
-    def _frame_count(self) -> int:
-        if not self._rows:
-            return 0
-        return self._rows[-1].first_frame + self._rows[-1].frames
-
-    def _byte_count(self) -> int:
-        if not self._rows:
-            return 0
-        return self._rows[-1].offset + self._rows[-1].size
