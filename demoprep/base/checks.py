@@ -17,6 +17,7 @@ from demoprep.errors import UsageError, suggest
 
 # Somewhat below the largest float, so that a little arithmetic on a setting cannot overflow.
 _LARGEST_NUMBER = 1e300
+_NUMBER_TYPES = (float, int, Real)  # The last is slow to test for.
 
 
 def integer(name: str, value: object, low: int = 1, high: int | None = None) -> int:
@@ -50,7 +51,7 @@ def _as_float(value: object) -> float:
     A NumPy float must not be compared as it is. NumPy would cast the bounds to its type, in which
     they can overflow to infinity.
     """
-    if not isinstance(value, Real) or isinstance(value, bool):
+    if not isinstance(value, _NUMBER_TYPES) or isinstance(value, bool):
         return math.nan
     try:
         return float(value)

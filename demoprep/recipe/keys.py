@@ -13,6 +13,8 @@ from demoprep.base import checks
 
 Section = TypeVar("Section")
 
+_PLAIN_TYPES = (float, int, str)
+
 
 @dataclass(frozen=True)
 class Key:
@@ -71,7 +73,7 @@ def is_none(value: object) -> bool:
 
 def to_plain(value: Any) -> Any:
     """Turn dataclasses and tuples into the tables and lists of TOML and JSON, dropping Nones."""
-    if isinstance(value, str | int | float):
+    if isinstance(value, _PLAIN_TYPES):
         return value
     if is_dataclass(value):
         value = {key.name: getattr(value, key.name) for key in fields(value)}

@@ -93,14 +93,15 @@ def _normalized(name: str, value: object) -> Any:
 
     `True`, `1.0` and `np.int8(1)` all become `1`, so that they give the same fingerprint.
     """
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, list | tuple):
-        return [_normalized(name, item) for item in value]
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return int(value)
+    if type(value) is not float and type(value) is not int:  # A fit has thousands of those.
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if isinstance(value, list | tuple):
+            return [_normalized(name, item) for item in value]
+        if isinstance(value, str):
+            return value
+        if isinstance(value, bool):
+            return int(value)
     number = checks.number(name, value)
     if number.is_integer() and abs(number) < EXACT_INTEGERS:
         return int(number)

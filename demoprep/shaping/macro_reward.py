@@ -16,8 +16,9 @@ import itertools
 import math
 import threading
 import warnings
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,7 +33,6 @@ Point = tuple[float, int]
 """The arguments R and L."""
 Answer = tuple[Point, float | None]
 """A point and its reward, which is None if the function has none that could be stored."""
-Item = TypeVar("Item")
 
 _ROUNDING_NOISE = 1e-11
 """A reward that is this small beside the total is what is left when two terms cancel."""
@@ -92,7 +92,7 @@ class RecordedFunction:
     @functools.cached_property
     def record(self) -> Record:
         """What a new recipe holds of the function."""
-        values = [reward for _, reward in self._grid_answers]
+        values = [_rounded(*answer) for answer in self._grid_answers]
         return {"name": self.name, "values": digest(values)}
 
     def record_among(self, records: Iterable[Record | None]) -> Record:
@@ -119,7 +119,8 @@ class RecordedFunction:
         earlier_answers = self._grid_witnesses + self._recent_answers
         points = zip(totals.tolist(), lengths.tolist(), strict=True)
         answers: list[Answer] = [(point, self._required_reward(point)) for point in points]
-        self._ask_again(earlier_answers + answers)
+        with np.errstate(all="ignore"):
+            self._ask_again(earlier_answers + answers)
         self._recent_answers = _spread(answers)
         return np.array([reward for _, reward in answers])
 
@@ -129,7 +130,8 @@ class RecordedFunction:
         distinct, point_of_row = np.unique(totals + 1j * lengths, return_inverse=True)
         stride = len(distinct) // _MOST_CHECKED_POINTS + 1
         points = [(point.real, int(point.imag)) for point in distinct[::stride].tolist()]
-        values = self._stored_values(points)
+        with _probing():
+            values = [_rounded(point, self._optional_reward(point)) for point in points]
 
         rows = np.flatnonzero(point_of_row % stride == 0)
         asked = point_of_row[rows] // stride
@@ -145,47 +147,32 @@ class RecordedFunction:
                 "hand over the same pure function, or convert into another folder with the new one"
             )
 
-    def _stored_values(self, points: Iterable[Point]) -> list[float | None]:
-        """Return each reward as float32 holds it, or None where the function has none.
-
-        The function need only work for the data, so here it may fail and warn.
-        """
-        with _WARNINGS_LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return [_rounded(point, self._optional_reward(point)) for point in points]
-
     @functools.cached_property
     def _grid_answers(self) -> list[Answer]:
-        values = self._stored_values(_GRID)
-        unseen = next(_UNSEEN_TOTALS)
-        self._stored_values([(unseen, 2), (-unseen, 2)])
-        # The other order shows a function that looks back at the call before.
-        second_values = self._stored_values(reversed(_GRID))
-        for point, first, second in zip(_GRID, values, reversed(second_values), strict=True):
-            self._check_same(point, first, second)
-        return list(zip(_GRID, values, strict=True))
+        with _probing():
+            answers = [(point, self._optional_reward(point)) for point in _GRID]
+            unseen = next(_UNSEEN_TOTALS)
+            self._optional_reward((unseen, 2))
+            self._optional_reward((-unseen, 2))
+            self._ask_again(answers[::-1])  # This order shows one that looks back at its last call.
+        return answers
 
     @functools.cached_property
     def _grid_witnesses(self) -> list[Answer]:
         """A few points where it does not warn, and is not 0, which would hide a change of scale."""
-        points = [point for point, reward in self._grid_answers if reward]
-        with _WARNINGS_LOCK, warnings.catch_warnings(action="error"), np.errstate(all="ignore"):
-            quiet = {point for point in _spread(points) if self._optional_reward(point)}
-        return [(point, reward) for point, reward in self._grid_answers if point in quiet]
+        answers = _spread([answer for answer in self._grid_answers if _rounded(*answer)])
+        with _probing(on_warning="error"):
+            return [(point, reward) for point, reward in answers if self._optional_reward(point)]
 
     def _ask_again(self, answers: list[Answer]) -> None:
-        with np.errstate(all="ignore"):
-            for point, first in answers:
-                second = self._optional_reward(point)
-                if second != first:
-                    self._check_same(point, _rounded(point, first), _rounded(point, second))
-
-    def _check_same(self, point: Point, first: float | None, second: float | None) -> None:
-        if first != second:
-            raise UsageError(
-                f"the macro reward function {self.name}{point} gave {_spelt(first)} and then "
-                f"{_spelt(second)}; make it depend on its two arguments alone, with no running "
-                "value and no random numbers"
-            )
+        for point, first in answers:
+            second = self._optional_reward(point)
+            if second != first and _rounded(point, second) != _rounded(point, first):
+                raise UsageError(
+                    f"the macro reward function {self.name}{point} gave {_spelt(first)} and then "
+                    f"{_spelt(second)}; make it depend on its two arguments alone, with no running "
+                    "value and no random numbers"
+                )
 
     def _reward(self, point: Point) -> float:
         reward = float(self.__wrapped__(*point))
@@ -214,14 +201,20 @@ def recorded(function: MacroReward) -> RecordedFunction:
     return function if isinstance(function, RecordedFunction) else RecordedFunction(function)
 
 
+@contextmanager
+def _probing(on_warning: Literal["ignore", "error"] = "ignore") -> Iterator[None]:
+    """Hide the function's warnings at points that the data may not have."""
+    with _WARNINGS_LOCK, warnings.catch_warnings(action=on_warning), np.errstate(all="ignore"):
+        yield
+
+
 def _spelt(reward: float | None) -> str:
     """Spell a float32 reward for a message."""
     return "no number" if reward is None else str(np.float32(reward))
 
 
-def _spread(items: list[Item]) -> list[Item]:
-    """Return a few evenly spread items."""
-    return items[:: len(items) // _WITNESS_COUNT + 1]
+def _spread(answers: list[Answer]) -> list[Answer]:
+    return answers[:: len(answers) // _WITNESS_COUNT + 1]
 
 
 def _rounded(point: Point, reward: float | None) -> float | None:

@@ -19,8 +19,7 @@ A = (1, 2) and B = (1, 2, 2), and an episode whose step 3 is unlabelled:
                                     longest macro that starts there, or else the step.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -28,13 +27,13 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError, suggest
-from demoprep.shaping.prefix_tree import PrefixTree
 
 Macro = tuple[int, ...]
 """The primitive action ids of a macro's steps."""
 
 UNLABELLED = -1
 """The action of a step that has no id. Such a step is in no row."""
+_PAST_THE_END = np.array([UNLABELLED], np.int8)
 
 
 class RowSpans(NamedTuple):
@@ -103,16 +102,21 @@ class MacroRule:
 
     Attributes:
         macros: The macros, in the order of their ids.
-        first_id: The id of the first macro, which is the number of primitives.
         mode: "augment" or "segment".
         lengths: Every duration that a row can have, in rising order from 1.
     """
 
     def __init__(self, macros: Sequence[Macro], first_id: int, mode: str) -> None:
+        """`first_id` is the id of the first macro, which is the number of primitives."""
         self.macros = list(macros)
-        self.first_id = first_id
         self.mode = mode
         self.lengths = sorted({1, *map(len, macros)})
+        self._id_of = {macro: action for action, macro in enumerate(macros, first_id)}
+        # For each run of actions that begins a longer macro, the actions that may follow it.
+        self._followers: dict[Macro, set[int]] = {}
+        for macro in macros:
+            for length, action in enumerate(macro):
+                self._followers.setdefault(macro[:length], set()).add(action)
 
     def rows(self, actions: Array, ending_after: int = 0) -> RowSpans:
         """Return the rows of (S,) primitive ids, in stored order.
@@ -122,8 +126,7 @@ class MacroRule:
         """
         if not self.macros:
             step = _labelled_steps(actions, first=ending_after)
-            duration = np.ones(len(step), np.int64)
-            return RowSpans(step, duration, actions[step])
+            return RowSpans(step, np.ones(len(step), np.int64), actions[step])
         if self.mode == "augment":
             return self._augmented_rows(actions, ending_after)
         return self._segmented_rows(actions, ending_after)
@@ -133,21 +136,26 @@ class MacroRule:
         longest_beginning = self.lengths[-1] - 1
         tail_start = max(len(actions) - longest_beginning, 0)
         tail = tuple(actions[tail_start:].tolist())
-        offsets = [offset for offset in range(len(tail)) if tail[offset:] in self._beginnings]
+        offsets = [offset for offset in range(len(tail)) if tail[offset:] in self._followers]
         return [tail_start + offset for offset in offsets]
 
-    @cached_property
-    def _tree(self) -> PrefixTree:
-        return PrefixTree(self.macros)
+    def _occurrences(self, actions: Array) -> Iterator[tuple[Macro, Array]]:
+        """Yield each macro that occurs in (S,) actions, and its starts in order, with overlaps.
 
-    @cached_property
-    def _beginnings(self) -> set[Macro]:
-        """Every run of actions that begins a macro and is shorter than that macro."""
-        beginnings = set()
-        for macro in self.macros:
-            for length in range(1, len(macro)):
-                beginnings.add(macro[:length])
-        return beginnings
+        A beginning that many macros share is matched once, and before all that is longer.
+        """
+        padded = np.concatenate([actions, _PAST_THE_END])
+        pending: list[tuple[Macro, Array]] = [((), np.arange(len(actions)))]
+        while pending:
+            run, starts = pending.pop()
+            if run in self._id_of:
+                yield run, starts
+            if followers := self._followers.get(run):
+                next_actions = padded[len(run) :][starts]
+                for action in followers:
+                    matching_starts = starts[next_actions == action]
+                    if len(matching_starts):
+                        pending.append(((*run, action), matching_starts))
 
     def _augmented_rows(self, actions: Array, ending_after: int) -> RowSpans:
         # The rows are gathered in groups: first the primitives, then one group for each macro.
@@ -155,12 +163,11 @@ class MacroRule:
         group_starts = [labelled]
         group_durations = [1]
         group_actions = [UNLABELLED]  # a placeholder, since the primitives' actions differ
-        for number, starts in self._tree.occurrences(actions):
-            length = len(self.macros[number])
-            first_wanted = starts.searchsorted(ending_after - length, "right")
+        for macro, starts in self._occurrences(actions):
+            first_wanted = starts.searchsorted(ending_after - len(macro), "right")
             group_starts.append(starts[first_wanted:])
-            group_durations.append(length)
-            group_actions.append(self.first_id + number)
+            group_durations.append(len(macro))
+            group_actions.append(self._id_of[macro])
 
         group_sizes = [len(starts) for starts in group_starts]
         step = np.concatenate(group_starts)
@@ -174,12 +181,12 @@ class MacroRule:
 
     def _segmented_rows(self, actions: Array, ending_after: int) -> RowSpans:
         # These (S,) arrays hold the longest row that could start at each step. A longer macro
-        # overwrites a shorter one, because the tree yields it later.
+        # overwrites a shorter one, because it is found later.
         duration_at = np.ones(len(actions), np.int64)
         action_at = actions.astype(np.int64)
-        for number, starts in self._tree.occurrences(actions):
-            duration_at[starts] = len(self.macros[number])
-            action_at[starts] = self.first_id + number
+        for macro, starts in self._occurrences(actions):
+            duration_at[starts] = len(macro)
+            action_at[starts] = self._id_of[macro]
 
         step = _starts_end_to_end(duration_at.tolist())
         is_labelled = action_at[step] != UNLABELLED

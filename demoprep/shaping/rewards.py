@@ -25,7 +25,7 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
-from demoprep.recipe.sections import reward_step
+from demoprep.recipe.sections import Reward, reward_step
 from demoprep.shaping.macro_reward import LARGEST_REWARD, MacroReward, recorded
 from demoprep.shaping.window_sums import window_sums
 
@@ -48,38 +48,6 @@ def shape_rewards(raw: Array, steps: Sequence[str]) -> Array:
             rewards = np.sign(rewards) * np.log1p(np.abs(rewards))
     _check_storable(rewards, setting="reward.steps")
     return rewards
-
-
-class RowRewards:
-    """Computes the reward of a row: its step's for a primitive, and f(R, L) for a macro.
-
-    `function` is the user's own f, or None for the built-in one. It must be the one that the
-    recipe was made with.
-    """
-
-    def __init__(self, recipe: Recipe, function: MacroReward | None) -> None:
-        self._recipe = recipe
-        self._function = None if function is None else recorded(function)
-        check_function(recipe, self._function)
-
-    def __call__(self, shaped: Array, starts: Array, lengths: Array, is_macro: Array) -> Array:
-        """Return the (N,) float64 rewards of N rows.
-
-        Args:
-            shaped: (S,) the shaped reward of every step.
-            starts: (N,) the first step of each row.
-            lengths: (N,) the steps in each row.
-            is_macro: (N,) booleans.
-        """
-        rewards = row_totals(self._recipe, shaped, starts=starts, lengths=lengths)
-        if is_macro.any():
-            rewards[is_macro] = self._macro_rewards(rewards[is_macro], lengths[is_macro])
-        return rewards
-
-    def _macro_rewards(self, sums: Array, lengths: Array) -> Array:
-        if self._function is None:
-            return _with_bonus(sums, lengths, self._recipe.reward.macro_bonus)
-        return self._function.rewards(sums, lengths)
 
 
 def row_totals(recipe: Recipe, shaped: Array, *, starts: Array, lengths: Array) -> Array:
@@ -127,10 +95,10 @@ def check_function(recipe: Recipe, function: MacroReward | None) -> None:
         )
 
 
-def _with_bonus(sums: Array, lengths: Array, macro_bonus: float) -> Array:
+def with_bonus(sums: Array, lengths: Array, reward: Reward) -> Array:
     """Apply the built-in f to the (N,) sums R and lengths L of macro rows."""
     base = np.where(sums != 0, np.abs(sums), _BONUS_BASE_WITHOUT_REWARD)
-    rewards: Array = sums + macro_bonus * np.sqrt(lengths - 1) * base
+    rewards: Array = sums + reward.macro_bonus * np.sqrt(lengths - 1) * base
     _check_storable(rewards, setting="reward.macro_bonus")
     return rewards
 

@@ -15,9 +15,9 @@ from demoprep.data.trajectory import Trajectory, recorded_events
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.ends import find_end
-from demoprep.shaping.macro_reward import MacroReward
+from demoprep.shaping.macro_reward import MacroReward, recorded
 from demoprep.shaping.macros import UNLABELLED
-from demoprep.shaping.rewards import RowRewards, shape_rewards
+from demoprep.shaping.rewards import check_function, row_totals, shape_rewards, with_bonus
 from demoprep.shaping.skip import observed_ticks, step_sums
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.shaping.window_sums import window_sums
@@ -83,7 +83,8 @@ class Shaper(DatasetSpec):
         super().__init__(recipe)
         if recipe.macros.discover and recipe.fitted and not recipe.fitted.macros_from:
             raise UsageError("this recipe's macros are not discovered yet; convert with it first")
-        self.row_rewards = RowRewards(recipe, macro_reward)
+        self._function = None if macro_reward is None else recorded(macro_reward)
+        check_function(recipe, self._function)
 
     def episode(self, trajectory: Trajectory, extras: Extras | None = None) -> ShapedEpisode:
         """Cut a trajectory, group its ticks into steps, label these, and make the rows.
@@ -100,13 +101,18 @@ class Shaper(DatasetSpec):
             self.schema.observations, trajectory.observations, length=all_ticks + 1
         )
         tick_extras = encode_extras(extras or {}, trajectory.extras, length=all_ticks)
-        recorded = recorded_events(trajectory)
+        given_events = recorded_events(trajectory)
         events = coded_events(
-            trajectory.rewards, trajectory.observations, recorded, kept_ticks=end.ticks
+            trajectory.rewards, trajectory.observations, given_events, kept_ticks=end.ticks
         )
 
         controls, labels = self.label(first_rows(tick_actions, end.ticks))
         raw = step_sums(trajectory.rewards[: end.ticks], skip)
+        steps = {"action": labels.actions, "reward": self.step_rewards(raw), "raw_reward": raw}
+        steps = _in_stored_types(steps)
+        labelled = np.flatnonzero(labels.actions != UNLABELLED)
+        primitives = _in_stored_types({"step": labelled, "duration": np.ones_like(labelled)})
+        primitives |= {name: values[labelled] for name, values in steps.items()}
 
         # If every observation is kept, a slice spares a copy of them.
         kept = slice(None) if len(observed) == all_ticks + 1 else observed
@@ -115,9 +121,9 @@ class Shaper(DatasetSpec):
             terminated=end.terminated,
             observations={name: values[kept] for name, values in tick_observations.items()},
             controls=controls,
-            steps=self._step_columns(labels.actions, raw),
-            transitions=self._rows_with_macros(labels.actions, raw),
-            primitives=self._rows_without_macros(labels.actions, raw),
+            steps=steps,
+            transitions=self.rows(*self.macro_rule.rows(labels.actions), raw),
+            primitives=primitives,
             approximate=labels.approximate,
             tick_actions=tick_actions,
             tick_observations=tick_observations,
@@ -125,7 +131,7 @@ class Shaper(DatasetSpec):
             tick_extras=tick_extras,
             extras=_at_first_ticks(tick_extras, kept_ticks=end.ticks, skip=skip),
             events=events,
-            recorded=_without_rewards(recorded),
+            recorded=_without_rewards(given_events),
             group=trajectory.group,
         )
 
@@ -133,38 +139,31 @@ class Shaper(DatasetSpec):
         """Return the shaped rewards of steps with these (S,) raw rewards."""
         return shape_rewards(raw, self.recipe.reward.steps)
 
-    def rows(self, step: Array, duration: Array, action: Array, raw: Array) -> Columns:
-        """Return the (N,) columns of `ROW_TYPES` for some rows.
+    def row_rewards(self, shaped: Array, starts: Array, lengths: Array, is_macro: Array) -> Array:
+        """Return the (N,) float64 rewards of rows: a primitive's step's, and a macro's f(R, L).
 
-        Args:
-            step: (N,) the first step of each row.
-            duration: (N,) the steps in each row.
-            action: (N,) the action id of each row.
-            raw: (S,) the raw reward of every step.
+        `shaped` is the (S,) shaped reward of every step, and the others are (N,).
         """
+        rewards = row_totals(self.recipe, shaped, starts=starts, lengths=lengths)
+        if is_macro.any():
+            totals = rewards[is_macro]
+            if self._function:
+                rewards[is_macro] = self._function.rewards(totals, lengths[is_macro])
+            else:
+                rewards[is_macro] = with_bonus(totals, lengths[is_macro], self.recipe.reward)
+        return rewards
+
+    def rows(self, step: Array, duration: Array, action: Array, raw: Array) -> Columns:
+        """Return the (N,) columns of `ROW_TYPES` for N rows, given the steps' (S,) raw rewards."""
         shaped = self.step_rewards(raw)
         columns = {
             "step": step,
             "duration": duration,
             "action": action,
-            "reward": self.row_rewards(
-                shaped, starts=step, lengths=duration, is_macro=duration > 1
-            ),
+            "reward": self.row_rewards(shaped, step, duration, is_macro=duration > 1),
             "raw_reward": window_sums(raw, starts=step, lengths=duration),
         }
         return _in_stored_types(columns)
-
-    def _step_columns(self, actions: Array, raw: Array) -> Columns:
-        columns = {"action": actions, "reward": self.step_rewards(raw), "raw_reward": raw}
-        return _in_stored_types(columns)
-
-    def _rows_with_macros(self, actions: Array, raw: Array) -> Columns:
-        spans = self.macro_rule.rows(actions)
-        return self.rows(step=spans.step, duration=spans.duration, action=spans.action, raw=raw)
-
-    def _rows_without_macros(self, actions: Array, raw: Array) -> Columns:
-        step = np.flatnonzero(actions != UNLABELLED)
-        return self.rows(step=step, duration=np.ones_like(step), action=actions[step], raw=raw)
 
 
 def _at_first_ticks(columns: Columns, *, kept_ticks: int, skip: int) -> Columns:
@@ -176,9 +175,9 @@ def _at_first_ticks(columns: Columns, *, kept_ticks: int, skip: int) -> Columns:
     return steps
 
 
-def _without_rewards(recorded: RecordedEvents) -> RecordedEvents:
+def _without_rewards(given: RecordedEvents) -> RecordedEvents:
     """The rewards have a column of their own, so their events need not be stored beside it."""
-    return replace(recorded, events=where(recorded.events, recorded.events.name != REWARD))
+    return replace(given, events=where(given.events, given.events.name != REWARD))
 
 
 def _in_stored_types(columns: Columns) -> Columns:

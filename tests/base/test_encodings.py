@@ -25,7 +25,7 @@ def test_other_scripts(words, encoding):
     assert decode_text(f"# {words}\r\na = 1\r".encode(encoding)) == f"# {words}\na = 1\n"
 
 
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r")))
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\r")))
 def test_valid_utf_8_is_never_misread(words):
     assert decode_text(f"# {words}".encode()) == f"# {words}"
 

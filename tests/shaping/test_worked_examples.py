@@ -9,7 +9,13 @@ from demoprep.shaping.discover import discover_macros
 from demoprep.shaping.ends import find_end
 from demoprep.shaping.images import shape_image
 from demoprep.shaping.macros import UNLABELLED, MacroRule
-from demoprep.shaping.rewards import RowRewards, discounts, n_step_returns, shape_rewards
+from demoprep.shaping.rewards import (
+    discounts,
+    n_step_returns,
+    row_totals,
+    shape_rewards,
+    with_bonus,
+)
 from demoprep.shaping.skip import Aggregation, observed_ticks, step_sums
 from demoprep.shaping.stacks import ZEROS, stack_steps
 from demoprep.shaping.window_sums import window_sums
@@ -94,8 +100,8 @@ def test_rewards():
     assert shaped.tolist() == [2, 1, 0, -2]
 
     duration = np.array([2])
-    row_rewards = RowRewards(recipe, function=None)
-    reward = row_rewards(shaped, starts=np.array([0]), lengths=duration, is_macro=duration > 1)
+    totals = row_totals(recipe, shaped, starts=np.array([0]), lengths=duration)
+    reward = with_bonus(totals, duration, recipe.reward)
     assert reward.tolist() == [4.5]
     assert discounts(0.5, duration, terminated=np.array([False])).tolist() == [0.25]
     assert n_step_returns(reward, duration, further=shaped[None, 2:], gamma=0.5).tolist() == [4.25]

@@ -104,39 +104,35 @@ def encode_play(name: str, play: Mapping[str, Any], fields: Fields) -> Columns:
     """
     encoded: Columns = {}
     for key, value in play.items():
-        error_prefix = f"the action {name!r} plays {key} = {value!r}"
-        if key in fields:
-            encoded[key] = _encode_value(value, fields[key], error_prefix)
-        elif key in CAMERA_PARTS and CAMERA in fields:
-            if not isinstance(value, int | float):
-                raise UsageError(f"{error_prefix}; give one number")
-            camera = encoded.setdefault(CAMERA, np.zeros(len(CAMERA_PARTS), np.float32))
-            camera[CAMERA_PARTS[key]] = value
-        else:
-            raise UsageError(
-                f"the action {name!r} plays {key!r}, which the data lacks; {suggest(key, fields)}"
-            )
+        try:
+            if key in fields:
+                encoded[key] = _encode_value(value, fields[key])
+            elif key in CAMERA_PARTS and CAMERA in fields:
+                camera = encoded.setdefault(CAMERA, np.zeros(len(CAMERA_PARTS), np.float32))
+                camera[CAMERA_PARTS[key]] = _encode_value(value, Field("real"))
+            else:
+                raise UsageError(f"but the data lacks that field; {suggest(key, fields)}")
+        except UsageError as error:
+            raise UsageError(f"the action {name!r} plays {key} = {value!r:.60}, {error}") from None
     return encoded
 
 
-def _encode_value(value: Any, field: Field, error_prefix: str) -> Array:
+def _encode_value(value: Any, field: Field) -> Array:
     """Return the value as an array of the field's shape and stored dtype."""
     if field.kind == "enum":
         if value not in field.names:
-            raise UsageError(
-                f"{error_prefix}, which is no value of that field; {suggest(value, field.names)}"
-            )
+            raise UsageError(f"which is no value of that field; {suggest(value, field.names)}")
         return np.array(field.names.index(value), field.stored)
+    if field.kind == "button" and not field.shape:
+        if value not in (0, 1):
+            raise UsageError("but a button is 0 or 1; give one of those")
+        return np.array(value, field.stored)
 
     # As objects the items keep their Python types, so a float for an integer field is noticed.
     items = np.array(value, object)
-    allowed_type = int | float if field.kind == "real" else int
-    has_allowed_types = all(isinstance(item, allowed_type) for item in items.flat)
-    if items.shape != field.shape or not has_allowed_types:
+    allowed_types = {int, float} if field.kind == "real" else {int}
+    if items.shape != field.shape or not allowed_types.issuperset(map(type, items.flat)):
         raise UsageError(
-            f"{error_prefix}, but that field is {field.kind} of shape {field.shape}; "
-            "give such a value"
+            f"but that field is {field.kind} of shape {field.shape}; give such a value"
         )
-    if field.kind == "button" and value not in (0, 1):
-        raise UsageError(f"{error_prefix}, but a button is 0 or 1; give one of those")
     return items.astype(field.stored)

@@ -88,12 +88,12 @@ class _Discretizer:
             if value
         ]
 
-    def has_no_item(self, controls: Columns) -> Array:
-        """Return (S,) booleans for the steps that no item action labels."""
-        has_no_item = np.ones(step_count(controls), bool)
+    def item_counts(self, controls: Columns) -> Array:
+        """Return how many item actions each of the S steps has."""
+        counts = np.zeros(step_count(controls), np.int16)
         for name in self.enums:
-            has_no_item &= controls[name] == _NONE_CODE
-        return has_no_item
+            counts += controls[name] != _NONE_CODE
+        return counts
 
 
 def _unique_rows(rows: Array) -> tuple[Array, Array]:
@@ -189,7 +189,7 @@ def _count_episode(
 ) -> None:
     """Add an episode's steps to `usages`, except those that an item action will label."""
     distinct, row_of_step = discretizer.distinct(controls)
-    has_no_item = discretizer.has_no_item(controls)
+    has_no_item = discretizer.item_counts(controls) == 0
     rows = row_of_step[has_no_item]
     pitch, yaw = discretizer.camera(controls)[has_no_item].T
     step_counts = np.bincount(rows).tolist()
@@ -215,14 +215,9 @@ def _combination_action(
     discretizer: _Discretizer, combination: _Combination, usage: _Usage
 ) -> Rule:
     """Name a combination. It plays its buttons, and the mean turn of the steps that had it."""
-    when = {}
-    play: dict[str, Any] = {}
-    for column, value in zip(discretizer.columns, combination, strict=True):
-        if value:
-            when[column] = value
-    for column in when:
-        if column in discretizer.buttons:
-            play[column] = 1
+    values = zip(discretizer.columns, combination, strict=True)
+    when = {column: value for column, value in values if value}
+    play: dict[str, Any] = {column: 1 for column in when if column in discretizer.buttons}
     if usage.pitch_sum or usage.yaw_sum:
         mean_turn = np.array([usage.pitch_sum, usage.yaw_sum]) / usage.steps
         play[CAMERA] = short_floats(mean_turn)
@@ -245,15 +240,6 @@ def _with_distinct_names(actions: list[Rule]) -> tuple[Rule, ...]:
 # Labelling
 
 
-@dataclass(frozen=True)
-class _ItemAction:
-    """The action `id` stands for the value with this `code` in the field `enum`."""
-
-    id: int
-    enum: str
-    code: Array
-
-
 class Combinations(ActionSet):
     """Labels a step with its item action if it has one, and else with the nearest combination."""
 
@@ -265,17 +251,19 @@ class Combinations(ActionSet):
         self._count = settings.count or DEFAULT_COUNT
         self.names = [action.name for action in fitted]
         self._plays = encode_fitted_plays(fitted, aggregation.tick_fields)
+        # By its id, each item action's enum and code.
+        self._items = {
+            action_id: (name, int(play[name]))
+            for action_id, play in enumerate(self._plays)
+            for name in self._discretizer.enums
+            if name in play
+        }
 
-        self._item_actions = []
-        for action_id, play in enumerate(self._plays):
-            for name in self._discretizer.enums:
-                if name in play:
-                    self._item_actions.append(_ItemAction(id=action_id, enum=name, code=play[name]))
-
-        combinations = fitted[: len(fitted) - len(self._item_actions)]
-        columns = []
-        for name in self._discretizer.columns:
-            columns.append([action.when.get(name, 0) for action in combinations])
+        combinations = fitted[: len(fitted) - len(self._items)]
+        columns = [
+            [action.when.get(name, 0) for action in combinations]
+            for name in self._discretizer.columns
+        ]
         self._fitted_columns = np.array(columns, np.int8)  # (K, C), for C fitted combinations
 
     def label(self, controls: Columns) -> Labels:
@@ -287,16 +275,14 @@ class Combinations(ActionSet):
         is_fitted = (distances.min(axis=1) == 0)[row_of_step]
         is_idle = (np.count_nonzero(distinct, axis=1) == 0)[row_of_step]
 
-        item_counts = np.zeros(len(actions), np.int8)
-        for name in self._discretizer.enums:
-            item_counts[controls[name] != _NONE_CODE] += 1
+        item_counts = self._discretizer.item_counts(controls)
         is_exact = is_fitted & (item_counts == 0)
         is_only_an_item = is_idle & (item_counts == 1)
 
         # Of several item actions in one step, the lowest id is written last, and so it wins.
-        for item in reversed(self._item_actions):
-            has_item = controls[item.enum] == item.code
-            actions[has_item] = item.id
+        for action_id, (name, code) in reversed(self._items.items()):
+            has_item = controls[name] == code
+            actions[has_item] = action_id
             is_exact[has_item] = is_only_an_item[has_item]
         return Labels(actions, approximate=int(np.count_nonzero(~is_exact)))
 
@@ -320,16 +306,15 @@ class Combinations(ActionSet):
         """Count the steps of each button, turn and item action that the fit's data never had."""
         steps: Counter[str] = Counter()
         distinct, row_of_step = self._discretizer.distinct(controls)
-        row_counts = np.bincount(row_of_step[self._discretizer.has_no_item(controls)])
+        row_counts = np.bincount(row_of_step[self._discretizer.item_counts(controls) == 0])
         for row in np.flatnonzero(row_counts):
             for word in self._discretizer.words(distinct[row].tolist()) or [_IDLE]:
                 if word not in seen:
                     steps[word] += int(row_counts[row])
 
-        seen_items = {(item.enum, int(item.code)) for item in self._item_actions}
         for name in self._discretizer.enums:
             for code, count in enumerate(np.bincount(controls[name]).tolist()):
-                if count and code != _NONE_CODE and (name, code) not in seen_items:
+                if count and code != _NONE_CODE and (name, code) not in self._items.values():
                     steps[f"{name}:{self._fields[name].names[code]}"] = count
         return steps
 
