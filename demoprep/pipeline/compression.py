@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from demoprep.base import checks
+from demoprep.data.origin import Origin
 from demoprep.errors import UsageError
-from demoprep.sources.recording import Recording, Stored
+from demoprep.sources.recording import Recording
 from demoprep.store.codecs import (
     BEST_QUALITY,
     CODEC_NAMES,
@@ -19,7 +20,7 @@ def choose_compression(
     name: str | None, quality: int | None, recordings: Iterable[Recording]
 ) -> tuple[str, int | None]:
     """Return the codec and its quality. What is None comes from the sources, or is the default."""
-    datasets = [one.origin.stored for one in recordings if one.origin.stored]
+    datasets = [one.origin for one in recordings if one.origin.dataset]
     if name is None:
         name = _inherited_name(datasets)
     else:
@@ -38,7 +39,7 @@ def choose_compression(
     return name, quality
 
 
-def _inherited_name(datasets: list[Stored]) -> str:
+def _inherited_name(datasets: list[Origin]) -> str:
     names = {dataset.compression for dataset in datasets}
     if len(names) == 1:
         return names.pop()
@@ -51,7 +52,7 @@ def _inherited_name(datasets: list[Stored]) -> str:
     )
 
 
-def _inherited_quality(datasets: list[Stored]) -> int:
+def _inherited_quality(datasets: list[Origin]) -> int:
     qualities = {dataset.quality for dataset in datasets if dataset.quality is not None}
     if len(qualities) > 1:
         raise UsageError(

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from demoprep.pipeline.digests import Digests
 from demoprep.pipeline.output.folder import Folder
@@ -10,7 +9,7 @@ from demoprep.pipeline.output.lock import Claim
 from demoprep.pipeline.settings import Options
 from demoprep.pipeline.workers.workers import Workers
 from demoprep.sources.find import FoundSources
-from demoprep.store.manifest import Manifest, is_ours
+from demoprep.store.manifest import Manifest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +34,6 @@ class Context:
     def appended_to(self) -> Manifest | None:
         """The dataset that an append adds to, if there is one yet."""
         return self.folder.manifest if self.options.append else None
-
-    @cached_property
-    def datasets(self) -> dict[Path, Manifest]:
-        """The datasets that are sources, or that trajectories among the sources come from."""
-        folders = [*self.found.paths, *self.found.datasets_read]
-        return {folder: Manifest.read(folder) for folder in folders if is_ours(folder)}
 
     @cached_property
     def digests(self) -> Digests:

@@ -145,7 +145,7 @@ def _check_would_start(folder: Folder) -> None:
 
 def _found(found: FoundSources, out: Path, options: Options) -> FoundSources:
     """Return the sources as the options take them, unless the output would spoil one."""
-    if out.resolve() in [path.resolve() for path in [*found.paths, *found.datasets_read]]:
+    if out.resolve() in [path.resolve() for path in [*found.paths, *found.datasets]]:
         message = f"{out} is also a source; choose another folder for the output"
         if not is_ours(out):
             raise UsageError(message)

@@ -58,7 +58,7 @@ class Starts:
         if given_fit := given_settings(recipe).get("fitted"):
             return {_made_with(given_fit, recipe, context.found.recipes): "the fitted recipe"}
 
-        folders = {dataset.recipe: folder for folder, dataset in context.datasets.items()}
+        folders = {dataset.recipe: folder for folder, dataset in context.found.datasets.items()}
         names = {
             source: f"the dataset {folders.get(source, 'of the trajectories')}"
             for source in context.found.recipes
@@ -102,7 +102,7 @@ def choose_fit(recipe: Recipe, chosen: list[Surveyed], starts: Starts) -> tuple[
     schema, extras = dataset_fields(chosen, recipe, base=context.appended_to)
     cause = None
     if recipe.fitted:
-        newcomers = _newcomers(chosen, recipe.fitted, context.datasets)
+        newcomers = _newcomers(chosen, recipe.fitted, context.found.datasets)
         cause = why_not_covered(recipe, schema, newcomers, workers=context.workers)
     if cause:
         if context.appended_to or options.keep_ids or options.settings.get("fitted"):
@@ -173,8 +173,7 @@ def _newcomers(chosen: list[Surveyed], kept: Fit, datasets: dict[Path, Manifest]
 
     def is_labelled(surveyed: Surveyed) -> bool:
         origin = surveyed.recording.origin
-        is_stored = origin.stored is not None and origin.stored.folder in labelled
-        return is_stored and surveyed.kept_ticks <= origin.stored_ticks
+        return origin.dataset in labelled and surveyed.kept_ticks <= origin.stored_ticks
 
     return [surveyed for surveyed in chosen if not is_labelled(surveyed)]
 

@@ -69,7 +69,7 @@ def unexplained(
     for surveyed in chosen:
         own = surveyed.schema.by_path(surveyed.extras).keys()
         of_own_task = fields_by_task[surveyed.recording.origin.task, own >= _VPT_ONLY]
-        for path in fields.keys() - own - _filled(surveyed):
+        for path in fields.keys() - own - set(surveyed.recording.origin.filled):
             is_namesake = path in _VPT_EXTRAS and fields[path] != _VPT_EXTRAS[path]
             if path in of_own_task or is_namesake or not may_lack(surveyed, path):
                 lacking[path].append(surveyed)
@@ -78,7 +78,7 @@ def unexplained(
 
 def may_lack(surveyed: Surveyed, path: str) -> bool:
     """Whether the trajectory's format says what it means that this field is not there."""
-    if path in _filled(surveyed) or path == _POSE:
+    if path in surveyed.recording.origin.filled or path == _POSE:
         return True
     group, _, name = path.partition("/")
     if not is_from_minecraft(surveyed) or name in surveyed.recording.origin.changed_fields:
@@ -149,9 +149,3 @@ def _recorded_fields(chosen: list[Surveyed], base: Manifest | None) -> Iterator[
         stored = frozenset(base.recipe.fitted.schema.by_path())
         for episode in base.episodes:
             yield episode.task, stored.difference(episode.filled)
-
-
-def _filled(surveyed: Surveyed) -> _Paths:
-    """Return the fields that the dataset which it comes from has filled in for it."""
-    stored = surveyed.recording.origin.stored
-    return frozenset(stored.filled if stored else ())

@@ -170,7 +170,8 @@ def failing_earlier_settings(context: Context, chosen: list[Surveyed]) -> Reason
     The result has those that it drops and are not new: format 1 or 2 lists them by name alone.
     """
     base = context.appended_to
-    merged = {path: one for path, one in context.datasets.items() if path in context.found.paths}
+    found = context.found
+    merged = {path: one for path, one in found.datasets.items() if path in found.paths}
     # An append has the cuts of its dataset, whatever the command says.
     keys = FILTER_KEYS if base else (*FILTER_KEYS, *_CUTS)
     reasons: Reasons = {}

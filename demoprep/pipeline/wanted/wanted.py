@@ -53,7 +53,7 @@ def find_wanted(context: Context) -> Wanted:
 
     starts = ids.Starts(context)
     filters = options.given_filters(starts.recipe)
-    left_out = LeftOut([base] if base else context.datasets.values(), digests)
+    left_out = LeftOut([base] if base else context.found.datasets.values(), digests)
     if not options.append:  # An append may be given only a few recordings, which globs may miss.
         gone = [one.name for one in left_out.listed]
         earlier = [*found.recipes, *starts.names]
@@ -119,10 +119,9 @@ def _check_shard_of(recording: ConvertedRecording) -> None:
 def _check_no_episode_is_skipped(skipped: list[Skipped], recordings: dict[str, Recording]) -> None:
     """A dataset's episode is sound, and may be all that is left of its recording."""
     for one in skipped:
-        if stored := recordings[one.name].origin.stored:
+        if folder := recordings[one.name].origin.dataset:
             raise UsageError(
-                f"{one.name} of the dataset {stored.folder} cannot go with the other sources: "
-                f"{one.reason}"
+                f"{one.name} of the dataset {folder} cannot go with the other sources: {one.reason}"
             )
 
 

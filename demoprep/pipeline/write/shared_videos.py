@@ -45,7 +45,7 @@ def loaders(episodes: list[Surveyed], recipe: Recipe, folder: Path) -> Generator
         for video in set(recording.shared_videos().values()):
             video.check_unchanged(thoroughly=True)
         # A dataset's frames can be read one by one.
-        is_worth_it = len(pieces) > 1 and not recording.origin.stored
+        is_worth_it = len(pieces) > 1 and not recording.origin.dataset
         needed = _needed_frames(pieces, recipe.frame_skip) if is_worth_it else {}
         with ExitStack() as files:
             decoded = {}
