@@ -9,6 +9,8 @@ import demoprep
 from demoprep.replay import MixInBuffer, Prioritized, Replay, RingBuffer, SequenceReplay
 
 torch = pytest.importorskip("torch")
+from torch_ranks import process_context  # noqa: E402
+
 from demoprep.interop.torch import TorchDataset, to_tensors  # noqa: E402
 
 
@@ -20,7 +22,7 @@ def dataset(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
-@pytest.mark.parametrize(("method", "workers"), [("fork", 2), ("spawn", 1)])
+@pytest.mark.parametrize(("method", "workers"), [("fork", 2), ("forkserver", 1)])
 def test_a_loader_with_workers_gives_each_row_once_and_right(dataset, method, workers):
     expected = list(dataset.batches(8, shuffle="transitions", seed=3, epochs=2))
     source = TorchDataset(dataset, 8, shuffle="transitions", seed=3)
@@ -28,7 +30,7 @@ def test_a_loader_with_workers_gives_each_row_once_and_right(dataset, method, wo
         source,
         batch_size=None,
         num_workers=workers,
-        multiprocessing_context=method,
+        multiprocessing_context=process_context(method),
         persistent_workers=True,
     )
     for epoch in range(2):

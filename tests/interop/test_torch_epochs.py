@@ -1,7 +1,6 @@
 """Which epoch each pass over a `TorchDataset` is."""
 
 import copy
-import multiprocessing
 import pickle
 import time
 
@@ -12,6 +11,7 @@ import demoprep
 
 torch = pytest.importorskip("torch")
 from torch.utils.data import ChainDataset, DataLoader  # noqa: E402
+from torch_ranks import process_context  # noqa: E402
 
 from demoprep.interop.torch import TorchDataset  # noqa: E402
 
@@ -63,9 +63,7 @@ def test_each_pass_is_the_next_epoch_also_after_one_that_was_left(shuffled, epoc
 
 def test_spawned_workers_are_told_their_epoch(shuffled, epochs):
     assert rows(shuffled) == epochs[0]
-    # A fork server pickles the dataset as "spawn" does. This one serves the trainers' tests too.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "lightning", "accelerate"])
+    context = process_context("forkserver")
     loader = DataLoader(shuffled, batch_size=None, num_workers=2, multiprocessing_context=context)
     assert rows(loader) == epochs[1]
     assert rows(shuffled) == epochs[2]

@@ -1,7 +1,6 @@
 """A plain `DataLoader` of a `TorchDataset` under the real Lightning and Accelerate."""
 
 import json
-import multiprocessing
 import socket
 
 import pytest
@@ -242,9 +241,7 @@ def run_two_ranks(folder, results):
         "OMP_NUM_THREADS": "1",
     }
     files = [results / f"{rank}.json" for rank in range(2)]
-    # Importing the libraries takes longer than all the cases, so a server does it once for both.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "lightning", "accelerate"])
+    context = torch_ranks.process_context("forkserver")
     processes = []
     for rank, file in enumerate(files):
         variables = group | {"RANK": str(rank), "LOCAL_RANK": str(rank)}

@@ -15,6 +15,12 @@ import demoprep
 from demoprep.interop.torch import TorchDataset
 
 
+def process_context(method):
+    """A fork server pickles as "spawn" does, and imports the slow libraries once for all tests."""
+    multiprocessing.set_forkserver_preload(["torch", "lightning", "accelerate"])
+    return multiprocessing.get_context(method)
+
+
 def train_with_lightning(loader):
     """Start the process group, as Lightning does in `fit`, and return the rows of two epochs."""
     import lightning

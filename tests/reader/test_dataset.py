@@ -200,17 +200,12 @@ def test_threads_give_the_same_batches(source, out, compression):
     assert_same(demoprep.open(out, threads=3)[rows], expected)
 
 
-def read_everything(dataset, results):
-    results.put(dataset[:])
-
-
 @pytest.mark.filterwarnings("ignore:.*multi-threaded")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_other_processes_read_right_after_the_parent_has(path, method):
+def test_forked_processes_read_right_after_the_parent_has(path):
     dataset = demoprep.open(path, threads=2).subset([0, 2, 4])
-    expected, context = dataset[:], multiprocessing.get_context(method)
+    expected, context = dataset[:], multiprocessing.get_context("fork")
     results = context.Queue()
-    workers = [context.Process(target=read_everything, args=(dataset, results)) for _ in range(2)]
+    workers = [context.Process(target=lambda: results.put(dataset[:])) for _ in range(2)]
     for worker in workers:
         worker.start()
     for _ in workers:
@@ -219,12 +214,20 @@ def test_other_processes_read_right_after_the_parent_has(path, method):
         worker.join()
 
 
+def test_a_new_process_reads_right_after_the_parent_has(path):
+    dataset = demoprep.open(path, threads=2).subset([0, 2, 4])
+    expected = dataset[:]
+    script = "import pickle, sys; pickle.dump(pickle.load(sys.stdin.buffer)[:], sys.stdout.buffer)"
+    pickled = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(dataset))
+    assert_same(pickle.loads(pickled), expected)
+
+
 def test_more_shards_than_open_files(out):
-    demoprep.convert(id_episodes([3] * 36), out, shard_size=1, jobs=1)
+    demoprep.convert(id_episodes([3] * 18), out, shard_size=1, jobs=1)
     script = f"""
 import resource, demoprep
 from demoprep.store import mapping
-resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+resource.setrlimit(resource.RLIMIT_NOFILE, (16, 16))
 for mapping.JoinedMapping in mapping.JoinedMapping, mapping.SeparateMappings:
     rows = 0
     for batch in demoprep.open({str(out)!r}).batches(100, shuffle="transitions", epochs=2):
@@ -232,7 +235,7 @@ for mapping.JoinedMapping in mapping.JoinedMapping, mapping.SeparateMappings:
         rows += len(batch)
     print(rows)
 """
-    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"216", b"216"]
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"108", b"108"]
 
 
 @pytest.mark.parametrize(

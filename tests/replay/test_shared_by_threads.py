@@ -141,7 +141,8 @@ def test_a_fork_in_mid_run_gets_whole_rows(user):
 
 @forks
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
-def test_a_fork_does_not_wait_for_ever_for_a_call_that_waits_for_it(dataset):
+def test_a_fork_does_not_wait_for_ever_for_a_call_that_waits_for_it(dataset, monkeypatch):
+    monkeypatch.setattr("demoprep.reader.locking._FORK_WAIT_SECONDS", 0.01)
     inside, forked = threading.Event(), threading.Event()
 
     def share(batch):
