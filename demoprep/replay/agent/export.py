@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from demoprep.base.arrays import Columns
-from demoprep.data.frames import ArrayFrames
-from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA
-from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
+from demoprep.data.names import ACTION_ID
+from demoprep.data.trajectory import Trajectory, history_of, new_trajectory
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.shaping.shaper import Shaper
@@ -39,9 +38,8 @@ def to_trajectories(
 
 def played_trajectory(frames: Columns, **fields: Any) -> Trajectory:
     """Return a trajectory with (T + 1, H, W, C) frames by camera. `fields` are its arguments."""
-    trajectory = Trajectory(frames=frames.get(DEFAULT_CAMERA), **fields)
-    cameras = {camera: ArrayFrames(values) for camera, values in frames.items()}
-    return with_cameras(trajectory, {**cameras, **cameras_of(trajectory)})
+    blind = Trajectory(**fields)
+    return new_trajectory(vars(blind), frames, history_of(blind))
 
 
 def _recipe_for_converting(shaper: Shaper, id_names: Sequence[str]) -> Recipe:
