@@ -8,6 +8,7 @@ from typing import Any
 import tomli_w
 
 from demoprep.base import checks
+from demoprep.errors import UsageError
 
 _NO_BREAK_SPACE = "\xa0"
 _CODE_POINTS = "code/points"
@@ -68,6 +69,8 @@ def _lines(table: dict[str, Any], path: tuple[str, ...]) -> list[str]:
 
 
 def _pairs(table: dict[str, Any]) -> list[str]:
+    if name := next(filter(_SURROGATE.search, table), None):
+        raise UsageError(f"TOML cannot hold the name {name!r}, which is not Unicode; rename it")
     return [tomli_w.dumps({key: 0}).removesuffix("0\n") + _inline(table[key]) for key in table]
 
 

@@ -106,8 +106,7 @@ class JoinedMapping(ShardBytes):
     can_prefetch = True
 
     def __init__(self, folder: Path, shards: Sequence[ShardRecord], cameras: Cameras) -> None:
-        if os.name != "posix":
-            raise OSError("this system cannot map a file at a chosen address")
+        system_mmap = _system_mmap()
         offsets, alignment = _frames_in_step(shards, cameras)
         # A file that is cached as huge pages is mapped as such only from a huge page's boundary.
         # With frames of an odd size, the boundaries that fit are too far apart.
@@ -115,9 +114,7 @@ class JoinedMapping(ShardBytes):
         page = HUGE_PAGE if can_use_huge_pages else mmap.PAGESIZE
         starts = _shard_addresses(shards, offsets, alignment, page)
         super().__init__(folder, shards, starts)
-        end = 0
-        if shards:
-            end = starts[-1] + ceil_div(shards[-1].size, page) * page
+        end = starts[-1] + ceil_div(shards[-1].size, page) * page if shards else 0
 
         # The range is read-only, so it costs no memory. Freeing it frees the files mapped over it.
         # It has a huge page to spare, so that address 0 can lie on a boundary.
@@ -125,13 +122,10 @@ class JoinedMapping(ShardBytes):
         range_pointer = np.frombuffer(self._range, np.uint8).ctypes.data
         self._padding = -range_pointer % HUGE_PAGE  # the bytes up to the next boundary
         self._bytes = np.frombuffer(self._range, np.uint8, count=end, offset=self._padding)
-        self._map_files(folder)
 
-    def _map_files(self, folder: Path) -> None:
-        """Map each file over its part of the reserved range."""
-        system_mmap = _system_mmap()
+        # Each file is mapped over its part of the range.
         flags = mmap.MAP_SHARED | _MAP_FIXED
-        for shard, start in zip(self.shards, self.starts.tolist(), strict=True):
+        for shard, start in zip(shards, starts, strict=True):
             pointer = self._bytes.ctypes.data + start
             with open_shard(folder, shard) as file:
                 mapped = system_mmap(pointer, shard.size, mmap.PROT_READ, flags, file.fileno(), 0)
@@ -157,6 +151,8 @@ class JoinedMapping(ShardBytes):
 
 def _system_mmap() -> Any:
     """Return the C library's `mmap`, which unlike Python's can be told where to map a file."""
+    if os.name != "posix":
+        raise OSError("this system cannot map a file at a chosen address")
     function = ctypes.CDLL(None).mmap
     function.restype = ctypes.c_void_p
     function.argtypes = [

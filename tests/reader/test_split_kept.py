@@ -36,8 +36,9 @@ def runs(numbers):
 
 def sides(dataset):
     """For each episode's name, whether it is held out in each of the draws."""
-    held = [dataset.split(share, seed=seed)[1].episodes for share, seed in DRAWS]
-    return {one.name: tuple(one in side for side in held) for one in dataset.episodes}
+    splits = [dataset.split(share, seed=seed) for share, seed in DRAWS]
+    held = [{one.name for one in validation.episodes} for _, validation in splits]
+    return {one.name: tuple(one.name in side for side in held) for one in dataset.episodes}
 
 
 def sessions(dataset):
@@ -72,14 +73,16 @@ def test_filters_edits_appends_and_merges_move_no_episode(grown, tmp_path):
     filtered = convert(grown.path, tmp_path / "filtered", excluding("0-run", "7-run"))
     edits = (one.replace(rewards=-one.rewards) for one in trajectories(filtered.path))
     edited = convert(edits, tmp_path / "edited")
-    assert sides(edited) == sides(filtered)
-    assert sides(filtered).items() < expected.items()
+    kept = sides(filtered)
+    assert sides(edited) == kept
+    assert kept.items() < expected.items()
 
     other = convert(runs(range(20, 25)), tmp_path / "other")
+    kept |= sides(other)
     merged = convert([edited.path, other.path, run(30)], tmp_path / "merged")
-    assert (sides(edited) | sides(other)).items() < sides(merged).items()
+    assert kept.items() < sides(merged).items()
     longer = convert([other.path, run(31)], filtered.path, append=True)
-    assert (sides(edited) | sides(other)).items() < sides(longer).items()
+    assert kept.items() < sides(longer).items()
 
 
 def test_two_parts_of_a_dataset_grow_apart_and_merge_again(grown, tmp_path):

@@ -103,6 +103,7 @@ def test_a_saved_recipe_gives_new_data_the_same_ids(tmp_path):
 
 
 def test_the_printed_recipe_makes_the_same_dataset(source, tmp_path, out):
+    source /= "MineRLTreechop-v0/v3_run-1"
     cli("convert", source, out, "--frame-skip", 2, "--macro", "m=0,1", "--reward", "log", "--gray")
     (tmp_path / "r.toml").write_text(cli("recipe", out).out)
     for number, recipe in enumerate([tmp_path / "r.toml", out]):
@@ -140,6 +141,12 @@ def test_any_text_survives_printing(text):
     rule = {"name": f"a{text}" + " " * 99, "when": {"chat": [text, text]}, "play": {"chat": text}}
     recipe = Recipe(episodes={"exclude": [f"a{text}"]}, actions={"rules": [rule]})
     assert Recipe(**tomllib.loads(recipe.to_toml().encode().decode())) == recipe
+
+
+def test_a_macro_name_that_toml_cannot_hold_is_not_saved(tmp_path):
+    with pytest.raises(UsageError, match="cannot hold the name 'caf.*rename"):
+        Recipe(macros={"define": {"caf\udce9": [0, 1]}}).save(tmp_path / "r.toml")
+    assert not (tmp_path / "r.toml").exists()
 
 
 def test_an_empty_recipe_is_the_default_with_a_warning(tmp_path, caplog):

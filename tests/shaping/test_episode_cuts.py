@@ -7,6 +7,15 @@ from helpers import read_paint, write_minerl
 import demoprep
 from demoprep import Recipe
 
+REWARDS = np.zeros(214)
+REWARDS[[10, 50, 80]] = 60, 4, 1
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    run = tmp_path_factory.mktemp("cuts") / "run"
+    return write_minerl(run, len(REWARDS), arrays={"reward": REWARDS}, size=(16, 16))
+
 
 @pytest.mark.parametrize(
     ("episodes", "ticks", "terminated"),
@@ -18,11 +27,8 @@ from demoprep import Recipe
         ({"cut_ticks": 214}, 214, True),
     ],
 )
-def test_a_cut_keeps_the_true_next_frame(tmp_path, out, episodes, ticks, terminated):
-    rewards = np.zeros(214)
-    rewards[[10, 50, 80]] = 60, 4, 1
-    folder = write_minerl(tmp_path / "run", 214, arrays={"reward": rewards}, size=(16, 16))
+def test_a_cut_keeps_the_true_next_frame(folder, out, episodes, ticks, terminated):
     batch = demoprep.convert(folder, out, Recipe(episodes=episodes, frame_skip=4))[:]
     assert read_paint(batch.next_obs["pov"][-1, -1])[1] == min(ticks, 213)
     assert (batch.terminated[-1], batch.truncated[-1]) == (terminated, not terminated)
-    assert batch.reward.sum() == rewards[:ticks].sum()
+    assert batch.reward.sum() == REWARDS[:ticks].sum()

@@ -15,11 +15,12 @@ from by_hand import (
     overwrite,
     read_manifest,
 )
+from fixed_mappings import without_fixed_mappings
 from helpers import assert_same, cli, file_hash, flip_bit
 
 import demoprep
 from demoprep.replay import Replay, SequenceReplay
-from demoprep.store import mapping, shard_bytes
+from demoprep.store import shard_bytes
 from demoprep.store.hdf import ColumnFile
 
 DAMAGED = r"shard-00001.h5 is damaged.*again to repair"
@@ -64,10 +65,6 @@ def read_all(dataset):
     return dataset[:]
 
 
-def use_separate_mappings(monkeypatch):
-    monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
-
-
 def test_the_table_is_as_the_manual_says(out, path):
     expected = block_checksums(path)
     with h5py.File(path) as shard:
@@ -107,7 +104,7 @@ def test_a_flip_gives_the_right_values_or_an_error(out, monkeypatch, compression
     monkeypatch.setattr("demoprep.store.checksums.BLOCK_BYTES", 4096)
     monkeypatch.setattr(shard_bytes, "BLOCK_BYTES", 4096)
     if not is_joined:
-        use_separate_mappings(monkeypatch)
+        without_fixed_mappings(monkeypatch)
     path = convert(out, ticks=(1, 8 if side > 50 else 30), side=side, compression=compression)
 
     def read():
@@ -216,7 +213,7 @@ def test_verify_finds_a_wrong_table_under_a_right_hash(out, path):
 @pytest.mark.parametrize("is_joined", [True, False])
 def test_only_blocks_that_are_read_are_hashed_and_each_once(whole, monkeypatch, is_joined):
     if not is_joined:
-        use_separate_mappings(monkeypatch)
+        without_fixed_mappings(monkeypatch)
     hashed = []
     checksum = shard_bytes.checksum
 

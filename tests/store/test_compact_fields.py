@@ -41,11 +41,12 @@ def test_batches_equal_those_of_int64_data(shard_size, tmp_path):
         numbers = {k: v.astype(np.int64) for k, v in one.observations.items() if k != "biome"}
         wide.append(observed(one.name, **one.observations | numbers))
     compact = demoprep.convert(given, tmp_path / "compact", shard_size=shard_size)
-    plain = demoprep.convert(wide, tmp_path / "wide")
-    assert_same(compact[:], plain[:])
+    plain = demoprep.convert(wide, tmp_path / "wide", shard_size="1GB")
+    rows = compact[:]
+    assert_same(rows, plain[:])
     for name in given[0].observations.keys() - {"biome"}:
         expected = np.concatenate([one.observations[name][1:] for one in wide])
-        assert_same(compact[:].next_obs[name], expected)
+        assert_same(rows.next_obs[name], expected)
     assert cli("verify", compact.path).status == 0
 
 

@@ -1,5 +1,6 @@
 """Video shards: their pixels, the ways to read them, and damage."""
 
+import functools
 import multiprocessing
 import pickle
 import shutil
@@ -13,15 +14,15 @@ import h5py
 import numpy as np
 import pytest
 from by_hand import bytes_of
+from fixed_mappings import without_fixed_mappings
 from helpers import assert_same, cli, hashes, painted, pyav_frames, read_paint
 
 import demoprep
 from demoprep import Recipe
 from demoprep.replay import Replay
-from demoprep.store import mapping
 from demoprep.store.codecs.h264 import decoder
-from demoprep.store.codecs.h264.encoder import RUN_LENGTH
 
+RUN_LENGTH = 8
 LENGTHS = [40, 15, 16, 1, 70]  # The second episode's frames are exactly two runs.
 PIXELS = ["obs/pov", "next_obs/pov", "n_step/next_obs/pov"]
 
@@ -31,6 +32,7 @@ def trajectory(frames, name="run"):
     return demoprep.Trajectory(name, np.arange(ticks) % 3, np.arange(ticks) + 1.0, frames)
 
 
+@functools.cache
 def painted_episodes():
     episodes = []
     for episode, ticks in enumerate(LENGTHS):
@@ -65,6 +67,13 @@ def original(tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="module")
+def five_shards(tmp_path_factory):
+    out = tmp_path_factory.mktemp("five") / "out"
+    demoprep.convert(painted_episodes(), out, compression="h264", shard_size=1).close()
+    return out
+
+
 @pytest.fixture
 def video(original, out):
     """One shard with all of the episodes."""
@@ -87,7 +96,7 @@ def decoded(monkeypatch):
 
 def test_runs_start_with_each_episode(video):
     with h5py.File(video / "shard-00000.h5") as shard:
-        assert (shard.attrs["format_version"], shard.attrs["run_length"]) == (3, 8)
+        assert (shard.attrs["format_version"], shard.attrs["run_length"]) == (3, RUN_LENGTH)
         assert "obs/pov" not in shard
         by_episode = [[8] * 5 + [1], [8, 8], [8, 8, 1], [2], [8] * 8 + [7]]
         assert shard["video/runs"][:, 1].tolist() == [n for runs in by_episode for n in runs]
@@ -110,12 +119,13 @@ def test_all_but_the_pixels_equals_the_plain_dataset(tmp_path, padding):
 
 
 @pytest.mark.parametrize(
-    ("threads", "shard_size", "mapped"),
-    [(1, "1GB", "JoinedMapping"), (3, 1, "JoinedMapping"), (3, 1, "SeparateMappings")],
+    ("threads", "shards", "is_joined"),
+    [(1, "original", True), (3, "five_shards", True), (3, "five_shards", False)],
 )
-def test_every_way_of_reading_gives_the_same_pixels(out, monkeypatch, threads, shard_size, mapped):
-    demoprep.convert(painted_episodes(), out, compression="h264", shard_size=shard_size)
-    monkeypatch.setattr(mapping, "JoinedMapping", getattr(mapping, mapped))
+def test_every_way_of_reading_gives_the_pixels(request, monkeypatch, threads, shards, is_joined):
+    out = request.getfixturevalue(shards)
+    if not is_joined:
+        without_fixed_mappings(monkeypatch)
     frames = frames_without_demoprep(out)
     first_frame = np.cumsum([0, *(ticks + 1 for ticks in LENGTHS)])
     dataset = demoprep.open(out, n_step=3, threads=threads)
@@ -142,10 +152,10 @@ COLOURS = [(0, 0, 0), (255, 255, 255), (255, 0, 0), (0, 255, 0), (40, 90, 200)]
 @pytest.mark.parametrize("size", [(1, 1), (2, 2), (1, 9), (7, 2), (33, 47), (18, 70), (257, 261)])
 def test_colours_come_back_at_any_size(out, size, colours):
     by_frame = np.array(colours, np.uint8).repeat(RUN_LENGTH, axis=0)
-    frames = np.tile(by_frame[:, None, None], (1, *size, 1))
+    frames = by_frame[:, None, None].repeat(size[1], axis=2).repeat(size[0], axis=1)
     read = round_trip(frames, out, compression="h264", quality=10)
     assert read.shape == frames.shape
-    assert np.abs(read.astype(int) - frames).max() <= 3
+    assert np.abs(read.astype(np.int16) - frames).max() <= 3
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -154,7 +164,7 @@ def test_no_pixel_moves(out, size, channels):
     levels = np.random.default_rng(0).integers(256, size=(3, *size, 1), dtype=np.uint8)
     frames = levels.repeat(channels, axis=-1)
     read = round_trip(frames, out, compression="h264", quality=0)
-    assert np.abs(read.astype(int) - frames).max() <= (0 if channels == 1 else 3)
+    assert np.abs(read.astype(np.int16) - frames).max() <= (0 if channels == 1 else 3)
 
 
 def test_real_frames_keep_their_brightness(real, out):
@@ -274,7 +284,7 @@ def test_a_cached_run_is_checked_too_and_can_be_repaired(video):
 
 
 def test_a_damaged_gzip_frame_names_its_shard(out):
-    demoprep.convert(painted_episodes(), out, compression="gzip", shard_size=1)
+    demoprep.convert(painted_episodes()[:3], out, compression="gzip", shard_size=1)
     path = out / "shard-00002.h5"
     with h5py.File(path) as shard:
         offset = shard["chunks/offset"][3]

@@ -12,10 +12,10 @@ import numpy as np
 import psutil
 import pytest
 from by_hand import read_manifest
+from fixed_mappings import without_fixed_mappings
 from helpers import ROOT, assert_same, assert_same_dataset, cli, flip_bit, id_episodes
 
 import demoprep
-from demoprep.store import mapping
 
 
 @pytest.mark.parametrize("tick", [0, 3])
@@ -57,7 +57,7 @@ def read_shard_by_shard(joined, monkeypatch, limit=1000):
     """Read the shards twice as Windows does. Return the dataset and its maps."""
     expected = joined[:]
     maps = CountedMaps(limit)
-    monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
+    without_fixed_mappings(monkeypatch)
     monkeypatch.setattr(mmap, "mmap", maps)
     dataset = demoprep.open(joined.path)
     for _ in range(2):
@@ -86,7 +86,7 @@ def test_a_refused_map_makes_the_reader_keep_fewer(twelve_shards, monkeypatch):
 
 @pytest.mark.parametrize("compression", ["none", "gzip"])
 def test_a_reshape_asks_h5py_once_for_each_shard(tmp_path, out, monkeypatch, compression):
-    episodes = id_episodes([3] * 4)
+    episodes = id_episodes([3] * 3)
     first = demoprep.convert(episodes, out, shard_size="1GB", compression=compression)
     modes = []
     open_hdf = h5py.File.__init__
@@ -97,7 +97,7 @@ def test_a_reshape_asks_h5py_once_for_each_shard(tmp_path, out, monkeypatch, com
         open_hdf(file, name, mode, **options)
 
     monkeypatch.setattr(h5py.File, "__init__", counting)
-    assert_same_dataset(demoprep.convert(out, tmp_path / "new"), first)
+    assert_same_dataset(demoprep.convert(out, tmp_path / "new", shard_size=1), first)
     assert modes.count("r") == 1
     assert not [file for file in psutil.Process().open_files() if str(tmp_path) in file.path]
 
@@ -125,8 +125,7 @@ def test_a_shard_is_read_where_it_waits_for_its_name(tmp_path, out, name):
     assert_same_dataset(out, released)
     assert_same(demoprep.open(out).events(), demoprep.open(released).events())
     assert cli("verify", out).status == cli("inspect", out).status == 0
-    copy = demoprep.convert(out, tmp_path / "copy")
-    assert_same_dataset(copy, demoprep.convert(released, tmp_path / "other"))
+    assert_same_dataset(demoprep.convert(out, tmp_path / "copy", shard_size="1GB"), released)
 
 
 def test_a_shard_that_gets_its_name_meanwhile_is_found(out, monkeypatch):
