@@ -112,6 +112,11 @@ class EpisodeRecord(Record, frozen=True):
     """The height, width and channels of each camera's frames."""
     recorded_frame: FrameShape | None = None  # BRIDGE
 
+    def __post_init__(self) -> None:  # BRIDGE
+        if self.recorded_frame:
+            msgspec.structs.force_setattr(self, "recorded_cameras", dict(self.cameras))
+            msgspec.structs.force_setattr(self, "recorded_frame", None)
+
     @property
     def cameras(self) -> Cameras:  # BRIDGE
         """The shape of each camera's frames as recorded."""
