@@ -24,10 +24,8 @@ from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.survey import Surveyed, count_observations
 from demoprep.pipeline.workers.workers import Workers
-from demoprep.recipe.sections import Images
 from demoprep.shaping.images import image_shape, shape_image
 from demoprep.store.codecs import DEFAULT_CODEC
-from demoprep.store.codecs.protocol import Codec
 from demoprep.store.manifest import Manifest
 from demoprep.store.writer import bytes_of_frames
 
@@ -55,7 +53,7 @@ def bytes_per_observation(
     compressed = [at for at, one in enumerate(datasets) if one.compression != DEFAULT_CODEC]
     jobs = _draw(episodes, recipe.frame_skip) if compressed and episodes else []
     for camera, recorded in recipe.fitted.schema.cameras.items():
-        meters = [_Meter(one.recipe.images, recorded, one.codec) for one in datasets]
+        meters = [_Meter(one, camera, recorded) for one in datasets]
         # Plain frames need no sample. And if every sampled video is broken, this is all there is.
         per_frame = np.array([meter.codec.estimate(meter.frame) for meter in meters], float)
         measure = partial(_measure, camera, [meters[at] for at in compressed])
@@ -99,10 +97,11 @@ def _draw(episodes: list[Surveyed], frame_skip: int) -> list[_Job]:
 class _Meter:
     """Adds up the bytes that clips take if stored in one way, with only a few of them in memory."""
 
-    def __init__(self, images: Images, recorded: FrameShape, codec: Codec) -> None:
-        self.frame = image_shape(recorded, images)
-        self.codec = codec
-        self._images = images
+    def __init__(self, dataset: Manifest, camera: str, recorded: FrameShape) -> None:
+        self.frame = image_shape(recorded, dataset.recipe.images)
+        self.codec = dataset.codec
+        self._camera = camera
+        self._images = dataset.recipe.images
         self._held: list[Array] = []
         self._frames = 0
         self._size = 0
@@ -119,7 +118,7 @@ class _Meter:
         """Store the held clips, and return the number of frames so far and their bytes."""
         if self._held:
             self._frames += sum(len(clip) for clip in self._held)
-            self._size += bytes_of_frames(self.codec, self.frame, self._held)
+            self._size += bytes_of_frames(self.codec, self.frame, self._held, self._camera)
             self._held = []
         return self._frames, self._size
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from demoprep.data.extras import Extras
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import Notice
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import TrajectoryError
@@ -42,7 +41,6 @@ def episode_record(
     statistics |= goal_statistics(origin.task, trajectory, kept_ticks, recipe.episodes.goal_return)
     cameras = dict(surveyed.schema.cameras)
     is_lossy = bool(cameras) and (origin.is_lossy or compression in LOSSY_CODECS)
-    frame = cameras.pop(DEFAULT_CAMERA, None)
     noticed = [*surveyed.warnings, *warnings]
     return EpisodeRecord(
         name=surveyed.name,
@@ -55,7 +53,6 @@ def episode_record(
         terminated=episode.terminated,
         success=trajectory.success,
         recorded_ticks=len(trajectory),
-        recorded_frame=frame,
         recorded_truncated=trajectory.truncated,
         filled=_filled_fields(trajectory, episode),
         profile=statistics,
