@@ -226,9 +226,9 @@ def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way):
         return demoprep.convert(run, out, tmp_path / "first.toml", overwrite=True, **options)
 
     for unseen, named in [
-        ({"jump": [1, 1, 0]}, r"jump \(2 steps\)"),
+        ({"jump": [1, 1, 1]}, r"jump \(3 steps\)"),
         ({"craft": ["none", "none", "stick"]}, r"craft:stick \(1 step\)"),
-        ({"camera": [[0, -9], [0, 9], [0, 0]]}, r"turn_left \(1 step\)"),
+        ({"camera": [[0, -9], [0, 9], [0, 9]]}, r"turn_left \(1 step\)"),
     ]:
         with pytest.raises(UsageError, match=f"never seen {named}, in b;.*--refit"):
             add(doing("b", **unseen))
@@ -237,6 +237,26 @@ def test_what_the_fit_never_saw_gets_no_other_id(tmp_path, out, count, way):
     assert add(turning.replace(name="c")).action_names == first.action_names
     if way != "append":
         assert add(doing("b", **unseen), refit=True).episodes[-1].name == "b"
+
+
+def test_an_idle_step_does_not_get_the_id_of_a_press(base, tmp_path, out):
+    idle = A.replace(name="idle", actions={button: [0] * len(A) for button in A.actions})
+    grown = shutil.copytree(base.path, tmp_path / "grown")
+    for arguments, options in [
+        ((idle, grown), {"append": True}),
+        (([base.path, idle], out), {}),
+        ((idle, out, base.recipe), {}),
+    ]:
+        with pytest.raises(UsageError, match=r"never seen noop \(23 steps\), in idle;.*--refit"):
+            demoprep.convert(*arguments, **options)
+    assert hashes(grown) == hashes(base.path)
+    assert names_of_rows(demoprep.convert([base.path, idle], out, refit=True))[-1] == "noop"
+
+
+def test_a_full_table_without_noop_takes_the_data_that_it_was_fitted_to(tmp_path, out):
+    run = Trajectory("a", {"attack": [1, 1, 0]}, [0, 0, 0])
+    first = demoprep.convert(run, tmp_path / "first", Recipe(actions={"count": 1}))
+    assert hashes(demoprep.convert(run, out, first.recipe).path) == hashes(first.path)
 
 
 def test_ids_with_other_names_are_other_ids(tmp_path, out):

@@ -69,8 +69,7 @@ def make_pool():
     episodes = [Episode(run, run.name) for run in runs]
     episodes += [Episode(recording(5, name="twin"), "run-5"), Episode(mirror, "run-6")]
     episodes += [Episode(recording(number, group="alice/day1"), "alice") for number in (10, 11)]
-    # The piece keeps its idle tick. A fit without one would give such ticks the nearest id.
-    episodes += [Episode(runs[7][:-1], "run-7")]
+    episodes += [Episode(runs[7][1:], "run-7")]  # It alone has no idle tick.
     return {episode.run.name: episode for episode in episodes}
 
 
@@ -93,9 +92,16 @@ class Model:
         return {episode.family for episode in self.episodes.values()}
 
 
+def action_names(run):
+    """No tick presses more than one button."""
+    return [
+        next((button for button in BUTTONS if run.actions[button][tick]), "noop")
+        for tick in range(len(run))
+    ]
+
+
 def presses(episodes):
-    runs = [episode.run for episode in episodes.values()]
-    return {button for run in runs for button in BUTTONS if run.actions[button].any()}
+    return {name for episode in episodes.values() for name in action_names(episode.run)}
 
 
 def is_poor(episode):

@@ -44,6 +44,11 @@ def append(sources, out, recipe=None, **options):
     return demoprep.convert(sources, out, recipe, append=True, **options)
 
 
+def write_busy(folder, ticks, episode):
+    """A recording with no idle tick, for which the fit of `source` has no id."""
+    return write_minerl(folder, ticks, episode, arrays={"action$forward": np.ones(ticks, int)})
+
+
 def every_file(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
@@ -136,7 +141,7 @@ def test_untouched_recordings_are_not_read_again(source, out, settled, monkeypat
 
         monkeypatch.setattr(module, "open", noting)
     for number in (3, 4):
-        new = write_minerl(source / TASK / f"v3_run-{number}", 9, number)
+        new = write_busy(source / TASK / f"v3_run-{number}", 9, number)
         read.clear()
         append(source, out)
         assert {Path(file).parent for file in read if TASK in file} == {new}
@@ -227,7 +232,7 @@ def test_the_fit_and_the_macro_reward_must_be_the_datasets(source, tmp_path, out
         return 2 * total
 
     own = append(source, out, Recipe(macros={"discover": 1}), macro_reward=doubled).recipe
-    new = write_minerl(tmp_path / "new", 50, 3)
+    new = write_busy(tmp_path / "new", 50, 3)
     with pytest.raises(UsageError, match="function doubled"):
         append(new, out)
     with pytest.raises(UsageError, match="not the function"):
@@ -259,9 +264,7 @@ def test_a_broken_video_is_tried_again_only_when_it_has_changed(source, out, no_
     mended = append(source, out)
     assert (names(mended)[-1], mended.skipped) == ("v3_run-3", [])
 
-    (write_minerl(source / TASK / "v3_run-4", 20, 4) / "recording.mp4").write_bytes(
-        video_bytes(4, 9)
-    )
+    (write_busy(source / TASK / "v3_run-4", 20, 4) / "recording.mp4").write_bytes(video_bytes(4, 9))
     append(source, out)
     before = every_file(out)
     no_decoding()
