@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -48,6 +49,12 @@ def source(tmp_path):
     for episode, ticks in enumerate([30, 9, 21]):
         write_minerl(tmp_path / "src/MineRLTreechop-v0" / f"v3_run-{episode}", ticks, episode)
     return tmp_path / "src"
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks through all the modules that the tests import."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_sessionfinish(session):

@@ -140,7 +140,8 @@ def assert_same(one, other, ignore=()):
     assert one.keys() == other.keys()
     for path in one.keys() - set(ignore):
         assert (one[path].dtype, one[path].shape) == (other[path].dtype, other[path].shape), path
-        np.testing.assert_array_equal(one[path], other[path], path)
+        if not np.array_equal(one[path], other[path]):  # This is far quicker than the assertion.
+            np.testing.assert_array_equal(one[path], other[path], path)
 
 
 def assert_same_dataset(one, other):

@@ -163,10 +163,9 @@ def _assert_row(columns, number, row, enums):
             _assert_row(inner, number, expected, enums)
         elif key in enums:
             assert enums[key][columns[key][number]] == expected
-        elif columns[key].dtype.kind == "f":
+        elif not np.array_equal(columns[key][number], expected):
+            assert columns[key].dtype.kind == "f", (key, columns[key][number], expected)
             assert columns[key][number] == pytest.approx(expected, rel=1e-5, abs=1e-5), key
-        else:
-            assert np.array_equal(columns[key][number], expected), key
 
 
 @st.composite
