@@ -45,8 +45,8 @@ OLD_NAMES = {
         "VideoFile": "demoprep.migrations.trajectories:OldPart",
     },
     "demoprep.store.records": {
-        "EpisodeRecord": "demoprep.migrations.records:OldEpisodeRecord",
-        "ShardRecord": "demoprep.migrations.records:OldShardRecord",
+        "EpisodeRecord": "demoprep.migrations.trajectories:OldPart",
+        "ShardRecord": "demoprep.migrations.trajectories:OldPart",
         "Skipped": "demoprep.store.catalogue:Skipped",
     },
     "demoprep.trajectory": {"Trajectory": "demoprep.data.trajectory:Trajectory"},
@@ -57,9 +57,4 @@ OLD_STATES = {
     "demoprep.data.trajectory": {"Trajectory": "demoprep.migrations.trajectories:restore"},
     "demoprep.reader.clips": {"Clips": "demoprep.migrations.datasets:restore_clips"},
     "demoprep.recipe.recipe": {"Recipe": "demoprep.migrations.recipes:restore_recipe"},
-    "demoprep.sources.minari.storage": {"Storage": "demoprep.migrations.minari:restore_storage"},
-    "demoprep.store.catalogue": {
-        "EpisodeRecord": "demoprep.migrations.records:restore_record",
-        "ShardRecord": "demoprep.migrations.records:restore_record",
-    },
 }

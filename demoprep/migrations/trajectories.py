@@ -1,7 +1,7 @@
 """The pickled trajectories of release 0.1.
 
 What such a trajectory holds arrives with its old attributes, whichever class it has. `restore`
-reads those, and builds today's parts from them. No file is opened.
+reads those, and builds today's parts from them. No file is opened, but for a Minari dataset.
 """
 
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from demoprep.media.blobs import UNREADABLE
 from demoprep.sources.dataset import ConvertedRecording, StoredFrames
 from demoprep.sources.provenance import LoadedRecording
 from demoprep.sources.recording import Recording
-from demoprep.store.catalogue import Span
+from demoprep.store.catalogue import EpisodeRecord, ShardRecord, Span
 
 _FORMAT_FACTS: dict[str, dict[str, Any]] = {
     "MineRLRecording": {"format": "minerl"},
@@ -119,8 +119,12 @@ def _add_provenance(history: History, old: Any, group: str | None) -> None:
 def _loaded(video: Any, warnings: tuple[str, ...]) -> LoadedRecording:
     old = video.recording
     origin = Origin(**vars(old.origin), **_FORMAT_FACTS.get(type(old).__name__, {}))
-    if hasattr(old, "storage"):
-        origin = replace(origin, declared=old.storage.declaration)
+    if hasattr(
+        old, "storage"
+    ):  # It held Minari's own readers, so all but its folder is read again.
+        storage = old.storage.open(vars(old.storage)["_folder"])
+        old = replace(old, storage=storage)
+        origin = replace(origin, declared=storage.declaration)
     is_episode = isinstance(old, ConvertedRecording)
     return LoadedRecording(
         name=video.name,
@@ -131,7 +135,10 @@ def _loaded(video: Any, warnings: tuple[str, ...]) -> LoadedRecording:
 
 
 def _episode(old: dict[str, Any], origin: Origin) -> ConvertedRecording:
-    episode = old["episode"]
+    record = dict(vars(old["episode"]))
+    if frame := record.pop("recorded_frame", None):
+        record["recorded_cameras"] = {DEFAULT_CAMERA: tuple(frame)}
+    episode = EpisodeRecord(**record)
 
     def rows(first: str, count: int) -> slice:
         return slice(old[first], old[first] + count)
@@ -154,8 +161,7 @@ def _episode(old: dict[str, Any], origin: Origin) -> ConvertedRecording:
             steps=slice(0),  # A recording reads none of those columns.
             observations=rows("first_frame", episode.steps + 1),
         ),
-        **{
-            key: old[key]
-            for key in ("shard", "episode", "schema", "extras", "frame_skip", "images")
-        },
+        shard=ShardRecord(**vars(old["shard"])).slim(),
+        episode=episode,
+        **{key: old[key] for key in ("schema", "extras", "frame_skip", "images")},
     )

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -104,9 +104,6 @@ class Storage:
         if storage._would_round_camera():
             return replace(storage, declaration=declaration_of(with_wide_camera(metadata)))
         return storage
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Storage, tuple(vars(self).values())
 
     @property
     def layout(self) -> Layout:
