@@ -21,6 +21,7 @@ def recording(folder, ticks, frames):
         (without(30, 12), 31),
         (without(30, 12, 13, 20), 35),
         ([*range(12), *range(11, 30)], 31),
+        ([float(tick) if tick % 2 else str(tick) for tick in without(30, 12)], 31),
     ],
 )
 def test_the_ticks_before_a_jump_are_kept(tmp_path, out, caplog, ticks, frames):

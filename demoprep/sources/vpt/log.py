@@ -175,8 +175,9 @@ class _TickParser:
             raise ValueError(f"isGuiOpen is {is_gui_open!r}")
         self.is_gui_open.append(bool(is_gui_open))
 
-        tick = record.get("tick")
-        self.ticks.append(tick if isinstance(tick, int) else None)
+        # A table's export may have written 12 as 12.0 or as text.
+        tick = str(record.get("tick")).removesuffix(".0")
+        self.ticks.append(int(tick) if tick.removeprefix("-").isdecimal() else None)
 
     def _mouse_bits(self, mouse: dict[str, Any]) -> int:
         """Return the bits of the mouse buttons that are down.
