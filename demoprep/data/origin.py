@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from demoprep.data.declared import UNDECLARED, Declaration
 from demoprep.data.held import HeldActions
@@ -63,14 +62,6 @@ class Origin:
     ticks_per_frame: int = 1
     steps_of: str = ""
     source_frame_skip: int | None = 1
-
-    @property
-    def stored(self) -> Any:  # BRIDGE
-        return self if self.dataset else None
-
-    @property
-    def folder(self) -> Any:  # BRIDGE
-        return self.dataset
 
 
 UNKNOWN = Origin("", source_frame_skip=None)

@@ -72,10 +72,6 @@ class Blob:
     member: zipfile.ZipInfo | None = None
     """For a member of a zip archive, its entry in the archive's directory."""
 
-    @property
-    def is_in_archive(self) -> bool:
-        return self.span is not None or self.member is not None
-
     def size(self) -> int:
         """The file's size in bytes, uncompressed. It is 0 if the file cannot be found."""
         if self.member:
@@ -83,10 +79,8 @@ class Blob:
         if self.span:
             _, size = self.span
             return size
-        if self.path is None:
-            return 0
         try:
-            return self.path.stat().st_size
+            return self.path.stat().st_size if self.path else 0
         except OSError:
             return 0
 
@@ -146,17 +140,12 @@ class Blob:
         """This blob's own bytes, given the open file at `path`."""
         if self.span:
             offset, size = self.span
-            return _open_tar_member(on_disk, offset=offset, size=size)
+            if offset + size > on_disk.seek(0, io.SEEK_END):
+                raise EOFError("the archive ends inside it")
+            return io.BufferedReader(_ByteRange(on_disk, offset=offset, size=size))
         if self.member:
             return _open_zip_member(on_disk, self.member, name=self.name)
         return on_disk
-
-
-def _open_tar_member(archive: IO[bytes], offset: int, size: int) -> IO[bytes]:
-    archive_size = archive.seek(0, io.SEEK_END)
-    if offset + size > archive_size:
-        raise EOFError("the archive ends inside it")
-    return io.BufferedReader(_ByteRange(archive, offset=offset, size=size))
 
 
 def _open_zip_member(archive: IO[bytes], member: zipfile.ZipInfo, name: str) -> IO[bytes]:

@@ -108,11 +108,8 @@ class Timeline:
 
     def break_after(self, frame: int) -> Break | None:
         """The last break, if it may lie between this frame and the video's end."""
-        if not self.breaks:
-            return None
-        last_break = self.breaks[-1]
-        if last_break.frame + self.break_uncertainty > frame:
-            return last_break
+        if self.breaks and self.breaks[-1].frame + self.break_uncertainty > frame:
+            return self.breaks[-1]
         return None
 
     def check_unbroken_after(self, frame: int, video_name: str) -> None:

@@ -182,7 +182,7 @@ def _open(video: Blob, *, for_decoding: bool) -> Iterator[av.VideoStream]:
         file.seek(0)
         options = _ffmpeg_options(video, kind, for_decoding=for_decoding)
         source: IO[bytes] | str = file
-        if kind is not None and not video.is_in_archive:
+        if kind is not None and not (video.span or video.member):
             # FFmpeg reads a plain file faster by itself than through Python.
             source = f"file:{video.path}"
             file.close()

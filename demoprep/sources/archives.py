@@ -4,26 +4,16 @@ import os
 import posixpath
 import tarfile
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from demoprep.media.blobs import DOWNLOAD_AGAIN, READ_ERRORS, Blob
+from demoprep.store.catalogue import Skipped
 
 _COMPRESSED_TAR_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _ARCHIVE_SUFFIXES = (".tar", ".zip", *_COMPRESSED_TAR_SUFFIXES)
 _GZIP_MAGIC = b"\x1f\x8b"
 _LISTING_ERRORS = (*READ_ERRORS, tarfile.TarError, ValueError, NotImplementedError)
-
-
-@dataclass(frozen=True)
-class ArchiveListing:
-    """The files of an archive, as far as it could be read."""
-
-    members: dict[str, Blob]
-    """The files by path in the archive. Of two with one path the last counts, as on unpacking."""
-    fault: str | None = None
-    """Why some or all of the files are missing, or None if the archive is intact."""
 
 
 def is_archive(name: str) -> bool:
@@ -33,24 +23,23 @@ def is_archive(name: str) -> bool:
 
 def why_unseekable(path: Path) -> str | None:
     """Say why a compressed tar cannot be read in place. For any other file, return None."""
-    if not _is_compressed_tar(path):
+    is_compressed = path.name.lower().endswith(_COMPRESSED_TAR_SUFFIXES)
+    if path.suffix.lower() == ".tar" and os.access(path, os.R_OK):
+        with path.open("rb") as file:
+            is_compressed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    if not is_compressed:
         return None
     return f"a compressed tar cannot be read in place; unpack it first with: tar -xf '{path.name}'"
 
 
-def _is_compressed_tar(path: Path) -> bool:
-    if path.name.lower().endswith(_COMPRESSED_TAR_SUFFIXES):
-        return True
-    if path.suffix.lower() != ".tar" or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+def list_archive(path: Path, skipped: list[Skipped]) -> dict[str, Blob]:
+    """Return an archive's files by their paths. Of two with one path the last counts.
 
-
-def list_archive(path: Path) -> ArchiveListing:
-    """List an archive. A damaged one still gives the files that come before its fault."""
+    A damaged archive is added to `skipped`, and still gives the files before its fault.
+    """
     if path.is_file() and (reason := why_unseekable(path)):
-        return ArchiveListing(members={}, fault=reason)
+        skipped.append(Skipped(path.name, reason))
+        return {}
 
     # The listers fill this in place, so that it outlives an error.
     members: dict[str, Blob] = {}
@@ -65,8 +54,8 @@ def list_archive(path: Path) -> ArchiveListing:
         cause = str(error).partition("\n")[0]
         loss = "what follows the fault is missing" if members else "nothing in it can be read"
         fault = f"the archive is cut short or damaged ({cause}), so {loss}; {DOWNLOAD_AGAIN}"
-        return ArchiveListing(members, fault)
-    return ArchiveListing(members)
+        skipped.append(Skipped(path.name, fault))
+    return members
 
 
 def _list_zip(path: Path, members: dict[str, Blob]) -> None:
@@ -90,28 +79,15 @@ def _list_tar(path: Path, members: dict[str, Blob]) -> None:
                     span = (member.offset_data, member.size)
                     members[name] = Blob(posixpath.basename(name), path, span=span)
                 elif member.islnk() or member.issym():
-                    link_targets[name] = _link_target(name, member)
+                    # A symbolic link starts from its own folder, and a hard link from the root.
+                    start = posixpath.dirname(name) if member.issym() else ""
+                    link_targets[name] = posixpath.normpath(posixpath.join(start, member.linkname))
         finally:
             # A link can come before its target, so links wait until the listing ends or fails.
-            _add_links(link_targets, members)
+            for name, target_name in link_targets.items():
+                target = members.get(target_name, Blob("missing"))
+                members[name] = Blob(posixpath.basename(name), target.path, span=target.span)
         _check_end_mark(file, archive.offset)
-
-
-def _link_target(name: str, link: tarfile.TarInfo) -> str:
-    """A symbolic link is relative to its own folder, and a hard link to the archive's root."""
-    folder = posixpath.dirname(name) if link.issym() else ""
-    return posixpath.normpath(posixpath.join(folder, link.linkname))
-
-
-def _add_links(link_targets: dict[str, str], members: dict[str, Blob]) -> None:
-    """Add each link as a file with its target's bytes. A link to nothing is a missing file."""
-    for name, target_name in link_targets.items():
-        file_name = posixpath.basename(name)
-        target = members.get(target_name)
-        if target is None:
-            members[name] = Blob(file_name)
-        else:
-            members[name] = Blob(file_name, target.path, span=target.span)
 
 
 def _check_end_mark(file: IO[bytes], offset: int) -> None:

@@ -95,7 +95,7 @@ class ConvertedRecording(Recording):
 
 @dataclass(frozen=True, eq=False)
 class StoredFrames(Frames):
-    """One camera of a dataset's episode. It has a frame only for each of `_stored_ticks`."""
+    """One camera of a dataset's episode. It has a frame only for each of `stored_ticks`."""
 
     recording: ConvertedRecording
     camera: str
@@ -106,29 +106,20 @@ class StoredFrames(Frames):
 
     @property
     def recorded_frame(self) -> FrameShape:
-        return self.recording.episode.cameras[self.camera]
+        return self.recording.episode.recorded_cameras[self.camera]
 
     def read(self, ticks: Array, warn: Warn) -> FrameStream:
         recording = self.recording
         codec = load_codec(recording.origin.compression)
-        numbers = recording.span.observations.start + self._stored_ticks().searchsorted(ticks)
+        numbers = recording.span.observations.start + self.stored_ticks.searchsorted(ticks)
         with ShardFile(recording.folder, recording.shard) as file:
             yield from file.frames(codec, self.camera, self.frame, numbers)
 
-    def runs(
-        self, ticks: Array, frame: FrameShape, *, compression: str, quality: int | None
-    ) -> Iterator[Packets] | None:
-        """The runs still serve after a cut, which only leaves out the last frames."""
-        stored = self.recording.origin
-        codec = load_codec(stored.compression)
-        is_as_stored = (
-            (compression, quality) == (stored.compression, stored.quality)
-            and frame == self.frame
-            and np.array_equal(ticks, self._stored_ticks()[: len(ticks)])
-        )
-        if not is_as_stored or not isinstance(codec, RunCodec):
-            return None
-        return self._first_runs(codec, len(ticks))
+    def runs(self, codec: RunCodec, count: int) -> Iterator[Packets]:
+        """Yield the first frames as they are encoded."""
+        first = self.recording.span.observations.start
+        with ShardFile(self.recording.folder, self.recording.shard) as file:
+            yield from codec.episode_runs(file, self.camera, range(first, first + count))
 
     def why_not(self, ticks: Array, images: Images) -> str | None:
         """Say why shaping these frames would not give what shaping the recording does, if so."""
@@ -144,7 +135,7 @@ class StoredFrames(Frames):
                 "and a resize after that gives other pixels than resizing the recording"
             )
 
-        missing = np.setdiff1d(ticks, self._stored_ticks())
+        missing = np.setdiff1d(ticks, self.stored_ticks)
         kept_ticks = self.recording.episode.ticks
         frame_skip = self.recording.frame_skip
         if not len(missing):
@@ -155,13 +146,9 @@ class StoredFrames(Frames):
             return f"the new frame skip is no multiple of its frame skip {frame_skip}"
         return f"the cut at tick {missing[0]} is inside a step of {frame_skip} ticks"
 
-    def _stored_ticks(self) -> Array:
+    @property
+    def stored_ticks(self) -> Array:
         return observed_ticks(self.recording.episode.ticks, self.recording.frame_skip)
-
-    def _first_runs(self, codec: RunCodec, frame_count: int) -> Iterator[Packets]:
-        first = self.recording.span.observations.start
-        with ShardFile(self.recording.folder, self.recording.shard) as file:
-            yield from codec.episode_runs(file, self.camera, range(first, first + frame_count))
 
 
 def stored_runs(
@@ -174,7 +161,14 @@ def stored_runs(
     whole, ticks = located(frames, ticks)
     if not isinstance(whole, StoredFrames):
         return None
-    return whole.runs(ticks, frame, compression=compression, quality=quality)
+    origin = whole.recording.origin
+    codec = load_codec(origin.compression)
+    is_as_stored = (
+        (compression, quality, frame) == (origin.compression, origin.quality, whole.frame)
+        # The runs still serve after a cut, which only leaves out the last frames.
+        and np.array_equal(ticks, whole.stored_ticks[: len(ticks)])
+    )
+    return whole.runs(codec, len(ticks)) if is_as_stored and isinstance(codec, RunCodec) else None
 
 
 def check_stored(frames: Frames, ticks: Array, images: Images) -> None:

@@ -58,10 +58,6 @@ class FoundSources:
     logged: frozenset[tuple[str, str]]
     """The warnings that `trajectories` has logged already, each after its recording's name."""
 
-    @property
-    def datasets_read(self) -> list[Path]:  # BRIDGE
-        return list(self.datasets)
-
 
 def find(sources: Sources, waiting_folder: WaitingFolder | None = None) -> FoundSources:
     """Find every recording in the sources. None stands for MINERL_DATA_ROOT.

@@ -128,12 +128,8 @@ def _is_download_cache(path: Path) -> bool:
 
 def _walk_archive(source: Path, archive: Path, skipped: list[Skipped]) -> Iterator[Folder]:
     """Yield the folders of an archive that hold files, in the archive's own order."""
-    contents = list_archive(archive)
-    if contents.fault:
-        skipped.append(Skipped(archive.name, contents.fault))
-
     files_by_folder: dict[tuple[str, ...], dict[str, Blob]] = {}
-    for member_path, file in contents.members.items():
+    for member_path, file in list_archive(archive, skipped).items():
         parts = [part for part in member_path.split("/") if part not in ("", ".", "..")]
         if not parts or any(map(is_litter, parts)):
             continue

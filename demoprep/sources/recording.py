@@ -19,8 +19,6 @@ from demoprep.data.trajectory import Trajectory
 from demoprep.media.blobs import Blob
 from demoprep.sources.file_names import printable
 
-Stored = Origin  # BRIDGE
-
 
 def origin_at(path: tuple[str, ...], **facts: Any) -> Origin:
     """Name a recording after the last part of its path, and its task after the one before."""

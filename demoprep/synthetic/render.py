@@ -95,7 +95,8 @@ def _ground(world: World, eye_height: float, below_horizon: Array) -> Array:
     haze = np.minimum(depth / _GROUND_HAZE_DEPTH, _GROUND_MAX_HAZE)
     shades = _blend(_GRASS_SHADES, _HAZE, share=haze[..., None]).astype(np.uint8)  # (rows, 2, 3)
     first_shade = 2 * np.arange(len(shades))[:, None]
-    return shades.reshape(-1, 3).take(first_shade + (tile_sum.astype(int) & 1), axis=0)
+    lawn: Array = shades.reshape(-1, 3).take(first_shade + (tile_sum.astype(int) & 1), axis=0)
+    return lawn
 
 
 def _draw_trees(image: Array, world: World, *, horizon_row: float, eye_height: float) -> None:

@@ -9,9 +9,8 @@ import math
 import struct
 import tokenize
 import zipfile
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from demoprep.data.inputs import check_length
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 
+_WANTED = ("reward", "action", "observation")  # The names of the wanted arrays begin so.
 # An array is read in blocks, so that its float64 form is never in memory as a whole.
 _BLOCK_BYTES = 1 << 18
 # NumPy parses a header as Python source, so a damaged one can raise any of these.
@@ -39,8 +39,7 @@ _END_RECORD_MAGIC = b"PK\x05\x06"
 _COUNT_IS_ELSEWHERE = 0xFFFF  # ZIP64 keeps the real count in another record.
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(NamedTuple):
     """What an .npy member says about its array."""
 
     shape: tuple[int, ...]
@@ -48,15 +47,12 @@ class _Header:
     dtype: np.dtype[Any]
 
 
-def read_npz(file: Blob, *, prefixes: tuple[str, ...], narrow: bool) -> Columns:
-    """Read the arrays whose names start with one of `prefixes`.
-
-    `narrow` makes all floats but the rewards float32.
-    """
+def read_npz(file: Blob, *, narrow: bool) -> Columns:
+    """Read the rewards, actions and observations. `narrow` makes the last two's floats float32."""
     with file.open() as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
-                arrays = _read_members(archive, file.name, prefixes=prefixes, narrow=narrow)
+                arrays = _read_members(archive, file.name, narrow=narrow)
         except TrajectoryError:
             raise  # It is a ValueError too, and already says what is wrong.
         except _DAMAGE_ERRORS as error:
@@ -67,16 +63,14 @@ def read_npz(file: Blob, *, prefixes: tuple[str, ...], narrow: bool) -> Columns:
     return arrays
 
 
-def _read_members(
-    archive: zipfile.ZipFile, file_name: str, *, prefixes: tuple[str, ...], narrow: bool
-) -> Columns:
+def _read_members(archive: zipfile.ZipFile, file_name: str, *, narrow: bool) -> Columns:
     arrays: Columns = {}
     for member in archive.infolist():
         name = member.filename.removesuffix(".npy")
         # Opening a member checks its name against a second copy. So even an unwanted member is
         # opened, in case it is a wanted one with a damaged name.
         with archive.open(member) as stream:
-            if not name.startswith(prefixes):
+            if not name.startswith(_WANTED):
                 continue
             label = f"{name} in {file_name}"
             is_reward = name.startswith("reward")
@@ -105,10 +99,8 @@ def _read_header(stream: IO[bytes]) -> _Header:
 def _parse_header(data: bytes) -> _Header:
     stream = io.BytesIO(data)
     if np.lib.format.read_magic(stream) == (1, 0):
-        shape, is_fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
-    else:
-        shape, is_fortran_order, dtype = np.lib.format.read_array_header_2_0(stream)
-    return _Header(shape=shape, is_fortran_order=is_fortran_order, dtype=dtype)
+        return _Header(*np.lib.format.read_array_header_1_0(stream))
+    return _Header(*np.lib.format.read_array_header_2_0(stream))
 
 
 def _check_header(header: _Header, *, label: str, is_reward: bool, bytes_so_far: int) -> None:

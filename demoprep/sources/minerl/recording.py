@@ -71,7 +71,7 @@ class MineRLRecording(Recording):
 
         `narrow` makes all floats but the rewards float32, as a trajectory holds them.
         """
-        arrays = read_npz(self.arrays, prefixes=("reward", "action", "observation"), narrow=narrow)
+        arrays = read_npz(self.arrays, narrow=narrow)
         if "reward" not in arrays:
             raise TrajectoryError(
                 f"{self.arrays.name} has no array named 'reward'; {DOWNLOAD_AGAIN}"
@@ -122,4 +122,4 @@ class MineRLRecording(Recording):
 def _success_of(metadata: dict[str, Any]) -> bool | None:
     """Return whether the player succeeded, or None if the metadata does not say."""
     # Generation 3 writes the strings "True" and "False", so `bool` would make both true.
-    return _SUCCESS_SPELLINGS.get(str(metadata.get("success")).strip().lower())
+    return _SUCCESS_SPELLINGS.get(str(metadata.get("success")).strip().lower().removesuffix(".0"))

@@ -29,19 +29,17 @@ VPT_MODEL_SIZE = (128, 128)  # VPT's models take frames of this height and width
 
 @dataclass(frozen=True)
 class VptRecording(Recording):
-    """A recording's two files. One that is not there is a `Blob` with no path."""
+    """A recording's two files. One that is not there is a `Blob` with no path.
+
+    Its task, which is its folder's name, is the only record of the recorder's version.
+    """
 
     video: Blob
     log: Blob
 
-    @property
-    def _recorder(self) -> str:
-        """The recorder's version. The folder's name is the only record of it."""
-        return self.origin.task
-
     def load(self, warn: Warn) -> Trajectory:
         state = GameState(self.log.name, warn)
-        log = read_log(self.log, recorder=self._recorder, warn=warn, state=state)
+        log = read_log(self.log, recorder=self.origin.task, warn=warn, state=state)
         extras = {GUI_OPEN: log.is_gui_open}
         poses = state.poses()
         if poses is not None:
@@ -50,7 +48,7 @@ class VptRecording(Recording):
             name=self.origin.name,
             actions=log.actions,
             rewards=np.zeros(log.line_count),
-            cameras={POV: VptFrames(self.video, self.log, self._recorder, log.line_count)},
+            cameras={POV: VptFrames(self.video, self.log, self.origin.task, log.line_count)},
             # A session is cut into files of five minutes, so a file's end is not the episode's.
             truncated=True,
             extras=extras,
@@ -67,7 +65,7 @@ class VptRecording(Recording):
         return [self._signature(earlier) for earlier in earlier_digests(self.log)]
 
     def _signature(self, log_digest: str) -> str:
-        return digest([log_digest, self.video.size(), GUI_SCALES.get(self._recorder)])
+        return digest([log_digest, self.video.size(), GUI_SCALES.get(self.origin.task)])
 
     def image_digest(self) -> str:
         return self.video.digest()
