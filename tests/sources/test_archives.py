@@ -5,11 +5,14 @@ import os
 import shutil
 import tarfile
 import zipfile
+from functools import partial
 
 import pytest
 from helpers import assert_same, assert_same_dataset, cli, pack, write_minerl
 
 import demoprep
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +24,7 @@ def converted(tmp_path_factory):
 def clean(source, converted):
     """The dataset of `source`, which is the same in every test."""
     if "dataset" not in converted:
-        converted["dataset"] = demoprep.convert(source, converted["folder"], shard_size="1GB")
+        converted["dataset"] = convert(source, converted["folder"])
     return converted["dataset"]
 
 
@@ -38,7 +41,7 @@ def clean(source, converted):
 def test_archives_are_read_in_place(source, clean, tmp_path, out, name, options):
     archive = pack(source, tmp_path / name, **options)
     before = set(tmp_path.rglob("*"))
-    assert_same_dataset(demoprep.convert(archive, out, strict=True), clean)
+    assert_same_dataset(convert(archive, out, strict=True), clean)
     assert set(tmp_path.rglob("*")) - before == {out, *out.iterdir()}
 
 
@@ -49,7 +52,7 @@ def test_archive_members_go_to_other_processes(source, clean, tmp_path, out):
 def test_hard_links_in_a_tar(source, tmp_path, out):
     task = source / "MineRLTreechop-v0"
     shutil.copytree(task / "v3_run-1", task / "v3_run-9", copy_function=os.link)
-    dataset = demoprep.convert(pack(source, tmp_path / "a.tar"), out, strict=True)
+    dataset = convert(pack(source, tmp_path / "a.tar"), out, strict=True)
     assert_same(dataset.subset([1])[:], dataset.subset([3])[:])
 
 
@@ -58,20 +61,20 @@ def test_a_copy_beside_its_archive_counts_once(source, clean, tmp_path, out):
     (source / "download/v4").mkdir(parents=True)
     (source / "download/v4/half.tar").write_bytes(archive.read_bytes()[:3000])
     shutil.move(archive, source)
-    assert_same_dataset(demoprep.convert(source, out, strict=True), clean)
+    assert_same_dataset(convert(source, out, strict=True), clean)
 
 
 def test_different_recordings_of_one_name_are_both_kept(tmp_path, out):
     archive = pack(write_minerl(tmp_path / "x/run", 9, 1).parent, tmp_path / "data.tar")
     write_minerl(tmp_path / "data/run", 21, 2)
-    dataset = demoprep.convert([archive, tmp_path / "data"], out)
+    dataset = convert([archive, tmp_path / "data"], out)
     assert sorted(e.steps for e in dataset.episodes) == [9, 21]
     assert len({e.name for e in dataset.episodes}) == 2
 
 
 def test_several_sources_in_any_order(source, clean, out):
     runs = sorted(source.glob("*/*"))
-    assert_same_dataset(demoprep.convert([runs[2], runs[0], runs[1], runs[0]], out), clean)
+    assert_same_dataset(convert([runs[2], runs[0], runs[1], runs[0]], out), clean)
 
 
 def test_minerl_data_root(source, clean, out, monkeypatch):
@@ -94,14 +97,14 @@ def test_a_half_downloaded_tar_gives_what_is_whole(source, tmp_path, out, into_m
     with tarfile.open(archive) as tar:
         start = tar.getmember("MineRLTreechop-v0/v3_run-2/metadata.json").offset
     os.truncate(archive, start + into_member)
-    dataset = demoprep.convert(archive, out)
+    dataset = convert(archive, out)
     assert [episode.name for episode in dataset.episodes] == ["v3_run-0", "v3_run-1"]
     assert dataset.skipped[0].name == "a.tar" and "cut short" in dataset.skipped[0].reason
 
 
 def test_a_cut_zip_beside_good_data(source, tmp_path, out):
     (source / "more.zip").write_bytes(pack(source, tmp_path / "a.zip").read_bytes()[:5000])
-    assert [one.name for one in demoprep.convert(source, out).skipped] == ["more.zip"]
+    assert [one.name for one in convert(source, out).skipped] == ["more.zip"]
 
 
 def test_litter_links_and_odd_names(source, clean, tmp_path, out):
@@ -120,7 +123,7 @@ def test_litter_links_and_odd_names(source, clean, tmp_path, out):
     moved = source.rename(tmp_path / "mes données [2] 木")
     for path in [moved, *moved.rglob("*")]:
         path.chmod(0o555)
-    assert_same_dataset(demoprep.convert(moved, out, strict=True), clean)
+    assert_same_dataset(convert(moved, out, strict=True), clean)
 
 
 @pytest.mark.parametrize("name", ["café 木 [1]", os.fsdecode(b"caf\xe9")])
@@ -135,7 +138,7 @@ def test_metadata_as_saved_or_missing(source, clean, out, encoding):
     path = source / "MineRLTreechop-v0/v3_run-1/metadata.json"
     text = '\r\n{"stream_name": "café",\r\n\r\n' + path.read_text()[1:] + "\r\n"
     path.write_bytes(text.encode(encoding)) if encoding else path.unlink()
-    assert_same(demoprep.convert(source, out, strict=True)[:], clean[:])
+    assert_same(convert(source, out, strict=True)[:], clean[:])
 
 
 @pytest.mark.parametrize("hole", [4096, 10**6])
@@ -146,4 +149,4 @@ def test_a_hole_of_zeros_is_not_a_tars_end(source, tmp_path, out, hole):
     with archive.open("r+b") as file:
         file.seek(start)
         file.write(bytes(hole))
-    assert [one.name for one in demoprep.convert(archive, out).skipped] == ["a.tar"]
+    assert [one.name for one in convert(archive, out).skipped] == ["a.tar"]

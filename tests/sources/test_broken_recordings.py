@@ -122,10 +122,7 @@ def test_the_rest_converts_as_if_they_were_not_there(broken, out):
     assert_same(demoprep.open(broken.out)[:], without[:])
 
 
-@pytest.mark.parametrize(
-    "reason",  # They show in the survey, in the video, and in comparing the recordings.
-    ["rendered.npz is damaged", "has 12 frames but metadata.json says 15", "lacks attack"],
-)
+@pytest.mark.parametrize("reason", DAMAGE)
 def test_a_skip_fails_strict(broken, out, reason):
     name = f"run-{list(DAMAGE).index(reason)}"
     with pytest.raises(demoprep.DemoprepError, match=f"{name} .*{reason}"):
@@ -196,13 +193,16 @@ def test_any_damage_gives_an_episode_or_a_named_skip(tmp_path, victim, seed):
     rng = random.Random(f"{victim} {seed}")
     source = tmp_path / "src"
     names = ["a", *(f"b{number:02d}" for number in range(HARMS_AT_ONCE))]
-    for name in names:
-        if victim in (".jsonl", ".mp4"):
+    if victim in (".jsonl", ".mp4"):
+        for name in names:
             write_vpt(source / name, [vpt_line(["w"], dx=3)] * 9, size=(16, 16))
-        elif victim.startswith("/") or name == "a":
-            write_minerl(source / name, 9, 1)
-        else:
-            pack(write_minerl(tmp_path / name / name, 9, 1).parent, source / (name + victim))
+    else:
+        sound = write_minerl(source / "a", 9, 1, size=(16, 16))
+        for name in names[1:]:
+            if victim.startswith("/"):
+                shutil.copytree(sound, source / name)
+            else:
+                pack(sound, source / (name + victim), prefix=f"{name}/")
     for name in names[1:]:
         path = source / (name + victim)
         path.write_bytes(harmed(path.read_bytes(), rng))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import av
 import numpy as np
@@ -19,6 +20,8 @@ from helpers import (
 )
 
 import demoprep
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 SMALL = demoprep.Recipe(images={"size": [16, 16]})
 
@@ -46,7 +49,7 @@ def packed(folder, kind):
 def pairs_in(sources, names, out):
     """The task and the two files of each episode, and what is skipped."""
     sound = write_files(out.with_name("zz") / "one/two", "z.mp4 z.jsonl")
-    dataset = demoprep.convert([*sources, sound], out, SMALL, overwrite=True, shard_size="1GB")
+    dataset = convert([*sources, sound], out, SMALL, overwrite=True)
     files = names.split()
     pairs = []
     for number, episode in enumerate(dataset.episodes[:-1]):
@@ -65,18 +68,18 @@ def found_in(source):
 
 @pytest.mark.parametrize("kind", ["folder", "zip", "tar"])
 def test_minerl_files_in_capitals(source, tmp_path, out, kind):
-    clean = demoprep.convert(source, tmp_path / "clean")
+    clean = convert(source, tmp_path / "clean")
     for path in list(source.glob("*/*/*")):
         path.rename(path.with_name(path.name.upper()))
     write_files(source, "__macosx/x/rendered.npz $Recycle.Bin/x/rendered.npz")
-    assert_same_dataset(demoprep.convert(packed(source, kind), out, strict=True), clean)
+    assert_same_dataset(convert(packed(source, kind), out, strict=True), clean)
 
 
 @pytest.mark.parametrize("name", ["RECORDING.MP4", "Rendered.NPZ", "METADATA.JSON"])
 def test_one_minerl_file_in_capitals_as_the_source(tmp_path, out, name):
     folder = write_minerl(tmp_path / "run", 9)
     path = (folder / name.lower()).rename(folder / name)
-    assert demoprep.convert(path, out, strict=True)[:].reward.tolist() == list(range(9))
+    assert convert(path, out, strict=True)[:].reward.tolist() == list(range(9))
 
 
 def test_the_download_cache_and_hollow_folders_in_capitals(source):
@@ -88,7 +91,7 @@ def test_the_download_cache_and_hollow_folders_in_capitals(source):
 @pytest.mark.parametrize("given", ["", "a.Mp4", "A.JSONL"])
 def test_vpt_files_in_capitals(tmp_path, out, given):
     root = write_files(tmp_path / "src", "a.Mp4 A.JSONL A.ZIP")
-    dataset = demoprep.convert(root / given, out, strict=True)
+    dataset = convert(root / given, out, strict=True)
     assert [(episode.name, episode.steps) for episode in dataset.episodes] == [("a", 3)]
 
 
@@ -102,7 +105,7 @@ def test_minerl_files_that_differ_only_in_case(source, out):
     first, second, _ = sorted(source.glob("*/*"))
     (first / "RECORDING.MP4").write_bytes(video_bytes(7, 36))
     shutil.copy((second / "rendered.npz").rename(second / "Rendered.npz"), second / "RENDERED.NPZ")
-    dataset = demoprep.convert(source, out)
+    dataset = convert(source, out)
     assert set(read_paint(dataset[:].obs["pov"][:, -1])[0]) == {0, 2}
     assert sorted(one.name for one in dataset.skipped) == ["RECORDING.MP4", "v3_run-1"]
     assert all("only in letter case" in one.reason for one in dataset.skipped)
@@ -154,7 +157,7 @@ def test_other_containers(tmp_path, out, layout, suffix, codec):
         for tick in range(10):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(painted(0, tick), "rgb24")))
         container.mux(stream.encode())
-    batch = demoprep.convert(folder, out, strict=True)[:]
+    batch = convert(folder, out, strict=True)[:]
     assert read_paint(batch.obs["pov"][:, -1])[1].tolist() == list(range(9))
 
 
@@ -168,7 +171,7 @@ def test_other_containers(tmp_path, out, layout, suffix, codec):
     ],
 )
 def test_neighbouring_folders_keep_the_recorders_version(tmp_path, out, names, kind):
-    dataset = demoprep.convert(packed(write_files(tmp_path / "src", names), kind), out, strict=True)
+    dataset = convert(packed(write_files(tmp_path / "src", names), kind), out, strict=True)
     assert [episode.name for episode in dataset.episodes] == ["a"]
     assert dataset[:].controls["camera"][:, 1].tolist() == [6] * 3
 
@@ -187,7 +190,7 @@ def test_videos_and_logs_as_two_sources_or_two_archives(tmp_path, out):
 
 def test_neighbouring_folders_beside_their_archive_count_once(tmp_path, out):
     folder = write_files(tmp_path / "data", "videos/a.mp4 actions/a.jsonl")
-    assert len(demoprep.convert([folder, packed(folder, "zip")], out, strict=True).episodes) == 1
+    assert len(convert([folder, packed(folder, "zip")], out, strict=True).episodes) == 1
 
 
 @pytest.mark.parametrize(
@@ -216,7 +219,7 @@ def test_one_stem_under_two_tasks_is_not_mixed_up(tmp_path, out, names, pairs):
 @pytest.mark.parametrize("names", ["x/a.mp4 y/a.mp4 k/a.jsonl", "v/a.mp4 x/a.jsonl y/a.jsonl"])
 def test_several_possible_partners_are_named(tmp_path, out, names):
     with pytest.raises(demoprep.DemoprepError, match="ambiguous") as refusal:
-        demoprep.convert(write_files(tmp_path / "src", names), out)
+        convert(write_files(tmp_path / "src", names), out)
     assert all(name in str(refusal.value) for name in names.split())
 
 
@@ -231,21 +234,21 @@ def test_nothing_beside_minerl_data_is_left_out_unnamed(source, out):
     )
     log = write_files(source, "logs/wide.jsonl") / "logs/wide.jsonl"
     log.write_bytes(log.read_text().encode("utf-16"))
-    dataset = demoprep.convert(source, out, SMALL)
+    dataset = convert(source, out, SMALL)
     assert {"inner", "wide"} < {one.name for one in [*dataset.episodes, *dataset.skipped]}
 
 
 def test_namesakes_in_datasets_that_store_no_identity_are_no_copies(tmp_path, out):
     sources = [tmp_path / "0", tmp_path / "1"]
     for reward, folder in enumerate(sources):
-        demoprep.convert(demoprep.Trajectory("run", [0, 1], [0, reward]), folder)
+        convert(demoprep.Trajectory("run", [0, 1], [0, reward]), folder)
         with edited_manifest(folder) as manifest:
             manifest["episodes"][0]["source"] = ""
-    assert [one.name for one in demoprep.convert(sources, out).episodes] == ["0/run", "1/run"]
+    assert [one.name for one in convert(sources, out).episodes] == ["0/run", "1/run"]
 
 
 def test_a_trajectory_is_recognised_by_the_signature_of_its_floats_as_float32(out):
     """The first release stored every float so."""
     for dtype in np.float32, np.float64:
         run = demoprep.Trajectory("run", [0], [0], None, {"speed": np.array([0.1, 0.2], dtype)})
-        assert len(demoprep.convert(run, out, append=True).episodes) == 1
+        assert len(convert(run, out, append=True).episodes) == 1

@@ -1,5 +1,7 @@
 """Every way to read a recording keeps a guessed pairing out, unless it is accepted."""
 
+from functools import partial
+
 import pytest
 from films import film, minerl_video
 from helpers import write_minerl
@@ -7,6 +9,8 @@ from helpers import write_minerl
 import demoprep
 from demoprep import Recipe
 from demoprep.interop import minerl
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 TASK = "MineRLTreechop-v0"
 GUESSES = ["more", "other-rate", "short"]
@@ -27,19 +31,19 @@ def names(listed):
 
 
 def test_it_is_skipped_and_named(root, out):
-    dataset = demoprep.convert(root, out)
+    dataset = convert(root, out)
     assert (names(dataset.episodes), names(dataset.skipped)) == (["sound"], GUESSES)
 
 
 @pytest.mark.parametrize(("accept", "best"), [(False, "sound"), (True, "more")])
 def test_it_takes_no_place_in_the_top(root, out, accept, best):
-    dataset = demoprep.convert(root, out, Recipe(episodes={"top": 1}), accept_unchecked=accept)
+    dataset = convert(root, out, Recipe(episodes={"top": 1}), accept_unchecked=accept)
     assert names(dataset.episodes) == [best]
 
 
 def test_what_was_accepted_stays_in_a_reshape(root, tmp_path, out):
-    demoprep.convert(root, out, accept_unchecked=True)
-    reshaped = demoprep.convert(out, tmp_path / "reshaped", Recipe(frame_stack=2))
+    convert(root, out, accept_unchecked=True)
+    reshaped = convert(out, tmp_path / "reshaped", Recipe(frame_stack=2))
     assert names(reshaped.episodes) == [*GUESSES, "sound"]
 
 

@@ -27,6 +27,8 @@ from PIL import Image
 import demoprep
 from demoprep import Recipe
 
+convert = functools.partial(demoprep.convert, shard_size="1GB")  # One shard is the quickest.
+
 # Minari asks for an author, a description and the like.
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -89,7 +91,7 @@ def assert_frames(dataset, expected_frames):
 
 @pytest.mark.parametrize("recipe", [None, RAW])
 def test_the_published_dataset(real, out, recipe, caplog):
-    dataset = demoprep.convert(real / "minari", out, recipe)
+    dataset = convert(real / "minari", out, recipe)
     episodes = list(minari.MinariDataset(real / "minari/D4RL/door/human-v2/data"))
     assert (len(dataset.episodes), len(dataset)) == (25, 6729)
     for number, episode in enumerate(episodes):
@@ -112,7 +114,7 @@ def test_every_value(store, out, data_format, jpeg_encoding, count):
     if data_format != "hdf5":
         pytest.importorskip("pyarrow")
     episodes = collect(count=count, data_format=data_format, jpeg_encoding=jpeg_encoding)
-    dataset = demoprep.convert(store, out, strict=True, shard_size="1GB")
+    dataset = convert(store, out, strict=True)
     assert [e.name for e in dataset.episodes] == [f"toy-v0/episode_{n}" for n in range(count)]
     assert_frames(dataset, [episode.observations for episode in episodes])
     for number, episode in enumerate(episodes):
@@ -136,7 +138,7 @@ def test_several_datasets_and_a_collector_at_work(store, out):
     second = collect(name="lab/b-v0", count=1)
     first = collect(name="lab/a-v0", count=2, ticks=5)
     collector = minari.DataCollector(gymnasium.make("CartPole-v1"))
-    dataset = demoprep.convert(store, out, strict=True)
+    dataset = convert(store, out, strict=True)
     collector.close()
     assert [episode.task for episode in dataset.episodes] == ["lab/a-v0", "lab/a-v0", "lab/b-v0"]
     assert_frames(dataset, [episode.observations for episode in first + second])
@@ -154,7 +156,7 @@ def test_several_datasets_and_a_collector_at_work(store, out):
 )
 def test_a_bare_action_is_the_vector(store, out, space, shape, recipe):
     episodes = collect(FLOATS, space, count=1)
-    batch = demoprep.convert(store, out, recipe, strict=True)[:]
+    batch = convert(store, out, recipe, strict=True)[:]
     actions = np.concatenate([episode.actions for episode in episodes])
     assert np.array_equal(batch.controls["vector"], actions.reshape(-1, *shape))
 
@@ -165,7 +167,7 @@ def test_nested_spaces(store, out, caplog):
     observation_space = spaces.Dict(arm=spaces.Tuple([FLOATS, IDS]), cameras=cameras, order=text)
     action_space = spaces.Tuple([IDS, spaces.Dict(grip=FLOATS, say=text)])
     (episode,) = collect(observation_space, action_space, count=1)
-    dataset = demoprep.convert(store, out)
+    dataset = convert(store, out)
     assert dataset.recipe.actions.kind == "raw" and "so they are raw" in caplog.text
 
     observations = episode.observations
@@ -187,14 +189,14 @@ def test_nested_spaces(store, out, caplog):
 
 def test_gray_images(store, out):
     episodes = collect(GRAY)
-    dataset = demoprep.convert(store, out)
+    dataset = convert(store, out)
     assert_frames(dataset, [episode.observations[..., None] for episode in episodes])
 
 
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_channels_first_may_be_a_stack_and_stays_an_array(store, out, channels, caplog):
     (episode,) = collect(spaces.Box(0, 255, (channels, 32, 40), np.uint8), count=1)
-    dataset = demoprep.convert(store, out)
+    dataset = convert(store, out)
     assert np.array_equal(observed(dataset, 0, "state"), episode.observations)
     assert "state will be stored as plain arrays" in caplog.text
 
@@ -205,7 +207,7 @@ def test_an_info_that_is_whole_in_one_episode_keeps_every_value(store, out):
         del file["episode_1/infos/clock"]
         file["episode_1/infos/clock"] = np.arange(5)
     clocks = [episodes[0].infos["clock"][1:], [1, 2, 3, 4], episodes[2].infos["clock"][1:]]
-    extras = demoprep.convert(store, out, strict=True)[:].extras
+    extras = convert(store, out, strict=True)[:].extras
     assert np.array_equal(extras["info.clock"], np.concatenate(clocks))
 
 
@@ -214,7 +216,7 @@ def test_an_info_that_an_episode_lacks_is_refused_by_name(store, out):
     with edit_file(store) as file:
         del file["episode_1/infos/clock"]
     with pytest.raises(demoprep.DemoprepError, match=r"info\.clock.*episode_1"):
-        demoprep.convert(store, out)
+        convert(store, out)
 
 
 @pytest.mark.parametrize("flag", ["terminations", "truncations"])
@@ -223,7 +225,7 @@ def test_an_end_in_the_middle_ends_an_episode(store, out, flag):
     with edit_file(store) as file:
         file["episode_0"][flag][1] = True
     (episode,) = minari.load_dataset("toy-v0")
-    dataset = demoprep.convert(store, out, strict=True)
+    dataset = convert(store, out, strict=True)
     assert [e.name for e in dataset.episodes] == ["toy-v0/episode_0@0-2", "toy-v0/episode_0@2-5"]
     assert_frames(dataset, [episode.observations[:3], episode.observations[2:]])
     batch = dataset[:]
@@ -276,10 +278,10 @@ def test_no_environment_is_made(store, out, remove, monkeypatch):
 
 def test_a_round_trip_through_export(store, out, tmp_path):
     sources = [numbered(0, [0, 1, 2, 0]), numbered(1, [2, 1], truncated=True)]
-    original = demoprep.convert(sources, tmp_path / "original")
+    original = convert(sources, tmp_path / "original")
     assert cli("export", original.path, store / "toy-v0", "--format", "minari").status == 0
     before = original[:]
-    after = demoprep.convert(store, out)[:]
+    after = convert(store, out)[:]
     for name in ("action", "reward", "terminated", "truncated", "episode", "step"):
         assert np.array_equal(getattr(after, name), getattr(before, name))
     assert after.obs.keys() == before.obs.keys()
@@ -290,16 +292,16 @@ def test_a_round_trip_through_export(store, out, tmp_path):
 
 def test_pieces_of_its_trajectories(store, out):
     episodes = collect()
-    dataset = demoprep.convert((run[1:3] for run in demoprep.trajectories(store)), out)
+    dataset = convert((run[1:3] for run in demoprep.trajectories(store)), out)
     assert_frames(dataset, [episode.observations[1:4] for episode in episodes])
 
 
 def test_an_append_takes_only_the_new_episodes(store, out):
     collect(action_space=spaces.MultiDiscrete([3, 4]), count=2)
-    demoprep.convert(store, out, append=True).close()
+    convert(store, out, append=True).close()
     shutil.rmtree(store / "toy-v0")
     episodes = collect(action_space=spaces.MultiDiscrete([3, 4]), count=3)
-    dataset = demoprep.convert(store, out, append=True)
+    dataset = convert(store, out, append=True)
     assert_frames(dataset, [episode.observations for episode in episodes])
 
 
@@ -337,7 +339,7 @@ def test_damaged_episodes_are_skipped_and_named(store, out):
         file["episode_2/actions"].resize((1,))
         file["episode_3/terminations"].resize((1,))
         file["episode_4"].attrs["total_steps"] = 99
-    dataset = demoprep.convert(store, out)
+    dataset = convert(store, out)
     assert_frames(dataset, [episodes[5].observations])
     reasons = {skipped.name: skipped.reason for skipped in dataset.skipped}
     assert "Minari cannot read it (KeyError" in reasons["toy-v0/episode_0"]
@@ -365,7 +367,7 @@ def test_a_damaged_dataset_is_skipped_and_named(store, out, file, kept_bytes, re
         path.unlink()
     else:
         path.write_bytes(path.read_bytes()[:kept_bytes])
-    dataset = demoprep.convert(store, out)
+    dataset = convert(store, out)
     (skipped,) = dataset.skipped
     assert len(dataset.episodes) == 2
     assert skipped.name == "toy-v0" and reason in skipped.reason
@@ -378,10 +380,10 @@ def test_a_dataset_in_an_archive_is_refused(store, out, tmp_path):
 
 
 def test_a_dataset_beside_recordings_is_passed_over(store, source, out, tmp_path, caplog):
-    before = demoprep.convert(source, tmp_path / "before")
+    before = convert(source, tmp_path / "before")
     collect()
     shutil.move(store, source)
-    assert_same_dataset(demoprep.convert(source, out, strict=True), before)
+    assert_same_dataset(convert(source, out, strict=True), before)
     assert "passed over (toy-v0)" in caplog.text
     assert inspect(source / "store")["episodes"] == 2
 
@@ -389,25 +391,24 @@ def test_a_dataset_beside_recordings_is_passed_over(store, source, out, tmp_path
 def test_a_lone_video_does_not_hide_a_dataset(store, source, out):
     collect()
     shutil.copy(next(source.rglob("recording.mp4")), store / "toy-v0/preview.mp4")
-    assert len(demoprep.convert(store, out).episodes) == 2
+    assert len(convert(store, out).episodes) == 2
 
 
 def test_only_a_dataset_that_is_read_needs_the_extra(store, source, out):
     collect()
     shutil.copytree(store, source / "store")
-    script = "import sys; from demoprep.cli import main; sys.modules['minari'] = None; main()"
-
-    def convert(path):
-        command = [sys.executable, "-c", script, "convert", path, out, "--jobs", "1"]
-        return subprocess.run(command, capture_output=True, text=True)
-
-    refused = convert(store)
-    assert refused.returncode == 1 and 'pip install ".[minari]"' in refused.stderr
-    assert convert(source).returncode == 0
+    script = (
+        "import sys; sys.modules['minari'] = None; import demoprep; from demoprep.cli import main; "
+        "print(len(demoprep.convert(sys.argv.pop(), sys.argv.pop(), shard_size='1GB'))); main()"
+    )
+    arguments = ["convert", store, out, "--jobs", "1", out.with_name("recordings"), source]
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+    assert result.stdout.split() == [b"60"]
+    assert result.returncode == 1 and b'pip install ".[minari]"' in result.stderr
 
 
 def test_memory_does_not_grow_with_the_dataset(store, tmp_path):
-    image = spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    image = spaces.Box(0, 255, (96, 96, 3), np.uint8)
 
     def peak_bytes(name):
         tracemalloc.start()
@@ -416,15 +417,15 @@ def test_memory_does_not_grow_with_the_dataset(store, tmp_path):
         tracemalloc.stop()
         return peak
 
-    collect(image, name="few-v0", count=2, ticks=200, jpeg_encoding=False)
-    collect(image, name="many-v0", count=6, ticks=195, jpeg_encoding=False)
-    episode_bytes = 200 * 32 * 32 * 3
+    collect(image, name="few-v0", count=2, ticks=24, jpeg_encoding=False)
+    collect(image, name="many-v0", count=6, ticks=20, jpeg_encoding=False)
+    episode_bytes = 22 * 96 * 96 * 3
     assert peak_bytes("many-v0") < peak_bytes("few-v0") + 2 * episode_bytes
 
 
 def test_pieces_get_raw_actions_as_their_whole_does(store, out):
     (episode,) = collect(FLOATS, spaces.Dict(grip=FLOATS, arm=FLOATS), count=1)
-    dataset = demoprep.convert((run[1:] for run in demoprep.trajectories(store)), out)
+    dataset = convert((run[1:] for run in demoprep.trajectories(store)), out)
     assert dataset.recipe.actions.kind == "raw"
     assert np.array_equal(dataset[:].controls["grip"], episode.actions["grip"][1:])
 
@@ -447,7 +448,7 @@ def test_small_images_in_jpeg_are_decoded(store, out, highest):
     images = np.random.default_rng(0).integers(highest + 1, size=(4, 7, 7, 3), dtype=np.uint8)
     for path in "observations/a", "observations/b", "observations/undeclared", "infos/view":
         expected = store_as_jpeg(store, path, images)
-    dataset = demoprep.convert(store, out, strict=True)
+    dataset = convert(store, out, strict=True)
     for name in "pov", "b", "undeclared":
         assert np.array_equal(observed(dataset, 0, name), expected)
     assert np.array_equal(dataset[:].extras["info.view"], expected[1:])
@@ -460,7 +461,7 @@ def test_other_arrays_in_jpeg_are_refused(store, out, path, rows, shape):
     collect(space, space, count=1)
     store_as_jpeg(store, path, np.full((rows, *shape), 40, np.uint8))
     with pytest.raises(demoprep.DemoprepError, match="stored it as JPEG"):
-        demoprep.convert(store, out)
+        convert(store, out)
 
 
 def test_a_shape_that_is_not_the_declared_one_is_refused(store, out):
@@ -469,7 +470,7 @@ def test_a_shape_that_is_not_the_declared_one_is_refused(store, out):
         del file["episode_0/observations"]
         file["episode_0/observations"] = np.zeros((4, 5), np.float32)
     with pytest.raises(demoprep.DemoprepError, match=r"shape \(5,\), but .* declares \(2,\)"):
-        demoprep.convert(store, out)
+        convert(store, out)
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
@@ -481,7 +482,7 @@ def test_undeclared_keys_convert(store, out, data_format):
         observation_space=minari.serialization.serialize_space(spaces.Dict(place=FLOATS)),
         action_space=minari.serialization.serialize_space(spaces.Dict(go=IDS)),
     )
-    dataset = demoprep.convert(store, out, RAW, strict=True)
+    dataset = convert(store, out, RAW, strict=True)
     assert np.array_equal(observed(dataset, 0, "wind"), episode.observations["wind"])
     assert np.array_equal(dataset[:].controls["action.id"], episode.actions["id"])
 
@@ -492,7 +493,7 @@ def test_columns_beside_the_observations_are_extras(store, out, caplog):
         file["episode_0/costs"] = [0.1, 0.2, 0.3]
         file["episode_0/state/joints"] = np.arange(8, dtype=np.int16).reshape(4, 2)
         file["episode_0/level"] = 7
-    extras = demoprep.convert(store, out, strict=True)[:].extras
+    extras = convert(store, out, strict=True)[:].extras
     assert list(extras) == ["costs", "info.clock", "state.joints"]
     assert extras["costs"].tolist() == [0.1, 0.2, 0.3]
     assert extras["state.joints"].tolist() == [[2, 3], [4, 5], [6, 7]]
@@ -505,7 +506,7 @@ def test_nested_spaces_in_arrow(store, out, data_format):
     table = spaces.Box(-1, 1, (2, 3), np.float32)
     space = spaces.Dict(arm=spaces.Tuple([table, IDS]), order=text)
     (episode,) = collect(space, space, count=1, data_format=data_format)
-    dataset = demoprep.convert(store, out, strict=True)
+    dataset = convert(store, out, strict=True)
     assert np.array_equal(observed(dataset, 0, "arm.0"), episode.observations["arm"][0])
     controls = dataset[:].controls
     assert np.array_equal(controls["arm.0"], episode.actions["arm"][0])
@@ -523,7 +524,7 @@ def test_a_long_arrow_episode_is_whole(store, out):
     )
     store.mkdir()
     MinariStorage.new(store / "data", FLOATS, IDS, data_format="arrow").update_episodes([episode])
-    assert demoprep.convert(store, out, strict=True)[:].reward.sum() == ticks
+    assert convert(store, out, strict=True)[:].reward.sum() == ticks
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
@@ -531,7 +532,7 @@ def test_a_bare_storage_converts_when_its_own_folder_is_given(store, out, data_f
     episodes = collect(data_format=data_format)
     edit_metadata(store, remove=["minari_version", "dataset_id"])
     folder = (store / "toy-v0/data").rename(store / "my_runs")
-    dataset = demoprep.convert(folder, out, strict=True)
+    dataset = convert(folder, out, strict=True)
     assert dataset.episodes[0].name == "my_runs/episode_0"
     assert_frames(dataset, [episode.observations for episode in episodes])
 
@@ -547,7 +548,7 @@ def test_a_file_that_is_being_written_stops_the_run(store, out, monkeypatch):
         result = cli("convert", store, out)
         writer.communicate(b"\n")
     assert result.status == 1 and "is in use" in result.err and "download" not in result.err
-    assert len(demoprep.convert(store, out, strict=True).episodes) == 4
+    assert len(convert(store, out, strict=True).episodes) == 4
 
 
 def test_a_disk_without_locks(store, out, monkeypatch):
@@ -560,7 +561,7 @@ def test_a_disk_without_locks(store, out, monkeypatch):
         return open_file(name, mode, **options)
 
     monkeypatch.setattr(h5py, "File", open_without_locks)
-    assert len(demoprep.convert(store, out, strict=True, jobs=1).episodes) == 2
+    assert len(convert(store, out, strict=True, jobs=1).episodes) == 2
 
 
 # The declared space decides
@@ -586,7 +587,7 @@ def shy_play(store, space=None):
 )
 def test_a_discrete_action_has_all_its_ids(store, out, recipe, names):
     episodes = shy_play(store)
-    dataset = demoprep.convert(store, out, recipe)
+    dataset = convert(store, out, recipe)
     assert list(dataset.action_names) == list(names)
     assert np.array_equal(dataset[:].action, np.concatenate([e.actions for e in episodes]))
 
@@ -594,20 +595,20 @@ def test_a_discrete_action_has_all_its_ids(store, out, recipe, names):
 def test_the_ids_survive_pieces_pickles_and_a_new_fit(store, out, tmp_path):
     shy_play(store, spaces.Dict(move=spaces.Discrete(6)))
     pieces = pickle.loads(pickle.dumps([run[1:] for run in demoprep.trajectories(store)]))
-    assert len(demoprep.convert(pieces, out).action_names) == 6
-    assert len(demoprep.convert(out, tmp_path / "skip", Recipe(frame_skip=2)).action_names) == 6
+    assert len(convert(pieces, out).action_names) == 6
+    assert len(convert(out, tmp_path / "skip", Recipe(frame_skip=2)).action_names) == 6
 
 
 def test_the_largest_of_several_spaces_counts(store, out):
     shy_play(store)
     collect(FLOATS, spaces.Discrete(2), name="small-v0", count=1)
-    assert len(demoprep.convert(store, out).action_names) == 6
+    assert len(convert(store, out).action_names) == 6
 
 
 def test_a_space_says_nothing_of_actions_that_replace_its_own(store, out):
     collect(FLOATS, spaces.Dict(arm=FLOATS, grip=IDS), count=1)
     runs = [run.replace(actions=[0, 1, 0]) for run in demoprep.trajectories(store)]
-    assert demoprep.convert(runs, out)[:].action.tolist() == [0, 1, 0]
+    assert convert(runs, out)[:].action.tolist() == [0, 1, 0]
 
 
 SWITCH = spaces.Discrete(2)
@@ -631,7 +632,7 @@ TURNS = spaces.Box(-180, 180, (2,), np.float32)
 )
 def test_a_key_means_nothing_that_its_space_does_not(store, out, key, space, control):
     episodes = collect(FLOATS, spaces.Dict({key: space, "lamp": SWITCH}), count=1, ticks=36)
-    dataset = demoprep.convert(store, out, strict=True)
+    dataset = convert(store, out, strict=True)
     batch = dataset[:]
     assert np.array_equal(batch.controls[control], recorded_actions(episodes, key))
     assert np.array_equal(batch.controls["lamp"], recorded_actions(episodes, "lamp"))
@@ -647,22 +648,22 @@ def test_actions_that_ids_would_not_tell_apart_are_raw(store, tmp_path):
     with_text = spaces.Dict(say=spaces.Text(1, charset="ab"), lamp=SWITCH)
     for name, space in {"many-v0": many_buttons, "text-v0": with_text}.items():
         collect(FLOATS, space, name=name, count=1)
-        assert demoprep.convert(store / name, tmp_path / name).recipe.actions.kind == "raw"
+        assert convert(store / name, tmp_path / name).recipe.actions.kind == "raw"
 
 
 def test_a_frame_skip_method_leaves_the_default_raw(store, out):
     (episode,) = collect(FLOATS, spaces.Dict(grip=FLOATS), count=1)
     recipe = Recipe(frame_skip=2, actions={"aggregate": {"grip": "first"}})
-    grips = demoprep.convert(store, out, recipe)[:].controls["grip"]
+    grips = convert(store, out, recipe)[:].controls["grip"]
     assert np.array_equal(grips, episode.actions["grip"][::2])
 
 
 def test_the_same_command_keeps_a_dataset_that_has_no_declarations(store, out):
     """Formats 1 and 2 stored none."""
     collect()
-    demoprep.convert(store, out)
+    convert(store, out)
     with edited_manifest(out) as manifest:
         manifest["plan"]["declared"] = {}
     before = read_manifest(out), stamps(out)
-    demoprep.convert(store, out)
+    convert(store, out)
     assert (read_manifest(out), stamps(out)) == before

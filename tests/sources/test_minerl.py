@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -21,10 +22,12 @@ from minerl_generations import obtain_arrays
 import demoprep
 from demoprep import DemoprepError, Recipe, Trajectory, TrajectoryError
 
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
+
 
 @pytest.mark.parametrize("skip", [1, 4])
 def test_frames_rewards_and_actions_belong_together(source, out, skip):
-    dataset = demoprep.convert(source, out, Recipe(frame_skip=skip))
+    dataset = convert(source, out, Recipe(frame_skip=skip))
     batch = dataset[:]
     ticks = np.array([30, 9, 21])[batch.episode]
     first = batch.step * skip
@@ -48,13 +51,9 @@ def test_frames_rewards_and_actions_belong_together(source, out, skip):
 
 def test_a_root_a_task_a_trajectory_or_its_file(source, tmp_path):
     task = source / "MineRLTreechop-v0"
-    assert_same_dataset(
-        demoprep.convert(source, tmp_path / "a"), demoprep.convert(task, tmp_path / "b")
-    )
+    assert_same_dataset(convert(source, tmp_path / "a"), convert(task, tmp_path / "b"))
     for number, path in enumerate([task / "v3_run-1", task / "v3_run-1/rendered.npz"]):
-        assert [e.name for e in demoprep.convert(path, tmp_path / str(number)).episodes] == [
-            "v3_run-1"
-        ]
+        assert [e.name for e in convert(path, tmp_path / str(number)).episodes] == ["v3_run-1"]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +68,7 @@ def test_a_root_a_task_a_trajectory_or_its_file(source, tmp_path):
 )
 def test_alignment_at_the_end(tmp_path, out, caplog, lead, claimed, first_tick, message):
     folder = write_minerl(tmp_path / "run", 100, lead=lead, true_video_frame_count=claimed)
-    dataset = accepted(folder, out, message) if message else demoprep.convert(folder, out)
+    dataset = accepted(folder, out, message) if message else convert(folder, out)
     assert read_paint(dataset[0].obs["pov"][0, -1])[1] == first_tick
     assert message in caplog.text if message else not caplog.text
 
@@ -87,7 +86,7 @@ def test_alignment_at_the_end(tmp_path, out, caplog, lead, claimed, first_tick, 
 def test_unknown_alignment_is_refused(tmp_path, out, lead, claimed, message):
     folder = write_minerl(tmp_path / "run", 100, lead=lead, true_video_frame_count=claimed)
     with pytest.raises(DemoprepError, match=message):
-        demoprep.convert(folder, out)
+        convert(folder, out)
     assert not out.exists()
 
 
@@ -97,7 +96,7 @@ def test_the_same_play_in_every_generation(tmp_path):
         folder = tmp_path / f"gen{generation}/MineRLObtainDiamond-v0/run"
         count = {"true_video_frame_count": None} if generation == 1 else {}
         write_minerl(folder, 40, arrays=obtain_arrays(generation, 40), **count)
-        datasets.append(demoprep.convert(folder, tmp_path / f"out{generation}"))
+        datasets.append(convert(folder, tmp_path / f"out{generation}"))
     assert_same_dataset(datasets[0], datasets[1])
     assert_same_dataset(datasets[0], datasets[2])
     batch, arrays, enums = datasets[0][:], obtain_arrays(4, 40), datasets[0].enums
@@ -116,7 +115,7 @@ def test_basalt_fields(tmp_path, out):
         "action$equip": np.array(["none", "planks#4", "none"]),
         "observation$inventory$planks#4": np.arange(4),
     }
-    dataset = demoprep.convert(write_minerl(tmp_path / "v4_run", 3, arrays=arrays), out)
+    dataset = convert(write_minerl(tmp_path / "v4_run", 3, arrays=arrays), out)
     assert dataset.action_names[dataset[1].action[0]] == "equip:planks#4"
     assert dataset[:].obs["inventory.planks#4"].tolist() == [0, 1, 2]
 
@@ -124,7 +123,7 @@ def test_basalt_fields(tmp_path, out):
 def test_tasks_with_different_fields_are_filled_and_say_so(source, out):
     arrays = {"action$place": np.array(["dirt"] * 4), "observation$compassAngle": np.full(5, 9.0)}
     write_minerl(source / "MineRLNavigate-v0/v3_walk", 4, arrays=arrays)
-    batch = demoprep.convert(source, out)[:]
+    batch = convert(source, out)[:]
     assert np.array_equal(batch.obs["compass.angle"], 9 * (batch.episode == 0))
     assert np.array_equal(batch.controls["place"], batch.episode == 0)
     assert {f["name"]: f["filled_episodes"] for f in inspect(out)["fields"]}["controls/place"] == 3
@@ -137,13 +136,13 @@ def test_vectors_and_buttons_are_refused_together(source, out):
     }
     write_minerl(source / "MineRLTreechopVectorObf-v0/v3_run-0", 4, arrays=arrays)
     with pytest.raises(DemoprepError, match="attack, back.* vector"):
-        demoprep.convert(source, out)
-    assert len(demoprep.convert(source, out, Recipe(episodes={"include": "*VectorObf*"}))) == 4
+        convert(source, out)
+    assert len(convert(source, out, Recipe(episodes={"include": "*VectorObf*"}))) == 4
 
 
 def test_the_blacklisted_recording_is_left_out_without_failing_strict(source, out):
     write_minerl(source / "MineRLTreechop-v0/v3_tempting_capers_shapeshifter-14_0-9", 9)
-    dataset = demoprep.convert(source, out, strict=True)
+    dataset = convert(source, out, strict=True)
     assert len(dataset.episodes) == 3 and "blacklists" in dataset.skipped[0].reason
 
 
@@ -152,7 +151,7 @@ def test_an_own_trajectory_with_a_video(tmp_path, out):
     own = [
         Trajectory(f"lead-{lead}", [0] * 10, [0] * 10, video, first_frame=lead) for lead in (0, 3)
     ]
-    dataset = demoprep.convert(own, out)
+    dataset = convert(own, out)
     assert (
         "14 frames" in dataset.skipped[0].reason and "set first_frame" in dataset.skipped[0].reason
     )
@@ -195,7 +194,7 @@ def test_real_videos_give_pyavs_frames_bit_for_bit(real, tmp_path, out):
             (folder / "metadata.json").write_text(
                 json.dumps({"true_video_frame_count": len(decoded[-1])})
             )
-    demoprep.convert(tmp_path / "src", out, strict=True)
+    convert(tmp_path / "src", out, strict=True)
     dataset = demoprep.open(out, frame_stack=1)
     assert len(dataset.episodes) == len(videos) > 0
     for number, frames in enumerate(decoded):
@@ -213,7 +212,7 @@ def test_real_vector_arrays(real, tmp_path, out):
         frames = metadata["true_video_frame_count"]
         lead = frames - metadata["duration_steps"] - 1
         (copy / "recording.mp4").write_bytes(video_bytes(number, frames, lead, (16, 16)))
-    dataset = demoprep.convert(tmp_path / "src", out, strict=True)
+    dataset = convert(tmp_path / "src", out, strict=True)
     assert [(e.steps, e.raw_return, e.success) for e in dataset.episodes] == [
         (1840, 64, True),
         (2215, 64, True),

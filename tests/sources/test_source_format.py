@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from demoprep.sources import find as find_module
 from demoprep.sources.find import find
 from demoprep.sources.recording import Recording, origin_at
 from demoprep.sources.source_format import SourceFormat
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 INDEX = "episodes.jsonl"
 
@@ -64,7 +67,7 @@ def test_episodes_of_one_folder_keep_their_order(tmp_path, out, archive):
     write_index(source / "a", range(2))
     if archive:
         source = shutil.make_archive(str(tmp_path / "packed"), archive, source)
-    dataset = demoprep.convert(source, out, strict=True)
+    dataset = convert(source, out, strict=True)
     np.testing.assert_array_equal(dataset[:].raw_reward, range(14))
 
 

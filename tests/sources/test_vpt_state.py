@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -19,6 +20,8 @@ from helpers import (
 import demoprep
 from demoprep import Recipe
 from demoprep.sources.vpt import game_state
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 LOG = "minecraft.mine_block:minecraft.oak_log"
 CLOCK = "minecraft.custom:minecraft.play_one_minute"
@@ -129,7 +132,7 @@ def test_what_comes_back_within_one_gui_is_no_gain(visit):
 
 def test_a_gain_reaches_the_dataset(tmp_path, out):
     lines, _ = GUI_VISITS["more come back"]
-    gains = demoprep.convert(write_vpt(tmp_path / "run", lines), out).events("gain:oak_planks")
+    gains = convert(write_vpt(tmp_path / "run", lines), out).events("gain:oak_planks")
     assert (gains.step.tolist(), gains.amount.tolist()) == ([1], [2])
 
 
@@ -148,14 +151,14 @@ def test_events_and_extras_reach_the_dataset_and_survive_a_merge(tmp_path):
     write_play(tmp_path / "a/one")
     write_play(tmp_path / "a/two", mined=[0, 15], frames=10)  # The video ends early.
     write_play(tmp_path / "b/three", mined=[9])
-    first = demoprep.convert(tmp_path / "a", tmp_path / "first", shard_size="1GB")
+    first = convert(tmp_path / "a", tmp_path / "first")
     assert first.events().step.tolist() == [3, 4, 20, 0]
     rows = first.subset([0])[:]
     assert rows.extras["gui_open"].tolist() == [tick % 3 == 0 for tick in range(24)]
     assert rows.extras["pose"][3].tolist() == [1e7 + 3 / 8, 63, -2, 4, 5]
     assert np.isnan(rows.extras["pose"]).any(axis=1).nonzero()[0].tolist() == [1]
 
-    merged = demoprep.convert([first.path, tmp_path / "b"], tmp_path / "both", Recipe(frame_skip=2))
+    merged = convert([first.path, tmp_path / "b"], tmp_path / "both", Recipe(frame_skip=2))
     events = merged.events("mine_block:*")
     names = [merged.episodes[episode].name for episode in events.episode]
     expected = [("one", 1), ("one", 2), ("one", 10), ("three", 4), ("two", 0)]
@@ -172,7 +175,7 @@ def test_training_only_on_clips_in_which_a_log_is_mined(tmp_path, out):
             if counts[min(start + 4, len(counts) - 1)] > counts[start]:
                 expected.append((episode, list(range(start, start + 4))))
 
-    clips = demoprep.convert(tmp_path / "src", out).clips(4, containing="mine_block:*_log")
+    clips = convert(tmp_path / "src", out).clips(4, containing="mine_block:*_log")
     seen = []
     for batch in clips.batches(8, shuffle=True):
         _, ticks = read_paint(batch.obs["pov"])
@@ -183,10 +186,10 @@ def test_training_only_on_clips_in_which_a_log_is_mined(tmp_path, out):
 def test_a_log_without_a_pose_gets_nan(tmp_path):
     write_play(tmp_path / "src/a")
     write_play(tmp_path / "src/b", has_pose=False)
-    dataset = demoprep.convert(tmp_path / "src", tmp_path / "mixed")
+    dataset = convert(tmp_path / "src", tmp_path / "mixed")
     assert np.isnan(dataset.subset(["b"])[:].extras["pose"]).all()
     assert "filled with NaN in 1 episode" in cli("inspect", dataset.path).out
-    alone = demoprep.convert(dataset.path, tmp_path / "b", Recipe(episodes={"include": ["b"]}))
+    alone = convert(dataset.path, tmp_path / "b", Recipe(episodes={"include": ["b"]}))
     assert list(alone[:].extras) == ["gui_open"]
 
 
@@ -208,13 +211,13 @@ def test_a_format_1_dataset_is_found_finished_repaired_and_merged(tmp_path, out)
 
     write_play(tmp_path / "new/b", mined=[7])
     new = [run.replace(extras={}) for run in demoprep.trajectories(tmp_path / "new")]
-    merged = demoprep.convert([FIRST_RELEASE / "vpt", *new], tmp_path / "merged")
+    merged = convert([FIRST_RELEASE / "vpt", *new], tmp_path / "merged")
     assert merged.events().step.tolist() == [7]
 
 
 def test_inspect_lists_them_for_a_source_and_its_dataset(tmp_path, out):
     write_play(tmp_path / "src/a")
-    demoprep.convert(tmp_path / "src", out)
+    convert(tmp_path / "src", out)
     for path in tmp_path / "src", out:
         summary = inspect(path)
         assert summary["events"] == [{"name": MINED, "count": 3}]
@@ -231,9 +234,9 @@ def test_an_append_to_a_format_1_dataset_has_events_and_no_extras(tmp_path, out)
     shutil.copytree(FIRST_RELEASE / "vpt", out)
     write_play(tmp_path / "src/b", mined=[7])
     with pytest.raises(demoprep.UsageError, match="b has the extra 'gui_open'"):
-        demoprep.convert(tmp_path / "src", out, append=True)
+        convert(tmp_path / "src", out, append=True)
     (new,) = demoprep.trajectories(tmp_path / "src/b.jsonl")
-    grown = demoprep.convert(new.replace(extras={}), out, append=True)
+    grown = convert(new.replace(extras={}), out, append=True)
     assert grown[:].extras == {}
     assert (grown.events().episode.tolist(), grown.events().step.tolist()) == ([1], [7])
     assert inspect(out)["format_version"] == 3
