@@ -5,7 +5,7 @@ Any other field gets a space from its type, as in the live wrapper.
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,8 +17,9 @@ from demoprep.base.arrays import Array
 from demoprep.data.bare import as_frame_shape
 from demoprep.data.declared import UNDECLARED
 from demoprep.data.schema import Field
-from demoprep.exporting.episodes import Export
 from demoprep.interop._spaces import observation_space, raw_action_space
+from demoprep.reader.reader import Reader
+from demoprep.reader.store import Group
 from demoprep.shaping.actions.ids import GivenIds
 from demoprep.sources.minari.declaration import declared_space
 from demoprep.sources.minari.layout import Leaf, action_leaves, observation_leaves, with_member
@@ -44,10 +45,11 @@ class Tree:
 class Declared:
     """Compares what a dataset's sources declare with what the dataset holds."""
 
-    def __init__(self, export: Export) -> None:
-        self._export = export
-        self._spec = export.spec
-        self._declared = set(map(export.manifest.declaration_of, export.manifest.episodes))
+    def __init__(self, reader: Reader) -> None:
+        self._stored = reader.stored
+        self._spec = reader.spec
+        self._manifest = reader.manifest
+        self._declared = set(map(reader.manifest.declaration_of, reader.manifest.episodes))
         # A source's own values may stray from its bounds, which are the environment's all the same.
         self._has_other_values = any(one.is_edited or one == UNDECLARED for one in self._declared)
 
@@ -65,7 +67,7 @@ class Declared:
             isinstance(spec.primitives, GivenIds) and has_declared_ids
         ):
             return None
-        space = raw_action_space(spec, self._export.manifest.counts.ranges)
+        space = raw_action_space(spec, self._manifest.counts.ranges)
         if isinstance(space, spaces.Dict):
             flat = _flat_tree(space)
         else:
@@ -77,22 +79,25 @@ class Declared:
     def environment(self) -> dict[str, Any]:
         """Return Minari's keys for the environment, if every row is one step of the same one."""
         text, *others = {one.environment for one in self._declared}
-        skips_frames = self._spec.recipe.frame_skip * self._export.manifest.source_frame_skip > 1
+        skips_frames = self._spec.recipe.frame_skip * self._manifest.source_frame_skip > 1
         return {} if not text or others or skips_frames else dict(json.loads(text))
 
     def _holds_observation(self, leaf: Leaf) -> bool:
         if leaf.name in self._spec.cameras:
             return as_frame_shape(leaf.space.shape or (), np.uint8) == self._spec.cameras[leaf.name]
-        values = self._export.every_value("obs", leaf.name)
         field = self._spec.schema.observations[leaf.name]
-        return not self._has_other_values or _holds(leaf.space, field, values)
+        return not self._has_other_values or self._holds("obs", leaf, field)
 
     def _holds_control(self, leaf: Leaf) -> bool:
         aggregation = self._spec.aggregation
         is_computed = aggregation.skip > 1 and aggregation.how[leaf.name] in ("sum", "mean")
-        values = self._export.every_value("controls", leaf.name)
         field = self._spec.controls[leaf.name]
-        return not (self._has_other_values or is_computed) or _holds(leaf.space, field, values)
+        return not (self._has_other_values or is_computed) or self._holds("controls", leaf, field)
+
+    def _holds(self, group: Group, leaf: Leaf, field: Field) -> bool:
+        numbers = range(len(self._manifest.episodes))
+        episodes = (self._stored.read(group, number)[leaf.name] for number in numbers)
+        return all(_contains(leaf.space, field.decode(values)) for values in episodes)
 
 
 def in_space(leaf: Leaf, field: Field, values: Array) -> Array:
@@ -148,10 +153,6 @@ def _declared_tree(
 
 def _spelled(leaf: Leaf) -> tuple[str, str]:
     return leaf.name, serialize_space(leaf.space)
-
-
-def _holds(space: Space, field: Field, episodes: Iterator[Array]) -> bool:
-    return all(_contains(space, field.decode(values)) for values in episodes)
 
 
 def _contains(space: Space, values: Array) -> bool:

@@ -9,7 +9,7 @@ import minari
 import numpy as np
 import pytest
 from gymnasium import spaces
-from helpers import cli, numbered, vpt_line, write_vpt
+from helpers import cli, flip_bit, numbered, vpt_line, write_vpt
 from minari_helpers import FLOATS, GRAY, IDS, RGB, collect
 
 import demoprep
@@ -41,7 +41,7 @@ def minari_source(tmp_path, monkeypatch):
     def minari_source(*spaces, name="toy-v0", **options):
         with monkeypatch.context() as patch:
             patch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sources"))
-            return tmp_path / "sources" / name, collect(*spaces, name=name, **options)
+            return tmp_path / "sources" / name, collect(*spaces, name=name, count=2, **options)
 
     return minari_source
 
@@ -113,6 +113,22 @@ def test_wrong_targets(out, tmp_path):
     assert "like chop-v0" in cli("export", out, tmp_path / "chop").err
     assert cli("export", out, tmp_path / "chop-v0").status == 0
     assert "already exists" in cli("export", out, tmp_path / "chop-v0").err
+
+
+def test_any_name_is_exported(export, out):
+    runs = [numbered(0, [0]).replace(name=name) for name in ("a\0b", "c\udcffd", "é/<'>")]
+    loaded, _ = export(demoprep.convert(runs, out))
+    names = [metadata["name"] for metadata in loaded.storage.get_episode_metadata(range(3))]
+    assert names == ["a\\x00b", "c\\udcffd", "é/<'>"]
+
+
+def test_a_damaged_shard_is_not_exported(out, tmp_path):
+    demoprep.convert(numbered(0, [0]), out)
+    shard = out / "shard-00000.h5"
+    flip_bit(shard, shard.stat().st_size // 2)
+    result = cli("export", out, tmp_path / "chop-v0")
+    assert result.status == 1 and "is damaged" in result.err
+    assert list(tmp_path.iterdir()) == [out]
 
 
 def test_video_shards_export_the_pixels_that_batches_have(export, source, out):
