@@ -1,9 +1,7 @@
 """Finds the lag of every episode of a dataset, and which of them are suspect."""
 
 import math
-import os
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +12,7 @@ from demoprep.alignment.lag import NO_MATCH, Match, find_lag
 from demoprep.alignment.shifts import SMALLEST_WIDTH, leftward_shifts, thumbnails
 from demoprep.base.arrays import Array
 from demoprep.data.names import CAMERA, CAMERA_PARTS
-from demoprep.pipeline.workers.progress import with_progress_bar
+from demoprep.pipeline.workers.workers import start_workers, usable_cores
 from demoprep.reader.dataset import open as open_dataset
 from demoprep.reader.dataset import reader_of
 from demoprep.reader.reader import Reader
@@ -61,13 +59,11 @@ def check_alignment(path: Path) -> Alignment:
         names = [episode.name for episode in dataset.episodes]
         if obstacle := _obstacle(reader.spec):
             return Alignment(contents, dict.fromkeys(names, NO_MATCH), obstacle)
-        threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
-        try:
-            matches = threads.map(partial(_match, reader), range(len(names)))
-            matches = with_progress_bar(matches, len(names), "aligning", shown=True)
+        threads = min(usable_cores(), _MOST_THREADS)
+        with start_workers(threads, threads=True, progress=True) as workers:
+            numbers = list(range(len(names)))
+            matches = workers.map(partial(_match, reader), numbers, label="aligning")
             return Alignment(contents, dict(zip(names, matches, strict=True)))
-        finally:
-            threads.shutdown(cancel_futures=True)
 
 
 def _obstacle(spec: DatasetSpec) -> str | None:

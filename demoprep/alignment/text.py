@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 
 from demoprep.alignment.check import Alignment
-from demoprep.base.wording import counted, printable
+from demoprep.base.wording import counted
 from demoprep.report.commands import Remedies
+from demoprep.report.text import as_paragraphs
 
 _MOST_LISTED = 30
 """With more episodes than this, only the suspect ones get a line."""
@@ -28,9 +29,8 @@ def as_text(alignment: Alignment) -> str:
     """Return the table of lags, the verdict, and what to do about the suspect episodes."""
     if alignment.obstacle:
         path = alignment.dataset.path
-        return printable(f"The alignment of {path} cannot be checked: {alignment.obstacle}")
-    paragraphs = [_table(alignment), _verdict(alignment), _remedy(alignment)]
-    return printable("\n\n".join("\n".join(lines) for lines in paragraphs if lines))
+        return as_paragraphs([[f"The alignment of {path} cannot be checked: {alignment.obstacle}"]])
+    return as_paragraphs([_table(alignment), _verdict(alignment), _remedy(alignment)])
 
 
 def _table(alignment: Alignment) -> list[str]:

@@ -10,12 +10,10 @@ Every part that grows with the data has a number of bytes, and says so if it lea
     the rest                     0.3 MB   the style, the scripts, and texts of a limited length
 """
 
-import json
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
-from markupsafe import Markup
+from jinja2.utils import htmlsafe_json_dumps
 
 from demoprep.base.frames import Cameras
 
@@ -29,10 +27,6 @@ MOST_PLAYERS = 12
 _MOST_STEPS = 6000
 _MOST_STEPS_OF_LARGE_FRAMES = 2400
 _LARGEST_SMALL_FRAME = 64 * 64
-_MOST_ROWS = 10_000  # A browser is slow to sort more.
-_ELLIPSIS = "…"
-_ESCAPED_SIGNS = "<>&'\""
-_BYTES_PER_ESCAPE = 6  # The longest is JSON's, such as \u003c.
 
 
 def most_steps(cameras: Cameras) -> int:
@@ -42,24 +36,20 @@ def most_steps(cameras: Cameras) -> int:
 
 
 class FittedRows(NamedTuple):
-    """The markup of the rows that fit, and the number of those that do not."""
+    """The markup of the first rows, and the number of those after them that do not fit."""
 
-    rows: list[Markup]
+    rows: list[str]
     left_out: int
 
 
 def fit_rows(items: Sequence[Any], render: Callable[[Any], str], most_bytes: int) -> FittedRows:
-    """Renders items in order with a template's macro, and keeps each one that still fits."""
+    """Renders items in order with a template's macro, for as long as they fit."""
     rows = []
-    free_bytes = most_bytes
-    for item in items[:_MOST_ROWS]:
-        # Thousands of rows would repeat the template's indentation.
-        lines = [line.lstrip(" ") for line in render(item).strip().split("\n")]
-        row = "\n".join(lines)
-        size = len(page_bytes(row))
-        if size <= free_bytes:
-            rows.append(Markup(row))
-            free_bytes -= size
+    for row in map(render, items):
+        most_bytes -= len(page_bytes(row))
+        if most_bytes < 0:
+            break
+        rows.append(row)
     return FittedRows(rows=rows, left_out=len(items) - len(rows))
 
 
@@ -70,16 +60,8 @@ def page_bytes(html: str) -> bytes:
 
 def shortened(text: str, most_bytes: int = 400) -> str:
     """Cuts a text so that it fits, whether it is escaped for HTML or for JSON."""
-    size = 0
-    for position, character in enumerate(text):
-        size += _escaped_bytes(character)
-        if size > most_bytes:
-            return text[:position] + _ELLIPSIS
-    return text
-
-
-@cache
-def _escaped_bytes(character: str) -> int:
-    if character in _ESCAPED_SIGNS:
-        return _BYTES_PER_ESCAPE
-    return len(json.dumps(character)) - len('""')
+    kept = text[:most_bytes]
+    # JSON's escapes are the longer ones, but for a double quote, so that counts as a single one.
+    while len(htmlsafe_json_dumps(kept.replace('"', "'"))) > most_bytes:
+        kept = kept[: len(kept) * 9 // 10]
+    return text if kept == text else f"{kept}…"

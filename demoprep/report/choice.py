@@ -1,66 +1,51 @@
 """Chooses the episodes that the page plays, and the steps that it holds of each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Container, Sequence
 
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.errors import UsageError, listing
+from demoprep.errors import UsageError, suggest
 from demoprep.pipeline.wanted.filters import matching_by_task
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 _TELLING_EPISODES = 4
-_NEAR_NAMES = 3
 # Of a long episode, the page holds this many steps around each place that a warning names.
 _STEPS_AROUND_WARNING = 80
 
 
-@dataclass(frozen=True)
-class Choice:
-    """An episode to play, and why, such as "highest return". That is true of all the data."""
-
-    record: EpisodeRecord
-    reason: str
-
-
-def telling_episodes(episodes: list[EpisodeRecord], warned_names: set[str]) -> list[Choice]:
-    """Chooses a typical episode and some unusual ones."""
+def telling_episodes(episodes: list[EpisodeRecord], warned_names: Container[str]) -> dict[str, str]:
+    """Chooses a typical episode and some unusual ones. Returns the reason for each, by its name."""
     if len(episodes) == 1:
-        return [Choice(episodes[0], "the only episode")]
+        return {episodes[0].name: "the only episode"}
     by_length = sorted(episodes, key=lambda episode: episode.steps)
     by_return = sorted(episodes, key=lambda episode: episode.raw_return)
 
-    choices = [Choice(by_length[len(episodes) // 2], "typical length")]
+    candidates = [(by_length[len(episodes) // 2], "typical length")]
     if by_return[0].raw_return < by_return[-1].raw_return:
-        choices += [Choice(by_return[-1], "highest return"), Choice(by_return[0], "lowest return")]
-    choices += [Choice(one, "has a warning") for one in episodes if one.name in warned_names]
+        candidates += [(by_return[-1], "highest return"), (by_return[0], "lowest return")]
+    candidates += [(one, "has a warning") for one in episodes if one.name in warned_names]
     if by_length[0].steps < by_length[-1].steps:
-        choices += [Choice(by_length[-1], "longest"), Choice(by_length[0], "shortest")]
-    return _each_once(choices)[:_TELLING_EPISODES]
+        candidates += [(by_length[-1], "longest"), (by_length[0], "shortest")]
+
+    reasons: dict[str, str] = {}
+    for episode, reason in candidates:
+        if len(reasons) < _TELLING_EPISODES:
+            reasons.setdefault(episode.name, reason)
+    return reasons
 
 
-def matching_episodes(manifest: Manifest, globs: Sequence[str]) -> list[Choice]:
-    """The episodes that `--episode` names, in the order of the globs. Every glob must match."""
+def matching_episodes(manifest: Manifest, globs: Sequence[str]) -> dict[str, str]:
+    """The same for the episodes that `--episode` names, in the order of the globs."""
     tasks = {episode.name: episode.task for episode in manifest.episodes}
     chosen = []
     for glob in globs:
-        names = matching_by_task(tasks, [glob])
-        if not names:
+        matches = matching_by_task(tasks, [glob])
+        if not matches:
             raise UsageError(f"--episode {glob!r} matches no episode; {_advice(manifest, glob)}")
-        matches = [episode for episode in manifest.episodes if episode.name in names]
         # The episode of this very name comes first, so that it is shown however many match.
-        chosen += sorted(matches, key=lambda match: match.name != glob)
-    return _each_once([Choice(episode, "chosen with --episode") for episode in chosen])
-
-
-def _each_once(choices: list[Choice]) -> list[Choice]:
-    """An episode keeps the first reason that it has."""
-    by_name: dict[str, Choice] = {}
-    for choice in choices:
-        by_name.setdefault(choice.record.name, choice)
-    return list(by_name.values())
+        chosen += [name for name in (glob, *tasks) if name in matches]
+    return dict.fromkeys(chosen, "chosen with --episode")
 
 
 def _advice(manifest: Manifest, glob: str) -> str:
@@ -70,27 +55,23 @@ def _advice(manifest: Manifest, glob: str) -> str:
             return f"{left_out.name} was left out: {left_out.reason}"
     names = [episode.name for episode in manifest.episodes]
     # A user may well give only a part of a long name, which is not close to it as a whole.
-    near_names = [name for name in names if glob in name]
-    near_names = near_names or get_close_matches(glob, names, n=_NEAR_NAMES)
-    if near_names:
-        return f"give a whole name or use *; the nearest are {listing(near_names, _NEAR_NAMES)}"
-    return f"the names are {listing(names, _NEAR_NAMES)}"
+    wholes = [name for name in names if glob in name]
+    return f"give a whole name or use *; {suggest(glob, wholes or names)}"
 
 
-def share_steps(lengths: list[int], total: int) -> list[int]:
+def share_steps(lengths: dict[str, int], total: int) -> dict[str, int]:
     """Gives each episode an equal share of the total. What a short one leaves goes to the others.
 
     For example, the lengths 900, 100 and 700 get 450, 100 and 450 of a total of 1,000.
     """
-    shares = [0] * len(lengths)
-    shortest_first = sorted(range(len(lengths)), key=lambda position: lengths[position])
-    for served, position in enumerate(shortest_first):
-        equal_share = (total - sum(shares)) // (len(lengths) - served)
-        shares[position] = min(lengths[position], equal_share)
+    shares: dict[str, int] = {}
+    for name in sorted(lengths, key=lengths.__getitem__):
+        equal_share = (total - sum(shares.values())) // (len(lengths) - len(shares))
+        shares[name] = min(lengths[name], equal_share)
     return shares
 
 
-def steps_to_hold(length: int, *, share: int, from_step: int, warned_steps: list[int]) -> Array:
+def steps_to_hold(length: int, share: int, from_step: int, warned_steps: list[int]) -> Array:
     """The rising steps that a player holds: `share` of them, or all of a shorter episode.
 
     Up to half of the share goes to the surroundings of the warned steps. The rest is a run that

@@ -37,6 +37,8 @@ class Remedies:
         self._episodes = contents.manifest.episodes
         # `convert` refuses a source that mixes buttons and vectors.
         self._other_family_globs = contents.globs.of_many(contents.other_family)
+        self._source = _as_argument(contents.path)
+        self._folder_prefix = _folder_prefix(contents.path)
         self.cut_at_goal = self._cut_at_goal()
 
     def exclusion(self, names: Sequence[str], *, advice: str, label: str) -> Remedy:
@@ -83,24 +85,26 @@ class Remedies:
                 f"{advice} The dataset does not store your function {function['name']}, so convert "
                 f"it into a new folder with your --macro-reward and {shlex.join(flags)}"
             )
-        source = self._contents.path
-        paths = [_as_argument(source), _as_argument(_new_folder(source, label))]
-        return {"remedy": advice, "command": shlex.join(["demoprep", "convert", *paths, *flags])}
+        command = ["demoprep", "convert", self._source, self._new_folder(label), *flags]
+        return {"remedy": advice, "command": shlex.join(command)}
+
+    def _new_folder(self, label: str) -> str:
+        name = f"{self._folder_prefix}-{label}"
+        folders = (f"{name}-{number}" if number > 1 else name for number in count(1))
+        return next(folder for folder in folders if not os.path.lexists(folder))
 
 
 def _by_hand(advice: str) -> Remedy:
     return {"remedy": advice, "command": ""}
 
 
-def _new_folder(source: Path, label: str) -> Path:
-    """Name a folder that does not exist, beside the source if that place can be written."""
+def _folder_prefix(source: Path) -> str:
+    """How the path of a new folder begins. It is beside the source if that place can be written."""
     if source.name in ("", ".."):
         source = Path(os.path.abspath(source))
     parent = source.parent if os.access(source.parent, os.W_OK) else Path.cwd()
     source_name = source.stem if source.is_file() else source.name
-    name = f"{source_name[:_LONGEST_FOLDER_NAME]}-{label}"
-    folders = (parent / (f"{name}-{number}" if number > 1 else name) for number in count(1))
-    return next(folder for folder in folders if not os.path.lexists(folder))
+    return _as_argument(parent / source_name[:_LONGEST_FOLDER_NAME])
 
 
 def _as_argument(path: Path) -> str:

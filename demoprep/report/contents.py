@@ -12,7 +12,7 @@ from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.recording import Recording
 from demoprep.store.events import has_event_table, shard_events
 from demoprep.store.files import LOCK
-from demoprep.store.manifest import Manifest, is_ours
+from demoprep.store.manifest import EpisodeRecord, Manifest, is_ours
 from demoprep.store.shard_file import ShardFile
 
 
@@ -39,6 +39,10 @@ class Contents:
     @cached_property
     def spec(self) -> DatasetSpec:
         return DatasetSpec(self.manifest.recipe)
+
+    @cached_property
+    def episodes(self) -> dict[str, EpisodeRecord]:
+        return {episode.name: episode for episode in self.manifest.episodes}
 
     @cached_property
     def globs(self) -> ExactGlobs:

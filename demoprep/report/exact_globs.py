@@ -43,5 +43,3 @@ class ExactGlobs:
                 remaining -= matches
         globs += [self.of(name) for name in sorted(remaining)]
         return [glob for glob in globs if glob]
-
-

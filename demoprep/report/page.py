@@ -5,10 +5,12 @@ each section. The templates escape every value, so names from a user's files sta
 """
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from importlib.resources import files
 from pathlib import Path
 
 import jinja2
@@ -40,20 +42,20 @@ def write_page(
     # A page is read apart from the shell that made it, so its commands have absolute paths.
     contents = replace(contents, path=contents.path.absolute())
     summary = summary | warnings_and_remedies(contents)
-    messages = defaultdict(list)
+    warnings_of = defaultdict(list)
     for warning in summary["warnings"]:
-        messages[warning["episode"]].append(warning["message"])
+        warnings_of[warning["episode"]].append(warning)
 
     if globs:
-        choices = matching_episodes(contents.manifest, globs)
+        reasons = matching_episodes(contents.manifest, globs)
     else:
-        choices = telling_episodes(contents.manifest.episodes, warned_names=set(messages))
-    played = choices[: budget.MOST_PLAYERS]
-    players, video_faults = make_players(contents, summary, played, from_step)
-    if len(played) < len(choices):
+        reasons = telling_episodes(contents.manifest.episodes, warned_names=warnings_of)
+    played = list(reasons)[: budget.MOST_PLAYERS]
+    players, video_faults = make_players(contents, played, warnings_of, from_step)
+    if len(played) < len(reasons):
         log.warning(
             "warning: --episode matches %s, and a page plays the first %d; narrow the glob",
-            counted(len(choices), "episode"),
+            counted(len(reasons), "episode"),
             len(played),
         )
     for fault in video_faults:
@@ -65,23 +67,30 @@ def write_page(
         subtitle=facts.title(summary),
         summary=summary,
         facts=facts.facts(summary),
+        cameras=contents.spec.cameras,
+        records=contents.episodes,
+        reasons=reasons,
         players=players,
         player_ids={name: f"player-{number}" for number, name in enumerate(players, 1)},
         video_faults=video_faults,
-        unplayed_matches=len(choices) - len(played),
+        unplayed_matches=len(reasons) - len(played),
         most_steps=budget.most_steps(contents.spec.cameras),
         watch_command=commands.watch_command(contents.path, page=path),
         episode_argument=partial(commands.episode_argument, contents),
         examples=_best_examples(players),
         histograms=charts.histograms(summary),
         colours=charts.action_colours(summary),
-        # A list that is cut keeps its start, so what is played or warned of comes first.
+        # A list that is cut keeps its start, so what is short, played or warned of comes first.
+        shared_remedies=sorted(
+            (one for one in summary["remedies"] if one["command"] and len(one["warnings"]) > 1),
+            key=lambda one: len(one["command"]),
+        ),
         warnings=sorted(summary["warnings"], key=lambda one: one["episode"] not in players),
         episodes=sorted(
             summary["episode_list"],
-            key=lambda one: (one["name"] not in players, one["name"] not in messages),
+            key=lambda one: (one["name"] not in players, one["name"] not in warnings_of),
         ),
-        messages=messages,
+        warnings_of=warnings_of,
         recipe_toml=contents.manifest.recipe.replace(fitted=None).to_toml(),
     )
     with writing(path):
@@ -89,23 +98,28 @@ def write_page(
         replace_file(path, budget.page_bytes(html))
 
 
-def _best_examples(players: dict[str, Player]) -> dict[str, Player]:
-    """For each example of a transition, the player that has the best. The earliest wins a tie."""
+def _best_examples(players: dict[str, Player]) -> dict[str, str]:
+    """For each example of a transition, the episode that has the best. The earliest wins a tie."""
     best = {}
     for example in EXAMPLES:
-        if having := [player for player in players.values() if example in player.transitions]:
-            best[example] = max(having, key=lambda player: player.transitions[example].score)
+        if having := [name for name in players if example in players[name].transitions]:
+            best[example] = max(having, key=lambda name: players[name].transitions[example].score)
     return best
+
+
+def _template(name: str) -> str:
+    """Reads a template without its indentation, which thousands of rows would repeat."""
+    text = (files("demoprep.report") / "templates" / name).read_text("utf-8")
+    return re.sub(r"(?m)^ +", "", text)
 
 
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("demoprep.report"),
+        loader=jinja2.FunctionLoader(_template),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
         keep_trailing_newline=True,
     )
     environment.globals.update(budget=budget, reward_text=reward_text)

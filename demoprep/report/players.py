@@ -1,26 +1,25 @@
 """Gathers all that the page shows of the chosen episodes, within its steps and its bytes."""
 
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
+from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
 from demoprep.data.notices import ShortVideoError
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.workers.workers import usable_cores
+from demoprep.pipeline.workers.workers import start_workers, usable_cores
 from demoprep.reader.dataset import open as open_dataset
 from demoprep.report import budget, minecraft
-from demoprep.report.charts import action_colours
-from demoprep.report.choice import Choice, share_steps, steps_to_hold
+from demoprep.report.choice import share_steps, steps_to_hold
 from demoprep.report.contents import Contents
 from demoprep.report.excerpts import Excerpt, dataset_excerpt, recording_excerpt
 from demoprep.report.pictures import Film, most_stack_bytes
 from demoprep.report.readout import readout
-from demoprep.report.summary import Entry, Summary
+from demoprep.report.summary import Entry
 from demoprep.report.timeline import Timeline, runs
 from demoprep.report.transitions import EXAMPLES, best_transitions
 
@@ -30,11 +29,9 @@ _MOST_BYTES_PER_STEP = 40_000
 
 
 class Player:
-    """One episode to watch, of which it holds `share` steps or all.
+    """One episode to watch, of which it holds some steps.
 
     Attributes:
-        excerpt: It is shorter than the record only if a recording's video proved short.
-        warnings: The episode's warnings that name steps.
         held_ranges: The first and the last step of each unbroken run of held steps.
         next_left_out: A step to go on from: the first that is left out after the start, or else
             of all. It is None if the player holds them all.
@@ -44,28 +41,12 @@ class Player:
         data: What `scripts/player.js` reads, which also describes it.
     """
 
-    def __init__(
-        self,
-        excerpt: Excerpt,
-        *,
-        choice: Choice,
-        warnings: list[Entry],
-        share: int,
-        from_step: int,
-        bytes_per_step: int,
-        colours: Mapping[int, str],
-    ) -> None:
+    def __init__(self, excerpt: Excerpt, held: Array, from_step: int, bytes_per_step: int) -> None:
         self.excerpt = excerpt
-        self.choice = choice
-        self.warnings = warnings
-        warned_steps = [first for warning in warnings for first, _ in warning["steps"]]
-        held = steps_to_hold(
-            excerpt.length, share=share, from_step=from_step, warned_steps=warned_steps
-        )
         left_out = np.setdiff1d(np.arange(excerpt.length), held)
         self.next_left_out = next(iter([*left_out[left_out > from_step][:1], *left_out[:1]]), None)
         self.held_ranges = runs(held)
-        self.timeline = Timeline(excerpt, held, colours)
+        self.timeline = Timeline(excerpt, held)
         self.texts = readout(excerpt, held.tolist())
         self.transitions = best_transitions(excerpt)
         self.data: dict[str, Any] = {
@@ -93,51 +74,47 @@ class Player:
 
 
 def make_players(
-    contents: Contents, summary: Summary, choices: list[Choice], from_step: int
+    contents: Contents, names: list[str], warnings: Mapping[str, list[Entry]], from_step: int
 ) -> tuple[dict[str, Player], list[str]]:
-    """Returns the players by their episodes' names, and the faults that a source's videos show."""
-    lengths = [choice.record.steps for choice in choices]
+    """Returns the players of these episodes by name, and the faults that a source's videos show.
+
+    `warnings` has those of each episode. A video's fault is treated as `convert` would treat it.
+    """
+    lengths = {name: contents.episodes[name].steps for name in names}
+    for name, length in lengths.items():
+        if from_step >= length:
+            raise UsageError(
+                f"--from-step {from_step} is past the end of {name}, which has "
+                f"{counted(length, 'step')}; give at most {length - 1}"
+            )
     shares = share_steps(lengths, total=budget.most_steps(contents.spec.cameras))
     # A transition has two observations.
     player_bytes = budget.PICTURE_BYTES - len(EXAMPLES) * 2 * most_stack_bytes(contents.spec)
-    colours = action_colours(summary)
-    makers = {}
-    for choice, share in zip(choices, shares, strict=True):
-        name = choice.record.name
-        if from_step >= choice.record.steps:
-            raise UsageError(
-                f"--from-step {from_step} is past the end of {name}, which has "
-                f"{counted(choice.record.steps, 'step')}; give at most {choice.record.steps - 1}"
-            )
-        makers[name] = partial(
-            Player,
-            choice=choice,
-            warnings=[
-                one for one in summary["warnings"] if one["episode"] == name and one["steps"]
-            ],
-            share=share,
-            from_step=from_step,
-            bytes_per_step=min(player_bytes // sum(shares), _MOST_BYTES_PER_STEP),
-            colours=colours,
-        )
+    bytes_per_step = min(player_bytes // sum(shares.values()), _MOST_BYTES_PER_STEP)
+    # Threads pay only where videos have to be decoded to their ends.
+    threads = usable_cores() if contents.is_source else 1
+    faults = {}
 
-    if not contents.is_source:
-        with open_dataset(contents.path) as dataset:
-            return {name: make(dataset_excerpt(dataset, name)) for name, make in makers.items()}, []
-    with ThreadPoolExecutor(max_workers=usable_cores(), thread_name_prefix="demoprep") as pool:
-        outcomes = list(pool.map(partial(_of_recording, contents), makers, makers.values()))
-    players = {player.choice.record.name: player for player, _ in outcomes if player}
-    return players, [fault for _, fault in outcomes if fault]
-
-
-def _of_recording(
-    contents: Contents, name: str, make: Callable[[Excerpt], Player]
-) -> tuple[Player | None, str]:
-    """Returns a recording's player and its video's fault, which is treated as `convert` would."""
-    try:
+    def play(name: str, ticks: int | None = None) -> Player | None:
+        warned = [first for warning in warnings.get(name, []) for first, _ in warning["steps"]]
         try:
-            return make(recording_excerpt(contents, name)), ""
-        except ShortVideoError as short:
-            return make(recording_excerpt(contents, name, short.ticks)), f"{name}: {short}"
-    except TrajectoryError as error:
-        return None, f"{name} will be skipped: {error}"
+            if dataset is None:
+                excerpt = recording_excerpt(contents, name, ticks)
+            else:
+                excerpt = dataset_excerpt(dataset, name)
+            held = steps_to_hold(excerpt.length, shares[name], from_step, warned)
+            return Player(excerpt, held, from_step, bytes_per_step)
+        except TrajectoryError as error:
+            if isinstance(error, ShortVideoError) and error.ticks != ticks:
+                faults[name] = f"{name}: {error}"
+                return play(name, error.ticks)
+            faults[name] = f"{name} will be skipped: {error}"
+            return None
+
+    with (
+        nullcontext() if contents.is_source else open_dataset(contents.path) as dataset,
+        start_workers(threads, threads=True) as workers,
+    ):
+        outcomes = zip(names, workers.map(play, names), strict=True)
+        players = {name: player for name, player in outcomes if player}
+    return players, [faults[name] for name in names if name in faults]

@@ -4,7 +4,7 @@ Each section is a list of lines, and is empty if it has nothing to show. Long li
 here, since `--json` gives them in full.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from heapq import nlargest
 from operator import itemgetter
 
@@ -29,8 +29,16 @@ def to_text(summary: Summary) -> str:
         "Warnings": _warnings(summary),
         "Skipped": [f"  {one['name']}: {one['reason']}" for one in summary["skipped"]],
     }
-    paragraphs = ["\n".join([heading, *lines]) for heading, lines in sections.items() if lines]
-    return printable("\n\n".join(paragraphs))
+    return as_paragraphs([heading, *lines] for heading, lines in sections.items() if lines)
+
+
+def as_paragraphs(paragraphs: Iterable[list[str]]) -> str:
+    """Joins lists of lines. A name in them can neither steer the terminal nor begin a line."""
+    return "\n\n".join("\n".join(map(_one_line, lines)) for lines in paragraphs if lines)
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
 
 
 def _episodes(episodes: list[Entry]) -> list[str]:
@@ -92,6 +100,7 @@ def _omission(entries: list[Entry], most: int) -> list[str]:
 
 def _table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
     """The rows as indented lines. `alignments` has "<" or ">" for each column."""
+    rows = [list(map(_one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     columns = zip(alignments, widths, strict=True)
     line = "".join(f"  {{:{alignment}{width}}}" for alignment, width in columns)

@@ -12,7 +12,6 @@ action occurs at all, so a short action does not vanish among the others:
 Each lane is labelled, so the labels are the legend, and they name exactly what is drawn.
 """
 
-from collections.abc import Mapping
 from itertools import cycle
 from typing import NamedTuple
 
@@ -31,10 +30,10 @@ _RARE_LANES = 3
 
 
 class Lane(NamedTuple):
-    """Something that occurs at (N,) steps."""
+    """Something that occurs at (N,) steps. Its colour is a class, or else that of an action id."""
 
     label: str
-    colour: str
+    colour: str | int
     steps: Array
 
 
@@ -48,7 +47,7 @@ class Timeline:
         left_out: The `runs` of columns of which the player holds no step.
     """
 
-    def __init__(self, excerpt: Excerpt, held_steps: Array, colours: Mapping[int, str]) -> None:
+    def __init__(self, excerpt: Excerpt, held_steps: Array) -> None:
         length = excerpt.length
         self.columns = min(length, _MOST_COLUMNS)
         # (S,) the column under the middle of each step, which is where the player puts its cursor.
@@ -63,7 +62,7 @@ class Timeline:
         if excerpt.spec.has_raw_actions:
             self.lanes = _few(_control_lanes(excerpt), "other control")
         else:
-            self.lanes = _few(_action_lanes(excerpt, colours), "other action")
+            self.lanes = _few(_action_lanes(excerpt), "other action")
         event_steps = excerpt.events["step"][excerpt.events["name"] != REWARD]
         if len(event_steps):
             self.lanes.insert(0, Lane("events", "event", event_steps))
@@ -85,7 +84,7 @@ def runs(numbers: Array) -> list[tuple[int, int]]:
     return [(int(group[0]), int(group[-1])) for group in groups if len(group)]
 
 
-def _action_lanes(excerpt: Excerpt, colours: Mapping[int, str]) -> list[Lane]:
+def _action_lanes(excerpt: Excerpt) -> list[Lane]:
     """Each action id that occurs. In segment mode a macro takes the place of its steps."""
     actions = excerpt.steps["action"].copy()
     covering = excerpt.covering_rows
@@ -95,7 +94,7 @@ def _action_lanes(excerpt: Excerpt, colours: Mapping[int, str]) -> list[Lane]:
     action_ids, starts = np.unique(actions[steps_by_action], return_index=True)
     groups = np.split(steps_by_action, starts[1:])
     return [
-        Lane(excerpt.action_name(action_id), colours[action_id], steps)
+        Lane(excerpt.action_name(action_id), action_id, steps)
         for action_id, steps in zip(action_ids.tolist(), groups, strict=True)
     ]
 

@@ -35,7 +35,6 @@ def test_the_synthetic_world_is_aligned(out):
     demoprep.convert(SAMPLE_DATA, out)
     result, usual_lag, lags = checked(out)
     assert (result.status, usual_lag, lags, result.err) == (0, 0, [0] * 8, "")
-    assert "belong together in every episode" in cli("verify", out, "--alignment").out
 
 
 @pytest.mark.parametrize(
@@ -49,7 +48,7 @@ def test_the_synthetic_world_is_aligned(out):
 )
 def test_the_odd_episode_is_found(out, recipe, size, compression, lag):
     runs = [panning(f"run-{n}", lag=12 * (n == 1), size=size, seed=n) for n in range(3)]
-    demoprep.convert(runs, out, recipe, compression=compression)
+    demoprep.convert(runs, out, recipe, compression=compression, shard_size="1GB")
     result, usual_lag, lags = checked(out)
     assert (result.status, usual_lag, lags) == (1, 0, [0, lag, 0])
 
@@ -68,12 +67,13 @@ def test_the_text_names_the_suspect_and_its_remedies_work(out, tmp_path):
         "b",
     ]
     later = Trajectory("c", {"camera": odd.actions["camera"][:-7]}, [0] * 233, odd.frames[7:])
-    assert checked(demoprep.convert(later, tmp_path / "later").path)[2] == [0]
+    result = cli("verify", demoprep.convert(later, tmp_path / "later").path, "--alignment")
+    assert result.status == 0 and "belong together in every episode" in result.out
 
 
 @pytest.mark.parametrize("lag", [1, -1, -30])
 def test_any_usual_lag_fails(out, lag):
-    demoprep.convert([panning("a", lag), panning("b", lag, seed=1)], out)
+    demoprep.convert([panning("a", lag), panning("b", lag, seed=1)], out, shard_size="1GB")
     result, usual_lag, _ = checked(out)
     assert (result.status, usual_lag) == (1, lag)
     assert "leave them out" not in cli("verify", out, "--alignment").out
@@ -95,7 +95,8 @@ def as_minerl(run, folder):
 
 
 def as_vpt(run, folder):
-    write_vpt(folder / "run", [vpt_line(dx=float(yaw) / 0.15) for _, yaw in run.actions["camera"]])
+    lines = [vpt_line(dx=float(yaw) / 0.15) for _, yaw in run.actions["camera"]]
+    write_vpt(folder / "run", lines, frames=1)
     write_video(folder / "run.mp4", run.frames)
     return next(iter(demoprep.trajectories(folder)))
 

@@ -1,7 +1,5 @@
 """The HTML page, in real Chromium, on frames that carry their own episode and tick."""
 
-import base64
-import io
 import json
 import shlex
 import shutil
@@ -15,10 +13,8 @@ from helpers import (
     inspect,
     painted,
     read_paint,
-    video_bytes,
     write_minerl,
 )
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import demoprep
@@ -66,27 +62,6 @@ def show(tab, tmp_path):
     assert set(events) == {file.as_uri()}
 
 
-def pixels(locator):
-    sources = locator.evaluate_all("images => images.map(image => image.src.split(',')[1])")
-    return np.array([np.asarray(Image.open(io.BytesIO(base64.b64decode(one)))) for one in sources])
-
-
-@pytest.mark.parametrize("is_dataset", [True, False])
-def test_pictures_show_what_the_learner_gets(show, source, out, is_dataset):
-    recipe = Recipe(actions={"count": 1}, macros={"define": {"twice": [0, 0]}})
-    page = show(demoprep.convert(source, out, recipe).path if is_dataset else source)
-    transitions = page.locator(".transition").all()
-    assert len(transitions) >= 4
-    assert ("twice" in page.inner_text("#transitions")) == is_dataset
-    for transition in transitions:
-        name, _, step = transition.locator("figcaption small").inner_text().partition(", step ")
-        episode, ticks = read_paint(pixels(transition.locator("img")))
-        end = int(step) + (2 if "twice" in transition.inner_text() else 1)
-        expected = np.add.outer([int(step), end], np.arange(-3, 1)).ravel()
-        assert set(episode) == {int(name[-1])}
-        assert np.array_equal(ticks, expected.clip(0, [30, 9, 21][episode[0]] - 1))
-
-
 def test_the_table_sorts_and_names_stay_text(show, source, out):
     write_minerl(source / "MineRLTreechop-v0" / ODD_NAME, 100, arrays={"reward": np.zeros(100)})
     (source / "MineRLTreechop-v0" / f"broken{ODD_NAME}").mkdir()
@@ -105,7 +80,10 @@ def test_the_table_sorts_and_names_stay_text(show, source, out):
 def test_nothing_overflows(show, out):
     run = next(iter(demoprep.trajectories(SAMPLE_DATA)))
     runs = [run[start : start + 60] for start in range(0, 300, 60)]
-    page = show(demoprep.convert(runs, out, Recipe(macros={"discover": 3})).path)
+    runs[0] = runs[0].replace(rewards=np.zeros(60))
+    runs[1] = runs[1].replace(rewards=np.ones(60))
+    page = show(demoprep.convert(runs, out, Recipe(macros={"discover": 3}), shard_size="1GB").path)
+    assert page.locator("#warnings .command").count()
     page.locator("#episodes td button").first.click()
     for width in (360, 1366):
         page.set_viewport_size({"width": width, "height": 800})
@@ -122,50 +100,6 @@ def test_gray_frames_and_no_labelled_step(show, out):
     assert page.locator("canvas").count() == 1 and "unlabelled" in page.inner_text(".legend")
 
 
-def test_a_sources_page_names_a_broken_video_and_invents_no_end(show, source):
-    task, rewards = source / "MineRLTreechop-v0", np.zeros(700)
-    rewards[599] = 1e6
-    write_minerl(task / "long", 700, arrays={"reward": rewards})
-    (task / "v3_run-0/recording.mp4").write_bytes(video_bytes(0, 20))
-    page = show(source)
-    assert "v3_run-0 will be skipped: recording.mp4 has 20 frames" in page.inner_text("body")
-    assert "highest return" in page.inner_text(".player:has(h3:text-is('long'))")
-    assert "truncated" not in page.inner_text("#transitions")
-
-
-@pytest.mark.parametrize("gray", [False, True])
-def test_zero_padding_is_shown_as_the_learner_gets_it(show, out, gray):
-    dataset = demoprep.convert(
-        id_episodes([5]), out, Recipe(padding="zeros", images={"gray": gray})
-    )
-    figure = show(out).locator(".transition:has-text('first row')")
-    batch = dataset[0]
-    expected = np.concatenate([batch.obs["pov"][0], batch.next_obs["pov"][0]])
-    assert np.array_equal(pixels(figure.locator("img")), expected.squeeze())
-    assert "padded with zeros" in figure.inner_text()
-
-
-def test_a_sources_page_has_its_links_notes_and_remedies(show, source):
-    (source / "MineRLTreechop-v0/broken").mkdir()
-    page = show(source)
-    links = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
-    assert links == page.locator("section").evaluate_all("all => all.map(one => '#' + one.id)")
-
-    last_row = page.locator(".transition:has-text('last row')")
-    frames = pixels(last_row.locator("img"))
-    assert np.array_equal(frames[-1], frames[-2])
-    assert "The last frame may be a repeat" in last_row.inner_text()
-
-    summary = inspect(source)
-    text = page.text_content("#warnings")
-    assert summary["warnings"]
-    for entry in [*summary["warnings"], *summary["remedies"]]:
-        assert entry["command"] in text
-    assert all(warning["remedy"] in text for warning in summary["warnings"])
-    page.set_viewport_size({"width": 360, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
 # The players
 
 # Before each paint of the browser, this notes the step that is named and the canvas's pixels.
@@ -180,7 +114,7 @@ RECORD_PAINTS = """player => {
       texts: [...player.querySelectorAll(".text")].map((cell) => cell.textContent),
       pixels: [...copy.getImageData(0, 0, 16, 16).data],
     });
-    requestAnimationFrame(note);
+    window.nextPaint = requestAnimationFrame(note);
   }
   note();
 }"""
@@ -217,16 +151,8 @@ def readout(page):
     return dict(zip(headings, player.locator("dd").all_text_contents(), strict=True))
 
 
-def lanes(page):
-    """The number of marks in each lane of the first timeline, by the lane's label."""
-    timeline = page.locator(".timeline").first
-    labels = timeline.locator(".legend span").all_text_contents()
-    marks = [lane.inner_html().count("z") for lane in timeline.locator(".lane").all()]
-    return dict(zip(labels, marks, strict=True))
-
-
 def watch_roughly(page):
-    """Plays and scrubs. Returns the steps, the texts and the (episode, tick) of every paint."""
+    """Plays and scrubs, and returns the `recorded_paints`."""
     page.locator(".player").evaluate(RECORD_PAINTS)
     page.click(".play")
     page.wait_for_function("() => new Set(paints.map((paint) => paint.step)).size > 3")
@@ -237,10 +163,17 @@ def watch_roughly(page):
     for share in np.random.default_rng(0).random(12):
         page.mouse.move(box["x"] + share * box["width"], box["y"] + 5)
     page.mouse.up()
-    paints = json.loads(page.evaluate("JSON.stringify(paints)"))  # Playwright is slow with arrays.
+    steps, texts, numbers = recorded_paints(page)
+    assert len(set(steps)) > 8
+    return steps, texts, numbers
+
+
+def recorded_paints(page):
+    """Ends the recording. Returns the steps, the texts and the (episode, tick) of every paint."""
+    # Playwright is slow with arrays.
+    paints = json.loads(page.evaluate("cancelAnimationFrame(nextPaint), JSON.stringify(paints)"))
     pixels = np.array([paint["pixels"] for paint in paints]).reshape(-1, 16, 16, 4)
     steps = np.array([paint["step"] for paint in paints])
-    assert len(set(steps)) > 8
     return steps, [paint["texts"] for paint in paints], read_paint(pixels)
 
 
@@ -248,7 +181,7 @@ def watch_roughly(page):
     ("recipe", "compression", "size"),
     [
         (Recipe(images={"gray": True}, frame_skip=3), "gzip", (64, 64)),
-        (Recipe(actions={"kind": "raw"}), "h264", (360, 640)),
+        (Recipe(actions={"kind": "raw"}), "h264", (144, 256)),
         (Recipe(macros={"discover": 2, "mode": "segment"}), "none", (36, 20)),
     ],
 )
@@ -307,26 +240,8 @@ def test_the_keys_and_the_readout(show, out):
     }
     page.keyboard.press("Space")
     assert page.inner_text(".play") == "Pause"
-
-
-def test_a_long_timeline_keeps_every_reward_and_the_rare_actions(show, out):
-    actions = np.arange(100_000) % 20
-    actions[70_001] = 20
-    rewards = np.zeros(100_000)
-    rewards[[5, 6, 50_001, 99_999]] = [1, -1, 1e-6, 1e6]
-    dataset = demoprep.convert(Trajectory("long", actions, rewards), out)
-    marks = lanes(show(out))
-    assert marks["raw reward"] == 4
-    assert marks[dataset.action_names[20]] == 1
-    assert "13 other actions" in marks
-
-
-def test_the_legend_names_the_macros_of_segment_mode(show, out):
-    recipe = Recipe(macros={"define": {"pair": [0, 1]}, "mode": "segment"})
-    dataset = demoprep.convert(Trajectory("run", [0, 1, 2, 0, 1], [0] * 5), out, recipe)
-    page = show(out)
-    assert lanes(page) == {"no reward": 0, "pair": 2, dataset.action_names[2]: 1}
-    assert readout(page)["action"].endswith("step 1 of 2 in pair")
+    page.keyboard.press("Space")
+    assert page.inner_text(".play") == "Play"
 
 
 def test_a_warning_seeks_far_into_a_long_episode_and_the_rest_can_be_seen(show, out, tmp_path):
@@ -336,6 +251,9 @@ def test_a_warning_seeks_far_into_a_long_episode_and_the_rest_can_be_seen(show, 
     page = show(demoprep.convert(run, out).path)
     page.click("#warnings a[data-step]")
     wait_for_step(page, 8500)
+    page.locator(".player").evaluate(RECORD_PAINTS)
+    _, _, (_, ticks) = recorded_paints(page)
+    assert set(ticks) == {8500 % 4096}
     assert page.evaluate("document.activeElement.id") == "player-1"
     assert "3,000 of this episode's are left out" in page.inner_text(".omission")
 
@@ -347,7 +265,7 @@ def test_a_warning_seeks_far_into_a_long_episode_and_the_rest_can_be_seen(show, 
 def test_a_rows_command_plays_just_that_episode(show, out):
     names = ["-a b'$(c)\"", "run[1]*", "</script><!--", "a\tb"]
     runs = [Trajectory(name, [0, 1], [0, 1]) for name in ["other", "run1", *names]]
-    page = show(demoprep.convert(runs, out).path, "--episode", "other")
+    page = show(demoprep.convert(runs, out, shard_size="1GB").path, "--episode", "other")
     arguments = {}
     for row in page.locator("#episodes tbody tr:has(button)").filter(has_not_text="run1").all():
         name = row.locator(".place").text_content()
@@ -358,9 +276,3 @@ def test_a_rows_command_plays_just_that_episode(show, out):
     assert arguments.keys() == set(names)
     assert show(out, *arguments.values()).locator(".player h3").all_text_contents() == [*arguments]
     assert page.get_attribute("#episodes tbody a", "href") == "#player-1"
-
-
-def test_globs_follow_the_rule_of_include(show, source):
-    write_minerl(source / "MineRLNavigate-v0/v3_walk", 5)
-    page = show(source, "--episode", "MineRLNavigate-v0/*", "--episode", "*-[01]")
-    assert page.locator(".player h3").all_inner_texts() == ["v3_walk", "v3_run-0", "v3_run-1"]

@@ -1,30 +1,124 @@
-"""The page as a file: its size, what its lists hold, and the commands that are refused."""
+"""The page as a file: its pictures, its lists, its size, and the commands that are refused."""
+
+import html
+import re
 
 import numpy as np
 import pytest
-from helpers import cli, vpt_line, write_vpt
+from helpers import (
+    cli,
+    id_episodes,
+    inspect,
+    read_paint,
+    video_bytes,
+    vpt_line,
+    write_minerl,
+    write_vpt,
+)
+from report.markup import figures_of, lanes, page_of, pixels, player_data
 
 import demoprep
 from demoprep import Recipe, Trajectory
 
+TABLE_BYTES = 2_200_000
+
 
 def sections_of(runs, folder, recipe=None):
-    """The markup of each section of the page of these runs, by its id."""
-    demoprep.convert(runs, folder / "out", recipe, shard_size="1GB")
-    assert cli("inspect", folder / "out", "--html", folder / "page.html").status == 0
-    assert (folder / "page.html").stat().st_size < 15_000_000
-    _, *sections = (folder / "page.html").read_text("utf-8").split('<section id="')
-    return {section.partition('"')[0]: " ".join(section.split()) for section in sections}
+    return page_of(demoprep.convert(runs, folder / "out", recipe, shard_size="1GB").path)
 
 
-def test_5000_episodes_fit_in_the_table(tmp_path):
-    runs = [Trajectory(f"run-{n}", [n % 3], [1]) for n in range(5000)]
-    assert sections_of(runs, tmp_path)["episodes"].count('<td class="place">') == 5000
+@pytest.mark.parametrize("is_dataset", [True, False])
+def test_pictures_show_what_the_learner_gets(source, out, is_dataset):
+    recipe = Recipe(actions={"count": 1}, macros={"define": {"twice": [0, 0]}})
+    sections = page_of(demoprep.convert(source, out, recipe).path if is_dataset else source)
+    assert len(figures_of(sections)) >= 4
+    assert bool(figures_of(sections, "<b>twice</b>")) == is_dataset
+    for figure in figures_of(sections):
+        number, step = map(int, re.search(r"v3_run-(\d),.*?>step (\d+)<", figure).groups())
+        episode, ticks = read_paint(pixels(figure))
+        end = step + (2 if "<b>twice</b>" in figure else 1)
+        expected = np.add.outer([step, end], np.arange(-3, 1)).ravel()
+        assert set(episode) == {number}
+        assert np.array_equal(ticks, expected.clip(0, [30, 9, 21][number] - 1))
 
 
-def test_long_lists_say_what_they_leave_out(tmp_path):
+@pytest.mark.parametrize("gray", [False, True])
+def test_zero_padding_is_shown_as_the_learner_gets_it(out, gray):
+    recipe = Recipe(padding="zeros", images={"gray": gray})
+    batch = demoprep.convert(id_episodes([5]), out, recipe)[0]
+    (figure,) = figures_of(page_of(out), "first row")
+    expected = np.concatenate([batch.obs["pov"][0], batch.next_obs["pov"][0]])
+    assert np.array_equal(pixels(figure), expected.squeeze())
+    assert "padded with zeros" in figure
+
+
+def test_a_sources_page_names_a_broken_video_and_invents_no_end(source):
+    task, rewards = source / "MineRLTreechop-v0", np.zeros(700)
+    rewards[599] = 1e6
+    write_minerl(task / "long", 700, arrays={"reward": rewards})
+    (task / "v3_run-0/recording.mp4").write_bytes(video_bytes(0, 20))
+    sections = page_of(source)
+    assert "v3_run-0 will be skipped: recording.mp4 has 20 frames" in sections["watch"]
+    assert '>long</h3> <span class="reason">highest return<' in sections["watch"]
+    assert "truncated" not in sections["transitions"]
+
+
+def test_a_sources_page_has_its_links_notes_and_remedies(source):
+    (source / "MineRLTreechop-v0/broken").mkdir()
+    sections = page_of(source)
+    navigation = sections["head"].partition("<nav")[2]
+    assert ["head", *re.findall(r'href="#(\w+)', navigation)] == list(sections)
+
+    (last_row,) = figures_of(sections, "last row")
+    frames = pixels(last_row)
+    assert np.array_equal(frames[-1], frames[-2])
+    assert "The last frame may be a repeat" in last_row
+
+    summary = inspect(source)
+    text = html.unescape(sections["warnings"])
+    assert summary["warnings"]
+    for entry in [*summary["warnings"], *summary["remedies"]]:
+        assert entry["command"] in text
+    assert all(warning["remedy"] in text for warning in summary["warnings"])
+
+
+def test_globs_follow_the_rule_of_include(source):
+    write_minerl(source / "MineRLNavigate-v0/v3_walk", 5)
+    sections = page_of(source, "--episode", "MineRLNavigate-v0/*", "--episode", "*-[01]")
+    assert re.findall(r">([^<]*)</h3>", sections["watch"]) == ["v3_walk", "v3_run-0", "v3_run-1"]
+
+
+def test_a_long_timeline_keeps_every_reward_and_the_rare_actions(out):
+    actions = np.arange(100_000) % 20
+    actions[70_001] = 20
+    rewards = np.zeros(100_000)
+    rewards[[5, 6, 50_001, 99_999]] = [1, -1, 1e-6, 1e6]
+    dataset = demoprep.convert(Trajectory("long", actions, rewards), out)
+    marks = lanes(page_of(out))
+    assert marks["raw reward"] == 4
+    assert marks[dataset.action_names[20]] == 1
+    assert "13 other actions" in marks
+
+
+def test_the_legend_names_the_macros_of_segment_mode(out):
+    recipe = Recipe(macros={"define": {"pair": [0, 1]}, "mode": "segment"})
+    dataset = demoprep.convert(Trajectory("run", [0, 1, 2, 0, 1], [0] * 5), out, recipe)
+    sections = page_of(out)
+    assert lanes(sections) == {"no reward": 0, "pair": 2, dataset.action_names[2]: 1}
+    actions, *_ = player_data(sections)["texts"]
+    assert actions[0].endswith("step 1 of 2 in pair")
+
+
+def test_a_row_is_small_enough_for_5000_in_the_table(tmp_path):
+    runs = [Trajectory(f"run-{n}", [n % 3], [1]) for n in range(4990, 5000)]
+    rows = re.findall(r'<tr> <td class="place">.*?</tr> ', sections_of(runs, tmp_path)["episodes"])
+    assert len(rows) == 10 and 5000 * max(len(row.encode()) for row in rows) < TABLE_BYTES
+
+
+def test_long_lists_are_filled_and_say_what_they_leave_out(tmp_path):
     runs = [Trajectory(str(n) + "'" * 250, [0], [n % 2]) for n in range(400)]
     sections = sections_of(runs, tmp_path)
+    assert len(sections["episodes"].encode()) == pytest.approx(TABLE_BYTES, rel=0.01)
     for section, item, total in [
         ("episodes", '<td class="place">', 400),
         ("warnings", "<li ", 200),
@@ -44,8 +138,7 @@ def test_large_noisy_frames_and_deep_stacks_stay_under_the_size(tmp_path):
 def test_the_largest_reward_is_the_largest_of_all_samples(tmp_path):
     pays = {2: 1, 3: 2, 4: 99}
     runs = [Trajectory(str(n), [0] * n, [0] * (n - 1) + [pay]) for n, pay in pays.items()]
-    figures = sections_of(runs, tmp_path)["transitions"].split("<figure")
-    (figure,) = [one for one in figures if "The largest raw reward" in one]
+    (figure,) = figures_of(sections_of(runs, tmp_path), "The largest raw reward")
     assert "reward 99" in figure
     assert "in the episodes above" in figure
 
@@ -76,8 +169,12 @@ def test_the_page_stays_small_with_the_worst_of_everything(tmp_path, out):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--episode", "v3_rum-1"], "the nearest are v3_run-1"),
-        (["--episode", "*", "--episode", "zzz"], "'zzz' matches no episode; the names are v3_"),
+        (["--episode", "v3_rum-1"], "did you mean 'v3_run-1'?"),
+        (["--episode", "2"], "use *; choose from v3_run-2\n"),
+        (
+            ["--episode", "*", "--episode", "zzz"],
+            "'zzz' matches no episode; give a whole name or use *; choose from v3_",
+        ),
         (["--episode", "broken"], "broken was left out: "),
         (["--episode", "*-1", "--from-step", "9"], "has 9 steps; give at most 8"),
         (["--from-step", "3"], "add --episode GLOB"),

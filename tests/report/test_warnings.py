@@ -13,7 +13,9 @@ from helpers import FIRST_RELEASE, cli, hashes, inspect, numbered, vpt_line, wri
 import demoprep
 
 TICKS = 260
+SIZE = (16, 16)
 TREECHOP = "MineRLTreechop-v0"
+ONE_SHARD = ("--shard-size", "1GB")
 
 
 def record(folder, *, goal_tick=TICKS - 1, idle=(), spikes=(), success=True, reward=64):
@@ -27,7 +29,7 @@ def record(folder, *, goal_tick=TICKS - 1, idle=(), spikes=(), success=True, rew
     arrays = {"action$camera": camera, "reward": rewards}
     for button in ("attack", "back", "forward", "jump", "left", "right", "sneak", "sprint"):
         arrays[f"action${button}"] = np.zeros(TICKS, np.int64)
-    write_minerl(folder, TICKS, arrays=arrays, size=(16, 16), success=success)
+    write_minerl(folder, TICKS, arrays=arrays, size=SIZE, success=success)
 
 
 def record_every_kind(task):
@@ -45,7 +47,7 @@ def paste(command):
     program, *arguments = shlex.split(command)
     out = Path(arguments[2])
     assert program == "demoprep" and not out.exists()
-    result = cli(*arguments)
+    result = cli(*arguments, *ONE_SHARD)
     assert result.status == 0, result.err
     assert "matches no trajectory" not in result.err
     return inspect(out.absolute())
@@ -77,7 +79,7 @@ def recordings(tmp_path_factory):
 
 @pytest.mark.parametrize("skip", [1, 3, 4])
 def test_the_steps_hold_the_ticks(recordings, out, skip):
-    cli("convert", recordings, out, "--frame-skip", skip)
+    cli("convert", recordings, out, "--frame-skip", skip, *ONE_SHARD)
     last = (TICKS - 1) // skip
     assert steps_by_kind(out) == {
         "idle": [[21 // skip, 230 // skip]],
@@ -103,6 +105,21 @@ def test_the_pages_commands_work_from_another_folder(tmp_path, monkeypatch):
     assert names(paste(html.unescape(command))) == {"calm"}
 
 
+def test_the_pages_command_keeps_every_character_of_a_path(tmp_path):
+    path = tmp_path / "a\n  <b>&'"
+    demoprep.convert([spiky("spiky"), calm("calm")], path)
+    cli("inspect", path, "--html", tmp_path / "page.html")
+    (command,) = re.findall(r"demoprep convert [^<]*", (tmp_path / "page.html").read_text("utf-8"))
+    assert names(paste(html.unescape(command))) == {"calm"}
+
+
+def test_a_name_cannot_begin_a_line_of_the_text(out):
+    demoprep.convert([spiky("a\n    demoprep \x1b"), calm("b")], out)
+    text = cli("inspect", out).out
+    assert text.count("a\\n    demoprep \\x1b") == 2
+    assert text.count("\n    demoprep") == 1
+
+
 def test_the_summary_counts_the_episodes_with_no_return(recordings):
     assert "; zero in 1 episode\n" in cli("inspect", recordings).out
 
@@ -125,7 +142,7 @@ def test_each_command_removes_its_warning_and_nothing_else(tmp_path, monkeypatch
     path = "./-my 'data' $x"
     record_every_kind(Path("raw" if is_dataset else path, TREECHOP))
     if is_dataset:
-        cli("convert", "raw", path, "--discover-macros", 1, "--frame-skip", 2, "--gray")
+        cli("convert", "raw", path, "--discover-macros", 1, "--frame-skip", 2, "--gray", *ONE_SHARD)
     before = inspect(path)
     assert len(before["warnings"]) == 5
     for warning in before["warnings"]:
@@ -170,7 +187,7 @@ def test_a_macro_reward_has_to_be_given_again(out):
 
 
 def test_earlier_exclusions_stay(recordings, out):
-    cli("convert", recordings, out, "--exclude", "good")
+    cli("convert", recordings, out, "--exclude", "good", *ONE_SHARD)
     warning = next(one for one in inspect(out)["warnings"] if one["kind"] == "no_return")
     assert [one["name"] for one in paste(warning["command"])["excluded"]] == ["good", "failure"]
 
@@ -186,10 +203,12 @@ def test_earlier_exclusions_stay(recordings, out):
 def test_no_cut_is_offered_that_cannot_be_made(tmp_path, out, other_task, other_reward, flags):
     rewards = np.zeros(TICKS, np.float32)
     rewards[[99, 200]] = 64
-    write_minerl(tmp_path / "src" / TREECHOP / "late", TICKS, arrays={"reward": rewards})
+    write_minerl(tmp_path / "src" / TREECHOP / "late", TICKS, arrays={"reward": rewards}, size=SIZE)
     other = np.zeros(TICKS, np.float32)
     other[250] = other_reward
-    write_minerl(tmp_path / "src" / other_task / "other", TICKS, arrays={"reward": other})
+    write_minerl(
+        tmp_path / "src" / other_task / "other", TICKS, arrays={"reward": other}, size=SIZE
+    )
     cli("convert", tmp_path / "src", out, *flags)
     before = inspect(out)
     (warning,) = [one for one in before["warnings"] if one["kind"] == "after_goal"]
@@ -201,13 +220,14 @@ def test_the_command_for_a_mixed_source_keeps_to_the_part_described(tmp_path):
     record(tmp_path / "src" / TREECHOP / "good")
     record(tmp_path / "src" / TREECHOP / "spike", spikes=[3])
     vectors = tmp_path / "src/MineRLTreechopVectorObf-v0/vectors"
-    write_minerl(vectors, 9, size=(16, 16))
+    write_minerl(vectors, 9, size=SIZE)
     np.savez(vectors / "rendered.npz", **{"action$vector": np.ones((9, 64)), "reward": np.ones(9)})
     assert names(paste(inspect(tmp_path / "src")["warnings"][0]["command"])) == {"good"}
 
 
 def test_many_warnings_get_few_lines_and_one_command(out):
-    demoprep.convert([calm("calm"), *(spiky(f"run {number}") for number in range(50))], out)
+    runs = [calm("calm"), *(spiky(f"run {number}") for number in range(50))]
+    demoprep.convert(runs, out, shard_size="1GB")
     _, _, section = cli("inspect", out).out.partition("\nWarnings\n")
     *lines, command = section.splitlines()
     assert len(lines) == 10 and "and 42 more" in lines[8]
