@@ -34,14 +34,18 @@ def cluster_executor(address: str) -> Iterator[Executor]:
 
 def _connect(address: str) -> Any:
     try:
+        import dask
         import distributed
     except ImportError:
         raise MissingExtraError("dask") from None
 
     for name in _NOISY_LOGGERS:
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # Dask's own default is long for a mistyped address. A user's setting still wins.
+    timeouts = {"connect": f"{_CONNECT_SECONDS}s"}
+    dask.config.update_defaults({"distributed": {"comm": {"timeouts": timeouts}}})
     try:
-        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, set_as_default=False)
     except OSError:
         raise DemoprepError(
             f"no Dask scheduler answers at {address}; start one with `dask scheduler`, and give "

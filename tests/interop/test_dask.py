@@ -6,6 +6,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import dask
 import pytest
 from crashes import staged_shards
 from distributed import Client, LocalCluster
@@ -78,18 +79,24 @@ def test_a_cluster_that_goes_away_and_then_cannot_be_reached(job, out, source, t
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOOPBACK) as cluster:
         address = cluster.scheduler_address
         command = [*COMMAND, *job.arguments, "--scheduler", address]
-        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        impatient = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+        process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=impatient)
         wait_for(lambda: len(staged_shards(out)) == 2 or process.poll() is not None)
         cluster.sync(cluster.workers[0].close, executor_wait=False)
     job.gate.unlink()
-    # Both commands wait for the scheduler for some seconds, so they wait side by side.
-    result = cli("convert", source, tmp_path / "other", "--scheduler", address)
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        result = cli("convert", source, tmp_path / "other", "--scheduler", address)
     assert result.status == 1
     assert result.err.startswith(f"error: no Dask scheduler answers at {address}")
     errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "same command again" in errors and "Traceback" not in errors
     assert cli(*job.arguments).status == 0
     assert hashes(out) == job.hashes
+
+
+def test_an_address_that_is_none(source, out):
+    result = cli("convert", source, out, "--scheduler", "tcp://127.0.0.1:port")
+    assert result.status == 2 and "write it like tcp://HOST:8786" in result.err
 
 
 def test_a_worker_that_cannot_see_the_files(cluster, source, out, tmp_path, monkeypatch):
