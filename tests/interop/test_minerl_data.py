@@ -163,14 +163,14 @@ def test_a_recording_that_cannot_share_a_batch_is_named(root, caplog):
 
 
 def test_too_many_open_files_is_not_blamed_on_a_recording(root):
-    write_minerl(root / TASK / "long", 400)
+    write_minerl(root / TASK / "long", 200)
     script = f"""
 import resource
 from demoprep.interop import minerl
-resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 data = minerl.data.make({TASK!r}, {str(root)!r})
-print(next(data.batch_iter(48, 1))[2].shape)
-next(data.batch_iter(99, 1))
+print(next(data.batch_iter(20, 1))[2].shape)
+next(data.batch_iter(50, 1))
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.stdout == "(48, 1)\n" and "raise the limit" in result.stderr.splitlines()[-1]
+    assert result.stdout == "(20, 1)\n" and "raise the limit" in result.stderr.splitlines()[-1]

@@ -1,32 +1,20 @@
 """Finds what a program names under a data root, in any letter case."""
 
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from demoprep.errors import UsageError, listing
 
-_PUBLISHED_TASK = re.compile(
-    r"""
-    MineRL
-    (
-        (Treechop | (Navigate(Extreme)? | ObtainIronPickaxe | ObtainDiamond) (Dense)?) (VectorObf)?
-        | Basalt (FindCave | MakeWaterfall | CreateVillageAnimalPen | BuildVillageHouse)
-    )
-    -v0
-    """,
-    re.VERBOSE,
-)
 _MAX_TASKS_LISTED = 12
 
 
-def find_task(root: str | os.PathLike[str], task: str | None) -> Path:
-    """Return the folder or the archive in `root` that holds a task's recordings.
+class NoSuchTaskError(FileNotFoundError, KeyError):
+    """Programs catch MineRL's errors: the first for a published task, the second for any other."""
 
-    If there is none, the exception has the class that it has in MineRL, because programs catch it:
-    `FileNotFoundError` for a task that was published, and `KeyError` for any other name.
-    """
+
+def find_task(root: str | os.PathLike[str], task: str | None) -> Path:
+    """Return the folder or the archive in `root` that holds a task's recordings."""
     if not os.path.isdir(root):
         raise FileNotFoundError(f"the data root {root} does not exist; check the path")
     names = sorted(os.listdir(root))
@@ -38,10 +26,7 @@ def find_task(root: str | os.PathLike[str], task: str | None) -> Path:
 
     present_tasks = [name for name in names if name.lower().startswith("minerl")]
     present = listing(present_tasks, _MAX_TASKS_LISTED) or "none"
-    message = f"{root} has no environment {task}; it has {present}"
-    if _PUBLISHED_TASK.fullmatch(str(task)):
-        raise FileNotFoundError(message)
-    raise KeyError(message)
+    raise NoSuchTaskError(f"{root} has no environment {task}; it has {present}")
 
 
 def match_ignoring_case(wanted: str, names: Iterable[str]) -> str:

@@ -13,24 +13,22 @@ T = TypeVar("T")
 
 
 class _LockedGenerator(Generator[T, None, None]):
-    """A generator at which threads take turns, so that each item goes to exactly one of them."""
+    """A generator at which threads take turns, so that each item goes to exactly one of them.
+
+    The base class builds `__next__` on `send`, and `close` on `throw`.
+    """
 
     def __init__(self, generator: Generator[T, None, None]) -> None:
         self._generator = generator
         self._lock = threading.Lock()
 
     def send(self, value: None) -> T:
-        # The base class builds `__next__` on this.
         with self._lock:
             return self._generator.send(value)
 
     def throw(self, *exception: Any) -> T:
         with self._lock:
             return self._generator.throw(*exception)
-
-    def close(self) -> None:
-        with self._lock:
-            self._generator.close()
 
 
 def thread_safe(

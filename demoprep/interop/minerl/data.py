@@ -145,11 +145,12 @@ class DataPipeline:
 
     def seq_iter(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Raises `DeprecationWarning`, as in MineRL 0.4.4."""
-        raise _deprecation("seq_iter")
+        raise DeprecationWarning(
+            "seq_iter and sarsd_iter are deprecated, and only raise, as in MineRL 0.4.4; use "
+            "batch_iter(batch_size, seq_len), whose arrays have a leading batch axis"
+        )
 
-    def sarsd_iter(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Raises `DeprecationWarning`, as in MineRL 0.4.4."""
-        raise _deprecation("sarsd_iter")
+    sarsd_iter = seq_iter
 
     def _space_of(self, position: int) -> Any:
         """Return the space of the value at this position of the first usable step."""
@@ -224,13 +225,6 @@ def _shuffled_steps(
             rng.shuffle(buffer)
             while buffer:
                 yield buffer.pop()  # popping frees the frames before the next buffer is read
-
-
-def _deprecation(method: str) -> DeprecationWarning:
-    return DeprecationWarning(
-        f"DataPipeline.{method} is deprecated, and only raises, as in MineRL 0.4.4; use "
-        "batch_iter(batch_size, seq_len), whose arrays have a leading batch axis"
-    )
 
 
 def _rng(seed: int | None) -> np.random.Generator:
