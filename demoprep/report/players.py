@@ -93,7 +93,7 @@ def make_players(
     bytes_per_step = min(player_bytes // sum(shares.values()), _MOST_BYTES_PER_STEP)
     # Threads pay only where videos have to be decoded to their ends.
     threads = usable_cores() if contents.is_source else 1
-    faults = {}
+    faults: dict[str, str] = {}
 
     def play(name: str, ticks: int | None = None) -> Player | None:
         warned = [first for warning in warnings.get(name, []) for first, _ in warning["steps"]]
