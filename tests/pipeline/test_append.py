@@ -41,7 +41,8 @@ def names(dataset):
 
 
 def append(sources, out, recipe=None, **options):
-    return demoprep.convert(sources, out, recipe, append=True, **options)
+    """What one call adds goes into one shard, which is quicker to write than several."""
+    return demoprep.convert(sources, out, recipe, append=True, shard_size="1GB", **options)
 
 
 def write_busy(folder, ticks, episode):

@@ -2,6 +2,8 @@
 
 import pickle
 import shlex
+import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from released import STORED, bonus, run
 
 import demoprep
 from demoprep import Recipe, UsageError
+
+convert = partial(demoprep.convert, shard_size="1GB")  # One shard is quicker to write than several.
 
 OLD = [numbered(0, [0] * 9, success=True), numbered(1, [0] * 8, success=True)]
 NEW = numbered(2, [0] * 30, rewards=[0] * 30)
@@ -30,16 +34,15 @@ def names(dataset):
 def add(way, dataset, sources, out, episodes=None):
     recipe = Recipe(episodes=episodes) if episodes else None
     if way == "append":
-        return demoprep.convert(sources, dataset, recipe, append=True)
-    return demoprep.convert([dataset, *sources], out, recipe, overwrite=True)
+        return convert(sources, dataset, recipe, append=True)
+    return convert([dataset, *sources], out, recipe, overwrite=True)
 
 
 @pytest.mark.parametrize("way", ["append", "merge"])
 @pytest.mark.parametrize("episodes", FILTERS, ids=str)
 def test_a_filter_drops_a_new_recording_only_if_it_is_repeated(tmp_path, out, way, episodes):
-    first, second = (
-        demoprep.convert(OLD, tmp_path / name, Recipe(episodes=episodes)).path for name in "ab"
-    )
+    first = convert(OLD, tmp_path / "a", Recipe(episodes=episodes)).path
+    second = shutil.copytree(first, tmp_path / "b")
     before = hashes(first)
     with pytest.raises(UsageError, match=r"leave out 1 new recording \(run-002\).*again.*none"):
         add(way, first, [NEW], out)
@@ -53,8 +56,8 @@ def test_a_filter_drops_a_new_recording_only_if_it_is_repeated(tmp_path, out, wa
     "flags", ["--min-return 1", "--top 3", "--exclude '*-2' --exclude '*-3'", "--include '*-[01]'"]
 )
 def test_both_ways_that_the_refusal_offers_work(source, tmp_path, flags):
-    for name in "ab":
-        assert cli("convert", source, tmp_path / name, "--append", *shlex.split(flags)).status == 0
+    assert cli("convert", source, tmp_path / "a", "--append", *shlex.split(flags)).status == 0
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
     old_names = names(demoprep.open(tmp_path / "a"))
     write_minerl(source / "MineRLTreechop-v0/v3_run-3", 30, 0, arrays={"reward": np.zeros(30)})
     refusal = cli("convert", source, tmp_path / "a", "--append").err
@@ -69,19 +72,19 @@ def test_both_ways_that_the_refusal_offers_work(source, tmp_path, flags):
 
 
 def test_an_append_that_lifts_a_filter_changes_the_recipe_and_no_id(tmp_path, out):
-    old = demoprep.convert(OLD, out, Recipe(episodes={"min_return": 1}))
+    old = convert(OLD, out, Recipe(episodes={"min_return": 1}))
     pickled = pickle.dumps(old)
     grown = add("append", out, [NEW], out, {"min_return": None})
     assert grown.recipe.fitted.actions == old.recipe.fitted.actions
-    assert names(demoprep.convert(out, tmp_path / "again", grown.recipe)) == names(grown)
+    assert names(convert(out, tmp_path / "again", grown.recipe)) == names(grown)
     assert pickle.loads(pickled).recipe == old.recipe
 
 
 def test_a_reshape_drops_no_episode_unasked(tmp_path, out):
-    demoprep.convert(OLD, out, Recipe(episodes={"top": 2}))
-    grown = demoprep.convert(numbered(3, [0] * 20), out, append=True)
+    convert(OLD, out, Recipe(episodes={"top": 2}))
+    grown = convert(numbered(3, [0] * 20), out, append=True)
     assert len(grown.episodes) == 3
-    assert names(demoprep.convert(out, tmp_path / "new", Recipe(gamma=0.5))) == names(grown)
+    assert names(convert(out, tmp_path / "new", Recipe(gamma=0.5))) == names(grown)
 
 
 @pytest.mark.parametrize("flags", [["--exclude", "*-0"], ["--min-return", 1000]])
@@ -105,14 +108,14 @@ def test_a_namesake_of_what_was_left_out_is_new(tmp_path, out, in_files):
         return write_minerl(tmp_path / f"day-{number}" / name, 30, 0, arrays=rewards)
 
     first = [recording("good", 0, 9), recording("run", 1, 0)]
-    demoprep.convert(first, out, Recipe(episodes={"min_return": 1}))
-    assert names(demoprep.convert(recording("run", 2, 5), out, append=True)) == ["good", "run"]
+    convert(first, out, Recipe(episodes={"min_return": 1}))
+    assert names(convert(recording("run", 2, 5), out, append=True)) == ["good", "run"]
 
 
 def test_datasets_with_other_filters_merge(tmp_path, out):
-    first = demoprep.convert([*OLD, NEW], tmp_path / "first", Recipe(episodes={"exclude": ["*2"]}))
-    second = demoprep.convert(numbered(3, [0] * 4), tmp_path / "second")
-    merged = demoprep.convert([first.path, second.path, NEW], out)
+    first = convert([*OLD, NEW], tmp_path / "first", Recipe(episodes={"exclude": ["*2"]}))
+    second = convert(numbered(3, [0] * 4), tmp_path / "second")
+    merged = convert([first.path, second.path, NEW], out)
     assert names(merged) == ["run-000", "run-001", "run-003"]
 
 
@@ -124,11 +127,11 @@ def test_datasets_with_other_filters_merge(tmp_path, out):
     ],
 )
 def test_a_merge_cuts_a_recording_only_if_the_cut_is_repeated(tmp_path, out, episodes, refusal):
-    first = demoprep.convert(OLD, tmp_path / "first", Recipe(episodes=episodes))
+    first = convert(OLD, tmp_path / "first", Recipe(episodes=episodes))
     with pytest.raises(UsageError, match=refusal):
-        demoprep.convert([first.path, NEW], out)
+        convert([first.path, NEW], out)
     assert len(add("merge", first.path, [NEW], out, episodes).episodes) == 3
-    assert names(demoprep.convert(first.path, tmp_path / "alone")) == names(first)
+    assert names(convert(first.path, tmp_path / "alone")) == names(first)
 
 
 def test_a_new_glob_must_match(source, tmp_path, out):
@@ -141,13 +144,13 @@ def test_a_new_glob_must_match(source, tmp_path, out):
 
 
 def test_what_a_dataset_has_left_out_does_not_return_through_another(tmp_path, out):
-    whole = demoprep.convert([*OLD, NEW], tmp_path / "whole").path
-    clean = demoprep.convert(whole, tmp_path / "clean", Recipe(episodes={"exclude": ["*0"]})).path
-    cleaner = demoprep.convert(clean, tmp_path / "cleaner", Recipe(episodes={"exclude": ["*1"]}))
-    assert names(demoprep.convert(whole, clean, append=True)) == ["run-001", "run-002"]
+    whole = convert([*OLD, NEW], tmp_path / "whole").path
+    clean = convert(whole, tmp_path / "clean", Recipe(episodes={"exclude": ["*0"]})).path
+    cleaner = convert(clean, tmp_path / "cleaner", Recipe(episodes={"exclude": ["*1"]}))
+    assert names(convert(whole, clean, append=True)) == ["run-001", "run-002"]
     for recipe in (None, Recipe(episodes={"exclude": ["*2"]})):
         with pytest.raises(UsageError, match="has run-000, which a filter left.*--exclude none"):
-            demoprep.convert([clean, whole], out, recipe)
+            convert([clean, whole], out, recipe)
     assert cli("convert", cleaner.path, whole, out, "--exclude", "none").status == 0
     assert sorted(names(demoprep.open(out))) == ["run-000", "run-001", "run-002"]
     assert inspect(out)["excluded"] == []
@@ -159,17 +162,17 @@ def test_an_exclusion_survives_a_move_and_a_text_file_that_is_saved_again(source
     moved = (source / "MineRLTreechop-v0").rename(tmp_path / "elsewhere")
     for path in moved.glob("*/metadata.json"):
         path.write_bytes(path.read_bytes() + b"\r\n")
-    assert names(demoprep.convert(moved, out, append=True)) == ["v3_run-2"]
+    assert names(convert(moved, out, append=True)) == ["v3_run-2"]
 
 
 def test_an_exclusion_outlives_a_namesake(out):
     poor = NEW.replace(name="run")
-    demoprep.convert([*OLD, poor], out, Recipe(episodes={"min_return": 1}))
-    demoprep.convert(numbered(3, [0] * 4).replace(name="run"), out, append=True)
-    demoprep.convert(numbered(4, [0] * 4), out, append=True)
-    grown = demoprep.convert(poor, out, append=True)
+    convert([*OLD, poor], out, Recipe(episodes={"min_return": 1}))
+    convert(numbered(3, [0] * 4).replace(name="run"), out, append=True)
+    convert(numbered(4, [0] * 4), out, append=True)
+    grown = convert(poor, out, append=True)
     assert names(grown) == ["run-000", "run-001", "run", "run-004"]
-    assert len(demoprep.convert(out, out.with_name("again"))) == len(grown)
+    assert len(convert(out, out.with_name("again"))) == len(grown)
 
 
 def test_an_include_takes_back_what_it_names(source, out):
@@ -185,4 +188,4 @@ def test_a_name_that_an_earlier_release_left_out_drops_no_other_recording(out):
     stored = STORED["grown"]
     stored.copy_to(out)
     namesake = run(3, extras=True).replace(name="run-04")
-    assert names(demoprep.convert(namesake, out, append=True, macro_reward=bonus))[-1] == "run-04"
+    assert names(convert(namesake, out, append=True, macro_reward=bonus))[-1] == "run-04"

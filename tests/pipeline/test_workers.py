@@ -37,13 +37,6 @@ def run_script(body, method, out, as_file=True):
     return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
 
-def test_an_unguarded_script_runs_once_with_its_own_reward(out):
-    body = "print('ran')\n" + CONVERT.format("jobs=2, macro_reward=tenfold")
-    result = run_script(body, "spawn", out)
-    assert (result.returncode, result.stdout, result.stderr) == (0, "ran\n", "")
-    assert sorted(demoprep.open(out)[:].reward) == [1, 1, 2, 2, 30, 30]
-
-
 def test_an_unguarded_executor_names_the_guard_and_costs_no_dataset(out):
     before = hashes(demoprep.convert(id_episodes([3]), out).path)
     result = run_script(CONVERT.format("executor=ProcessPoolExecutor(1)"), "spawn", out)
@@ -52,16 +45,20 @@ def test_an_unguarded_executor_names_the_guard_and_costs_no_dataset(out):
     assert hashes(out) == before
 
 
-def test_a_later_process_of_the_script_does_not_overwrite(out):
-    body = CONVERT.format("jobs=1") + (
+def test_an_unguarded_script_runs_in_no_worker_and_a_later_process_does_not_overwrite(out):
+    body = "print('ran')\n" + CONVERT.format("jobs=2, macro_reward=tenfold")
+    body += (
         "print(os.stat(out + '/manifest.json').st_mtime_ns)\n"
+        "print('converted', file=sys.stderr)\n"
         "child = multiprocessing.Process(target=int)\n"
         "child.start()\n"
         "child.join()\n"
     )
     result = run_script(body, "spawn", out)
-    assert '__name__ == "__main__"' in result.stderr
-    assert int(result.stdout) == (out / "manifest.json").stat().st_mtime_ns
+    written_at = (out / "manifest.json").stat().st_mtime_ns
+    assert (result.returncode, result.stdout) == (0, f"ran\n{written_at}\nran\n")
+    assert result.stderr.startswith("converted\n") and '__name__ == "__main__"' in result.stderr
+    assert sorted(demoprep.open(out)[:].reward) == [1, 1, 2, 2, 30, 30]
 
 
 def test_without_a_file_jobs_run_a_reward_that_an_executor_cannot_import(out):
