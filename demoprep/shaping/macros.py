@@ -20,6 +20,7 @@ A = (1, 2) and B = (1, 2, 2), and an episode whose step 3 is unlabelled:
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -111,12 +112,17 @@ class MacroRule:
         self.macros = list(macros)
         self.mode = mode
         self.lengths = sorted({1, *map(len, macros)})
-        self._id_of = {macro: action for action, macro in enumerate(macros, first_id)}
-        # For each run of actions that begins a longer macro, the actions that may follow it.
-        self._followers: dict[Macro, set[int]] = {}
-        for macro in macros:
-            for length, action in enumerate(macro):
-                self._followers.setdefault(macro[:length], set()).add(action)
+        # The macros form a tree whose edges are actions, so that a shared beginning is one path.
+        # Nodes are numbers from the root's 0, because nested nodes would be too deep to pickle.
+        self._children: list[dict[int, int]] = [{}]
+        self._macro_id_at: dict[int, int] = {}
+        for macro_id, macro in enumerate(macros, first_id):
+            node = 0
+            for action in macro:
+                node = self._children[node].setdefault(action, len(self._children))
+                if node == len(self._children):
+                    self._children.append({})
+            self._macro_id_at[node] = macro_id
 
     def rows(self, actions: Array, ending_after: int = 0) -> RowSpans:
         """Return the rows of (S,) primitive ids, in stored order.
@@ -136,26 +142,31 @@ class MacroRule:
         longest_beginning = self.lengths[-1] - 1
         tail_start = max(len(actions) - longest_beginning, 0)
         tail = tuple(actions[tail_start:].tolist())
-        offsets = [offset for offset in range(len(tail)) if tail[offset:] in self._followers]
+        offsets = [offset for offset in range(len(tail)) if tail[offset:] in self._beginnings]
         return [tail_start + offset for offset in offsets]
 
-    def _occurrences(self, actions: Array) -> Iterator[tuple[Macro, Array]]:
-        """Yield each macro that occurs in (S,) actions, and its starts in order, with overlaps.
+    @cached_property
+    def _beginnings(self) -> set[Macro]:
+        return {macro[:length] for macro in self.macros for length in range(1, len(macro))}
 
-        A beginning that many macros share is matched once, and before all that is longer.
+    def _occurrences(self, actions: Array) -> Iterator[tuple[int, int, Array]]:
+        """Yield the id, the length and the rising starts of each macro in (S,) actions.
+
+        The walk begins with every step as a possible start, and each edge keeps the starts whose
+        next action is its own. So a macro comes before the longer ones that begin with it.
         """
         padded = np.concatenate([actions, _PAST_THE_END])
-        pending: list[tuple[Macro, Array]] = [((), np.arange(len(actions)))]
+        pending = [(0, 0, np.arange(len(actions)))]
         while pending:
-            run, starts = pending.pop()
-            if run in self._id_of:
-                yield run, starts
-            if followers := self._followers.get(run):
-                next_actions = padded[len(run) :][starts]
-                for action in followers:
+            node, length, starts = pending.pop()
+            if node in self._macro_id_at:
+                yield self._macro_id_at[node], length, starts
+            if children := self._children[node]:
+                next_actions = padded[length:][starts]
+                for action, child in children.items():
                     matching_starts = starts[next_actions == action]
                     if len(matching_starts):
-                        pending.append(((*run, action), matching_starts))
+                        pending.append((child, length + 1, matching_starts))
 
     def _augmented_rows(self, actions: Array, ending_after: int) -> RowSpans:
         # The rows are gathered in groups: first the primitives, then one group for each macro.
@@ -163,11 +174,11 @@ class MacroRule:
         group_starts = [labelled]
         group_durations = [1]
         group_actions = [UNLABELLED]  # a placeholder, since the primitives' actions differ
-        for macro, starts in self._occurrences(actions):
-            first_wanted = starts.searchsorted(ending_after - len(macro), "right")
+        for macro_id, length, starts in self._occurrences(actions):
+            first_wanted = starts.searchsorted(ending_after - length, "right")
             group_starts.append(starts[first_wanted:])
-            group_durations.append(len(macro))
-            group_actions.append(self._id_of[macro])
+            group_durations.append(length)
+            group_actions.append(macro_id)
 
         group_sizes = [len(starts) for starts in group_starts]
         step = np.concatenate(group_starts)
@@ -184,9 +195,9 @@ class MacroRule:
         # overwrites a shorter one, because it is found later.
         duration_at = np.ones(len(actions), np.int64)
         action_at = actions.astype(np.int64)
-        for macro, starts in self._occurrences(actions):
-            duration_at[starts] = len(macro)
-            action_at[starts] = self._id_of[macro]
+        for macro_id, length, starts in self._occurrences(actions):
+            duration_at[starts] = length
+            action_at[starts] = macro_id
 
         step = _starts_end_to_end(duration_at.tolist())
         is_labelled = action_at[step] != UNLABELLED

@@ -12,9 +12,8 @@ import msgspec
 import numpy as np
 from msgspec import field
 
-from demoprep.base.frames import Cameras, FrameShape
+from demoprep.base.frames import FrameShape
 from demoprep.data.held import HeldAction
-from demoprep.data.names import DEFAULT_CAMERA
 
 Table = dict[str, Any]
 """A JSON object."""
@@ -110,18 +109,6 @@ class EpisodeRecord(Record, frozen=True):
     """The key of what its source declares, among the manifest's declarations."""
     recorded_cameras: dict[str, FrameShape] = {}
     """The height, width and channels of each camera's frames."""
-    recorded_frame: FrameShape | None = None  # BRIDGE
-
-    def __post_init__(self) -> None:  # BRIDGE
-        if self.recorded_frame:
-            msgspec.structs.force_setattr(self, "recorded_cameras", dict(self.cameras))
-            msgspec.structs.force_setattr(self, "recorded_frame", None)
-
-    @property
-    def cameras(self) -> Cameras:  # BRIDGE
-        """The shape of each camera's frames as recorded."""
-        default = {DEFAULT_CAMERA: self.recorded_frame} if self.recorded_frame else {}
-        return default | self.recorded_cameras
 
 
 class Span(NamedTuple):

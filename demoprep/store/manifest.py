@@ -182,7 +182,7 @@ class Manifest:
         )
         table = file.to_table()
         for episode in table["episodes"]:
-            episode.setdefault("recorded_frame", episode.get(_CAMERAS, {}).get(DEFAULT_CAMERA))
+            episode["recorded_frame"] = episode.get(_CAMERAS, {}).get(DEFAULT_CAMERA)
         temporary = folder / WORK / f"{MANIFEST}.tmp"
         temporary.parent.mkdir(exist_ok=True)
         temporary.write_text(table_text(table), encoding="utf-8")

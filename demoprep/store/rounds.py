@@ -164,7 +164,9 @@ def grown(arrivals: list[Arrival], times: list[int]) -> tuple[SplitHistory, list
         waiting += positions_by_time[time]
         if not after and len({arrivals[position].session for position in waiting}) < 2:
             continue
-        coming = [_joining(arrivals[position], first_seats) for position in waiting]
+        coming = [arrivals[position] for position in waiting]
+        if first_seats:
+            coming = [one._replace(joins=first_seats.get(one.session, "")) for one in coming]
         new, new_seats = round_for(coming, after)
         history.add(new)
         for position, seat in zip(waiting, new_seats, strict=True):
@@ -173,12 +175,6 @@ def grown(arrivals: list[Arrival], times: list[int]) -> tuple[SplitHistory, list
         after = (new.id,)
         waiting = []
     return history, seats
-
-
-def _joining(arrival: Arrival, first_seats: dict[str | int, str]) -> Arrival:
-    if arrival.session not in first_seats:
-        return arrival
-    return arrival._replace(joins=first_seats[arrival.session])
 
 
 def _session_of(members: list[Arrival]) -> Session:

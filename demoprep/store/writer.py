@@ -9,7 +9,6 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns, as_bytes
 from demoprep.base.frames import Cameras, FrameShape
-from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.recipe import Recipe
 from demoprep.shaping.shaper import ShapedEpisode
 from demoprep.store import layout
@@ -208,12 +207,7 @@ class ShardWriter:
                 self._file.write(path, rows.start, values)
 
 
-def bytes_of_frames(
-    codec: Codec,
-    frame: FrameShape,
-    episodes: list[Array],
-    camera: str = DEFAULT_CAMERA,  # BRIDGE: the default
-) -> int:
+def bytes_of_frames(codec: Codec, frame: FrameShape, episodes: list[Array], camera: str) -> int:
     """Return what the codec adds to a shard for episodes with these (N, H, W, C) uint8 frames.
 
     It is counted from a file with one byte of frames, which has what any column of them needs.

@@ -10,7 +10,7 @@ say where in the file each frame's chunk lies:
 
 import math
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +21,6 @@ from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter
 from demoprep.store.frames import Threads, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
-if TYPE_CHECKING:
-    from demoprep.store.hdf import ColumnFile
-
 _LEVEL = 4  # h5py's default. Another level would give a repaired shard other bytes.
 _SIZE_RATIO = 0.65  # Real frames measure a little less.
 _OFFSETS = "chunks/offset"
@@ -31,34 +28,8 @@ _SIZES = "chunks/size"
 _INDEX_TYPE = np.dtype("<i8")
 
 
-class GzipCodec(Codec):
-    """Stores frames exactly, in less space than the plain codec, and reads them more slowly."""
-
-    label = "gzip"
-
-    def estimate(self, frame: FrameShape) -> int:
-        return math.ceil(math.prod(frame) * _SIZE_RATIO)
-
-    def writer(
-        self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
-    ) -> FrameWriter:
-        return _GzipWriter(file, camera, frame, planned)
-
-    def reader(
-        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
-    ) -> FrameReader:
-        return _GzipReader(data, camera, frame, threads)
-
-
 class _GzipWriter(FrameWriter):
     """Hands HDF5 the chunks ready compressed."""
-
-    def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int) -> None:
-        self._file = file
-        self._camera = camera
-        self._path = layout.frames_path(camera)
-        self._frame = frame
-        self.start_over(planned)
 
     def start_over(self, length: int) -> None:
         self._column = self._file.create_gzip(self._path, (length, *self._frame), _LEVEL)
@@ -139,3 +110,14 @@ class _GzipReader(FrameReader):
 
         self._threads.run(decompress_range, len(addresses))
         return frames.reshape(len(addresses), *self._frame)
+
+
+class GzipCodec(Codec):
+    """Stores frames exactly, in less space than the plain codec, and reads them more slowly."""
+
+    label = "gzip"
+    writer = _GzipWriter
+    reader = _GzipReader
+
+    def estimate(self, frame: FrameShape) -> int:
+        return math.ceil(math.prod(frame) * _SIZE_RATIO)

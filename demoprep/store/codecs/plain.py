@@ -14,7 +14,7 @@ one frame size, so a further camera of another size may be copied frame by frame
 
 import math
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -25,44 +25,13 @@ from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter
 from demoprep.store.frames import Threads, block_frames, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
-if TYPE_CHECKING:
-    from demoprep.store.hdf import ColumnFile
-
 if sys.platform != "win32":
     import resource
 
 _BATCHES_PER_CHECK = 8  # Each check is a system call, and one batch alone may happen to be cached.
 
 
-class PlainCodec(Codec):
-    """Stores frames uncompressed, which is the fastest to write and to read."""
-
-    label = ""
-
-    def estimate(self, frame: FrameShape) -> int:
-        return math.prod(frame)
-
-    def writer(
-        self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
-    ) -> FrameWriter:
-        return _PlainWriter(file, layout.frames_path(camera), frame, planned)
-
-    def reader(
-        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
-    ) -> FrameReader:
-        addresses = data.column_addresses(layout.frames_path(camera))
-        if np.any(np.diff(addresses) % math.prod(frame)):
-            return _OutOfStepReader(data, addresses)
-        return _PlainReader(data, addresses, frame, threads)
-
-
 class _PlainWriter(FrameWriter):
-    def __init__(self, file: "ColumnFile", path: str, frame: FrameShape, planned: int) -> None:
-        self._file = file
-        self._path = path
-        self._frame = frame
-        self.start_over(planned)
-
     def start_over(self, length: int) -> None:
         self._file.create(self._path, (length, *self._frame), np.uint8)
 
@@ -150,3 +119,21 @@ def _blocks_read_from_disk() -> int:
     if sys.platform == "win32":
         return 0
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+
+
+class PlainCodec(Codec):
+    """Stores frames uncompressed, which is the fastest to write and to read."""
+
+    label = ""
+    writer = _PlainWriter
+
+    def estimate(self, frame: FrameShape) -> int:
+        return math.prod(frame)
+
+    def reader(
+        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
+    ) -> FrameReader:
+        addresses = data.column_addresses(layout.frames_path(camera))
+        if np.any(np.diff(addresses) % math.prod(frame)):
+            return _OutOfStepReader(data, addresses)
+        return _PlainReader(data, addresses, frame, threads)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
+from demoprep.store import layout
 from demoprep.store.frames import Threads
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -28,6 +29,13 @@ Packets = Sequence[bytes | memoryview]
 
 class FrameWriter(ABC):
     """Stores one camera's frames in a shard, one episode after the other."""
+
+    def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int) -> None:
+        self._file = file
+        self._camera = camera
+        self._frame = frame
+        self._path = layout.frames_path(camera)
+        self.start_over(planned)
 
     @abstractmethod
     def write(self, start: int, block: Array) -> None:
@@ -45,7 +53,7 @@ class FrameWriter(ABC):
         return
 
     def start_over(self, length: int) -> None:
-        """The file is new and empty. Add the column again, now for exactly `length` frames."""
+        """The file is new and empty. Add any column whose length is fixed, for `length` frames."""
         return
 
     def copy(self, old_file: Any, frames: range) -> None:

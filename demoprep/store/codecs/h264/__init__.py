@@ -15,8 +15,7 @@ from demoprep.store.codecs.h264 import runs
 from demoprep.store.codecs.h264.encoder import check_x264
 from demoprep.store.codecs.h264.reader import VideoReader
 from demoprep.store.codecs.h264.writer import VideoWriter
-from demoprep.store.codecs.protocol import FrameReader, FrameWriter, Packets, RunCodec
-from demoprep.store.frames import Threads
+from demoprep.store.codecs.protocol import FrameWriter, Packets, RunCodec
 from demoprep.store.shard_bytes import ShardBytes
 
 if TYPE_CHECKING:
@@ -32,6 +31,8 @@ _GRAY_SHARE = 0.85
 
 class H264Codec(RunCodec):
     """Stores frames in a small part of their size, and not exactly."""
+
+    reader = VideoReader
 
     def __init__(self, quality: int = DEFAULT_QUALITY) -> None:
         """`quality` is x264's constant rate factor. A lower one is more exact, and larger."""
@@ -53,11 +54,6 @@ class H264Codec(RunCodec):
         self, file: "ColumnFile", camera: str, frame: FrameShape, planned: int
     ) -> FrameWriter:
         return VideoWriter(file, camera, frame, self._quality)
-
-    def reader(
-        self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads
-    ) -> FrameReader:
-        return VideoReader(data, camera, frame, threads)
 
     def episode_runs(self, data: ShardBytes, camera: str, frames: range) -> Iterator[Packets]:
         index = runs.RunIndex(data, camera)

@@ -24,9 +24,8 @@ class VideoWriter(FrameWriter):
     """Each episode has an encoder of its own, so none affects another's bytes."""
 
     def __init__(self, file: "ColumnFile", camera: str, frame: FrameShape, quality: int) -> None:
-        self._file = file
+        super().__init__(file, camera, frame, planned=0)
         self._paths = runs.Paths.of(camera)
-        self._frame = frame
         self._quality = quality
         self._scratch = file.scratch_file()
         self._encoder: Encoder | None = None
