@@ -225,7 +225,8 @@ def _checked_columns(role: str, given: Mapping[str, ArrayLike], rows: int, ticks
 
 def _checked_column(label: str, name: str, values: ArrayLike, *, rows: int, ticks: int) -> Array:
     """Return one field as an array of `rows` rows. Messages call it by its `label`."""
-    if not _is_field_name(name):
+    # The name must be able to be one part of a path inside an HDF5 file.
+    if not isinstance(name, str) or not name.strip(".") or _NOT_IN_FIELD_NAMES.search(name):
         raise TrajectoryError(f"{label} needs another name: valid Unicode without a slash")
     if isinstance(values, Mapping):
         raise TrajectoryError(f"{label} is a dict; give each array a flat name, like {name}.x")
@@ -237,14 +238,6 @@ def _checked_column(label: str, name: str, values: ArrayLike, *, rows: int, tick
             "the arrays do not belong together, mend them or get them again"
         )
     return column
-
-
-def _is_field_name(name: object) -> bool:
-    """Return whether a name can be one part of a path inside an HDF5 file."""
-    if not isinstance(name, str):
-        return False
-    is_only_dots = not name.strip(".")
-    return not is_only_dots and not _NOT_IN_FIELD_NAMES.search(name)
 
 
 def _with_normal_type(label: str, column: Array) -> Array:

@@ -207,7 +207,7 @@ class Schema:
         """Infer the fields from a trajectory's arrays."""
         actions = {name: _action_field(name, trajectory.actions) for name in trajectory.actions}
         observations = {
-            name: _observation_field(name, values)
+            name: replace(field_of(name, values), compact=_compact_type(values.dtype))
             for name, values in trajectory.observations.items()
         }
         return cls(actions=actions, observations=observations, cameras=cameras)
@@ -300,10 +300,6 @@ def enum_field(name: str, values: set[str], kept: Field | None = None) -> Field:
     return Field("enum", names=(*first, *new))
 
 
-def _observation_field(name: str, values: Array) -> Field:
-    return replace(field_of(name, values), compact=_compact_type(values.dtype))
-
-
 def _action_field(name: str, actions: Columns) -> Field:
     """Infer the field of one of a trajectory's actions. Integers of 0 and 1 are a button."""
     field = field_of(name, actions[name])
@@ -316,10 +312,7 @@ def _action_field(name: str, actions: Columns) -> Field:
 
 def _compact_type(dtype: np.dtype[Any]) -> str:
     """Return the smallest compact type that holds every value of `dtype`, or "" if none does."""
-    for compact in _COMPACT_TYPES:
-        if np.can_cast(dtype, compact):
-            return compact
-    return ""
+    return next((compact for compact in _COMPACT_TYPES if np.can_cast(dtype, compact)), "")
 
 
 def _fields_to_table(fields: Fields) -> dict[str, Any]:

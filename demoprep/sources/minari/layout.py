@@ -51,7 +51,7 @@ class Layout:
     """The fields of a dataset's episodes.
 
     Attributes:
-        cameras: The observations that become frames.
+        cameras: The observations that become frames, by name.
         frame_shapes: The shape of their frames, by name.
         observations: The other observations.
         actions: The actions.
@@ -64,7 +64,7 @@ class Layout:
             for leaf in observed
             if leaf.name == DEFAULT_CAMERA and (shape := _frame_shape(leaf.space))
         }
-        self.cameras = [leaf for leaf in observed if leaf.name in self.frame_shapes]
+        self.cameras = {leaf.name: leaf for leaf in observed if leaf.name in self.frame_shapes}
         self.observations = [leaf for leaf in observed if leaf.name not in self.frame_shapes]
         self.actions = action_leaves(action_space)
         check_unique(leaf.name for leaf in observed)
@@ -89,7 +89,7 @@ class Layout:
         """Return what a user may not expect of the fields."""
         notes = [
             f"the image {_name(leaf.keys, root=STATE)!r} becomes the frames, {leaf.name!r}"
-            for leaf in self.cameras
+            for leaf in self.cameras.values()
             if leaf.keys not in ((), (leaf.name,))
         ]
         pictures = [leaf.name for leaf in self.observations if _may_hold_pictures(leaf.space)]

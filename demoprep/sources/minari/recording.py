@@ -68,7 +68,10 @@ class MinariRecording(Recording):
             cameras = self.episode().cameras
         except TrajectoryError:
             return UNREADABLE
-        return arrays_hash(_as_array(row) for rows in cameras.values() for row in rows)
+        rows = (row for camera in cameras.values() for row in camera)
+        return arrays_hash(
+            np.frombuffer(row, np.uint8) if isinstance(row, bytes) else row for row in rows
+        )
 
     def episode(self) -> StoredEpisode:
         whole = self.storage.episode(self.number)
@@ -127,7 +130,3 @@ def _described(values: Array) -> list[object]:
     """Return the type, the shape and the hash of an array. `load` refuses one of objects."""
     values_hash = "" if values.dtype.hasobject else arrays_hash([values])
     return [values.dtype.str, values.shape, values_hash]
-
-
-def _as_array(row: Array | bytes) -> Array:
-    return np.frombuffer(row, np.uint8) if isinstance(row, bytes) else row

@@ -131,7 +131,7 @@ class Storage:
                 )
             cameras = {
                 leaf.name: values.frames(leaf, _take(arrays, OBSERVATIONS, leaf), ticks)
-                for leaf in self.layout.cameras
+                for leaf in self.layout.cameras.values()
             }
             observations = {
                 leaf.name: values.decoded(leaf, _take(arrays, OBSERVATIONS, leaf))
@@ -156,9 +156,8 @@ class Storage:
     def frame(self, camera: str, row: Array | bytes) -> Array:
         """Return one of the rows that an episode has for a camera as (H, W, C) uint8."""
         layout = self.layout
-        (leaf,) = [leaf for leaf in layout.cameras if leaf.name == camera]
         with _reading("its images"):
-            return values.frame(leaf, row).reshape(layout.frame_shapes[camera])
+            return values.frame(layout.cameras[camera], row).reshape(layout.frame_shapes[camera])
 
     def spans(self, number: int) -> list[Span | None]:
         """Return the pieces that an episode's end flags cut it into, or None for the whole."""

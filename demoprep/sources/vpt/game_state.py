@@ -16,6 +16,7 @@ the line before the one that first shows it, and what the last action did is not
 """
 
 import math
+import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -66,7 +67,6 @@ class GameState:
         self._event_ticks = array("q")
         self._event_amounts = array("d")
         self._event_names: list[str] = []
-        self._shared_names: dict[str, str] = {}  # Equal names share one string.
 
     def add(self, record: dict[str, Any]) -> None:
         """Add one line."""
@@ -103,18 +103,12 @@ class GameState:
         try:
             return _checked(compare(value))
         except FORM_ERRORS:
-            self._warn_of_form(key)
+            if key not in self._warned:
+                self._warned.add(key)
+                where = f"tick {self._line_count} of {self._file_name}"
+                text = f"{where} has {key!r} in another form than VPT's, which gives no events"
+                self._warn(Notice(text, Effect.NONE))
             return {}
-
-    def _warn_of_form(self, key: str) -> None:
-        if key in self._warned:
-            return
-        self._warned.add(key)
-        text = (
-            f"tick {self._line_count} of {self._file_name} has {key!r} in another form than "
-            "VPT's, which gives no events"
-        )
-        self._warn(Notice(text, Effect.NONE))
 
     def _add_events(self, rises: Amounts) -> None:
         if len(self._event_names) + len(rises) > _MOST_EVENTS:
@@ -125,7 +119,7 @@ class GameState:
         for name, amount in rises.items():
             self._event_amounts.append(amount)
             self._event_ticks.append(self._line_count - 1)
-            self._event_names.append(self._shared_names.setdefault(name, name))
+            self._event_names.append(sys.intern(name))  # Equal names share one string.
 
 
 def _pose_in(record: dict[str, Any]) -> Iterable[float]:
@@ -179,18 +173,15 @@ class _Counters:
             if stats[key] > before:
                 rises[_event_name(key)] = stats[key] - before
         if len(stats) - new_count < len(last):
-            self._note_vanished(last, stats)
+            for key in last.keys() - stats.keys():
+                if last[key] and not key.startswith(_CUSTOM_COUNTERS):
+                    self._vanished[key] = last[key]
         return rises
 
     def _before_absence(self, key: str, count: float) -> float:
         """Return what a counter that appears rose from. Back with no less, it was only left out."""
         earlier: float = self._vanished.pop(key, 0)
         return earlier if count >= earlier else 0
-
-    def _note_vanished(self, last: dict[str, Any], stats: dict[str, Any]) -> None:
-        for key in last.keys() - stats.keys():
-            if last[key] and not key.startswith(_CUSTOM_COUNTERS):
-                self._vanished[key] = last[key]
 
 
 class _Inventory:
