@@ -18,6 +18,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
+from demoprep.errors import TrajectoryError
 from demoprep.recipe.sections import Images
 
 # The shares of red, green and blue in gray, by ITU-R 601.
@@ -69,6 +70,17 @@ def shape_image(image: Array, images: Images) -> Array:
     if images.gray and image.shape[2] == 3:
         image = _gray(image)
     return image
+
+
+def shaped_frame(frame: Array, images: Images, expected: FrameShape) -> Array:
+    """Return a frame resized and coloured as the recipe says, which must give this shape."""
+    shaped = shape_image(frame, images)
+    if shaped.shape != expected:
+        raise TrajectoryError(
+            f"its frames are {frame.shape[0]}x{frame.shape[1]}, and its video's header gives "
+            "another size; set --size, or download it again"
+        )
+    return shaped
 
 
 def _gray(image: Array) -> Array:

@@ -26,7 +26,8 @@ from demoprep.errors import TrajectoryError
 from demoprep.pipeline.plan.jobs import ShardJob
 from demoprep.pipeline.survey import Surveyed, count_observations
 from demoprep.pipeline.write.episode_record import episode_record
-from demoprep.pipeline.write.shared_videos import Load, loaders, shaped_frame
+from demoprep.pipeline.write.shared_videos import Load, loaders
+from demoprep.shaping.images import shaped_frame
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import stored_runs
 from demoprep.sources.provenance import changed_meanwhile

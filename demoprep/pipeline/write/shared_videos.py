@@ -31,7 +31,7 @@ from demoprep.pipeline.plan.sharding import grouped_by_video
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Images
-from demoprep.shaping.images import image_shape, shape_image
+from demoprep.shaping.images import image_shape, shaped_frame
 from demoprep.sources.own import read_raw
 
 Load = Callable[[], Trajectory]
@@ -123,14 +123,3 @@ class _DecodedFrames(Frames):
             self._fault = fault
             if isinstance(fault, ShortVideoError) and ticks[0] <= fault.ticks:
                 self._fill(ticks[ticks <= fault.ticks])
-
-
-def shaped_frame(frame: Array, images: Images, expected: FrameShape) -> Array:
-    """Return a frame resized and coloured as the recipe says, which must give this shape."""
-    shaped = shape_image(frame, images)
-    if shaped.shape != expected:
-        raise TrajectoryError(
-            f"its frames are {frame.shape[0]}x{frame.shape[1]}, and its video's header gives "
-            "another size; set --size, or download it again"
-        )
-    return shaped
