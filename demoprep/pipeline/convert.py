@@ -2,14 +2,18 @@
 
 import os
 from concurrent.futures import Executor
+from dataclasses import replace
 
 from demoprep.base import checks
+from demoprep.base.paths import output_path
 from demoprep.errors import UsageError
 from demoprep.pipeline.run import run, started
 from demoprep.pipeline.settings import Options, RecipeLike, settings_of
+from demoprep.pipeline.workers.script import ADD_GUARD, is_importing_script
 from demoprep.reader.dataset import Dataset, open
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.sources.find import Sources
+from demoprep.store.manifest import is_ours
 
 
 def convert(
@@ -83,6 +87,26 @@ def convert(
         resplit=resplit,
         progress=progress,
     )
+    if is_importing_script():
+        return _convert_again(sources, out, options, executor)
     with started(sources, out, options, jobs=jobs, executor=executor) as context:
         run(context)
+    return open(context.folder.path)
+
+
+def _convert_again(
+    sources: Sources, out: str | os.PathLike[str], options: Options, executor: Executor | None
+) -> Dataset:
+    """Serve a process that a script without a guard has started, such as a loader's worker.
+
+    It can start no workers yet, and must not change the dataset that the script is reading.
+    """
+    refusal = UsageError(f"a new process imported the script, and began to convert; {ADD_GUARD}")
+    if executor:
+        raise refusal
+    options = replace(options, dry_run=is_ours(output_path(out)))
+    with started(sources, out, options, jobs=1, executor=None) as context:
+        outcome = run(context)
+    if options.dry_run and not outcome.is_unchanged:
+        raise refusal
     return open(context.folder.path)

@@ -24,7 +24,6 @@ from demoprep.pipeline.output.waiting import waiting_folder
 from demoprep.pipeline.plan.plan import Plan, make_plan
 from demoprep.pipeline.settings import Options, check_agreement
 from demoprep.pipeline.skipping import report_shard
-from demoprep.pipeline.workers.script import refuse_in_starting_process
 from demoprep.pipeline.workers.workers import start_workers
 from demoprep.pipeline.write.apply import apply, tidy
 from demoprep.sources.find import FoundSources, Sources, find
@@ -70,7 +69,6 @@ def started(
     executor: Executor | None,
 ) -> Iterator[Context]:
     """Lock the folder, find the sources and start the workers. Afterwards undo all of that."""
-    refuse_in_starting_process()
     path = _output_folder(out)
     with ExitStack() as stack:
         with _explaining_os_errors(path):

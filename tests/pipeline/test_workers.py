@@ -61,6 +61,16 @@ def test_an_unguarded_script_runs_in_no_worker_and_a_later_process_does_not_over
     assert sorted(demoprep.open(out)[:].reward) == [1, 1, 2, 2, 30, 30]
 
 
+def test_a_later_process_of_an_unguarded_script_opens_the_dataset(out):
+    body = (
+        "print(len(demoprep.convert(runs, out)), len(demoprep.convert(runs, out + __name__)))\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.Process(target=int).start()\n"
+    )
+    result = run_script(body, "spawn", out)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "4 4\n4 4\n", "")
+
+
 def test_without_a_file_jobs_run_a_reward_that_an_executor_cannot_import(out):
     body = CONVERT.format("jobs=2, macro_reward=tenfold")
     body += CONVERT.format("executor=ProcessPoolExecutor(1), macro_reward=tenfold")

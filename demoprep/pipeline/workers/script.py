@@ -12,8 +12,6 @@ from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from multiprocessing.context import SpawnContext, SpawnProcess
 
-from demoprep.errors import UsageError
-
 ADD_GUARD = 'put the script\'s work under `if __name__ == "__main__":`'
 
 # Hiding the script changes a module that all threads share, so workers start one at a time.
@@ -40,9 +38,10 @@ class ScriptlessContext(SpawnContext):
     Process = _ScriptlessProcess
 
 
-def refuse_in_starting_process() -> None:
-    """Keep a script without a guard from converting again in every process that it starts."""
+def is_importing_script() -> bool:
+    """Whether this is a new process that is still running the top level of the user's script."""
     # Such a process imports the script under this name, and only then makes it `__main__`.
     script = sys.modules.get("__mp_main__")
-    if script and script.__name__ == "__mp_main__" and script is not sys.modules["__main__"]:
-        raise UsageError(f"a new process imported the script, and began to convert; {ADD_GUARD}")
+    if script is None or script is sys.modules["__main__"]:
+        return False
+    return script.__name__ == "__mp_main__"
