@@ -8,10 +8,9 @@ demo: .venv/installed
 	$(BIN)/demoprep inspect out/demo
 	$(BIN)/python examples/read_batch.py out/demo
 
-# The tests start many interpreters, and each would compile the package if it may not cache that.
+# Tests start many interpreters, and each would compile the package if it could not cache that.
 test: .venv/installed-dev
-	$(BIN)/python -m compileall -q demoprep
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

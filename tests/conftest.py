@@ -1,6 +1,7 @@
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,6 +27,13 @@ pytest.register_assert_rewrite("helpers", "oracle")
 @pytest.fixture(autouse=True)
 def no_data_root(monkeypatch):
     monkeypatch.delenv("MINERL_DATA_ROOT", raising=False)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """No test cuts the power. The commands that tests start as processes do flush."""
+    with mock.patch("os.fsync", os.fstat):
+        yield
 
 
 @pytest.fixture(scope="session")
