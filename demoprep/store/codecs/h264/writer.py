@@ -31,7 +31,9 @@ class VideoWriter(FrameWriter):
         self._encoder: Encoder | None = None
         self._waiting: list[bytes] = []  # These packets do not make a whole run yet.
         self._rows: list[runs.RunRow] = []
-        self._packet_sizes: list[Array] = []  # Each run's part of the column.
+        # A small array for each run would lie between the frames' large buffers, and keep glibc
+        # from using them again. That cost 60 MB in 3,000 frames of 360p.
+        self._packet_sizes: list[int] = []
         self._kept_runs = 0
 
     def write(self, start: int, block: Array) -> None:
@@ -53,7 +55,7 @@ class VideoWriter(FrameWriter):
         )
         self._scratch.write(data)
         self._rows.append(row)
-        self._packet_sizes.append(packet_sizes)
+        self._packet_sizes.extend(packet_sizes.tolist())
 
     def end_episode(self) -> None:
         if self._encoder:
@@ -70,8 +72,8 @@ class VideoWriter(FrameWriter):
         if dropped := self._rows[self._kept_runs :]:
             self._scratch.seek(dropped[0].offset)
             self._scratch.truncate()
+            del self._packet_sizes[dropped[0].first_frame :]
         del self._rows[self._kept_runs :]
-        del self._packet_sizes[self._kept_runs :]
 
     def finish(self) -> Columns:
         self._file.set_attributes(run_length=RUN_LENGTH)
@@ -80,7 +82,7 @@ class VideoWriter(FrameWriter):
         return {
             self._paths.runs: np.array(self._rows, runs.ROW_TYPE),
             self._paths.run: run_numbers.repeat([row.frames for row in self._rows]),
-            self._paths.packet_size: np.concatenate(self._packet_sizes),
+            self._paths.packet_size: np.array(self._packet_sizes, runs.FRAME_TYPE),
         }
 
     def _take_packets(self, packets: list[bytes]) -> None:
