@@ -13,9 +13,9 @@ from demoprep.errors import DatasetError, DemoprepError, TrajectoryError, UsageE
 if TYPE_CHECKING:
     from demoprep.data.trajectory import Trajectory
     from demoprep.pipeline.convert import convert
-    from demoprep.reader.batch import Batch
-    from demoprep.reader.clips import ClipBatch
+    from demoprep.reader.batch import Batch, ClipBatch, WindowBatch
     from demoprep.reader.dataset import Dataset, open
+    from demoprep.reader.mix import mix
     from demoprep.recipe import Recipe
     from demoprep.sources.loading import trajectories
 
@@ -29,7 +29,9 @@ __all__ = [
     "Trajectory",
     "TrajectoryError",
     "UsageError",
+    "WindowBatch",
     "convert",
+    "mix",
     "open",
     "trajectories",
 ]
@@ -40,11 +42,13 @@ migrations.install()
 # loads no PyAV.
 _MODULE_OF = {
     "Batch": "reader.batch",
-    "ClipBatch": "reader.clips",
+    "ClipBatch": "reader.batch",
     "Dataset": "reader.dataset",
     "Recipe": "recipe",
     "Trajectory": "data.trajectory",
+    "WindowBatch": "reader.batch",
     "convert": "pipeline.convert",
+    "mix": "reader.mix",
     "open": "reader.dataset",
     "trajectories": "sources.loading",
 }

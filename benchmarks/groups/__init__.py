@@ -18,6 +18,7 @@ GROUPS = [
     "others",
     "cold",
     "clips",
+    "windows",
     "blocks",
     "events",
     "video",

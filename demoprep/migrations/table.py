@@ -12,8 +12,17 @@ OLD_NAMES = {
     "demoprep.data.history": {"Place": "demoprep.migrations.trajectories:OldPart"},
     "demoprep.data.on_disk": {"FileState": "demoprep.migrations.trajectories:OldPart"},
     "demoprep.data.trajectory": {"LoadedTrajectory": "demoprep.data.trajectory:Trajectory"},
+    "demoprep.interop.torch.batches": {
+        "TensorBatch": "demoprep.reader.tensor_batches:TensorBatch",
+        "TensorClipBatch": "demoprep.reader.tensor_batches:TensorWindowBatch",
+        "TensorNStep": "demoprep.reader.tensor_batches:TensorNStep",
+    },
     "demoprep.reader.build": {"View": "demoprep.reader.options:Options"},
-    "demoprep.reader.clips": {"ClipReader": "demoprep.reader.clips:Clips"},
+    "demoprep.reader.clips": {
+        "ClipBatch": "demoprep.reader.batch:ClipBatch",
+        "ClipReader": "demoprep.reader.windows:clips",
+        "Clips": "demoprep.reader.windows:Windows",
+    },
     "demoprep.reader.dataset": {"_reopen": "demoprep.migrations.datasets:dataset"},
     "demoprep.reader.reader": {"reopen": "demoprep.migrations.datasets:reader"},
     "demoprep.reader.view": {"View": "demoprep.reader.options:Options"},
@@ -55,6 +64,6 @@ OLD_NAMES = {
 OLD_STATES = {
     "demoprep.data.schema": {"Schema": "demoprep.migrations.recipes:restore_schema"},
     "demoprep.data.trajectory": {"Trajectory": "demoprep.migrations.trajectories:restore"},
-    "demoprep.reader.clips": {"Clips": "demoprep.migrations.datasets:restore_clips"},
+    "demoprep.reader.windows": {"Windows": "demoprep.migrations.datasets:restore_clips"},
     "demoprep.recipe.recipe": {"Recipe": "demoprep.migrations.recipes:restore_recipe"},
 }

@@ -1,4 +1,4 @@
-"""The batch of transitions that a learner gets, from a dataset or from a replay buffer."""
+"""The batches that a learner gets, from a dataset or from a replay buffer."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, is_dataclass
@@ -49,6 +49,7 @@ class Batch:
             added to a replay buffer. There, a row that lacks one has zeros.
         probability: (B,) float32, the chance that one draw gives this row. It is None unless the
             batch comes from a buffer with a `Prioritized` sampler.
+        source: (B,) int64, each row's part if the batch is from a mix, and else None.
     """
 
     obs: Columns
@@ -70,6 +71,7 @@ class Batch:
     is_demo: Array
     extras: Columns
     probability: Array | None = field(default=None, kw_only=True)
+    source: Array | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -80,6 +82,60 @@ class Batch:
     def sarsd(self) -> tuple[Columns, Array, Array, Columns, Array]:
         """Return (obs, action, reward, next_obs, done)."""
         return self.obs, self.action, self.reward, self.next_obs, self.done
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClipBatch:
+    """B clips or windows as NumPy arrays. They are the caller's own.
+
+    Each has O observations and A actions. In a clip, both are its length.
+
+    Attributes:
+        obs: What was seen before each step. A camera is (B, O, H, W, C) uint8, and the other
+            fields are (B, O, ...).
+        action: (B, A) int64 primitive ids. An unlabelled step has -1, but VPT's null action
+            has its class.
+        controls: The aggregated original actions, each field (B, A, ...).
+        extras: The values that came with the trajectories, each (B, A, ...).
+        reward, raw_reward: (B, A) float32, shaped and unshaped.
+        terminated, truncated: (B, A) bool. Only an episode's last step has one of them set.
+        episode: (B,) int64, a position in `Dataset.episodes`.
+        step: (B,) int64, the step at offset 0, where a clip starts.
+        index: (B,) int64, the item's number.
+        source: (B,) int64, each item's part if the batch is from a mix, and else None.
+    """
+
+    obs: Columns
+    action: Array
+    controls: Columns
+    extras: Columns
+    reward: Array
+    raw_reward: Array
+    terminated: Array
+    truncated: Array
+    episode: Array
+    step: Array
+    index: Array
+    source: Array | None = field(default=None, kw_only=True)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __repr__(self) -> str:
+        return describe_batch(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WindowBatch(ClipBatch):
+    """A `ClipBatch` with masks. Where one is false, the values are those of the nearest step.
+
+    Attributes:
+        obs_valid: (B, O) bool, the offsets of `obs` that lie inside the episode.
+        action_valid: (B, A) bool, those of `actions`.
+    """
+
+    obs_valid: Array
+    action_valid: Array
 
 
 def describe_batch(batch: Any) -> str:

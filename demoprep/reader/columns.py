@@ -19,13 +19,14 @@ For a small batch the number of calls matters more than the bytes. So each field
 that takes the fewest:
 
     packed scalars              all that have one type with one `take`
-    small fields (the camera)   one `take` for each field
-    large fields (a depth map)  one copy for each row
+    rows that divide 64 bytes   one `take` for each field
+    other rows                  one copy of bytes for each row
+    a window's near steps       one copy of bytes for each window
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,10 +35,34 @@ from demoprep.data.schema import Field, Fields
 from demoprep.store import layout
 from demoprep.store.shard_bytes import ShardBytes
 
-_LARGE_FIELD_VALUES = 512  # From here on, a copy for each row beats an index for each value.
+_SHORTEST_RUN = 8  # For fewer steps, an index for each is faster than a copy for each window.
+_MOST_RUN_WASTE = 4  # A run may have this many steps for each that is wanted.
 
-_Gather = Callable[[Array, Array], Array]
-"""Takes the `location` and `steps` of `Store.take`."""
+
+class Runs(NamedTuple):
+    """For each of B windows, `length` consecutive steps of its episode that hold all T it wants.
+
+    Attributes:
+        first: (B,) int64, each run's first step.
+        picks: (B, T) int64, where each wanted step is among all B * `length`.
+    """
+
+    first: Array
+    length: int
+    picks: Array
+
+    @classmethod
+    def covering(cls, steps: Array, episode_lengths: Array) -> Self | None:
+        """Return the runs for (B, T) steps, or None if they do not fit or would gain nothing."""
+        count, width = steps.shape
+        if width < _SHORTEST_RUN or not count:
+            return None
+        oldest = steps.min(axis=1)
+        length = int((steps.max(axis=1) - oldest).max()) + 1
+        if length > min(_MOST_RUN_WASTE * width, episode_lengths.min()):
+            return None
+        first = np.minimum(oldest, episode_lengths - length)
+        return cls(first, length, picks=steps + (np.arange(count) * length - first)[:, None])
 
 
 class LocationTable:
@@ -83,23 +108,23 @@ class LocationTable:
 
 
 class ColumnGroup:
-    """Reads the fields under one path, such as `controls/`. It adds its slots to `table`.
+    """Reads some fields under one path, such as `controls/`. It adds its slots to `table`.
 
     Args:
         row_counts: (all,) the rows that each episode has in these columns.
-        is_packed: Whether the shards have packed columns of the group's scalars.
+        packed: All the group's fields, wanted or not, if the shards have packs of its scalars.
     """
 
     def __init__(
-        self, table: LocationTable, group: str, fields: Fields, row_counts: Array, is_packed: bool
+        self, table: LocationTable, group: str, fields: Fields, row_counts: Array, packed: Fields
     ) -> None:
-        packed = {name: field for name, field in fields.items() if is_packed and not field.shape}
+        scalars = {name: field for name, field in packed.items() if not field.shape}
         self._names = list(fields)
-        self._packs = list(_packs(table, group, packed, row_counts))
-        self._others = {
-            name: _column(table, f"{group}/{name}", field, row_counts)
+        self._packs = list(_packs(table, group, scalars, fields, row_counts))
+        self._columns = {
+            name: _Column(table, f"{group}/{name}", field, row_counts)
             for name, field in fields.items()
-            if name not in packed
+            if name not in scalars
         }
 
     def take(self, location: Array, steps: Array) -> Columns:
@@ -107,81 +132,131 @@ class ColumnGroup:
             return {}
         # The placeholders give the result the order of the fields. All of them are replaced.
         columns: Columns = dict.fromkeys(self._names, steps)
-        for names, gather in self._packs:
-            columns.update(zip(names, gather(location, steps), strict=False))
-        for name, gather in self._others.items():
-            columns[name] = gather(location, steps)
+        for pack in self._packs:
+            columns.update(zip(pack.names, pack.take(location, steps), strict=False))
+        for name, column in self._columns.items():
+            columns[name] = column.take(location, steps)
         return columns
 
+    def take_runs(self, location: Array, runs: Runs) -> Columns:
+        """Return each field's (B, T, ...) values."""
+        columns: Columns = dict.fromkeys(self._names, runs.picks)
+        for pack in self._packs:
+            columns.update(zip(pack.names, pack.take_runs(location, runs), strict=False))
+        for name, column in self._columns.items():
+            columns[name] = column.take_runs(location, runs)
+        return columns
 
-def _packs(
-    table: LocationTable, group: str, scalars: Fields, row_counts: Array
-) -> Iterator[tuple[list[str], _Gather]]:
-    """Yield the names of each pack's members of one type, and what gathers them all."""
-    stored_types = {name: scalars[name].stored for name in sorted(scalars)}
-    for path, pack in layout.packs(group, stored_types).items():
-        item_bytes = stored_types[pack[0]].itemsize
-        slot = table.add(table.starts(path, item_bytes, lengths=row_counts * len(pack)))
-        # A pack's members have one size, but some may be signed and others not.
-        for stored_type in dict.fromkeys(stored_types[name] for name in pack):
-            names = [name for name in pack if stored_types[name] == stored_type]
-            positions = np.array([pack.index(name) for name in names])
-            items = table.data.items(stored_type)
-            yield names, _members(items, slot, len(pack), positions, scalars[names[0]].dtype)
+    def components(
+        self, name: str, locations: Array, episode: Array, steps: Array, components: range
+    ) -> Array:
+        """Return (N, components) of a field, as stored. `locations` is the (E, slots) table."""
+        for pack in self._packs:
+            if name in pack.names:
+                position = pack.positions[pack.names.index(name)]
+                return pack.values(locations, episode, steps, range(position, position + 1))
+        return self._columns[name].values(locations, episode, steps, components)
 
 
-def _members(items: Any, slot: int, width: int, positions: Array, dtype: np.dtype[Any]) -> _Gather:
-    """Gather (members, *steps.shape) values from a pack. With a width of 3:
+class _Rows:
+    """Consecutive rows of `width` values. An episode's start counts in `unit` bytes."""
+
+    def __init__(
+        self, table: LocationTable, path: str, field: Field, width: int, unit: int, counts: Array
+    ) -> None:
+        self._data = table.data
+        self._stored = field.stored
+        self._dtype = field.dtype
+        self._width = width
+        self._row_bytes = width * self._stored.itemsize
+        self._unit = unit
+        self._slot = table.add(table.starts(path, unit, counts * (self._row_bytes // unit)))
+
+    def values(self, locations: Array, episode: Array, steps: Array, wanted: range) -> Array:
+        """Return (N, wanted) values of the rows at (N,) steps of (N,) episodes."""
+        addresses = self._addresses(locations[episode, self._slot], steps)
+        size = self._stored.itemsize
+        spans = self._data.spans(addresses + wanted.start * size, len(wanted) * size)
+        return spans.view(self._stored)
+
+    def _addresses(self, starts: Array, steps: Array) -> Array:
+        addresses: Array = starts * self._unit + steps * self._row_bytes
+        return addresses
+
+    def _rows_of(self, location: Array, runs: Runs) -> Array:
+        """Return the (B, T, width) values as stored."""
+        addresses = self._addresses(location[self._slot], runs.first)
+        spans = self._data.spans(addresses, runs.length * self._row_bytes)
+        rows = spans.view(self._stored).reshape(-1, self._width)
+        return rows.take(runs.picks, axis=0, mode="clip")
+
+
+class _Pack(_Rows):
+    """Some members of a pack that have one type. With a width of 3:
 
     step       0          1          2
     item       a  b  c    a  b  c    a  b  c
     index      0  1  2    3  4  5    6  7  8      start + step * 3 + the member's position
     """
 
-    def gather(location: Array, steps: Array) -> Array:
-        indices = np.add.outer(positions, location[slot] + steps * width)
-        values: Array = items.take(indices, mode="clip").astype(dtype, copy=False)
+    def __init__(
+        self, table: LocationTable, path: str, members: list[str], wanted: Fields, counts: Array
+    ) -> None:
+        field = next(iter(wanted.values()))
+        super().__init__(table, path, field, len(members), field.stored.itemsize, counts)
+        self.names = list(wanted)
+        self.positions = np.array([members.index(name) for name in wanted])
+        self._items = table.data.items(field.stored)
+
+    def take(self, location: Array, steps: Array) -> Array:
+        """Gather (members, *steps.shape) values."""
+        indices = np.add.outer(self.positions, location[self._slot] + steps * self._width)
+        values: Array = self._items.take(indices, mode="clip").astype(self._dtype, copy=False)
         return values
 
-    return gather
+    def take_runs(self, location: Array, runs: Runs) -> list[Array]:
+        rows = self._rows_of(location, runs)
+        return [rows[..., position].astype(self._dtype) for position in self.positions.tolist()]
 
 
-def _column(table: LocationTable, path: str, field: Field, row_counts: Array) -> _Gather:
-    """Gather (*steps.shape, *field.shape) values from a field's own column.
+def _packs(
+    table: LocationTable, group: str, scalars: Fields, wanted: Fields, row_counts: Array
+) -> Iterator[_Pack]:
+    stored_types = {name: scalars[name].stored for name in sorted(scalars)}
+    for path, members in layout.packs(group, stored_types).items():
+        # A pack's members have one size, but some may be signed and others not.
+        by_type: dict[np.dtype[Any], Fields] = {}
+        for name in members:
+            if name in wanted:
+                by_type.setdefault(stored_types[name], {})[name] = scalars[name]
+        for fields in by_type.values():
+            yield _Pack(table, path, members, fields, row_counts)
+
+
+class _Column(_Rows):
+    """A field's own column.
 
     Items are counted from address 0, and a column starts on a multiple of 64 bytes. So a whole row
     can be one item only if its size divides 64, as the camera's 8 bytes do.
     """
-    data = table.data
-    stored_type = field.stored
-    dtype = field.dtype
-    width = math.prod(field.shape)
-    row_bytes = width * stored_type.itemsize
 
-    def by_row(location: Array, steps: Array) -> Array:
-        values: Array = items.take(location[slot] + steps, axis=0, mode="clip")
-        return values.astype(dtype, copy=False)
+    def __init__(self, table: LocationTable, path: str, field: Field, counts: Array) -> None:
+        width = math.prod(field.shape)
+        row_bytes = width * field.stored.itemsize
+        is_item = layout.ALIGNMENT % row_bytes == 0
+        super().__init__(table, path, field, width, row_bytes if is_item else 1, counts)
+        self._shape = field.shape
+        self._items = table.data.items(field.stored, field.shape) if is_item else None
 
-    def by_value(location: Array, steps: Array) -> Array:
-        indices = np.add.outer(location[slot] + steps * width, positions)
-        values: Array = items.take(indices, mode="clip")
-        return values.astype(dtype, copy=False)
+    def take(self, location: Array, steps: Array) -> Array:
+        """Gather (*steps.shape, *field.shape) values."""
+        if self._items:
+            values: Array = self._items.take(location[self._slot] + steps, axis=0, mode="clip")
+            return values.astype(self._dtype, copy=False)
+        addresses = self._addresses(location[self._slot], steps)
+        rows = self._data.spans(addresses.ravel(), self._row_bytes).view(self._stored)
+        return rows.reshape(addresses.shape + self._shape).astype(self._dtype, copy=False)
 
-    def by_copy(location: Array, steps: Array) -> Array:
-        addresses = location[slot] + steps * row_bytes
-        rows = np.empty((addresses.size, width), dtype)
-        for number, address in enumerate(addresses.ravel().tolist()):
-            rows[number] = data.read(address, row_bytes).view(stored_type)
-        return rows.reshape(*addresses.shape, *field.shape)
-
-    if width >= _LARGE_FIELD_VALUES:
-        slot = table.add(table.starts(path, item_bytes=1, lengths=row_counts * row_bytes))
-        return by_copy
-    if layout.ALIGNMENT % row_bytes == 0:
-        slot = table.add(table.starts(path, row_bytes, lengths=row_counts))
-        items = data.items(stored_type, field.shape)
-        return by_row
-    slot = table.add(table.starts(path, stored_type.itemsize, lengths=row_counts * width))
-    items = data.items(stored_type)
-    positions = np.arange(width).reshape(field.shape)
-    return by_value
+    def take_runs(self, location: Array, runs: Runs) -> Array:
+        rows = self._rows_of(location, runs)
+        return rows.reshape(runs.picks.shape + self._shape).astype(self._dtype, copy=False)

@@ -11,10 +11,10 @@ from typing import Any, Self
 import numpy as np
 
 from demoprep.base import checks
+from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, suggest
 from demoprep.reader.batch import Batch
-from demoprep.reader.clips import Clips
 from demoprep.reader.events import Events, find_events
 from demoprep.reader.items import Items
 from demoprep.reader.options import Options
@@ -23,6 +23,8 @@ from demoprep.reader.statistics import FieldStatistics, statistics
 from demoprep.reader.stored import Shards
 from demoprep.reader.transitions import Transitions
 from demoprep.reader.views import View
+from demoprep.reader.whole_columns import column
+from demoprep.reader.windows import Cut, Windows, clips
 from demoprep.recipe import Recipe
 from demoprep.store.manifest import Skipped
 from demoprep.store.sides import held_out
@@ -56,6 +58,7 @@ def open(
     next_obs: bool = True,
     share_frames: bool = False,
     threads: int = 1,
+    fields: Iterable[str] | None = None,
 ) -> "Dataset":
     """Open a converted dataset for reading. Every option is free: no file is written.
 
@@ -69,6 +72,8 @@ def open(
         share_frames: Let a camera's `obs` and `next_obs` be overlapping views of K+1 frames, in
             batches without a macro. Fewer bytes are copied, but writing to one changes the other.
         threads: How many threads copy or unpack the frames of one batch.
+        fields: Globs such as "obs/state" or "controls/*". Only the observations, controls and
+            extras that match are read.
     """
     shards = Shards(Path(path).expanduser().absolute())
     recipe = shards.manifest.recipe
@@ -81,6 +86,7 @@ def open(
         next_obs=next_obs,
         threads=threads,
         share_frames=share_frames,
+        fields=None if fields is None else checks.words("fields", fields),
     )
     options.check_gamma(recipe, has_macros=bool(shards.spec.macros))
     every_episode = np.arange(len(shards.manifest.episodes))
@@ -146,11 +152,30 @@ class Dataset(Items[Batch]):
     @property
     def enums(self) -> dict[str, tuple[str, ...]]:
         """The names behind the codes of each enum field in `obs` and `controls`."""
-        spec = self._reader.spec
-        fields = spec.schema.observations | spec.controls
+        groups = self._reader.fields.groups
+        fields = groups["obs"] | groups["controls"]
         return {name: field.names for name, field in fields.items() if field.names}
 
-    def clips(self, length: int, *, stride: int = 1, containing: str | None = None) -> Clips:
+    def windows(
+        self,
+        obs: Iterable[int] = (0,),
+        actions: Iterable[int] = (0,),
+        *,
+        stride: int = 1,
+        pad: bool = True,
+    ) -> Windows:
+        """One window for each step, such as two observations and a chunk of 16 actions.
+
+        Args:
+            obs: The offsets of the observations, in steps and in any order, such as [-1, 0].
+            actions: Those of the actions, rewards, end flags and extras, such as range(16).
+            stride: Only the steps that are multiples of this have a window.
+            pad: An offset outside the episode gives the nearest step's values, and is false in
+                `obs_valid` or `action_valid`. False leaves such windows out.
+        """
+        return Windows(self._reader, Cut.checked(obs, actions, stride, pad))
+
+    def clips(self, length: int, *, stride: int = 1, containing: str | None = None) -> Windows:
         """Every run of `length` consecutive steps inside one episode.
 
         Args:
@@ -158,7 +183,7 @@ class Dataset(Items[Batch]):
             stride: The steps from one clip's start to the next.
             containing: A glob, as for `events`. Only the clips that hold such an event are kept.
         """
-        return Clips(self._reader, length, stride, containing)
+        return clips(self._reader, length, stride, containing)
 
     def events(self, pattern: str = "*") -> Events:
         """The `episode`, `step`, `name` and `amount` of every event whose name matches a glob.
@@ -168,8 +193,12 @@ class Dataset(Items[Batch]):
         """
         return find_events(self._reader, pattern)
 
+    def column(self, key: str) -> Array:
+        """One field, such as "controls/camera" or "action", as (steps, ...) in stored order."""
+        return column(self._reader, key)
+
     def statistics(self) -> dict[str, FieldStatistics]:
-        """The `mean`, `std`, `min` and `max` of each numeric field, such as "controls/camera".
+        """The mean, spread, range and quantiles of each numeric field, such as "controls/camera".
 
         Every step counts once, whatever the macros. Frames are judged from a seeded sample, for
         each channel and from 0 to 255.
@@ -242,8 +271,10 @@ def reader_of(dataset: object) -> Reader:
     return dataset._reader  # noqa: SLF001
 
 
-def view_of(data: object) -> View[Any]:
-    """Return the view behind a dataset, or its clips, that a user has passed in."""
+def view_of(data: object, name: str = "dataset") -> View[Any]:
+    """Return the view behind a dataset, its windows or a mix that a user has passed in."""
     if not isinstance(data, Items):
-        raise UsageError(f"dataset must be what demoprep.open returns, not {data!r:.60}")
+        raise UsageError(
+            f"{name} must be what demoprep.open returns, or its windows or clips, not {data!r:.60}"
+        )
     return data._view  # noqa: SLF001

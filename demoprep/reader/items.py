@@ -1,19 +1,23 @@
 """What a user can do with the items of any view: count them, index them and iterate over them."""
 
+import sys
+from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 from numpy.typing import ArrayLike
 
 from demoprep.base import checks
+from demoprep.reader.batch import slice_batch
 from demoprep.reader.iterator import Batches
-from demoprep.reader.schedule import Schedule, Shuffle
+from demoprep.reader.orders import Shuffle
+from demoprep.reader.schedule import Schedule
 from demoprep.reader.views import View
 
 T = TypeVar("T")
 
 
 class Items(Generic[T]):
-    """The base of `Dataset` and `Clips`. It keeps the view's own members out of the public API."""
+    """The base of `Dataset`, `Windows` and `Mix`. It keeps the view out of the public API."""
 
     def __init__(self, view: View[T]) -> None:
         self._view = view
@@ -24,9 +28,18 @@ class Items(Generic[T]):
 
     def __getitem__(self, indices: ArrayLike | slice) -> T:
         """These items, in this order. Repeats are allowed, and one index gives a batch of one."""
+        if "torch.utils.data" in sys.modules:
+            # A `DataLoader` may be asking, and this tells it how to join batches of one.
+            import demoprep.reader.tensor_batches  # noqa: F401
+
         view = self._view
-        batch, location, stacks = view.draft(checks.selection(view.noun, indices, self._count))
-        return view.add_frames(batch, stacks, [(view.reader.stored, location)])
+        draft = view.draft(checks.selection(view.noun, indices, self._count))
+        return view.finish(draft, [part.reader.stored for part in view.parts])
+
+    def __getitems__(self, indices: Sequence[int]) -> list[T]:
+        """A batch of one for each index, all read at once. PyTorch's `DataLoader` calls this."""
+        batch = self[indices]
+        return [slice_batch(batch, slice(place, place + 1)) for place in range(len(indices))]
 
     def batches(
         self,
@@ -38,22 +51,24 @@ class Items(Generic[T]):
         rank: int = 0,
         world_size: int = 1,
         prefetch: int = 0,
+        drop_last: bool = False,
     ) -> Batches[T]:
-        """Every row or clip once per epoch. An epoch's last batch may be short.
+        """Every item once per epoch, unless this is a mix with weights.
 
         Args:
             batch_size: Items per batch, on each rank.
-            shuffle: None for stored order; "episodes" for a new order of episodes in each epoch,
-                each episode in order; "transitions" for a new order of all rows; "blocks" for
-                a new order that reads each frame about once, which suits data that is compressed
-                or larger than memory. For clips it is true or false.
+            shuffle: False for stored order; True or "transitions" for a new order of all items in
+                each epoch; "episodes" for a new order of episodes, each episode in order; "blocks"
+                for a new order that reads each frame about once, which suits data that is
+                compressed or larger than memory. None is False, but True for a mix with weights.
             seed: With the epoch's number it fixes the order. Give every rank the same.
             epochs: None goes on for ever.
             rank, world_size: This process's share. All ranks yield equally many batches.
             prefetch: How many batches a thread reads ahead.
+            drop_last: Leave out the items at the end of an epoch that make no full batch.
 
         Returns:
             An iterator with `state_dict()` and `load_state_dict()`.
         """
-        schedule = Schedule(self._view, batch_size, shuffle, seed, rank, world_size)
+        schedule = Schedule(self._view, batch_size, shuffle, seed, rank, world_size, drop_last)
         return schedule.batches(epochs, prefetch)

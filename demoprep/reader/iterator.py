@@ -28,11 +28,18 @@ def check_state(state: Any, settings: Mapping[str, Any], keys: tuple[str, ...]) 
         raise UsageError("this is no saved state; pass what state_dict() returned")
     saved = state["settings"]
     for key in [*settings, *saved]:
-        if saved.get(key) != settings.get(key):
+        if _meaning(saved.get(key)) != _meaning(settings.get(key)):
             raise UsageError(
                 f"the state was saved with {key} = {saved.get(key)!r}, and here it is "
                 f"{settings.get(key)!r}; resume with the same {key}"
             )
+
+
+def _meaning(setting: Any) -> Any:
+    """A flag that a state lacks is off, and "transitions" is the shuffle that True is."""
+    if setting is None:
+        return False
+    return True if setting == "transitions" else setting
 
 
 class Batches(Guarded, Iterator[T]):

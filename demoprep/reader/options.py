@@ -1,12 +1,14 @@
 """How stored steps are turned into batches. None of it needs another conversion."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from demoprep.base import checks, limits
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 
 _MOST_THREADS = 256
+_NOT_OF_THE_ROW = ("threads", "share_frames", "fields")
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Options:
     next_obs: bool = True
     threads: int = 1
     share_frames: bool = False
+    fields: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -33,6 +36,12 @@ class Options:
         )
         if self.n_step is not None:
             vars(self)["n_step"] = checks.integer("n_step", self.n_step, 1, limits.N_STEP)
+        if self.fields is not None:
+            vars(self)["fields"] = checks.words("fields", self.fields)
+
+    def form(self) -> dict[str, Any]:
+        """Return the options that say what a row is, whichever of its fields are read."""
+        return {key: value for key, value in vars(self).items() if key not in _NOT_OF_THE_ROW}
 
     def check_gamma(self, recipe: Recipe, has_macros: bool) -> None:
         """Refuse another gamma than the one that is part of the stored macro rewards."""

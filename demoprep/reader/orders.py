@@ -7,19 +7,24 @@ An epoch puts all items in an order. Each rank takes an unbroken *share* of its 
     batch      ----0----   1   |   ---0---   1
                    rank 0      |     rank 1
 
-Rank 1 makes its first batch short, because all ranks must yield equally many batches.
+Rank 1 makes its first batch short, because all ranks must yield equally many batches. With
+`drop_last`, both have only one batch.
 """
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.errors import UsageError
-from demoprep.reader.permutation import Permutation, epoch_rng, permutation
-from demoprep.reader.windows import ranges
+from demoprep.reader.permutation import Permutation, Seed, epoch_rng, permutation
+from demoprep.reader.starts import ranges
+
+Shuffle = Literal["episodes", "transitions", "blocks"] | bool | None
 
 _STRETCH_ITEMS = 1 << 14
 """A computed shuffle takes dozens of NumPy calls, so many batches' items are computed at once."""
@@ -32,7 +37,10 @@ class Share:
         batch_count: How many batches each rank yields in an epoch.
     """
 
-    def __init__(self, count: int, batch_size: int, rank: int, world_size: int) -> None:
+    def __init__(
+        self, count: int, batch_size: int, rank: int, world_size: int, drop_last: bool = False
+    ) -> None:
+        self.drop_last = checks.flag("drop_last", drop_last)
         self.batch_size = checks.integer("batch_size", batch_size)
         self.world_size = checks.integer("world_size", world_size)
         self.rank = checks.integer("rank", rank, 0, self.world_size - 1)
@@ -43,6 +51,9 @@ class Share:
         self._size = smallest_share + 1 if self.rank < left_over else smallest_share
         largest_share = ceil_div(count, self.world_size)
         self.batch_count = ceil_div(largest_share, self.batch_size)
+        if self.drop_last:
+            self.batch_count = smallest_share // self.batch_size
+            self._size = self.batch_count * self.batch_size
         if self.batch_count > smallest_share:
             raise UsageError(
                 f"{count:,} rows in batches of {self.batch_size} cannot give "
@@ -73,49 +84,86 @@ class Blocks(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """The next (N,) int64 items of an order, and the blocks whose frames to hold for them."""
+    """The next (N,) int64 items of an order, and for each part the blocks whose frames to hold."""
 
     items: Array
-    blocks: Blocks | None = None
+    blocks: tuple[Blocks | None, ...] = ()
 
 
-class Order:
-    """Says which items one rank's batches have, by one permutation of each epoch.
-
-    Args:
-        counts: (E,) int64, the items of each episode.
-        shuffle: The user's, checked.
+class Order(ABC):
+    """Says which items a rank's batches have, by one permutation of each epoch.
 
     Attributes:
         settings: What a saved state must agree with, beside the user's arguments.
     """
 
-    def __init__(self, counts: Array, shuffle: str | bool | None, share: Share, seed: int) -> None:
-        self._counts = counts
-        self._shuffle = shuffle
-        self._share = share
-        self._seed = seed
-        self.settings: dict[str, int] = {}
+    settings: Mapping[str, Any] = MappingProxyType({})
 
-    def deal(self, worker: int, worker_count: int) -> range:
+    def deal(self, share: Share, worker: int, worker_count: int) -> range:
         """Return the batches of every epoch that one of a loader's workers builds.
 
         Workers take turns, so a loader that asks them in turn yields the epoch in its order.
         """
-        return range(worker, self._share.batch_count, worker_count)
+        return range(worker, share.batch_count, worker_count)
 
-    def stretches(self, epoch: int, dealt: range, skipped: int) -> Iterator[Stretch]:
+    def stretches(self, share: Share, epoch: int, dealt: range, skipped: int) -> Iterator[Stretch]:
         """Yield the items of the `dealt` batches of an epoch, without the first `skipped`."""
-        items_at = self._permutation(epoch_rng(self._seed, epoch))
-        for starts, sizes in self._share.cut(dealt[skipped:]):
+        items_at = self.permutation(epoch)
+        for starts, sizes in share.cut(dealt[skipped:]):
             yield Stretch(items_at(ranges(starts, sizes)))
 
-    def _permutation(self, rng: np.random.Generator) -> Permutation:
+    @abstractmethod
+    def permutation(self, epoch: int) -> Permutation:
+        """Return what gives the items at an epoch's positions."""
+
+
+class PooledOrder(ABC):
+    """Like an `Order`, but each range of positions is mixed by itself, a pool at a time."""
+
+    settings: Mapping[str, Any]
+
+    def deal(self, share: Share, worker: int, worker_count: int) -> range:
+        """Each worker takes an unbroken range of batches, so no two decode the same blocks.
+
+        The last batch may be short, and must come last. A loader asks its workers in turn, so the
+        first ones have a batch more, and their ranges lie at the end. With 8 batches and 3 workers:
+
+            batch    0 1 | 2 3 4 | 5 6 7
+            worker    2  |   0   |   1
+        """
+        short_length, long_count = divmod(share.batch_count, worker_count)
+        if worker >= long_count:
+            start = (worker - long_count) * short_length
+            return range(start, start + short_length)
+        long_length = short_length + 1
+        start = share.batch_count - (long_count - worker) * long_length
+        return range(start, start + long_length)
+
+    def stretches(self, share: Share, epoch: int, dealt: range, skipped: int) -> Iterator[Stretch]:
+        batches = (dealt.start, dealt.stop, dealt.start + skipped)
+        start, stop, resume_at = (int(share.start_of(batch)) for batch in batches)
+        return self.between(epoch, start, stop, resume_at)
+
+    @abstractmethod
+    def between(self, epoch: int, start: int, stop: int, resume_at: int) -> Iterator[Stretch]:
+        """Yield the items of a range of positions, from the position `resume_at` on."""
+
+
+class ItemOrder(Order):
+    """The stored order, or a shuffle of the items or the episodes, whose (E,) counts are given."""
+
+    def __init__(self, counts: Array, shuffle: Shuffle, seed: Seed) -> None:
+        self._counts = counts
+        self._shuffle = shuffle
+        self._seed = seed
+
+    def permutation(self, epoch: int) -> Permutation:
+        if not self._shuffle:
+            return lambda positions: positions
+        rng = epoch_rng(self._seed, epoch)
         if self._shuffle == "episodes":
             return _shuffled_episodes(self._counts, rng)
-        if self._shuffle:
-            return permutation(int(self._counts.sum()), rng)
-        return lambda positions: positions
+        return permutation(int(self._counts.sum()), rng)
 
 
 def _shuffled_episodes(counts: Array, rng: np.random.Generator) -> Permutation:

@@ -13,6 +13,9 @@ from demoprep.base.arrays import Array
 Permutation = Callable[[Array], Array]
 """Maps (N,) int64 positions to the (N,) int64 numbers that stand there."""
 
+Seed = int | tuple[int, int]
+"""The user's seed, or that and a number for one part of a mix."""
+
 _LONGEST_LIST = 1 << 18  # 2 MB as int64
 _FEISTEL_ROUNDS = 3
 
@@ -21,7 +24,7 @@ _FIRST_MULTIPLIER = np.uint32(0x9E3779B1)
 _SECOND_MULTIPLIER = np.uint32(0x85EBCA6B)
 
 
-def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
+def epoch_rng(seed: Seed, epoch: int) -> np.random.Generator:
     """Return one epoch's generator. Unlike with `seed + epoch`, no two seeds share an epoch."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(epoch,)))
 

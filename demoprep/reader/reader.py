@@ -33,6 +33,8 @@ class Reader:
         self.spec = shards.spec
         self.options = options
         self.chosen = chosen
+        self.fields = stored.fields
+        self.step_bytes = stored.step_bytes
         self.row_counts = stored.row_counts
         self.episode_steps = stored.steps
         self._stored: StoredEpisodes | None = stored

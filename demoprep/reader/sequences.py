@@ -11,8 +11,8 @@ import numpy as np
 from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, ceil_div
 from demoprep.reader.batch import Batch, map_arrays
+from demoprep.reader.starts import around
 from demoprep.reader.store import LENGTH, Rows, Store, step_rows
-from demoprep.reader.windows import around
 from demoprep.shaping.macros import UNLABELLED
 
 _FIELDS_WITHOUT_TIME = ("index", "episode", "weight", "is_demo")

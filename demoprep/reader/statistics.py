@@ -1,8 +1,6 @@
-"""The mean, spread and range of each numeric field, for normalising a model's inputs."""
+"""The mean, spread, range and quantiles of each numeric field, for normalising a model's inputs."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,27 +8,23 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.reader.named_arrays import NamedArrays
 from demoprep.reader.reader import Reader
-from demoprep.reader.store import Group
-from demoprep.reader.windows import Starts
+from demoprep.reader.starts import Starts
+from demoprep.reader.whole_columns import parts_of
 
 _SAMPLE_FRAMES = 4096
 _SAMPLE_BYTES = 256_000_000  # 370 frames of 360p
 _FRAME_PART_BYTES = 8_000_000
-_FIELD_PART_BYTES = 8_000_000
 
-_PREFIXES: dict[Group, str] = {
-    "obs": "obs/",
-    "controls": "controls/",
-    "extras": "extras/",
-    "steps": "",
-}
+_QUANTILES = (0.01, 0.5, 0.99)
+_EXACT_STEPS = 1_000_000
+_HELD_VALUES = 4_000_000  # Quantiles need all of a component's values at once, but not all fields'.
 
 
 @dataclass(frozen=True, eq=False)
 class FieldStatistics(NamedArrays):
-    """Four float64 arrays, in the shape of one value of a field, or (C,) for frames.
+    """Float64 arrays, in the shape of one value of a field, or (C,) for frames.
 
-    `std` is that of the population, as NumPy computes it by default. A NaN in an extra is left
+    `std` and the quantiles are those that NumPy computes by default. A NaN in an extra is left
     out, so the figures are NaN only for a component that has no other value.
     """
 
@@ -38,6 +32,9 @@ class FieldStatistics(NamedArrays):
     std: Array
     min: Array
     max: Array
+    q01: Array
+    median: Array
+    q99: Array
 
 
 class _RunningStatistics:
@@ -72,7 +69,7 @@ class _RunningStatistics:
         self._max = np.fmax(self._max, np.fmax.reduce(values, axis=0))
         self._count = total
 
-    def result(self) -> FieldStatistics:
+    def result(self, quantiles: Array) -> FieldStatistics:
         has_values = self._count > 0
         variance = self._squared_deviations / np.maximum(self._count, 1)
         return FieldStatistics(
@@ -80,6 +77,9 @@ class _RunningStatistics:
             std=np.where(has_values, np.sqrt(variance), np.nan),
             min=np.asarray(self._min),
             max=np.asarray(self._max),
+            q01=quantiles[0, ...],
+            median=quantiles[1, ...],
+            q99=quantiles[2, ...],
         )
 
 
@@ -87,28 +87,62 @@ def statistics(reader: Reader) -> dict[str, FieldStatistics]:
     """Return the statistics of the reader's episodes, by each field's path. Enums have none."""
     if not len(reader.chosen):
         return {}
-    results = {f"obs/{camera}": _frame_statistics(reader, camera) for camera in reader.spec.cameras}
-    running: dict[str, _RunningStatistics] = defaultdict(_RunningStatistics)
-    for path, values in _parts_of_columns(reader):
-        running[path].add(values)
-    return results | {path: running[path].result() for path in sorted(running)}
+    fields = reader.fields
+    results = {f"obs/{camera}": _frame_statistics(reader, camera) for camera in fields.cameras}
+    numeric = sorted(key for key in fields.without_cameras if not fields.field(key).names)
+    numeric.remove("action")
+    steps = _Steps(reader, reader.episode_steps)
+    observations = _Steps(reader, reader.episode_steps + 1)
+    for key in numeric:
+        results[key] = (observations if key.startswith("obs/") else steps).statistics(key)
+    return results
 
 
-def _parts_of_columns(reader: Reader) -> Iterator[tuple[str, Array]]:
-    """Yield every numeric column but the frames, a bounded number of steps at a time."""
-    stored = reader.stored
-    spec = reader.spec
-    left_out = {f"obs/{name}" for name, field in spec.schema.observations.items() if field.names}
-    left_out |= {f"controls/{name}" for name, field in spec.controls.items() if field.names}
-    left_out.add("action")
-    part_size = max(_FIELD_PART_BYTES // stored.step_bytes, 1)
-    for group, prefix in _PREFIXES.items():
-        steps = Starts(reader.episode_steps + (group == "obs"))
-        for start in range(0, steps.count, part_size):
-            part = np.arange(start, min(start + part_size, steps.count))
-            for name, values in stored.read(group, *steps.find(part)).items():
-                if prefix + name not in left_out:
-                    yield prefix + name, values
+class _Steps:
+    """All steps, or all observations, of the episodes that have (E,) `counts` of them."""
+
+    def __init__(self, reader: Reader, counts: Array) -> None:
+        self._reader = reader
+        self._starts = Starts(counts)
+        count = self._starts.count
+        is_exact = reader.episode_steps.sum() <= _EXACT_STEPS
+        sample = np.arange(count) if is_exact else _sample(count, _EXACT_STEPS)
+        self._sample = self._starts.find(sample)
+
+    def statistics(self, key: str) -> FieldStatistics:
+        shape = self._reader.fields.field(key).shape
+        components = range(math.prod(shape))
+        running = _RunningStatistics()
+        for part in parts_of(self._starts.count, step_bytes=8 * len(components)):
+            episode, step = self._starts.find(np.arange(part.start, part.stop))
+            running.add(self._read(key, episode, step, components).reshape(-1, *shape))
+
+        episode, step = self._sample
+        at_a_time = max(_HELD_VALUES // len(step), 1)
+        quantiles = [
+            _quantiles(self._read(key, episode, step, components[first : first + at_a_time]))
+            for first in components[::at_a_time]
+        ]
+        return running.result(np.concatenate(quantiles, axis=1).reshape(-1, *shape))
+
+    def _read(self, key: str, episode: Array, step: Array, components: range) -> Array:
+        group, name = self._reader.fields.by_key[key]
+        return self._reader.stored.read_components(group, name, episode, step, components)
+
+
+def _sample(count: int, size: int) -> Array:
+    """Return `size` rising numbers below `count`, which are the same every time."""
+    return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
+
+
+def _quantiles(values: Array) -> Array:
+    """Return the (3, C) quantiles of (N, C) values."""
+    by_component = np.ascontiguousarray(values.T, np.float64)
+    quantiles: Array = np.quantile(by_component, _QUANTILES, axis=1)
+    is_unknown = np.isnan(by_component)
+    for component in np.flatnonzero(is_unknown.any(axis=1) & ~is_unknown.all(axis=1)):
+        quantiles[:, component] = np.nanquantile(by_component[component], _QUANTILES)
+    return quantiles
 
 
 def _frame_statistics(reader: Reader, camera: str) -> FieldStatistics:
@@ -117,7 +151,7 @@ def _frame_statistics(reader: Reader, camera: str) -> FieldStatistics:
     frame_bytes = math.prod(frame)
     observations = Starts(reader.episode_steps + 1)
     size = min(observations.count, _SAMPLE_FRAMES, max(_SAMPLE_BYTES // frame_bytes, 1))
-    sample = np.sort(np.random.default_rng(0).choice(observations.count, size, replace=False))
+    sample = _sample(observations.count, size)
 
     channels = frame[-1]
     histograms = np.zeros((channels, 256), np.int64)
@@ -137,9 +171,23 @@ def _from_histograms(histograms: Array) -> FieldStatistics:
     mean = (shares * levels).sum(axis=1)
     variance = (shares * np.square(levels - mean[:, None])).sum(axis=1)
     occurs = histograms > 0
+    q01, median, q99 = np.array([_quantiles_of_counts(counts) for counts in histograms]).T
     return FieldStatistics(
         mean=mean,
         std=np.sqrt(variance),
         min=np.where(occurs, levels, np.inf).min(axis=1),
         max=np.where(occurs, levels, -np.inf).max(axis=1),
+        q01=q01,
+        median=median,
+        q99=q99,
     )
+
+
+def _quantiles_of_counts(counts: Array) -> Array:
+    """Return the (3,) quantiles of the levels that have these (256,) counts."""
+    ends = np.cumsum(counts)
+    ranks = np.multiply(_QUANTILES, ends[-1] - 1)
+    below = ends.searchsorted(np.floor(ranks), "right")
+    above = ends.searchsorted(np.ceil(ranks), "right")
+    quantiles: Array = below + (above - below) * (ranks % 1)
+    return quantiles

@@ -41,6 +41,15 @@ class FrameSource(Protocol):
         """Copy the frames of the (M, B, K) observations into the (M, B, K, H, W, C) `out`."""
 
 
+class PlacingSource(FrameSource, Protocol):
+    """A `FrameSource` that can share a batch with others, item by item, as in a mix."""
+
+    def frames(
+        self, camera: str, location: Array, steps: Array, out: Array, places: Array | None = None
+    ) -> None:
+        """With (B,) rising `places`, `out` has more than B items, and only those are filled."""
+
+
 class Store(FrameSource, Protocol):
     """Gives the values of episodes. A batch locates its episodes once, and then reads by step."""
 

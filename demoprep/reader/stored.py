@@ -8,15 +8,16 @@ A batch takes a fixed number of NumPy calls, however many shards its rows come f
 """
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.schema import Field
-from demoprep.reader.columns import ColumnGroup, LocationTable
+from demoprep.reader.columns import ColumnGroup, LocationTable, Runs
+from demoprep.reader.fields import STEP_FIELDS, ChosenFields
 from demoprep.reader.options import Options
-from demoprep.reader.store import Group, Rows
+from demoprep.reader.store import LENGTH, Group, Rows
 from demoprep.shaping.shaper import ROW_TYPES
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
@@ -24,13 +25,6 @@ from demoprep.store.events import EventTable, shard_events
 from demoprep.store.frames import Threads
 from demoprep.store.manifest import Manifest
 from demoprep.store.mapping import map_shards
-
-_REWARD = Field("real")
-_STEP_FIELDS = {
-    "action": Field("integer", compact="int32"),
-    "reward": _REWARD,
-    "raw_reward": _REWARD,
-}
 
 # A packed row is five int32 or float32 words, in the order of `ROW_TYPES`. One `take` gathers both
 # kinds as int32, and the floats are viewed as floats afterwards.
@@ -80,7 +74,8 @@ class StoredEpisodes:
     def __init__(self, shards: Shards, chosen: Array, options: Options) -> None:
         """`chosen` is (E,), the rising positions of the episodes in the manifest."""
         self.shards = shards
-        self.cameras = shards.spec.cameras
+        self.fields = ChosenFields(shards.spec, shards.manifest.extras, options.fields)
+        self.cameras = self.fields.cameras
         records = shards.manifest.episodes
 
         # These cover the episodes that are not chosen too, since those take room in the shards.
@@ -103,18 +98,19 @@ class StoredEpisodes:
         self._words = shards.data.items("<i4")
         self._row_zero_slot = table.add(self._row_zero(table, row_group, all_rows))
 
+        groups = self.fields.groups
         observations = shards.spec.schema.observations
-        controls = shards.spec.controls
-        extras = shards.manifest.extras
+        reward = {"reward": STEP_FIELDS["reward"]}
         self._groups = {
-            "obs": ColumnGroup(table, "obs", observations, all_steps + 1, is_packed=True),
-            "controls": ColumnGroup(table, "controls", controls, all_steps, is_packed=True),
-            "extras": ColumnGroup(table, "extras", extras, all_steps, is_packed=False),
-            "steps": ColumnGroup(table, "steps", _STEP_FIELDS, all_steps, is_packed=False),
-            "reward": ColumnGroup(table, "steps", {"reward": _REWARD}, all_steps, is_packed=False),
+            "obs": ColumnGroup(table, "obs", groups["obs"], all_steps + 1, packed=observations),
+            "controls": ColumnGroup(
+                table, "controls", groups["controls"], all_steps, packed=shards.spec.controls
+            ),
+            "extras": ColumnGroup(table, "extras", groups["extras"], all_steps, packed={}),
+            "steps": ColumnGroup(table, "steps", groups["steps"], all_steps, packed={}),
+            "reward": ColumnGroup(table, "steps", reward, all_steps, packed={}),
         }
-        groups = (observations, controls, extras, _STEP_FIELDS)
-        values = sum(math.prod(field.shape) for fields in groups for field in fields.values())
+        values = sum(math.prod(self.fields.field(key).shape) for key in self.fields.without_cameras)
         self.step_bytes = values * np.dtype(np.int64).itemsize
 
         self._shard_slot = table.add(table.shard_numbers)
@@ -149,9 +145,18 @@ class StoredEpisodes:
     def take(self, group: Group, location: Array, steps: Array) -> Columns:
         return self._groups[group].take(location, steps)
 
-    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
+    def take_near(self, groups: Sequence[Group], location: Array, steps: Array) -> list[Columns]:
+        """Do what `take` does for each group, with (B, T) steps that may lie close together."""
+        runs = Runs.covering(steps, location[LENGTH])
+        if runs is None:
+            return [self.take(group, location[..., None], steps) for group in groups]
+        return [self._groups[group].take_runs(location, runs) for group in groups]
+
+    def frames(
+        self, camera: str, location: Array, steps: Array, out: Array, places: Array | None = None
+    ) -> None:
         numbers_in_shard = location[self._first_frame_slot, :, None] + steps
-        self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out)
+        self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out, places)
 
     def rows(self, index: Array) -> Rows:
         """Return the rows with these (B,) int64 numbers, which must exist. They keep `index`."""
@@ -185,6 +190,12 @@ class StoredEpisodes:
         if steps is None:
             steps = np.arange(self.steps[episode] + (group == "obs"))
         return self.take(group, self.locate(np.atleast_1d(episode)), steps)
+
+    def read_components(
+        self, group: Group, name: str, episode: Array, steps: Array, components: range
+    ) -> Array:
+        """Return (N, components) of one flattened field, at (N,) steps of (N,) episodes."""
+        return self._groups[group].components(name, self._locations, episode, steps, components)
 
     def read_frames(self, camera: str, episode: int | Array, steps: Array) -> Array:
         """Return the (N, H, W, C) frames of (N,) observations, of one episode or of (N,)."""

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.errors import UsageError
 from demoprep.reader.batch import Batch, NStep, join_batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.store import LENGTH, TERMINATED, Rows
-from demoprep.reader.views import Draft, Origins, Spans, View
+from demoprep.reader.views import DatasetView, Draft, Origins, Spans
 from demoprep.shaping.rewards import discounts, n_step_returns
 from demoprep.shaping.stacks import ZEROS, stack_steps
 
@@ -188,7 +187,7 @@ def _has_no_macro(batch: Batch) -> bool:
     return bool(np.add.reduce(batch.duration) == len(batch))
 
 
-class Transitions(BatchBuilder, View[Batch]):
+class Transitions(BatchBuilder, DatasetView[Batch]):
     """A dataset's rows."""
 
     noun = "rows"
@@ -200,10 +199,12 @@ class Transitions(BatchBuilder, View[Batch]):
         before_last_step = max(map(len, macros), default=1) - 1
         self.reader = reader
         self.counts = reader.row_counts
-        self.settings = {}
-        self.width = 1 + options.next_obs + bool(options.n_step)
+        self.settings = {"dataset": reader.identity}
+        self.form = options.form()
         self.reach = before_last_step + (options.frame_stack - 1) + (options.n_step or 1)
         self.lookback = before_last_step + (reader.manifest.recipe.frame_stack - 1)
+        observations = 1 + options.next_obs + bool(options.n_step)
+        self.item_bytes = observations * reader.step_bytes + self.reach * np.int64().nbytes
 
     def draft(self, index: Array) -> Draft[Batch]:
         return self._draft(self.reader.stored.rows(index))
@@ -217,10 +218,3 @@ class Transitions(BatchBuilder, View[Batch]):
             oldest=np.maximum(rows.step - (self.reader.options.frame_stack - 1), 0),
             newest=self._observation_steps(rows, end)[-1],
         )
-
-    def checked_shuffle(self, shuffle: Any) -> Any:
-        if shuffle not in (None, "episodes", "transitions", "blocks"):
-            raise UsageError(
-                f'shuffle must be "transitions", "blocks", "episodes" or None, not {shuffle!r}'
-            )
-        return shuffle

@@ -1,18 +1,21 @@
-"""A *view* numbers the items of a dataset, such as its rows or its clips, and builds batches of
-any of them. An order says which numbers come when, and `schedule.py` joins the two.
+"""A *view* numbers some items, such as a dataset's rows or its windows, and builds batches of any
+of them. An order says which numbers come when, and `schedule.py` joins the two.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.reader.reader import Reader
-from demoprep.reader.store import FrameSource
+from demoprep.reader.store import FrameSource, PlacingSource
 
 T = TypeVar("T")
 
 Origins = list[tuple[FrameSource, Array]]
-"""For each part of a batch, the source of its frames and its (slots, items) location there."""
+"""For each stretch of a batch, the source of its frames and its (slots, items) location there."""
 
 
 class Draft(NamedTuple, Generic[T]):
@@ -48,33 +51,64 @@ class View(ABC, Generic[T]):
     Attributes:
         noun: What messages call the items.
         counts: (E,) int64, the items of each episode.
-        settings: What a saved state must agree with, beside the dataset and the order.
-        width: About how many steps' values an item has.
-        reach: At most how many frames an item needs beside that of its last step.
-        lookback: How many of those come before it. It fixes the order "blocks", so it must not
-            depend on options that leave the items the same.
+        weights: How often to draw from each part, or None for every item once an epoch.
+        settings: What a saved state must agree with, beside the order.
+        item_bytes: About how much memory an item takes in a draft.
     """
 
     noun: str
-    reader: Reader
     counts: Array
+    weights: list[float] | None = None
     settings: dict[str, Any]
-    width: int
-    reach: int
-    lookback: int
+    item_bytes: int
+
+    @property
+    @abstractmethod
+    def parts(self) -> "Sequence[DatasetView[T]]":
+        """The views of single datasets, whose items are numbered one part after the other."""
+
+    @abstractmethod
+    def split(self, index: Array) -> list[tuple[Array, Array]]:
+        """For each part, return where its items are among these (B,), and their numbers there."""
 
     @abstractmethod
     def draft(self, index: Array) -> Draft[T]:
         """Read all but the frames of the items with these (B,) int64 numbers, which must exist."""
 
     @abstractmethod
+    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+        """Read the frames of a draft, or of a slice of one, from a source for each part."""
+
+
+class DatasetView(View[T]):
+    """A view of one dataset.
+
+    Attributes:
+        form: The user's options that give its batches their shapes and meanings, by name.
+        reach: At most how many frames an item needs beside that of its last step.
+        lookback: How many of those come before it. It fixes the order "blocks", so it must not
+            depend on options that leave the items the same.
+    """
+
+    reader: Reader
+    form: dict[str, Any]
+    reach: int
+    lookback: int
+
+    @property
+    def parts(self) -> "Sequence[DatasetView[T]]":
+        return [self]
+
+    def split(self, index: Array) -> list[tuple[Array, Array]]:
+        return [(np.arange(len(index)), index)]
+
+    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+        return self.add_frames(draft.batch, draft.stacks, [(sources[0], draft.location)])
+
+    @abstractmethod
     def add_frames(self, batch: T, stacks: Array, origins: Origins) -> T:
-        """Read the frames of a draft, or of a slice of one, into its batch, and return that."""
+        """Put every camera's frames of the (M, B, K) `stacks` into the batch, and return it."""
 
     @abstractmethod
     def spans(self, index: Array) -> Spans:
         """Return where the (B,) items lie."""
-
-    @abstractmethod
-    def checked_shuffle(self, shuffle: Any) -> Any:
-        """Return a user's `shuffle` as a saved state records it, or refuse it."""

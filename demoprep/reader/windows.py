@@ -1,85 +1,214 @@
-"""A *window* is a step and some offsets around it. Clips and sequences are windows."""
+"""Windows: a step with any offsets around it, such as a few observations and a chunk of actions.
 
-from typing import NamedTuple
+With `obs=[-1, 0]` and `actions=range(3)`, an episode of 4 steps has these. A step in brackets is
+padding, which repeats the nearest step:
+
+    window    obs      actions
+    0        (0) 0     0  1  2
+    1         0  1     1  2  3
+    2         1  2     2  3 (3)
+    3         2  3     3 (3)(3)
+
+A *clip* is a window that has the offsets 0 to L - 1 for both, and needs no padding.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
+from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, ceil_div
+from demoprep.base.wording import counted
+from demoprep.errors import UsageError
+from demoprep.reader.batch import WindowBatch
+from demoprep.reader.events import steps_containing
+from demoprep.reader.items import Items
+from demoprep.reader.reader import Reader
+from demoprep.reader.recycler import Recycler
+from demoprep.reader.starts import Starts, around
+from demoprep.reader.store import LENGTH, TERMINATED
+from demoprep.reader.views import DatasetView, Draft, Origins, Spans
+from demoprep.shaping.macros import UNLABELLED
 
 
-def around(step: Array, offsets: Array, lengths: Array) -> tuple[Array, Array]:
-    """Return the (B, T) steps at (T,) offsets from (B,) steps, and a mask of those that exist.
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """Which windows there are. `Dataset.windows` and `Dataset.clips` describe the attributes."""
 
-    One that does not is replaced by the nearest step of its episode, whose (B,) length is given.
+    obs: Array
+    actions: Array
+    stride: int
+    pad: bool
+    containing: str | None = None
+
+    @classmethod
+    def checked(cls, obs: Any, actions: Any, stride: Any, pad: Any) -> "Cut":
+        return cls(
+            obs=_checked_offsets("obs", obs),
+            actions=_checked_offsets("actions", actions),
+            stride=checks.integer("stride", stride, 1, limits.TICKS),
+            pad=checks.flag("pad", pad),
+        )
+
+    @property
+    def is_clip(self) -> bool:
+        steps = np.arange(len(self.obs))
+        is_run = np.array_equal(self.obs, steps) and np.array_equal(self.actions, steps)
+        return is_run and not self.pad
+
+    def form(self) -> dict[str, Any]:
+        """Return the offsets as plain values, in the words of the call that gives them."""
+        if self.is_clip:
+            return {"length": len(self.obs)}
+        return {"obs": self.obs.tolist(), "actions": self.actions.tolist()}
+
+    def margins(self) -> tuple[int, int]:
+        """Return how many steps must come before and after a window's own."""
+        if self.pad:
+            return 0, 0
+        offsets = np.concatenate([[0], self.obs, self.actions])
+        return -int(offsets.min()), int(offsets.max())
+
+
+def _checked_offsets(name: str, offsets: Any) -> Array:
+    if isinstance(offsets, str) or not isinstance(offsets, Iterable):
+        raise UsageError(
+            f"{name} must be a list of offsets, such as [-1, 0] or range(16), not {offsets!r:.60}"
+        )
+    given = list(islice(offsets, limits.TICKS + 1))
+    if not 0 < len(given) <= limits.TICKS:
+        raise UsageError(
+            f"{name} must have 1 to {limits.TICKS:,} offsets; to read less, open the dataset with "
+            "fields="
+        )
+    each = f"each offset of {name}"
+    return np.array([checks.integer(each, offset, -limits.TICKS, limits.TICKS) for offset in given])
+
+
+class WindowView(DatasetView[WindowBatch]):
+    """A dataset's windows."""
+
+    def __init__(self, reader: Reader, cut: Cut) -> None:
+        self.reader = reader
+        self.cut = cut
+        self.noun = "clips" if cut.is_clip else "windows"
+        self._starts = _starts(reader, cut)
+        self._memory: dict[str, Recycler] = defaultdict(Recycler)  # by camera
+        self.counts = self._starts.counts
+        self.form = cut.form()
+        self.settings = {
+            "dataset": reader.identity,
+            **self.form,
+            "stride": cut.stride,
+            "pad": cut.pad,
+            "containing": cut.containing,
+        }
+        self.item_bytes = max(len(cut.obs), len(cut.actions)) * reader.step_bytes
+        self.reach = self.lookback = int(np.ptp(cut.obs))
+
+    def draft(self, index: Array) -> Draft[WindowBatch]:
+        stored = self.reader.stored
+        episode, step = self._starts.find(index)
+        location = stored.locate(episode)
+        obs_steps, obs_valid = around(step, self.cut.obs, location[LENGTH])
+        steps, action_valid = around(step, self.cut.actions, location[LENGTH])
+        (obs,) = stored.take_near(["obs"], location, obs_steps)
+        values, controls, extras = stored.take_near(
+            ["steps", "controls", "extras"], location, steps
+        )
+        done = steps == location[LENGTH, :, None] - 1
+        terminated = done & location[TERMINATED, :, None].astype(bool)
+        action = values["action"]
+        # VPT leaves only null actions unlabelled, to give them no row. A window has every step.
+        null_id = self.reader.spec.primitives.null_id
+        if null_id != UNLABELLED:
+            action[action == UNLABELLED] = null_id
+        batch = WindowBatch(
+            obs=obs,
+            action=action,
+            controls=controls,
+            extras=extras,
+            reward=values["reward"],
+            raw_reward=values["raw_reward"],
+            terminated=terminated,
+            truncated=done ^ terminated,
+            episode=episode,
+            step=step,
+            index=index,
+            obs_valid=obs_valid,
+            action_valid=action_valid,
+        )
+        return Draft(batch, location, stacks=obs_steps[None])  # To a store, it is one stack.
+
+    def add_frames(self, batch: WindowBatch, stacks: Array, origins: Origins) -> WindowBatch:
+        ((source, location),) = origins
+        for camera, frame in source.cameras.items():
+            frames = self._memory[camera].empty(stacks.shape + frame)
+            source.frames(camera, location, stacks, frames)
+            batch.obs[camera] = frames[0]
+        return batch
+
+    def spans(self, index: Array) -> Spans:
+        episode, step = self._starts.find(index)
+        outermost = np.array([self.cut.obs.min(), self.cut.obs.max()])
+        steps, _ = around(step, outermost, self.reader.episode_steps[episode])
+        oldest, newest = steps.T
+        return Spans(episode=episode, last_step=newest, oldest=oldest, newest=newest)
+
+
+def _starts(reader: Reader, cut: Cut) -> Starts:
+    """Number the multiples of the stride that have room for their window. Some must have."""
+    lengths = reader.episode_steps
+    if len(lengths) == 0:
+        raise UsageError("there are no episodes to cut windows or clips from; choose at least one")
+    before, after = cut.margins()
+    length = before + 1 + after
+    longest = int(lengths.max())
+    if length > longest:
+        fix = f"ask for a length up to {longest:,}" if cut.is_clip else "use pad=True"
+        raise UsageError(
+            f"a {'clip' if cut.is_clip else 'window'} of {length:,} steps is longer than every "
+            f"episode of {reader.folder}, where the longest has {counted(longest, 'step')}; {fix}"
+        )
+    first = ceil_div(before, cut.stride)
+    last = (lengths - 1 - after) // cut.stride
+    starts = Starts(np.maximum(last - first + 1, 0), cut.stride, first=first)
+    if cut.containing is None:
+        return starts
+    return starts.containing(*steps_containing(reader, cut.containing), length)
+
+
+class Windows(Items[WindowBatch]):
+    """Windows by episode and then by step. Get them from `Dataset.windows` or `Dataset.clips`.
+
+    It takes no memory for each window, and can be pickled and forked like its dataset.
     """
-    wanted = step[:, None] + offsets
-    steps = np.minimum(np.maximum(wanted, 0), lengths[:, None] - 1)
-    return steps, steps == wanted
+
+    _view: WindowView
+
+    def __init__(self, reader: Reader, cut: Cut) -> None:
+        super().__init__(WindowView(reader, cut))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Windows, (self._view.reader, self._view.cut)
+
+    def __repr__(self) -> str:
+        cut = self._view.cut
+        folder = self._view.reader.folder
+        if not cut.is_clip:
+            shape = f"{counted(len(cut.obs), 'observation')}, {counted(len(cut.actions), 'action')}"
+            return f"<Windows of {folder}: {counted(len(self), 'window')} of {shape}>"
+        containing = "" if cut.containing is None else f", containing {cut.containing!r}"
+        steps = counted(len(cut.obs), "step")
+        return f"<Clips of {folder}: {counted(len(self), 'clip')} of {steps}{containing}>"
 
 
-class _Runs(NamedTuple):
-    """N runs of windows: each one's episode, its first window there, and its size. All are (N,)."""
-
-    episode: Array
-    first: Array
-    size: Array
-
-
-class Starts:
-    """Numbers the steps at which windows start, by episode and then by step.
-
-    It takes no memory for each window, because they come in *runs*, `stride` steps apart. At first
-    each episode is one run, from step 0. With the `counts` 3, 0 and 2, and a stride of 4:
-
-        index     0  1  2  3  4
-        episode   0  0  0  2  2
-        step      0  4  8  0  4
-
-    Attributes:
-        counts: (E,) int64, the windows of each episode.
-        count: Their sum.
-    """
-
-    def __init__(self, counts: Array, stride: int = 1, runs: _Runs | None = None) -> None:
-        runs = runs or _Runs(np.arange(len(counts)), first=np.zeros_like(counts), size=counts)
-        self.counts = counts
-        self.count = int(counts.sum())
-        self._stride = stride
-        self._run_episodes = runs.episode
-        self._run_ends = np.cumsum(runs.size)
-        # The index that a window at step 0 would have, if each run reached back that far.
-        self._run_zeros = self._run_ends - runs.size - runs.first
-
-    def find(self, index: Array) -> tuple[Array, Array]:
-        """Return the episode and the step of (B,) windows, which must exist."""
-        run = self._run_ends.searchsorted(index, "right")
-        return self._run_episodes[run], (index - self._run_zeros[run]) * self._stride
-
-    def containing(self, episode: Array, step: Array, length: int) -> "Starts":
-        """Keep the windows of `length` steps that hold one of the (N,) steps, in stored order.
-
-        Each step gives a run, which begins where the one before has ended, so no window counts
-        twice. With windows of 3 steps, and the steps 3, 4 and 9:
-
-            start     0  1  2  3  4  5  6  7  8  9
-            step 3       -------
-            step 4                -
-            step 9                         -------
-            index        0  1  2  3        4  5  6
-        """
-        zeros = self._run_zeros[episode]
-        firsts = zeros + ceil_div(np.maximum(step - length + 1, 0), self._stride)
-        stops = zeros + np.minimum(step // self._stride + 1, self.counts[episode])
-        firsts[1:] = np.maximum(firsts[1:], stops[:-1])
-        is_run = firsts < stops
-        runs = _Runs(episode[is_run], first=(firsts - zeros)[is_run], size=(stops - firsts)[is_run])
-        counts = np.zeros_like(self.counts)
-        np.add.at(counts, runs.episode, runs.size)
-        return Starts(counts, self._stride, runs)
-
-
-def ranges(starts: Array, lengths: Array) -> Array:
-    """Return the ranges end to end: the starts 7, 2 and the lengths 2, 3 give 7, 8, 2, 3, 4."""
-    first_positions = np.cumsum(lengths) - lengths
-    numbers: Array = np.arange(lengths.sum()) + np.repeat(starts - first_positions, lengths)
-    return numbers
+def clips(reader: Reader, length: int, stride: int, containing: str | None) -> Windows:
+    """Return the windows that are runs of `length` steps."""
+    steps = np.arange(checks.integer("length", length, 1, limits.TICKS))
+    stride = checks.integer("stride", stride, 1, limits.TICKS)
+    return Windows(reader, Cut(steps, steps, stride, pad=False, containing=containing))

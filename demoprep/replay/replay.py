@@ -38,9 +38,6 @@ from demoprep.replay.units import DemoFraction, Units
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.shaper import Shaper
 
-_SPEED_ONLY = ("threads", "share_frames")
-"""The options that change no batch, so that a saved state need not agree with them."""
-
 _ROWS_PER_READ = 16_384
 """The demonstrations' actions are read in pieces, so that memory never holds all of their rows."""
 
@@ -91,6 +88,11 @@ class Replay(Guarded):
         capacity = checks.integer("capacity", capacity, 0)
         if not capacity and dataset is None:
             raise UsageError("there is nothing to sample; give a dataset, a capacity or both")
+        if capacity and options.fields is not None:
+            raise UsageError(
+                "an agent's rows have every field, so the dataset's must too; open it without "
+                "fields=, or leave out capacity"
+            )
         self._builder = BatchBuilder(options)
 
         intake = Intake(
@@ -118,7 +120,7 @@ class Replay(Guarded):
             "dataset": reader.identity if reader else None,
             "recipe": recipe.fingerprint,
             "capacity": capacity,
-            **{key: value for key, value in vars(options).items() if key not in _SPEED_ONLY},
+            **options.form(),
             **sampler_settings(sampler),
             "demo_fraction": "a schedule" if callable(demo_fraction) else demo_fraction,
         }
@@ -315,7 +317,7 @@ class Replay(Guarded):
         # A batch has the extras of both parts, even if all of its rows are from one.
         extras: dict[str, Any] = {name: column[0] for name, column in self._agent.extras().items()}
         if self._reader:
-            extras.update(self._reader.manifest.extras)
+            extras.update(self._reader.fields.groups["extras"])
             if not parts[-1].store.is_demo:
                 # The agent's episodes are numbered after the demonstrations'.
                 parts[-1].episode = parts[-1].episode + len(self._reader.chosen)

@@ -18,8 +18,8 @@ from demoprep.reader.sequences import (
     learning_steps,
     sequence_batch,
 )
+from demoprep.reader.starts import Starts
 from demoprep.reader.stored import StoredEpisodes
-from demoprep.reader.windows import Starts
 from demoprep.recipe import Recipe
 from demoprep.replay.agent.cutters import Cutter, SequenceCutter
 from demoprep.replay.agent.experience import FIRST_STEP

@@ -31,6 +31,16 @@ def changes_only_macros(old: DatasetSpec, new: DatasetSpec) -> bool:
     return are_macros and not _changed_codes(old, new)
 
 
+def differing_id(one: DatasetSpec, other: DatasetSpec, *, with_macros: bool) -> str:
+    """Describe an id that only one has, or that means another action in each. Else return ""."""
+    for old, new in [(one, other), (other, one)]:
+        count = len(old.action_names if with_macros else old.primitives.names)
+        for number in _changed_ids(old, new):
+            if number < count:
+                return _example(number, old, new)
+    return ""
+
+
 def _changed_ids(old: DatasetSpec, new: DatasetSpec) -> list[int]:
     """Return the ids of `old` that stand for another action in `new`, or for none."""
     if _definition(old) == _definition(new):  # This spares spelling out VPT's 8,641 ids.

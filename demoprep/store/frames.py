@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
+
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store.shard_bytes import Items
@@ -72,12 +74,17 @@ class Threads:
         return self._pool
 
 
-def copy_frames(source: Items, indices: Array, out: Array, threads: Threads) -> None:
-    """Set `out[m, b, k] = source[indices[m, b, k]]`.
+def copy_frames(
+    source: Items, indices: Array, out: Array, threads: Threads, places: Array | None = None
+) -> None:
+    """Set `out[m, b, k] = source[indices[m, b, k]]`, or with (B,) `places`, `out[m, places[b], k]`.
 
     A batch has B rows, each with M stacks of K frames. `source` is (N, H, W, C), `indices` is
     (M, B, K), and `out` is (M, B, K, H, W, C).
     """
+    if places is not None:
+        _copy_to_places(source, indices, out, threads, places)
+        return
     if out.nbytes <= _ONE_CALL_BYTES and out.flags.c_contiguous:
         source.take(indices, axis=0, out=out, mode="clip")
         return
@@ -94,3 +101,21 @@ def copy_frames(source: Items, indices: Array, out: Array, threads: Threads) -> 
                 source.take(indices[stack, rows], axis=0, out=out[stack, rows], mode="clip")
 
     threads.run(copy_rows, size=out.shape[1])
+
+
+def _copy_to_places(
+    source: Items, indices: Array, out: Array, threads: Threads, places: Array
+) -> None:
+    """Copy each run of rows that stay neighbours with one call for each of their stacks."""
+    edges = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
+    first_places = places[edges[:-1]].tolist()
+    stacks = list(zip(indices, out, strict=True))
+
+    def copy_runs(first_run: int, end_run: int) -> None:
+        for run in range(first_run, end_run):
+            rows = slice(edges[run], edges[run + 1])
+            into = slice(first_places[run], first_places[run] + rows.stop - rows.start)
+            for own_indices, own_out in stacks:
+                source.take(own_indices[rows], 0, own_out[into], "clip")
+
+    threads.run(copy_runs, size=len(first_places))

@@ -138,6 +138,15 @@ class JoinedMapping(ShardBytes):
     def _unchecked_read(self, address: int, size: int) -> Array:
         return self._bytes[address : address + size]
 
+    def _unchecked_spans(self, addresses: Array, size: int) -> Array:
+        # In this view, a span starts at every byte.
+        count = len(self._bytes) - size + 1
+        every_span: Array = np.ndarray(count, f"V{size}", self._bytes, strides=(1,))
+        return every_span[addresses].view(np.uint8).reshape(-1, size)
+
+    def release(self) -> None:
+        self._range.madvise(mmap.MADV_DONTNEED)  # The system still has them in its cache.
+
     def prefetch(self, addresses: Array, size: int) -> None:
         """Ask the system to start reading `size` bytes at each address from disk."""
         for address in addresses.tolist():

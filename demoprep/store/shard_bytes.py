@@ -8,7 +8,7 @@ shard, and one `take` gathers values from many:
                                         |--offset-->| a column
 
 `mapping.py` serves the addresses from memory maps, and `shard_file.py` by plain reads. Either way
-they leave only through `ShardBytes.read` and `ShardBytes.items`, which first check each block that
+they leave only through `ShardBytes.read`, `spans` and `items`, which first check each block that
 they have not checked before. So no reader has to know of checksums.
 """
 
@@ -99,6 +99,16 @@ class ShardBytes(ABC):
         self.check(address, size)
         return self._unchecked_read(address, size)
 
+    def spans(self, addresses: Array, size: int) -> Array:
+        """Return a copy of the (N, size) uint8 bytes at (N,) addresses, each within one shard."""
+        probes = np.array([*range(0, size, _GROUP_BYTES), size - 1])  # at least one in each group
+        self.items(np.uint8).check(addresses[:, None] + probes)
+        return self._unchecked_spans(addresses, size)
+
+    def release(self) -> None:
+        """Let the bytes that were read stop counting as this process's memory."""
+        return
+
     def prefetch(self, addresses: Array, size: int) -> None:
         """Ask the disk for `size` bytes at each of the (N,) addresses, without waiting."""
         return
@@ -160,6 +170,12 @@ class ShardBytes(ABC):
             self._is_checked[shard][number] = 1
             unread = unread[BLOCK_BYTES:]
 
+    def _unchecked_spans(self, addresses: Array, size: int) -> Array:
+        spans = np.empty((len(addresses), size), np.uint8)
+        for number, address in enumerate(addresses.tolist()):
+            spans[number] = self._unchecked_read(address, size)
+        return spans
+
     @abstractmethod
     def _unchecked_items(self, dtype: np.dtype[Any], shape: tuple[int, ...], base: int) -> Items:
         """Do what `items` does, without the check."""
@@ -204,8 +220,19 @@ class CheckedItems:
         groups = indices >> self._shift if self._shift else indices
         marks = self._marks.take(groups, None, None, "clip")
         if 0 in marks.tobytes():  # For a batch, this is several times as fast as `all`.
-            for first, last in _runs(indices[marks == 0]):
+            for first, last in _runs(self._outermost(indices[marks == 0])):
                 self._check_run(first, last)
+
+    def _outermost(self, indices: Array) -> Array:
+        """Sort (N,) items, and keep each group's first and last. Their blocks hold the others."""
+        indices.sort()
+        if not self._shift:
+            return indices
+        groups = indices >> self._shift
+        is_kept = np.ones(len(indices), bool)
+        is_kept[1:-1] = groups[:-2] != groups[2:]
+        kept: Array = indices[is_kept]
+        return kept
 
     def _check_run(self, first: int, last: int) -> None:
         """Check consecutive items, unless the check of an earlier run has marked them meanwhile.
@@ -231,8 +258,7 @@ def _nothing_checked(shard: ShardRecord) -> bytearray:
 
 
 def _runs(numbers: Array) -> Iterator[tuple[int, int]]:
-    """For [4, 9, 3, 4, 5], yield (3, 5) and (9, 9). It sorts `numbers`, which must not be empty."""
-    numbers.sort()
+    """For [3, 4, 4, 5, 9], yield (3, 5) and (9, 9). There must be a number."""
     earlier = numbers[:-1]
     later = numbers[1:]
     is_gap = later - earlier > 1

@@ -1,4 +1,6 @@
 import dataclasses
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -66,6 +68,55 @@ def test_a_loader_gives_the_batches_of_clips(dataset, workers):
         assert_same(batch, same)
 
 
+VIEWS = {
+    "rows": lambda dataset: dataset,
+    "windows": lambda dataset: dataset.windows(obs=[-1, 0], actions=range(8)),
+    "mix": lambda dataset: demoprep.mix(map(VIEWS["windows"], dataset.split(0.5)), [1, 3]),
+}
+
+
+@pytest.mark.parametrize("name", ["windows", "mix"])
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_workers_give_windows_and_mixes(dataset, name, shuffle):
+    view = VIEWS[name](dataset)
+    source = TorchDataset(view, 8, shuffle=shuffle)
+    batches = list(torch.utils.data.DataLoader(source, batch_size=None, num_workers=2))
+    expected = list(view.batches(8, shuffle=shuffle))
+    assert to_tensors(batches[0]).obs["pov"].shape == (8, 2, 3, 2, 2)
+    assert batches[0]["action_valid"].dtype == torch.bool
+    assert sum(map(len, batches)) == 61
+    if shuffle is True:
+        for batch, same in zip(batches, expected, strict=True):
+            assert_same(batch, same)
+
+
+@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_view_is_a_map_style_dataset(dataset, name, workers):
+    view = VIEWS[name](dataset)
+    order = [7, 3, 60, 7, 0, 22, 41]
+    data = torch.utils.data
+    for source in view, data.ConcatDataset([view]), data.Subset(view, range(61)):
+        loader = data.DataLoader(source, batch_size=4, sampler=order, num_workers=workers)
+        for batch, indices in zip(loader, [order[:4], order[4:]], strict=True):
+            assert torch.is_tensor(batch.action)
+            assert_same(batch, view[indices])
+
+    own = data.DataLoader(view, 7, sampler=order, collate_fn=lambda items: items)
+    for item, index in zip(next(iter(own)), order, strict=True):
+        assert_same(item, view[index])
+
+
+def test_a_loader_needs_no_import_of_ours(dataset):
+    script = (
+        "import sys, demoprep, torch\n"
+        "loader = torch.utils.data.DataLoader(demoprep.open(sys.argv[1]).windows(), 5)\n"
+        "print(next(iter(loader)).index)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, dataset.path], text=True)
+    assert printed == "tensor([0, 1, 2, 3, 4])\n"
+
+
 def test_workers_and_ranks_share_a_block_shuffle(out):
     dataset = demoprep.convert(id_episodes([200, 1, 150, 70]), out, compression="gzip", jobs=1)
     seen = []
@@ -88,7 +139,7 @@ def test_a_batch_of_tensors_is_the_dataclass_and_a_mapping(dataset):
 
     names = [field.name for field in dataclasses.fields(demoprep.Batch)]
     assert list(dataclasses.asdict(batch)) == names
-    assert {*batch, "probability"} == set(names) and len(batch.keys()) == len(names) - 1
+    assert {*batch, "probability", "source"} == set(names) and len(batch.keys()) == len(names) - 2
     assert dataclasses.replace(batch, reward=batch.reward + 1).reward[0] == batch.reward[0] + 1
     assert_same(type(batch)(dict(batch)), dataset[:5])
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -160,7 +211,7 @@ def test_a_loader_can_pin_every_tensor(dataset, of_clips, monkeypatch):
 def test_the_usual_mistakes_are_named(dataset):
     with pytest.raises(demoprep.UsageError, match="what demoprep.open returns"):
         TorchDataset(str(dataset.path), 8)
-    for source in dataset, TorchDataset(dataset, 8), TorchDataset(dataset.clips(3), 8):
+    for source in TorchDataset(dataset, 8), TorchDataset(dataset.clips(3), 8):
         with pytest.raises(demoprep.UsageError, match="batch_size=None"):
             next(iter(torch.utils.data.DataLoader(source, batch_size=4)))
     with pytest.raises(demoprep.UsageError, match="bare ndarray"):

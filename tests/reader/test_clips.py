@@ -46,7 +46,7 @@ def test_a_clip_is_its_steps_one_after_the_other(dataset, length, stride):
         first = sum(LENGTHS[:episode]) + start
         rows = flatten(steps[first : first + length])
         rows["obs/pov"] = rows["obs/pov"][:, 0]
-        for path in found.keys() - {"episode", "step", "index"}:
+        for path in found.keys() - {"episode", "step", "index", "obs_valid", "action_valid"}:
             assert found[path].dtype == rows[path].dtype, path
             np.testing.assert_array_equal(found[path][clip], rows[path], path)
     assert np.array_equal(batch.obs["pov"][:, :, 0, 0, 2], batch.step[:, None] + np.arange(length))
@@ -133,7 +133,7 @@ def short(tmp_path_factory):
         (lambda d: d.clips(2.5), "length must be a whole number"),
         (lambda d: d.clips(2, stride=0), "stride must be a whole number"),
         (lambda d: d.subset([]).clips(2), "no episodes"),
-        (lambda d: d.clips(2).batches(2, shuffle="blocks"), "must be true or false"),
+        (lambda d: d.clips(2).batches(2, shuffle="clips"), "must be True, False"),
     ],
 )
 def test_bad_arguments(short, call, message):

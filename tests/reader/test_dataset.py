@@ -285,7 +285,8 @@ def test_an_open_dataset_never_shows_the_rows_of_its_replacement(out):
     "options",
     [
         {"batch_size": 0},
-        {"shuffle": True},
+        {"shuffle": "rows"},
+        {"drop_last": 1},
         {"seed": -1},
         {"rank": 1},
         {"epochs": 1.5},

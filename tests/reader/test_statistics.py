@@ -4,7 +4,7 @@ from helpers import play
 
 import demoprep
 from demoprep import Recipe, Trajectory
-from demoprep.reader import statistics
+from demoprep.reader import statistics, whole_columns
 
 
 def run(number, ticks):
@@ -24,11 +24,15 @@ def assert_describes(found, values):
         expected = getattr(values, name)(axis=0)
         assert found[name].shape == expected.shape
         np.testing.assert_allclose(getattr(found, name), expected, rtol=1e-6)
+    for name, share in {"q01": 0.01, "median": 0.5, "q99": 0.99}.items():
+        assert found[name].shape == expected.shape
+        np.testing.assert_allclose(found[name], np.quantile(values, share, axis=0), rtol=1e-6)
 
 
 @pytest.mark.parametrize("part_bytes", [1, 5000, 10**7])
 def test_each_step_counts_once_whatever_the_macros(out, monkeypatch, part_bytes):
-    monkeypatch.setattr(statistics, "_FIELD_PART_BYTES", part_bytes)
+    monkeypatch.setattr(whole_columns, "_PART_BYTES", part_bytes)
+    monkeypatch.setattr(statistics, "_HELD_VALUES", part_bytes // 20)
     monkeypatch.setattr(statistics, "_FRAME_PART_BYTES", part_bytes)
     runs = [run(0, 30), run(1, 7), run(2, 19)]
     recipe = Recipe(macros={"discover": 2}, reward={"steps": ["log"]})
@@ -46,7 +50,7 @@ def test_each_step_counts_once_whatever_the_macros(out, monkeypatch, part_bytes)
     assert_describes(found["controls/jump"], joined(lambda one: one.actions["jump"]))
     assert_describes(found["raw_reward"], joined(lambda one: one.rewards))
     assert_describes(found["reward"], np.log1p(joined(lambda one: one.rewards)))
-    assert list(dict(found["reward"])) == ["mean", "std", "min", "max"]
+    assert list(dict(found["reward"])) == ["mean", "std", "min", "max", "q01", "median", "q99"]
 
 
 def test_frames_are_judged_from_the_same_bounded_sample(out, monkeypatch):
@@ -66,7 +70,8 @@ def test_no_episodes_have_no_statistics(out):
 
 @pytest.mark.parametrize("part_bytes", [1, 10**7])
 def test_an_unknown_pose_is_left_out(out, monkeypatch, part_bytes):
-    monkeypatch.setattr(statistics, "_FIELD_PART_BYTES", part_bytes)
+    monkeypatch.setattr(whole_columns, "_PART_BYTES", part_bytes)
+    monkeypatch.setattr(statistics, "_HELD_VALUES", part_bytes // 20)
     pose = np.random.default_rng(0).normal(1000, 1, (9, 5))
     pose[4, 0] = np.nan
     runs = [run(0, 4), run(1, 9).replace(extras={"pose": pose}), run(2, 3)]
@@ -77,3 +82,5 @@ def test_an_unknown_pose_is_left_out(out, monkeypatch, part_bytes):
     for name in "mean", "std", "min", "max":
         np.testing.assert_allclose(found[name], getattr(np, f"nan{name}")(pose, axis=0))
         assert np.isnan(never_known[name]).all()
+    np.testing.assert_allclose(found.median, np.nanmedian(pose, axis=0))
+    assert np.isnan(never_known.median).all()

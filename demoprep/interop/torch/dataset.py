@@ -11,12 +11,12 @@ from torch.utils.data import IterableDataset, get_worker_info
 from demoprep.base import checks
 from demoprep.errors import UsageError
 from demoprep.interop.torch import callers
-from demoprep.interop.torch.batches import with_tensors
 from demoprep.interop.torch.epochs import Epochs
 from demoprep.interop.torch.prepared import Part, part_for
-from demoprep.reader.clips import Clips
-from demoprep.reader.dataset import Dataset, view_of
+from demoprep.reader.dataset import view_of
+from demoprep.reader.items import Items
 from demoprep.reader.schedule import Schedule, Shuffle
+from demoprep.reader.tensor_batches import with_tensors
 
 
 class TorchDataset(IterableDataset[Any]):
@@ -33,7 +33,7 @@ class TorchDataset(IterableDataset[Any]):
 
     def __init__(
         self,
-        dataset: Dataset | Clips,
+        dataset: Items[Any],
         batch_size: int,
         *,
         shuffle: Shuffle = None,

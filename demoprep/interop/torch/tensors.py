@@ -7,8 +7,7 @@ import torch
 
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.errors import UsageError
-from demoprep.reader.batch import Batch, NStep, map_arrays
-from demoprep.reader.clips import ClipBatch
+from demoprep.reader.batch import Batch, ClipBatch, NStep, map_arrays
 
 BatchLike = TypeVar("BatchLike", bound=Batch | ClipBatch | NStep | dict[str, Any] | tuple[Any, ...])
 
@@ -21,7 +20,7 @@ def to_tensors(batch: BatchLike, device: Any = None) -> BatchLike:
     """Turn a batch, its `sarsd()` or an observation into tensors on `device`, channels first.
 
     Images become (..., K, C, H, W) and stay uint8. `flatten(-4, -3)` then gives the K*C
-    channels that a convolution takes. In a batch of clips, the L steps stand in the place of K.
+    channels that a convolution takes. In windows and clips, K counts the observations.
     Observations and controls that are floats become float32.
     """
     if not isinstance(batch, Batch | ClipBatch | NStep | dict | tuple):

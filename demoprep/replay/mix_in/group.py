@@ -24,7 +24,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.errors import UsageError, listing
 from demoprep.reader.batch import map_arrays
 from demoprep.reader.sequences import SequenceCut
-from demoprep.reader.windows import ranges
+from demoprep.reader.starts import ranges
 from demoprep.replay.arguments import check_keys, row_count, sequence_errors
 from demoprep.replay.mix_in.episodes import History, end_flags, find_sequences, find_whole_episodes
 from demoprep.replay.mix_in.rollouts import Layout, Rollout, columns_named, columns_under

@@ -52,12 +52,13 @@ class _OutOfStepReader(FrameReader):
         self._data = data
         self._addresses = addresses
 
-    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
         frame = out.shape[numbers.ndim :]
         frame_bytes = math.prod(frame)
         addresses = self._addresses[shards, None] + numbers * frame_bytes
-        for place, address in np.ndenumerate(addresses):
-            out[place] = self._data.read(int(address), frame_bytes).reshape(frame)
+        for (stack, row, depth), address in np.ndenumerate(addresses):
+            place = row if places is None else places[row]
+            out[stack, place, depth] = self._data.read(int(address), frame_bytes).reshape(frame)
 
 
 class _PlainReader(FrameReader):
@@ -75,11 +76,11 @@ class _PlainReader(FrameReader):
         self._first_index = ((addresses - self._base) // self._frame_bytes)[:, None]
         self._gauge = _DiskGauge() if data.can_prefetch else None
 
-    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
         indices = numbers + self._first_index.take(shards, 0)
         if self._gauge and self._gauge.next_batch_is_cold():
             self._prefetch(indices)
-        copy_frames(self._frames.unchecked, indices, out, self._threads)
+        copy_frames(self._frames.unchecked, indices, out, self._threads, places)
         # The copy has brought the frames into the processor's cache, where they hash much faster.
         self._frames.check(indices)
 

@@ -72,7 +72,7 @@ class FrameWriter(ABC):
 class FrameReader(Protocol):
     """Reads one camera's frames in some shards. Several threads may call it at once."""
 
-    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
         """Set `out[m, b, k]` to the frame `numbers[m, b, k]` of the shard `shards[b]`.
 
         The axes are those of a batch: B rows, each with M stacks of K frames. A frame may be
@@ -82,6 +82,7 @@ class FrameReader(Protocol):
             shards: (B,) int64 positions in `ShardBytes.shards`.
             numbers: (M, B, K) int64 frame numbers, which all exist.
             out: (M, B, K, H, W, C) uint8. It may be a slice of a larger array along B.
+            places: (B,) rising rows of a larger `out`, to fill in place of the rows 0 to B - 1.
         """
 
 

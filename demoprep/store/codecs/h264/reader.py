@@ -37,17 +37,19 @@ class VideoReader:
         self._decoders = DecoderCache(frame)
         self._threads = threads
 
-    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
         if numbers.size:
-            self._threads.share(partial(self._fill, out), self._by_run(shards, numbers))
+            self._threads.share(partial(self._fill, out), self._by_run(shards, numbers, places))
 
-    def _by_run(self, shards: Array, numbers: Array) -> list[_Wanted]:
+    def _by_run(self, shards: Array, numbers: Array, rows: Array | None) -> list[_Wanted]:
         """Sort the (M, B, K) frames into stored order, and divide them where the run changes."""
         frame_shards = np.broadcast_to(shards[:, None], numbers.shape).ravel()
         order = np.lexsort((numbers.ravel(), frame_shards))
         frame_shards = frame_shards[order]
         frames = numbers.ravel()[order]
         places = np.column_stack(np.unravel_index(order, numbers.shape))
+        if rows is not None:
+            places[:, 1] = rows[places[:, 1]]
         runs = self._index.run_numbers(frame_shards, frames)
 
         is_new_run = (np.diff(frame_shards) != 0) | (np.diff(runs) != 0)

@@ -6,18 +6,19 @@ The reader's batches are frozen dataclasses with some fields that are None. That
     Lightning    moves it with its `to`, changes its precision by assigning to the fields of a copy,
                  and guesses its size from all its members, where a None counts as another size
     Accelerate   measures, joins and slices only mappings, and rebuilds one as `type(batch)(dict)`
+
+Only a program that has imported PyTorch imports this module.
 """
 
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import fields
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from demoprep.errors import UsageError
-from demoprep.reader.batch import Batch, NStep, map_arrays
-from demoprep.reader.clips import ClipBatch
+from demoprep.reader.batch import Batch, NStep, WindowBatch, join_batches, map_arrays
 
 
 class _Tensors(Mapping[str, Any]):
@@ -81,29 +82,31 @@ class TensorBatch(_Tensors, Batch):
     __len__ = Batch.__len__
 
 
-class TensorClipBatch(_Tensors, ClipBatch):
-    """A `ClipBatch` of tensors."""
+class TensorWindowBatch(_Tensors, WindowBatch):
+    """A `WindowBatch` of tensors."""
 
-    __len__ = ClipBatch.__len__
+    __len__ = WindowBatch.__len__
 
 
-def with_tensors(batch: Batch | ClipBatch) -> TensorBatch | TensorClipBatch:
+def with_tensors(batch: Batch | WindowBatch) -> TensorBatch | TensorWindowBatch:
     """Return a batch whose CPU tensors share the memory of this one's arrays."""
     tensors = map_arrays(torch.from_numpy, vars(batch))
-    if isinstance(batch, ClipBatch):
-        return TensorClipBatch(tensors)
+    if isinstance(batch, WindowBatch):
+        return TensorWindowBatch(tensors)
     if batch.n_step is not None:
         tensors["n_step"] = TensorNStep(vars(tensors["n_step"]))
     return TensorBatch(tensors)
 
 
-def _refuse_collating(batches: object, **options: object) -> NoReturn:
-    raise UsageError(
-        "these are whole batches already; use DataLoader(TorchDataset(dataset, 32), "
-        "batch_size=None)"
-    )
+def _collate(batches: Sequence[Batch | WindowBatch], **options: object) -> _Tensors:
+    """Join the batches of one that a view gives to a `DataLoader`."""
+    if isinstance(batches[0], _Tensors):
+        raise UsageError(
+            "these are whole batches already; use DataLoader(TorchDataset(dataset, 32), "
+            "batch_size=None)"
+        )
+    return with_tensors(join_batches(batches))
 
 
-# Without `batch_size=None` a DataLoader collates what it gets, and its own error names no fix.
-default_collate_fn_map[Batch] = _refuse_collating
-default_collate_fn_map[ClipBatch] = _refuse_collating
+default_collate_fn_map[Batch] = _collate
+default_collate_fn_map[WindowBatch] = _collate

@@ -1,0 +1,151 @@
+"""`demoprep.mix`: the items of several views as one view."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from demoprep.base import checks
+from demoprep.base.arrays import Array
+from demoprep.base.wording import counted
+from demoprep.errors import UsageError
+from demoprep.reader.batch import map_arrays
+from demoprep.reader.dataset import view_of
+from demoprep.reader.items import Items
+from demoprep.reader.mix_checks import check_alike
+from demoprep.reader.store import PlacingSource
+from demoprep.reader.views import DatasetView, Draft, View
+
+T = TypeVar("T")
+
+
+def mix(parts: Iterable[Items[T]], weights: Iterable[float] | None = None) -> "Mix[T]":
+    """Read several datasets, or windows of several, as one. No file is written.
+
+    `batch.source` is each item's position in `parts`, and `index` and `episode` count within that
+    part. An epoch has as many items as all parts together.
+
+    Args:
+        parts: Views of one kind, with the same fields and the same meanings of their ids.
+        weights: How often each part is drawn, in any unit. A part goes through its own epochs at
+            its own pace. Without weights, every item comes once in an epoch.
+    """
+    if isinstance(parts, Items):
+        raise UsageError("parts must be a list, as in mix([a, b])")
+    return Mix(checks.items("parts", parts), weights)
+
+
+class Mix(Items[T]):
+    """The items of several views, one part after the other. Get it from `demoprep.mix`."""
+
+    def __init__(self, parts: list[Items[T]], weights: Iterable[float] | None) -> None:
+        if not parts:
+            raise UsageError("parts is empty; give at least one dataset, or its windows")
+        views = [_view_of_part(position, part) for position, part in enumerate(parts)]
+        check_alike(views)
+        self._parts = parts
+        self._weights = None if weights is None else _checked_weights(weights, parts)
+        super().__init__(MixView(views, self._weights))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mix, (self._parts, self._weights)
+
+    def __repr__(self) -> str:
+        weights = f", by the weights {self._weights}" if self._weights else ""
+        return f"<Mix of {counted(len(self._parts), 'part')}: {len(self):,} items{weights}>"
+
+
+def _view_of_part(position: int, part: object) -> DatasetView[Any]:
+    view = view_of(part, f"parts[{position}]")
+    if not isinstance(view, DatasetView):
+        raise UsageError(f"parts[{position}] is a mix; list its parts in this one")
+    return view
+
+
+def _checked_weights(weights: Iterable[float], parts: list[Items[T]]) -> list[float]:
+    given = checks.items("weights", weights)
+    if len(given) != len(parts):
+        raise UsageError(
+            f"weights has {counted(len(given), 'number')} for {counted(len(parts), 'part')}; "
+            "give one for each"
+        )
+    numbers = [checks.number(f"weights[{at}]", weight, 0) for at, weight in enumerate(given)]
+    if not any(numbers):
+        raise UsageError("weights are all 0; give at least one part a weight above 0")
+    for position, part in enumerate(parts):
+        if numbers[position] and not len(part):
+            raise UsageError(f"weights[{position}] is not 0, but its part is empty; leave it out")
+    return numbers
+
+
+class MixView(View[T]):
+    """Drafts each part's items with the part, and puts them in their places."""
+
+    def __init__(self, parts: Sequence[DatasetView[T]], weights: list[float] | None) -> None:
+        self._parts = parts
+        sizes = [part.counts.sum() for part in parts]
+        self._ends = np.cumsum(sizes)
+        self._first_items = self._ends - sizes
+        self.noun = parts[0].noun
+        self.counts = np.concatenate([part.counts for part in parts])
+        self.weights = weights
+        self.settings = {"parts": [part.settings for part in parts], "weights": weights}
+        self.item_bytes = parts[0].item_bytes
+
+    @property
+    def parts(self) -> Sequence[DatasetView[T]]:
+        return self._parts
+
+    def split(self, index: Array) -> list[tuple[Array, Array]]:
+        source = self._ends.searchsorted(index, "right")
+        places = [np.flatnonzero(source == part) for part in range(len(self._parts))]
+        return [(own, index[own] - self._first_items[part]) for part, own in enumerate(places)]
+
+    def draft(self, index: Array) -> Draft[T]:
+        pieces = [
+            (places, part.draft(own))
+            for part, (places, own) in zip(self._parts, self.split(index), strict=True)
+            if len(own) or not len(index)
+        ]
+        places = [own for own, _ in pieces]
+        drafts = [draft for _, draft in pieces]
+        batch: Any = map_arrays(partial(_interleaved, places), *[draft.batch for draft in drafts])
+        # The parts' stores may have more or fewer slots, and none looks past its own.
+        slot_count = max(len(draft.location) for draft in drafts)
+        location = np.zeros((slot_count, len(index)), np.int64)
+        for own, draft in pieces:
+            location[: len(draft.location), own] = draft.location
+        stacks = _interleaved(places, *[draft.stacks.swapaxes(0, 1) for draft in drafts])
+        source = self._ends.searchsorted(index, "right")
+        return Draft(replace(batch, source=source), location, stacks.swapaxes(0, 1))
+
+    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+        batch: Any = draft.batch
+        frames = _MixedFrames(sources, batch.source)
+        return self._parts[0].add_frames(batch, draft.stacks, [(frames, draft.location)])
+
+
+def _interleaved(places: list[Array], *arrays: Array) -> Array:
+    """Return one array that has the items of each of `arrays` at its own (N,) places."""
+    first = arrays[0]
+    joined = np.empty((sum(map(len, places)), *first.shape[1:]), first.dtype)
+    for own, values in zip(places, arrays, strict=True):
+        joined[own] = values
+    return joined
+
+
+class _MixedFrames:
+    """The `FrameSource` of one batch, whose items are from the (B,) `parts`."""
+
+    def __init__(self, sources: Sequence[PlacingSource], parts: Array) -> None:
+        self.cameras = sources[0].cameras
+        self._sources = sources
+        self._parts = parts
+
+    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
+        for part, source in enumerate(self._sources):
+            places = np.flatnonzero(self._parts == part)
+            if len(places):
+                source.frames(camera, location[:, places], steps[:, places], out, places)
