@@ -111,3 +111,22 @@ def test_copies_count_on_by_themselves(shuffled, epochs):
     rows(shuffled)
     for source in copy.deepcopy(shuffled), pickle.loads(pickle.dumps(shuffled)), shuffled:
         assert rows(DataLoader(source, batch_size=None, **FORKED)) == epochs[1]
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_the_choice_of_a_copy_reaches_its_persistent_workers_alone(shuffled, epochs, copied):
+    source = copied(shuffled)
+    loader = DataLoader(source, batch_size=None, **LOADERS["persistent"])
+    for epoch in 3, 5, 2:
+        source.set_epoch(epoch)
+        assert rows(loader) == epochs[epoch]
+    assert rows(shuffled) == epochs[0]
+
+
+@each_loader
+def test_drop_last_leaves_only_full_batches(dataset, options):
+    source = TorchDataset(dataset, 16, shuffle="transitions", drop_last=True)
+    loader = DataLoader(source, batch_size=None, **options)
+    expected = rows(dataset.batches(16, shuffle="transitions", drop_last=True))
+    assert rows(loader) == expected
+    assert len(loader) == 3 and [len(batch) for batch in expected] == [16, 16, 16]

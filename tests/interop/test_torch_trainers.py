@@ -11,6 +11,7 @@ import demoprep
 torch = pytest.importorskip("torch")
 accelerate = pytest.importorskip("accelerate")
 lightning = pytest.importorskip("lightning")
+pytest.importorskip("torchdata")
 import torch_ranks  # noqa: E402
 from torch.utils.data import DataLoader  # noqa: E402
 
@@ -39,10 +40,10 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def fresh_accelerate():
-    """Accelerate keeps its settings for the whole process."""
+    """The manual's code leaves settings behind too, so they are also reset before a test."""
+    torch_ranks.reset_accelerate()
     yield
-    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
-    accelerate.state.GradientState._reset_state()
+    torch_ranks.reset_accelerate()
 
 
 def open_kind(folder, kind):
@@ -319,3 +320,16 @@ def test_both_processes_refuse_what_would_lose_rows(outcomes):
     for rank in range(2):
         assert "has world_size=3" in outcomes["another world size"][rank]
         assert "in_order=False" in outcomes["any order"][rank]
+        assert "register_for_checkpointing" in outcomes["dispatched, stateful"][rank]
+        assert "register_for_checkpointing" in outcomes["sharded, stateful"][rank]
+
+
+@pytest.mark.parametrize("trainer", ["lightning", "accelerate"])
+@pytest.mark.parametrize("shuffle", ["transitions", "blocks"])
+def test_the_state_of_the_first_process_resumes_both(outcomes, trainer, shuffle):
+    first, second = outcomes[f"resume_with_{trainer}, {shuffle}"]
+    for rank in first, second:
+        assert len(rank["unbroken"]) == 12
+        assert rank["resumed"] == rank["unbroken"][6:]
+    last_epoch = joined(first["resumed"][-4:] + second["resumed"][-4:])
+    assert sorted(last_epoch) == list(range(61))

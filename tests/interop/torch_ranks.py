@@ -21,6 +21,14 @@ def process_context(method):
     return multiprocessing.get_context(method)
 
 
+def reset_accelerate():
+    """Accelerate keeps its settings for the whole process."""
+    from accelerate.state import AcceleratorState, GradientState
+
+    AcceleratorState._reset_state(reset_partial_state=True)
+    GradientState._reset_state()
+
+
 def train_with_lightning(loader):
     """Start the process group, as Lightning does in `fit`, and return the rows of two epochs."""
     import lightning
@@ -50,6 +58,82 @@ def train_with_lightning(loader):
     )
     trainer.fit(recorder, loader)
     return recorder.epochs
+
+
+def stateful_loader(dataset, shuffle, workers):
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    return StatefulDataLoader(
+        TorchDataset(dataset, 8, shuffle=shuffle),
+        batch_size=None,
+        num_workers=workers,
+        multiprocessing_context="fork" if workers else None,
+    )
+
+
+def resume_with_lightning(dataset, folder, shuffle, workers):
+    """Return the batches of three epochs, and of a run resumed from the sixth batch."""
+    import lightning
+    from lightning.pytorch.callbacks import ModelCheckpoint
+    from lightning.pytorch.plugins.environments import TorchElasticEnvironment
+
+    class Recorder(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.layer = torch.nn.Linear(1, 1)
+            self.batches = []
+
+        def train_dataloader(self):
+            loader = stateful_loader(dataset, shuffle, workers)
+            loader.dataset.set_epoch(self.current_epoch)
+            return loader
+
+        def training_step(self, batch):
+            self.batches.append(batch.index.tolist())
+            return self.layer(batch.reward[:, None]).mean()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), lr=0.01)
+
+    def fit(checkpoint):
+        recorder = Recorder()
+        lightning.Trainer(
+            accelerator="cpu",
+            strategy="ddp",
+            devices=2,
+            plugins=TorchElasticEnvironment(),
+            max_epochs=3,
+            reload_dataloaders_every_n_epochs=1,
+            callbacks=ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=6),
+            logger=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        ).fit(recorder, ckpt_path=checkpoint)
+        return recorder.batches
+
+    return {"unbroken": fit(None), "resumed": fit(folder / "step=6.ckpt")}
+
+
+def resume_with_accelerate(dataset, folder, shuffle, workers):
+    """Return the batches of three epochs, and of a run resumed from the sixth batch."""
+    from accelerate import Accelerator
+
+    def run(count, *, resumes):
+        accelerator = Accelerator(cpu=True)
+        loader = stateful_loader(dataset, shuffle, workers)
+        accelerator.register_for_checkpointing(loader)
+        if resumes:
+            accelerator.load_state(folder)
+        batches = (batch.index.tolist() for _ in range(3) for batch in loader)
+        seen = [next(batches) for _ in range(count)]
+        accelerator.wait_for_everyone()
+        accelerator.save_state(folder)
+        accelerator.wait_for_everyone()
+        return seen
+
+    unbroken = run(12, resumes=False)
+    run(6, resumes=False)
+    return {"unbroken": unbroken, "resumed": run(1, resumes=True) + run(5, resumes=True)}
 
 
 def only_index(batch):
@@ -122,6 +206,14 @@ def main(dataset, result):
     def sharded(loader):
         return prepare_data_loader(loader, dispatch_batches=False)
 
+    def two_stateful_epochs(dispatch):
+        options = {"dispatch_batches": dispatch, "put_on_device": True}
+        try:
+            loader = prepare_data_loader(new_loader(), use_stateful_dataloader=True, **options)
+        except demoprep.UsageError as error:
+            return str(error)
+        return two_epochs(loader)
+
     def wrapped():
         return DataLoader(Wrapper(new_loader().dataset), batch_size=4)
 
@@ -149,6 +241,13 @@ def main(dataset, result):
         }
         for name, loader in loaders.items():
             outcomes[f"{mode}, {name}"] = train_with_accelerate(accelerator, prepare(loader))
+
+        outcomes[f"{mode}, stateful"] = two_stateful_epochs(dispatch=mode == "dispatched")
+
+    for shuffle, workers in ("transitions", 0), ("blocks", 2):
+        for resume in resume_with_lightning, resume_with_accelerate:
+            case = f"{resume.__name__}, {shuffle}"
+            outcomes[case] = resume(dataset, result.parent / case, shuffle, workers)
 
     outcomes["dispatched, gathered"] = [
         accelerator.gather_for_metrics(batch.index).tolist()

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -12,23 +12,25 @@ from demoprep.base import checks
 from demoprep.errors import UsageError
 from demoprep.interop.torch import callers
 from demoprep.interop.torch.epochs import Epochs
+from demoprep.interop.torch.passes import Bookmark, Pass, place_in, state_of
 from demoprep.interop.torch.prepared import Part, part_for
 from demoprep.reader.dataset import view_of
 from demoprep.reader.items import Items
 from demoprep.reader.schedule import Schedule, Shuffle
-from demoprep.reader.tensor_batches import with_tensors
 
 
 class TorchDataset(IterableDataset[Any]):
     """Whole batches for `DataLoader(TorchDataset(dataset, 32), batch_size=None, num_workers=2)`.
 
-    It yields the batches of `Dataset.batches` or `Clips.batches`, in the same order with any number
-    of workers. Only with `shuffle="blocks"` does each worker mix its own part of the epoch. The
-    arrays are CPU tensors in the reader's layout, so they leave a worker through shared memory.
+    It yields the batches of `dataset.batches`, in the same order with any number of workers. Only
+    with `shuffle="blocks"` does each worker mix its own part of the epoch. The arrays are CPU
+    tensors in the reader's layout, so they leave a worker through shared memory.
 
-    Each pass is the next epoch, unless `set_epoch` chooses one. `rank` and `world_size` default to
-    those of `torch.distributed`, even if its process group starts later. A loader from
-    `accelerator.prepare` divides the rows among Accelerate's processes.
+    Each pass is the next epoch, unless `set_epoch` chooses one. With torchdata's
+    `StatefulDataLoader`, a program resumes at the exact batch.
+
+    `rank` and `world_size` default to those of `torch.distributed`, even if its process group
+    starts later. A loader from `accelerator.prepare` divides the rows among Accelerate's processes.
     """
 
     def __init__(
@@ -40,9 +42,10 @@ class TorchDataset(IterableDataset[Any]):
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        drop_last: bool = False,
     ) -> None:
         self._schedule_for = functools.partial(
-            Schedule, view_of(dataset), batch_size, shuffle, seed
+            Schedule, view_of(dataset), batch_size, shuffle, seed, drop_last=drop_last
         )
         self._world_size = world_size
         self._own_part = _part_in_group(rank, world_size)
@@ -50,6 +53,7 @@ class TorchDataset(IterableDataset[Any]):
         self._schedule(self._own_part)  # This checks the arguments.
         self._awaits_group = rank is None and not _is_distributed()
         self._epochs = Epochs()
+        self._bookmark = Bookmark(self._epochs)
 
     def __getstate__(self) -> dict[str, Any]:
         """A spawned worker sees neither the process group nor the loader, so decide for it."""
@@ -64,9 +68,22 @@ class TorchDataset(IterableDataset[Any]):
         self._current_part()
         if self._epochs.chosen is None and callers.is_accelerate_iterating():
             # Accelerate does not count a pass that was left early, and would repeat its order.
-            self._epochs.skip_to(epoch)
+            self._epochs.suggest(epoch)
         else:
             self._epochs.choose(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the epoch and the position after the last batch handed out, as plain values.
+
+        Raises:
+            UsageError: If workers or Accelerate have read ahead. Their loader has the state then.
+        """
+        self._check_wrapper_in_worker()
+        return state_of(self._bookmark.place(), self._schedule(self._current_part()))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Let the next pass go on from a state that any rank saved with the same settings."""
+        self._bookmark.load(place_in(state, self._schedule(self._current_part())))
 
     def __len__(self) -> int:
         part = self._current_part()
@@ -74,26 +91,10 @@ class TorchDataset(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         part = self._current_part()
-        worker = get_worker_info()
-        worker_id, worker_count = (worker.id, worker.num_workers) if worker else (0, 1)
-        arrays = self._schedule(part).one_pass(self._epoch_of_pass(), worker_id, worker_count)
-        # Unlike a generator, a `map` can be shared by threads, and hands out each batch once.
-        batches = map(with_tensors, arrays)
+        batches = Pass(self._schedule(part), self._bookmark, self._epochs.chosen)
         if part.copies == 1:
             return batches
         return itertools.chain.from_iterable([batch] * part.copies for batch in batches)
-
-    def _epoch_of_pass(self) -> Callable[[], int]:
-        """Return what gives the epoch of a pass that begins now, once it wants its first batch."""
-        worker = get_worker_info()
-        epoch = self._epochs.take_in_worker(worker.id) if worker else self._epochs.chosen
-        if epoch is None:
-            if not callers.is_accelerate_iterating():
-                # Lightning makes iterators that it never uses, and those must not cost an epoch.
-                return self._epochs.take
-            # Only the first process may take batches, but all must count the pass.
-            epoch = self._epochs.take()
-        return lambda: epoch
 
     def _schedule(self, part: Part) -> Schedule[Any]:
         if part not in self._schedules:
@@ -105,11 +106,24 @@ class TorchDataset(IterableDataset[Any]):
         loader = callers.prepared_loader()
         if loader is not None and _process_count() > 1:
             self._check_world_size_for_accelerate()
-            has_own_iterator = type(self).__iter__ is not TorchDataset.__iter__
-            return part_for(loader, batches=None if has_own_iterator else self)
+            return part_for(loader, batches=None if self._has_own_iterator() else self)
         if self._awaits_group and _is_distributed():
             return _part_in_group(rank=None, world_size=self._world_size)
         return self._own_part
+
+    def _has_own_iterator(self) -> bool:
+        return type(self).__iter__ is not TorchDataset.__iter__
+
+    def _check_wrapper_in_worker(self) -> None:
+        """A generator opens its pass late, and until then a worker's state is of the one before."""
+        worker = get_worker_info()
+        if worker is None or not self._epochs.has_persistent_workers:
+            return
+        if worker.dataset is not self or self._has_own_iterator():
+            raise UsageError(
+                "persistent workers cannot save the state of a TorchDataset behind another "
+                "__iter__; change the batches in a collate_fn, or leave out persistent_workers"
+            )
 
     def _check_world_size_for_accelerate(self) -> None:
         if self._world_size not in (None, 1, _process_count()):

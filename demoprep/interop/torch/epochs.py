@@ -4,6 +4,9 @@ Workers start at any time, and some are stopped before they have run. If they co
 they could disagree with each other or with another rank's. So the process that owns the loader
 counts, and gives them the epoch before they exist. Persistent workers count on from there, which
 is safe because the loader sends each of them through every pass.
+
+A `StatefulDataLoader` gives a saved state only to its workers. So they report their count, and the
+process that owns the loader goes on from it.
 """
 
 import os
@@ -12,10 +15,15 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from torch.utils.data import get_worker_info
 
 from demoprep.interop.torch.callers import WorkerStart, datasets_in, worker_start
 
 _NOT_CHOSEN = -1
+
+# The places in the memory that a dataset shares with all its workers.
+_CHOSEN = 0
+_IS_IN_WORKERS = 1
 
 
 @dataclass(frozen=True)
@@ -24,104 +32,142 @@ class _Assignment:
 
     Attributes:
         epoch: That of their first pass.
-        progress: Where persistent workers report the epoch after their latest pass.
+        progress: Where the first of them reports the epoch after its latest pass.
+        is_persistent: Whether they stay for further passes.
     """
 
     epoch: int
-    progress: torch.Tensor | None = None
+    progress: torch.Tensor
+    is_persistent: bool
 
 
 class Epochs:
     """The epoch that the program chose, or else a count of the passes."""
 
     def __init__(self) -> None:
-        # The choice is in shared memory, so that it also reaches persistent workers.
-        self._chosen = _shared_integer(_NOT_CHOSEN)
+        self._shared = _in_shared_memory([_NOT_CHOSEN, False])
         self._next = 0
+        self._has_counted = False
         self._progress: torch.Tensor | None = None
         self._assignments: WeakKeyDictionary[object, _Assignment] = WeakKeyDictionary()
         # These two have a meaning only in a worker.
         self._own_assignment: _Assignment | None = None
-        self._own_passes = 0
+        self._has_own_count = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker that is spawned gets its assignment with its copy."""
         start = worker_start()
+        assignment = self.assign(start) if start else None
         return vars(self) | {
-            "_own_assignment": self.assign(start) if start else None,
+            "_own_assignment": assignment,
             "_assignments": None,
             "_progress": None,
-            "_next": self._upcoming(),
+            "_next": self._counted(),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._assignments = WeakKeyDictionary()
+        if not self._shared.is_shared():  # type: ignore[no-untyped-call]
+            # This is a copy, which will have workers of its own.
+            self._shared = _in_shared_memory([int(self._shared[_CHOSEN]), False])
 
     @property
     def chosen(self) -> int | None:
-        epoch = int(self._chosen)
+        epoch = int(self._shared[_CHOSEN])
         return None if epoch == _NOT_CHOSEN else epoch
+
+    @property
+    def upcoming(self) -> int:
+        """The epoch of the next pass."""
+        assignment = self._find_own_assignment()
+        if assignment is not None and not self._has_own_count:
+            return assignment.epoch
+        chosen = self.chosen
+        return self._counted() if chosen is None else chosen
+
+    @property
+    def is_in_workers(self) -> bool:
+        """Whether workers made the latest pass."""
+        return bool(self._shared[_IS_IN_WORKERS])
+
+    @is_in_workers.setter
+    def is_in_workers(self, value: bool) -> None:
+        self._shared[_IS_IN_WORKERS] = value
+
+    @property
+    def has_persistent_workers(self) -> bool:
+        """Whether this process has any, or is one."""
+        own = self._find_own_assignment()
+        assignments = [own] if own else self._assignments.values()
+        return any(assignment.is_persistent for assignment in assignments)
 
     def choose(self, epoch: int) -> None:
         """Give every later pass this epoch."""
-        self._chosen.fill_(epoch)
+        self._shared[_CHOSEN] = epoch
 
-    def skip_to(self, epoch: int) -> None:
-        """Count on from this epoch, unless the count is past it."""
-        self._next = max(self._next, epoch)
+    def suggest(self, epoch: int) -> None:
+        """Take a loader's count of the passes, as long as there is no other."""
+        if not self._has_counted:
+            self._next = max(self._next, epoch)
+
+    def count_from(self, epoch: int) -> None:
+        """Make this the epoch of the next pass, even if the count is past it."""
+        self._next = epoch
+        self._has_counted = True
+        self._progress = None
+        worker = get_worker_info()
+        if worker is None:
+            return
+        self._has_own_count = True
+        assignment = self._find_own_assignment()
+        if worker.id == 0 and assignment is not None:
+            assignment.progress.fill_(epoch)
 
     def take(self) -> int:
         """Count a pass, in the process that owns the loader, and return its epoch."""
-        epoch = self._upcoming()
+        epoch = self._counted()
         self._next = epoch + 1
+        self._has_counted = True
         return epoch
 
     def assign(self, start: WorkerStart) -> _Assignment:
         """Count one pass for all the workers of an iterator, however often it is called."""
         if start.iterator not in self._assignments:
-            chosen = self.chosen
-            epoch = self.take() if chosen is None else chosen
-            progress = None
-            if start.loader.persistent_workers:
-                progress = _shared_integer(epoch + 1)
-                self._progress = progress
-            self._assignments[start.iterator] = _Assignment(epoch=epoch, progress=progress)
+            epoch = self.upcoming
+            # The count moves into shared memory, where a worker that resumes can also lower it.
+            self.count_from(0)
+            self._progress = _in_shared_memory(epoch + 1)
+            self.is_in_workers = True
+            self._assignments[start.iterator] = _Assignment(
+                epoch=epoch,
+                progress=self._progress,
+                is_persistent=start.loader.persistent_workers,
+            )
         return self._assignments[start.iterator]
 
-    def take_in_worker(self, worker: int) -> int:
+    def take_in_worker(self) -> int:
         """Count a pass of this worker, and return its epoch."""
-        earlier_passes = self._own_passes
-        self._own_passes += 1
-        chosen = self.chosen
-        assignment = self._find_own_assignment()
-        if assignment is None:
-            # The dataset was made in the worker, or the loader's dataset hides it.
-            return self._next + earlier_passes if chosen is None else chosen
-        if earlier_passes and chosen is not None:
-            return chosen
-
-        epoch = assignment.epoch + earlier_passes
-        if worker == 0 and assignment.progress is not None:
-            assignment.progress.fill_(epoch + 1)
+        epoch = self.upcoming
+        self.count_from(epoch + 1)
         return epoch
 
     def _find_own_assignment(self) -> _Assignment | None:
-        start = worker_start()
-        if self._own_assignment is None and start is not None:
+        """A worker has none if the dataset was made in it, or if a wrapper hides the dataset."""
+        if self._own_assignment is None and get_worker_info() and (start := worker_start()):
             self._own_assignment = self._assignments.get(start.iterator)
         return self._own_assignment
 
-    def _upcoming(self) -> int:
+    def _counted(self) -> int:
         if self._progress is None:
             return self._next
         return max(self._next, int(self._progress))
 
 
-def _shared_integer(value: int) -> torch.Tensor:
-    integer = torch.tensor(value, dtype=torch.int64, device="cpu")
-    integer.share_memory_()  # type: ignore[no-untyped-call]
-    return integer
+def _in_shared_memory(integers: int | list[int]) -> torch.Tensor:
+    tensor = torch.tensor(integers, dtype=torch.int64, device="cpu")
+    tensor.share_memory_()  # type: ignore[no-untyped-call]
+    return tensor
 
 
 def _assign_before_fork() -> None:

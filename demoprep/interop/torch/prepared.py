@@ -38,6 +38,7 @@ def part_for(loader: DataLoader[Any], *, batches: object) -> Part:
         loader: The prepared loader.
         batches: The `TorchDataset`, or None if a subclass may change what it yields.
     """
+    _refuse_stateful(loader)
     shard: Any = loader.dataset
     if type(shard).__name__ != "IterableDatasetShard":
         _refuse_any_order(loader)
@@ -51,6 +52,21 @@ def part_for(loader: DataLoader[Any], *, batches: object) -> Part:
     return Part(
         rank=shard.process_index, world_size=shard.num_processes, copies=shard.num_processes
     )
+
+
+def _refuse_stateful(loader: DataLoader[Any]) -> None:
+    """On several processes, Accelerate's stateful loader resumes at the wrong batch.
+
+    Dispatching saves a dataset's state after it has read ahead, and every process writes its state
+    to one file, although only the first knows the position. Sharding hides the dataset's state, so
+    the epoch is lost, and the loader skips too many batches when it resumes for the second time.
+    """
+    if getattr(loader, "use_stateful_dataloader", False):
+        raise UsageError(
+            "on several processes, a loader prepared with use_stateful_dataloader=True would lose "
+            "rows when it resumes; leave the loader out of prepare, and give a torchdata "
+            "StatefulDataLoader to accelerator.register_for_checkpointing"
+        )
 
 
 def _refuse_any_order(loader: DataLoader[Any]) -> None:
