@@ -1,5 +1,6 @@
 """Measures windows, mixes, and reading only some fields."""
 
+import itertools
 import shutil
 import time
 from functools import partial
@@ -51,18 +52,24 @@ def _warm(view: demoprep.Dataset) -> Work:
 
 
 def _chunks(bench: Bench, dataset: demoprep.Dataset) -> None:
-    """The rival has the frames in one array, and gathers them into the same memory each time."""
+    """The rival has the frames in one array, and gathers them into memory that it keeps.
+
+    It takes two buffers in turn, because a training loop still holds a batch while the next is
+    built. With one buffer, more of the work stays in the processor's cache. That is shown too.
+    """
     frames = dataset.column("obs/pov")
-    out = np.empty((_BATCH_SIZE, len(_OBS), *frames.shape[1:]), np.uint8)
+    buffers = np.empty((2, _BATCH_SIZE, len(_OBS), *frames.shape[1:]), np.uint8)
+    in_turn = itertools.cycle(buffers)
     rng = np.random.default_rng(0)
 
-    def gather() -> None:
+    def gather(out: np.ndarray) -> None:
         steps = rng.integers(1, len(frames), size=(_BATCH_SIZE, 1))
         frames.take(steps + _OBS, axis=0, out=out, mode="clip")
 
     rate = rates(
         {
-            "gather": gather,
+            "gather": lambda: gather(next(in_turn)),
+            "one buffer": lambda: gather(buffers[0]),
             "16": _warm(dataset.windows(obs=_OBS, actions=range(16))),
             "100": _warm(dataset.windows(obs=_OBS, actions=range(100))),
         }
@@ -73,7 +80,10 @@ def _chunks(bench: Bench, dataset: demoprep.Dataset) -> None:
         detail=f"{rate['16'] * _BATCH_SIZE:,.0f} windows/s",
         at_least=0.6,
     )
-    bench.show("the same with 100 actions / with 16", rate["100"] / rate["16"], at_least=0.7)
+    bench.show(
+        "the same / a gather that overwrites its last batch", rate["16"] / rate["one buffer"]
+    )
+    bench.show("windows of 100 actions / of 16", rate["100"] / rate["16"], at_least=0.7)
 
 
 def _mix(bench: Bench, dataset: demoprep.Dataset) -> None:

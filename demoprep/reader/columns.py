@@ -21,48 +21,20 @@ that takes the fewest:
     packed scalars              all that have one type with one `take`
     rows that divide 64 bytes   one `take` for each field
     other rows                  one copy of bytes for each row
-    a window's near steps       one copy of bytes for each window
+    a window's run of steps     one copy of bytes for each window
 """
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.schema import Field, Fields
+from demoprep.reader.starts import Runs
 from demoprep.store import layout
 from demoprep.store.shard_bytes import ShardBytes
-
-_SHORTEST_RUN = 8  # For fewer steps, an index for each is faster than a copy for each window.
-_MOST_RUN_WASTE = 4  # A run may have this many steps for each that is wanted.
-
-
-class Runs(NamedTuple):
-    """For each of B windows, `length` consecutive steps of its episode that hold all T it wants.
-
-    Attributes:
-        first: (B,) int64, each run's first step.
-        picks: (B, T) int64, where each wanted step is among all B * `length`.
-    """
-
-    first: Array
-    length: int
-    picks: Array
-
-    @classmethod
-    def covering(cls, steps: Array, episode_lengths: Array) -> Self | None:
-        """Return the runs for (B, T) steps, or None if they do not fit or would gain nothing."""
-        count, width = steps.shape
-        if width < _SHORTEST_RUN or not count:
-            return None
-        oldest = steps.min(axis=1)
-        length = int((steps.max(axis=1) - oldest).max()) + 1
-        if length > min(_MOST_RUN_WASTE * width, episode_lengths.min()):
-            return None
-        first = np.minimum(oldest, episode_lengths - length)
-        return cls(first, length, picks=steps + (np.arange(count) * length - first)[:, None])
 
 
 class LocationTable:
@@ -140,7 +112,7 @@ class ColumnGroup:
 
     def take_runs(self, location: Array, runs: Runs) -> Columns:
         """Return each field's (B, T, ...) values."""
-        columns: Columns = dict.fromkeys(self._names, runs.picks)
+        columns: Columns = dict.fromkeys(self._names, runs.first)
         for pack in self._packs:
             columns.update(zip(pack.names, pack.take_runs(location, runs), strict=False))
         for name, column in self._columns.items():
@@ -187,8 +159,9 @@ class _Rows:
         """Return the (B, T, width) values as stored."""
         addresses = self._addresses(location[self._slot], runs.first)
         spans = self._data.spans(addresses, runs.length * self._row_bytes)
-        rows = spans.view(self._stored).reshape(-1, self._width)
-        return rows.take(runs.picks, axis=0, mode="clip")
+        rows = spans.view(self._stored).reshape(-1, runs.length, self._width)
+        rows[runs.moved] = rows.reshape(-1, self._width).take(runs.picks, axis=0)
+        return rows
 
 
 class _Pack(_Rows):
@@ -259,4 +232,4 @@ class _Column(_Rows):
 
     def take_runs(self, location: Array, runs: Runs) -> Array:
         rows = self._rows_of(location, runs)
-        return rows.reshape(runs.picks.shape + self._shape).astype(self._dtype, copy=False)
+        return rows.reshape(rows.shape[:2] + self._shape).astype(self._dtype, copy=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,8 +14,9 @@ from demoprep.reader.batch import map_arrays
 from demoprep.reader.dataset import view_of
 from demoprep.reader.items import Items
 from demoprep.reader.mix_checks import check_alike
-from demoprep.reader.store import PlacingSource
+from demoprep.reader.store import DatasetFrames
 from demoprep.reader.views import DatasetView, Draft, View
+from demoprep.store.frames import Threads, interleave_frames
 
 T = TypeVar("T")
 
@@ -109,43 +109,43 @@ class MixView(View[T]):
             for part, (places, own) in zip(self._parts, self.split(index), strict=True)
             if len(own) or not len(index)
         ]
-        places = [own for own, _ in pieces]
         drafts = [draft for _, draft in pieces]
-        batch: Any = map_arrays(partial(_interleaved, places), *[draft.batch for draft in drafts])
+        order = np.empty_like(index)  # where each item is, if the parts' items lie end to end
+        order[np.concatenate([places for places, _ in pieces])] = np.arange(len(index))
+
+        def interleaved(*arrays: Array, axis: int = 0) -> Array:
+            return np.concatenate(arrays, axis).take(order, axis)
+
+        batch: Any = map_arrays(interleaved, *[draft.batch for draft in drafts])
+        stacks = interleaved(*[draft.stacks for draft in drafts], axis=1)
         # The parts' stores may have more or fewer slots, and none looks past its own.
         slot_count = max(len(draft.location) for draft in drafts)
         location = np.zeros((slot_count, len(index)), np.int64)
-        for own, draft in pieces:
-            location[: len(draft.location), own] = draft.location
-        stacks = _interleaved(places, *[draft.stacks.swapaxes(0, 1) for draft in drafts])
+        for places, draft in pieces:
+            location[: len(draft.location), places] = draft.location
         source = self._ends.searchsorted(index, "right")
-        return Draft(replace(batch, source=source), location, stacks.swapaxes(0, 1))
+        return Draft(replace(batch, source=source), location, stacks)
 
-    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
         batch: Any = draft.batch
-        frames = _MixedFrames(sources, batch.source)
+        frames = _MixedFrames(sources, batch.source, self._parts[0].reader.stored.threads)
         return self._parts[0].add_frames(batch, draft.stacks, [(frames, draft.location)])
-
-
-def _interleaved(places: list[Array], *arrays: Array) -> Array:
-    """Return one array that has the items of each of `arrays` at its own (N,) places."""
-    first = arrays[0]
-    joined = np.empty((sum(map(len, places)), *first.shape[1:]), first.dtype)
-    for own, values in zip(places, arrays, strict=True):
-        joined[own] = values
-    return joined
 
 
 class _MixedFrames:
     """The `FrameSource` of one batch, whose items are from the (B,) `parts`."""
 
-    def __init__(self, sources: Sequence[PlacingSource], parts: Array) -> None:
+    def __init__(self, sources: Sequence[DatasetFrames], parts: Array, threads: Threads) -> None:
         self.cameras = sources[0].cameras
-        self._sources = sources
-        self._parts = parts
+        present = np.flatnonzero(np.bincount(parts)).tolist()
+        self._sources = [sources[part] for part in present]
+        self._places = [np.flatnonzero(parts == part) for part in present]
+        self._threads = threads
 
     def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
-        for part, source in enumerate(self._sources):
-            places = np.flatnonzero(self._parts == part)
-            if len(places):
-                source.frames(camera, location[:, places], steps[:, places], out, places)
+        found = [
+            source.find_frames(camera, location.take(places, 1), steps.take(places, 1))
+            for source, places in zip(self._sources, self._places, strict=True)
+        ]
+        if found:
+            interleave_frames(found, self._places, out, self._threads)

@@ -9,16 +9,16 @@ from demoprep.base.arrays import Array
 from demoprep.reader.orders import Blocks
 from demoprep.reader.recycler import Recycler
 from demoprep.reader.starts import ranges
-from demoprep.reader.store import PlacingSource
+from demoprep.reader.store import DatasetFrames
 from demoprep.reader.views import DatasetView
-from demoprep.store.frames import copy_frames
+from demoprep.store.frames import FoundFrames, copy_frames
 
 _READ_BYTES = 16_000_000
 """Frames are read in parts of about this size, because a codec may need as much again."""
 
 
 class Pool:
-    """A `PlacingSource` that holds the frames of N blocks in memory.
+    """A `DatasetFrames` that holds the frames of N blocks in memory.
 
     For each camera, a block has a line of L places, which starts with its oldest frame:
 
@@ -58,7 +58,7 @@ class Pool:
         self._block_ends = (blocks.first + blocks.size)[stored_order]
         self._offsets = stored_order * line_length - oldest[stored_order]
 
-    def source(self) -> PlacingSource:
+    def source(self) -> DatasetFrames:
         """Return the pool itself, or the dataset while it holds nothing."""
         stored = self._view.reader.stored  # This raises if the dataset has been closed since.
         return self if self.blocks else stored
@@ -68,10 +68,11 @@ class Pool:
         location: Array = self._offsets[self._block_ends.searchsorted(index, "right")]
         return location
 
-    def frames(
-        self, camera: str, location: Array, steps: Array, out: Array, places: Array | None = None
-    ) -> None:
-        copy_frames(self._frames[camera], steps + location[0, :, None], out, self._threads, places)
+    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames:
+        return FoundFrames(self._frames[camera], steps + location[0, :, None])
+
+    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
+        copy_frames(*self.find_frames(camera, location, steps), out, self._threads)
 
     def _read(self, camera: str, episode: Array, steps: Array) -> Array:
         """Return the (N * L, H, W, C) frames of the (N, L) observations of (N,) episodes."""

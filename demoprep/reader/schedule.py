@@ -33,9 +33,9 @@ _ORDERS_BY_NAME: dict[str, Shuffle] = {
     "blocks": "blocks",
 }
 
-# A group of batches is small enough to stay in the processor's cache.
-_GROUP_ITEMS = 1024
-_GROUP_BYTES = 1 << 20
+# A quarter of these items in a sixteenth of these bytes is a fifth slower for windows.
+_GROUP_ITEMS = 4096
+_GROUP_BYTES = 16 << 20
 
 
 class Schedule(Generic[T]):

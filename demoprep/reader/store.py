@@ -17,6 +17,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import Cameras
+from demoprep.store.frames import FoundFrames
 
 # The slots that every store's location begins with. The others are the store's own.
 LENGTH = 0
@@ -41,13 +42,11 @@ class FrameSource(Protocol):
         """Copy the frames of the (M, B, K) observations into the (M, B, K, H, W, C) `out`."""
 
 
-class PlacingSource(FrameSource, Protocol):
+class DatasetFrames(FrameSource, Protocol):
     """A `FrameSource` that can share a batch with others, item by item, as in a mix."""
 
-    def frames(
-        self, camera: str, location: Array, steps: Array, out: Array, places: Array | None = None
-    ) -> None:
-        """With (B,) rising `places`, `out` has more than B items, and only those are filled."""
+    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames:
+        """Say where the frames of the (M, B, K) observations are in memory, or bring them there."""
 
 
 class Store(FrameSource, Protocol):

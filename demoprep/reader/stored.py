@@ -8,21 +8,21 @@ A batch takes a fixed number of NumPy calls, however many shards its rows come f
 """
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.reader.columns import ColumnGroup, LocationTable, Runs
+from demoprep.reader.columns import ColumnGroup, LocationTable
 from demoprep.reader.fields import STEP_FIELDS, ChosenFields
 from demoprep.reader.options import Options
-from demoprep.reader.store import LENGTH, Group, Rows
+from demoprep.reader.starts import Around
+from demoprep.reader.store import Group, Rows
 from demoprep.shaping.shaper import ROW_TYPES
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store import layout
 from demoprep.store.events import EventTable, shard_events
-from demoprep.store.frames import Threads
+from demoprep.store.frames import FoundFrames, Threads
 from demoprep.store.manifest import Manifest
 from demoprep.store.mapping import map_shards
 
@@ -145,18 +145,24 @@ class StoredEpisodes:
     def take(self, group: Group, location: Array, steps: Array) -> Columns:
         return self._groups[group].take(location, steps)
 
-    def take_near(self, groups: Sequence[Group], location: Array, steps: Array) -> list[Columns]:
-        """Do what `take` does for each group, with (B, T) steps that may lie close together."""
-        runs = Runs.covering(steps, location[LENGTH])
-        if runs is None:
-            return [self.take(group, location[..., None], steps) for group in groups]
-        return [self._groups[group].take_runs(location, runs) for group in groups]
+    def take_around(self, group: Group, location: Array, around: Around) -> Columns:
+        """Do what `take` does, for the (B, T) steps of windows."""
+        if around.runs:
+            return self._groups[group].take_runs(location, around.runs)
+        return self.take(group, location[..., None], around.steps())
 
-    def frames(
-        self, camera: str, location: Array, steps: Array, out: Array, places: Array | None = None
-    ) -> None:
+    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
         numbers_in_shard = location[self._first_frame_slot, :, None] + steps
-        self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out, places)
+        self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out)
+
+    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames:
+        numbers_in_shard = location[self._first_frame_slot, :, None] + steps
+        found = self._frame_readers[camera].find(location[self._shard_slot], numbers_in_shard)
+        if found:
+            return found
+        frames = np.empty((steps.size, *self.cameras[camera]), np.uint8)
+        self.frames(camera, location, steps, frames.reshape(steps.shape + frames.shape[1:]))
+        return FoundFrames(frames, np.arange(steps.size).reshape(steps.shape))
 
     def rows(self, index: Array) -> Rows:
         """Return the rows with these (B,) int64 numbers, which must exist. They keep `index`."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.reader.reader import Reader
-from demoprep.reader.store import FrameSource, PlacingSource
+from demoprep.reader.store import DatasetFrames, FrameSource
 
 T = TypeVar("T")
 
@@ -76,7 +76,7 @@ class View(ABC, Generic[T]):
         """Read all but the frames of the items with these (B,) int64 numbers, which must exist."""
 
     @abstractmethod
-    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
         """Read the frames of a draft, or of a slice of one, from a source for each part."""
 
 
@@ -102,7 +102,7 @@ class DatasetView(View[T]):
     def split(self, index: Array) -> list[tuple[Array, Array]]:
         return [(np.arange(len(index)), index)]
 
-    def finish(self, draft: Draft[T], sources: Sequence[PlacingSource]) -> T:
+    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
         return self.add_frames(draft.batch, draft.stacks, [(sources[0], draft.location)])
 
     @abstractmethod

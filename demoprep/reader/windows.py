@@ -29,7 +29,7 @@ from demoprep.reader.events import steps_containing
 from demoprep.reader.items import Items
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.starts import Starts, around
+from demoprep.reader.starts import Around, Starts, around
 from demoprep.reader.store import LENGTH, TERMINATED
 from demoprep.reader.views import DatasetView, Draft, Origins, Spans
 from demoprep.shaping.macros import UNLABELLED
@@ -114,35 +114,30 @@ class WindowView(DatasetView[WindowBatch]):
         stored = self.reader.stored
         episode, step = self._starts.find(index)
         location = stored.locate(episode)
-        obs_steps, obs_valid = around(step, self.cut.obs, location[LENGTH])
-        steps, action_valid = around(step, self.cut.actions, location[LENGTH])
-        (obs,) = stored.take_near(["obs"], location, obs_steps)
-        values, controls, extras = stored.take_near(
-            ["steps", "controls", "extras"], location, steps
-        )
-        done = steps == location[LENGTH, :, None] - 1
-        terminated = done & location[TERMINATED, :, None].astype(bool)
+        seen = Around(step, self.cut.obs, location[LENGTH])
+        acted = Around(step, self.cut.actions, location[LENGTH])
+        values = stored.take_around("steps", location, acted)
         action = values["action"]
         # VPT leaves only null actions unlabelled, to give them no row. A window has every step.
         null_id = self.reader.spec.primitives.null_id
         if null_id != UNLABELLED:
             action[action == UNLABELLED] = null_id
         batch = WindowBatch(
-            obs=obs,
+            obs=stored.take_around("obs", location, seen),
             action=action,
-            controls=controls,
-            extras=extras,
+            controls=stored.take_around("controls", location, acted),
+            extras=stored.take_around("extras", location, acted),
             reward=values["reward"],
             raw_reward=values["raw_reward"],
-            terminated=terminated,
-            truncated=done ^ terminated,
+            terminated=acted.is_last_step(among=location[TERMINATED] == 1),
+            truncated=acted.is_last_step(among=location[TERMINATED] == 0),
             episode=episode,
             step=step,
             index=index,
-            obs_valid=obs_valid,
-            action_valid=action_valid,
+            obs_valid=seen.valid,
+            action_valid=acted.valid,
         )
-        return Draft(batch, location, stacks=obs_steps[None])  # To a store, it is one stack.
+        return Draft(batch, location, stacks=seen.steps()[None])  # To a store, it is one stack.
 
     def add_frames(self, batch: WindowBatch, stacks: Array, origins: Origins) -> WindowBatch:
         ((source, location),) = origins

@@ -2,12 +2,13 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
@@ -21,6 +22,14 @@ _MOST_BLOCK_FRAMES = 1024
 
 _ONE_CALL_BYTES = 4 << 20  # Dividing up a batch that is smaller than this costs more than it gains.
 _CACHE_BYTES = 1 << 19  # This much of a batch is still in the processor's cache after its copy.
+_SMALLEST_UNIT_BYTES = 64  # Copying frames in smaller pieces is slower than copying them twice.
+
+
+class FoundFrames(NamedTuple):
+    """Contiguous (N, H, W, C) frames in memory, and the (M, B, K) indices of those wanted."""
+
+    frames: Array
+    indices: Array
 
 
 def block_frames(frame: FrameShape) -> int:
@@ -74,17 +83,12 @@ class Threads:
         return self._pool
 
 
-def copy_frames(
-    source: Items, indices: Array, out: Array, threads: Threads, places: Array | None = None
-) -> None:
-    """Set `out[m, b, k] = source[indices[m, b, k]]`, or with (B,) `places`, `out[m, places[b], k]`.
+def copy_frames(source: Items, indices: Array, out: Array, threads: Threads) -> None:
+    """Set `out[m, b, k] = source[indices[m, b, k]]`.
 
     A batch has B rows, each with M stacks of K frames. `source` is (N, H, W, C), `indices` is
     (M, B, K), and `out` is (M, B, K, H, W, C).
     """
-    if places is not None:
-        _copy_to_places(source, indices, out, threads, places)
-        return
     if out.nbytes <= _ONE_CALL_BYTES and out.flags.c_contiguous:
         source.take(indices, axis=0, out=out, mode="clip")
         return
@@ -103,19 +107,30 @@ def copy_frames(
     threads.run(copy_rows, size=out.shape[1])
 
 
-def _copy_to_places(
-    source: Items, indices: Array, out: Array, threads: Threads, places: Array
+def interleave_frames(
+    parts: Sequence[FoundFrames], places: Sequence[Array], out: Array, threads: Threads
 ) -> None:
-    """Copy each run of rows that stay neighbours with one call for each of their stacks."""
-    edges = [0, *(np.flatnonzero(np.diff(places) != 1) + 1).tolist(), len(places)]
-    first_places = places[edges[:-1]].tolist()
-    stacks = list(zip(indices, out, strict=True))
+    """Copy each part's rows to its (N,) places among the B of a contiguous (M, B, K, ...) `out`.
 
-    def copy_runs(first_run: int, end_run: int) -> None:
-        for run in range(first_run, end_run):
-            rows = slice(edges[run], edges[run + 1])
-            into = slice(first_places[run], first_places[run] + rows.stop - rows.start)
-            for own_indices, own_out in stacks:
-                source.take(own_indices[rows], 0, own_out[into], "clip")
+    A call for each run of rows would take half as long again as one `take`. So the memory from the
+    lowest part to the highest is viewed as one array, of *units* that fit every part's frames.
+    What lies between the parts is never read.
+    """
+    frame_bytes = math.prod(out.shape[3:])
+    pointers = [part.frames.ctypes.data for part in parts]
+    distances = [pointer - min(pointers) for pointer in pointers]
+    unit = math.gcd(frame_bytes, *distances)
+    if unit < _SMALLEST_UNIT_BYTES:
+        for (frames, indices), own in zip(parts, places, strict=True):
+            out[:, own] = frames.take(indices, axis=0)
+        return
 
-    threads.run(copy_runs, size=len(first_places))
+    frame_units = frame_bytes // unit
+    first_units = np.empty(out.shape[:3], np.int64)
+    for part, own, distance in zip(parts, places, distances, strict=True):
+        first_units[:, own] = distance // unit + part.indices * frame_units
+    indices = (first_units[..., None] + np.arange(frame_units)).reshape(*out.shape[:2], -1)
+    lowest = parts[distances.index(0)].frames
+    shape = (int(first_units.max()) + frame_units, unit)
+    units = as_strided(lowest, shape, strides=(unit, 1), writeable=False)
+    copy_frames(units, indices, out.reshape(*indices.shape, unit), threads)

@@ -102,7 +102,7 @@ class ShardBytes(ABC):
     def spans(self, addresses: Array, size: int) -> Array:
         """Return a copy of the (N, size) uint8 bytes at (N,) addresses, each within one shard."""
         probes = np.array([*range(0, size, _GROUP_BYTES), size - 1])  # at least one in each group
-        self.items(np.uint8).check(addresses[:, None] + probes)
+        self.items(np.uint8).check(probes[:, None] + addresses)
         return self._unchecked_spans(addresses, size)
 
     def release(self) -> None:

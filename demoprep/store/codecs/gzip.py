@@ -80,7 +80,7 @@ class _GzipReader(FrameReader):
             for name in (_OFFSETS, _SIZES)
         )
 
-    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
         row_shards = shards[:, None]  # (B, 1), which broadcasts against (M, B, K)
         offsets = self._integers.take(self._first_offset[row_shards] + numbers, mode="clip")
         sizes = self._integers.take(self._first_size[row_shards] + numbers, mode="clip")
@@ -92,7 +92,7 @@ class _GzipReader(FrameReader):
             sizes=sizes.ravel()[first_use].tolist(),
             shards=np.broadcast_to(row_shards, numbers.shape).ravel()[first_use].tolist(),
         )
-        copy_frames(frames, inverse.reshape(numbers.shape), out, Threads(1), places)
+        copy_frames(frames, inverse.reshape(numbers.shape), out, Threads(1))
 
     def _decompress(self, addresses: list[int], sizes: list[int], shards: list[int]) -> Array:
         """Return the (N, H, W, C) frames of N chunks. An error names the chunk's shard."""

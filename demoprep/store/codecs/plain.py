@@ -22,7 +22,7 @@ from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store import layout
 from demoprep.store.codecs.protocol import Codec, FrameReader, FrameWriter
-from demoprep.store.frames import Threads, block_frames, copy_frames
+from demoprep.store.frames import FoundFrames, Threads, block_frames, copy_frames
 from demoprep.store.shard_bytes import ShardBytes
 
 if sys.platform != "win32":
@@ -52,13 +52,12 @@ class _OutOfStepReader(FrameReader):
         self._data = data
         self._addresses = addresses
 
-    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
         frame = out.shape[numbers.ndim :]
         frame_bytes = math.prod(frame)
         addresses = self._addresses[shards, None] + numbers * frame_bytes
-        for (stack, row, depth), address in np.ndenumerate(addresses):
-            place = row if places is None else places[row]
-            out[stack, place, depth] = self._data.read(int(address), frame_bytes).reshape(frame)
+        for place, address in np.ndenumerate(addresses):
+            out[place] = self._data.read(int(address), frame_bytes).reshape(frame)
 
 
 class _PlainReader(FrameReader):
@@ -76,13 +75,25 @@ class _PlainReader(FrameReader):
         self._first_index = ((addresses - self._base) // self._frame_bytes)[:, None]
         self._gauge = _DiskGauge() if data.can_prefetch else None
 
-    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
-        indices = numbers + self._first_index.take(shards, 0)
-        if self._gauge and self._gauge.next_batch_is_cold():
-            self._prefetch(indices)
-        copy_frames(self._frames.unchecked, indices, out, self._threads, places)
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
+        indices = self._indices(shards, numbers)
+        copy_frames(self._frames.unchecked, indices, out, self._threads)
         # The copy has brought the frames into the processor's cache, where they hash much faster.
         self._frames.check(indices)
+
+    def find(self, shards: Array, numbers: Array) -> FoundFrames | None:
+        if not isinstance(self._frames.unchecked, np.ndarray):
+            return None
+        indices = self._indices(shards, numbers)
+        self._frames.check(indices)
+        return FoundFrames(self._frames.unchecked, indices)
+
+    def _indices(self, shards: Array, numbers: Array) -> Array:
+        """Return the frames' (M, B, K) indices, and have the disk start on them."""
+        indices: Array = numbers + self._first_index.take(shards, 0)
+        if self._gauge and self._gauge.next_batch_is_cold():
+            self._prefetch(indices)
+        return indices
 
     def _prefetch(self, indices: Array) -> None:
         """Ask the disk for all (M, B, K) stacks at once.

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.store import layout
-from demoprep.store.frames import Threads
+from demoprep.store.frames import FoundFrames, Threads
 from demoprep.store.shard_bytes import ShardBytes
 
 if TYPE_CHECKING:  # It imports h5py, which a program that only reads should not wait for.
@@ -72,7 +72,7 @@ class FrameWriter(ABC):
 class FrameReader(Protocol):
     """Reads one camera's frames in some shards. Several threads may call it at once."""
 
-    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
         """Set `out[m, b, k]` to the frame `numbers[m, b, k]` of the shard `shards[b]`.
 
         The axes are those of a batch: B rows, each with M stacks of K frames. A frame may be
@@ -82,8 +82,11 @@ class FrameReader(Protocol):
             shards: (B,) int64 positions in `ShardBytes.shards`.
             numbers: (M, B, K) int64 frame numbers, which all exist.
             out: (M, B, K, H, W, C) uint8. It may be a slice of a larger array along B.
-            places: (B,) rising rows of a larger `out`, to fill in place of the rows 0 to B - 1.
         """
+
+    def find(self, shards: Array, numbers: Array) -> FoundFrames | None:
+        """Say where in memory those frames are, once checked, or None if they must be read."""
+        return None
 
 
 class Codec(Protocol):

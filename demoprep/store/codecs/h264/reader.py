@@ -10,6 +10,7 @@ from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264.decoder import DecoderCache
 from demoprep.store.codecs.h264.runs import RunIndex
+from demoprep.store.codecs.protocol import FrameReader
 from demoprep.store.frames import Threads
 from demoprep.store.shard_bytes import ShardBytes
 
@@ -29,27 +30,25 @@ class _Wanted:
     places: list[list[int]]
 
 
-class VideoReader:
-    """A `FrameReader` whose threads take one run after the other."""
+class VideoReader(FrameReader):
+    """Its threads take one run after the other."""
 
     def __init__(self, data: ShardBytes, camera: str, frame: FrameShape, threads: Threads) -> None:
         self._index = RunIndex(data, camera)
         self._decoders = DecoderCache(frame)
         self._threads = threads
 
-    def read(self, shards: Array, numbers: Array, out: Array, places: Array | None = None) -> None:
+    def read(self, shards: Array, numbers: Array, out: Array) -> None:
         if numbers.size:
-            self._threads.share(partial(self._fill, out), self._by_run(shards, numbers, places))
+            self._threads.share(partial(self._fill, out), self._by_run(shards, numbers))
 
-    def _by_run(self, shards: Array, numbers: Array, rows: Array | None) -> list[_Wanted]:
+    def _by_run(self, shards: Array, numbers: Array) -> list[_Wanted]:
         """Sort the (M, B, K) frames into stored order, and divide them where the run changes."""
         frame_shards = np.broadcast_to(shards[:, None], numbers.shape).ravel()
         order = np.lexsort((numbers.ravel(), frame_shards))
         frame_shards = frame_shards[order]
         frames = numbers.ravel()[order]
         places = np.column_stack(np.unravel_index(order, numbers.shape))
-        if rows is not None:
-            places[:, 1] = rows[places[:, 1]]
         runs = self._index.run_numbers(frame_shards, frames)
 
         is_new_run = (np.diff(frame_shards) != 0) | (np.diff(runs) != 0)
