@@ -23,6 +23,9 @@ class Declaration:
         action_fields: The names of the action space's fields, sorted and joined with slashes.
         id_count: If the action is one integer, one more than the highest allowed. Otherwise 0.
         is_raw_by_default: Whether the default ids would not suit the action space.
+        robot: For robot data, JSON text: the source's `robot_type`, and in `fields`, by the key of
+            a field such as "obs/state", its `key` in the source and its components' `names`.
+            Any of them may be missing. Such data defaults to raw actions and a stack of 1.
         is_edited: Whether the user's code may have changed the values since they were declared.
     """
 
@@ -32,6 +35,7 @@ class Declaration:
     action_fields: str = ""
     id_count: int = 0
     is_raw_by_default: bool = False
+    robot: str = ""
     is_edited: bool = False
 
     @cached_property

@@ -6,7 +6,7 @@
 import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -24,8 +24,6 @@ from demoprep.reader.views import Draft, View
 from demoprep.store.codecs import DEFAULT_CODEC
 
 T = TypeVar("T")
-
-__all__ = ["Schedule", "Shuffle"]
 
 _ORDERS_BY_NAME: dict[str, Shuffle] = {
     "transitions": True,
@@ -88,14 +86,10 @@ class Schedule(Generic[T]):
         start = functools.partial(self._stream, range(batch_count), 0)
         return Batches(start, total, self.settings, prefetch)
 
-    def one_pass(self, epoch: Callable[[], int], worker: int, worker_count: int) -> Batches[T]:
-        """Return a loader's worker's part of an epoch, which is asked for with the first batch."""
+    def one_pass(self, epoch: int, worker: int, worker_count: int) -> Batches[T]:
+        """Return a loader's worker's part of an epoch."""
         dealt = self._order.deal(self.share, worker, worker_count)
-        epoch = functools.cache(epoch)
-
-        def start(position: int) -> Iterator[T]:
-            return self._stream(dealt, epoch(), position)
-
+        start = functools.partial(self._stream, dealt, epoch)
         return Batches(start, len(dealt), self.settings, prefetch=0)
 
     def _stream(self, dealt: range, first_epoch: int, position: int) -> Iterator[T]:

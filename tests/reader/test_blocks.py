@@ -54,7 +54,7 @@ def decoded(monkeypatch):
 def parts_of_workers(dataset, batch_size, workers):
     """What each worker of a loader would yield, in this process."""
     schedule = Schedule(view_of(dataset), batch_size, "blocks", seed=0, rank=0, world_size=1)
-    return [schedule.one_pass(lambda: 1, worker, workers) for worker in range(workers)]
+    return [schedule.one_pass(1, worker, workers) for worker in range(workers)]
 
 
 def indices(batches):

@@ -16,7 +16,8 @@ from demoprep.interop.torch.passes import Bookmark, Pass, place_in, state_of
 from demoprep.interop.torch.prepared import Part, part_for
 from demoprep.reader.dataset import view_of
 from demoprep.reader.items import Items
-from demoprep.reader.schedule import Schedule, Shuffle
+from demoprep.reader.orders import Shuffle
+from demoprep.reader.schedule import Schedule
 
 
 class TorchDataset(IterableDataset[Any]):

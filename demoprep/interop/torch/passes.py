@@ -202,7 +202,7 @@ class Pass(Iterator[Any]):
 
         worker = get_worker_info()
         worker_id, worker_count = (worker.id, worker.num_workers) if worker else (0, 1)
-        arrays = self._schedule.one_pass(lambda: place.epoch, worker_id, worker_count)
+        arrays = self._schedule.one_pass(place.epoch, worker_id, worker_count)
         arrays.load_state_dict(arrays.state_dict() | {"position": place.position})
         return arrays
 
