@@ -49,9 +49,12 @@ def save_policy(folder: Path, network: nn.Module, dataset: demoprep.Dataset) -> 
 
 
 class Network(nn.Module):
-    """A small convolutional network that scores every action, as a logit or as a Q-value."""
+    """A small convolutional network that scores every action, as a logit or as a Q-value.
 
-    def __init__(self, dataset: demoprep.Dataset) -> None:
+    With `steps`, it scores every action for each of that many steps, one step after the other.
+    """
+
+    def __init__(self, dataset: demoprep.Dataset, steps: int = 1) -> None:
         super().__init__()
         _batch, stack, height, width, channels = dataset[0].obs["pov"].shape
         # Each of the two convolutions halves the height and the width.
@@ -64,34 +67,41 @@ class Network(nn.Module):
             nn.Flatten(),
             nn.Linear(features, 128),
             nn.ReLU(),
-            nn.Linear(128, len(dataset.action_names)),
+            nn.Linear(128, steps * len(dataset.action_names)),
         )
 
     def forward(self, pov: torch.Tensor) -> torch.Tensor:
-        """Map (batch, stack, channels, height, width) uint8 frames to (batch, actions) scores."""
+        """Map (batch, stack, channels, height, width) uint8 frames to (batch, steps * actions)."""
         images = pov.flatten(1, 2)  # the frames of a stack become more channels
         centred = images / 64 - 2  # from -2 to 2
         return self.layers(centred)
 
     @torch.no_grad()
     def scores(self, obs: dict[str, np.ndarray]) -> torch.Tensor:
-        """Score the actions for one live observation. The result has the shape (actions,)."""
+        """Score the actions for one live observation, in the shape (steps * actions,)."""
         batch_of_one = to_tensors(obs)["pov"].unsqueeze(0)
         return self(batch_of_one).squeeze(0)
 
 
-def mean_return(env: Any, policy: Policy, episodes: int) -> float:
-    """Count the logs per episode, in worlds that no demonstration was recorded in."""
-    total = 0.0
+def episode_returns(env: Any, policy: Policy, episodes: int) -> np.ndarray:
+    """Count the logs of each episode, in worlds that no demonstration was recorded in."""
+    returns = np.zeros(episodes)
     for episode in range(episodes):
         obs, _ = env.reset(seed=FIRST_EVALUATION_SEED + episode)
         done = False
         while not done:
             obs, reward, terminated, truncated, info = env.step(policy(obs))
             # The wrapper's reward is shaped, and its info has the game's own.
-            total += info.get("raw_reward", reward)
+            returns[episode] += info.get("raw_reward", reward)
             done = terminated or truncated
-    return total / episodes
+    return returns
+
+
+def print_return(name: str, env: Any, policy: Policy, episodes: int) -> None:
+    """Print a policy's mean return and the standard error of that mean."""
+    returns = episode_returns(env, policy, episodes)
+    standard_error = returns.std(ddof=1) / np.sqrt(episodes)
+    print(f"  {name:<8} {returns.mean():.2f} +- {standard_error:.2f}")
 
 
 def print_returns(dataset: demoprep.Dataset, policy: Policy, *, name: str, episodes: int) -> None:
@@ -100,10 +110,10 @@ def print_returns(dataset: demoprep.Dataset, policy: Policy, *, name: str, episo
     env = RecipeEnv(game, dataset)
     env.action_space.seed(0)
 
-    random_return = mean_return(env, lambda _obs: env.action_space.sample(), episodes)
-    trained_return = mean_return(env, policy, episodes)
+    random_return = episode_returns(env, lambda _obs: env.action_space.sample(), episodes).mean()
+    trained_return = episode_returns(env, policy, episodes).mean()
     # The scripted player presses the game's own buttons, so it plays without the wrapper.
-    scripted_return = mean_return(game, lambda _obs: game.scripted_action(), episodes)
+    scripted_return = episode_returns(game, lambda _obs: game.scripted_action(), episodes).mean()
 
     print(f"Mean return over {episodes} episodes of the synthetic world")
     print(f"  random    {random_return:.2f}")

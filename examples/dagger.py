@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import FIRST_EVALUATION_SEED, Network, Policy
+from common import FIRST_EVALUATION_SEED, Network, Policy, print_return
 from torch.nn.functional import cross_entropy
 
 import demoprep
@@ -99,20 +99,6 @@ def train(network: Network, folder: Path, *, updates: int, seed: int) -> None:
 
 def sampling_policy(network: Network) -> Policy:
     return lambda obs: int(torch.multinomial(network.scores(obs).softmax(0), num_samples=1))
-
-
-def print_return(name: str, env: RecipeEnv, policy: Policy, episodes: int) -> None:
-    """Print the logs per episode, in worlds that were not trained in."""
-    returns = np.zeros(episodes)
-    for episode in range(episodes):
-        obs, _ = env.reset(seed=FIRST_EVALUATION_SEED + episode)
-        done = False
-        while not done:
-            obs, _reward, terminated, truncated, info = env.step(policy(obs))
-            returns[episode] += info["raw_reward"]
-            done = terminated or truncated
-    standard_error = returns.std(ddof=1) / np.sqrt(episodes)
-    print(f"  {name:<8} {returns.mean():.2f} +- {standard_error:.2f}")
 
 
 def main(out: Path, seed: int, labels_per_round: int, brief: bool) -> None:

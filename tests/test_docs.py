@@ -13,7 +13,9 @@ import shlex
 import shutil
 import sys
 import tomllib
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from helpers import ROOT, SAMPLE_DATA, cli
 
@@ -157,6 +159,52 @@ def test_examples(example, run_example, tmp_path):
     out = tmp_path / "out" / example
     assert (out / "policy.pt").stat().st_size
     assert demoprep.Recipe.load(out / "recipe.toml") == demoprep.open(out / "dataset").recipe
+
+
+def test_the_action_chunks_example_beats_random_play(run_example):
+    printed = run_example("action_chunks")
+    means = re.findall(r"^  (\w+) +([\d.]+) \+- [\d.]+$", printed, re.MULTILINE)
+    returns = {name: float(mean) for name, mean in means}
+    assert list(returns) == ["random", "single", "chunks", "scripted"]
+    assert returns["chunks"] > returns["random"] + 1
+    assert returns["scripted"] == 8
+
+
+@pytest.fixture
+def action_chunks(monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    return importlib.import_module("action_chunks")
+
+
+def test_chunks_are_played_from_the_histories_of_training(action_chunks, tmp_path):
+    recipe = demoprep.convert(SAMPLE_DATA, tmp_path / "fit", action_chunks.RECIPE).recipe
+    runs = []
+    game = action_chunks.SyntheticTreechop()
+    env = action_chunks.OpenLoop(action_chunks.RecipeEnv(game, recipe, record=runs.append))
+    turn_right = 5  # It changes every frame, so that a wrong order would show.
+    seen = []
+    for seed in range(2):
+        obs, _ = env.reset(seed=seed)
+        for _ in range(4):
+            seen.append(obs["pov"])
+            obs, *_ = env.step([turn_right] * 3)
+    env.close()
+
+    played = demoprep.convert(runs, tmp_path / "played", recipe)
+    windows = played.windows(obs=action_chunks.OBS_OFFSETS, stride=3)[:]
+    assert not windows.obs_valid.all()
+    np.testing.assert_array_equal(seen, windows.obs["pov"])
+
+
+def test_the_chunk_loss_ignores_padding_and_unlabelled_steps(action_chunks):
+    torch = pytest.importorskip("torch")
+    logits = torch.zeros(1, 3, 2, requires_grad=True)
+    batch = SimpleNamespace(
+        action=torch.tensor([[-1, 1, 1]]), action_valid=torch.tensor([[True, True, False]])
+    )
+    action_chunks.chunk_loss(logits, batch).backward()
+    assert logits.grad.any(dim=2).tolist() == [[False, True, False]]
 
 
 def test_the_next_frame_example_beats_both_baselines(run_example):
