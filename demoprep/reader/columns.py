@@ -32,6 +32,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.schema import Field, Fields
+from demoprep.reader.recycler import Recycler
 from demoprep.reader.starts import Runs
 from demoprep.store import layout
 from demoprep.store.shard_bytes import ShardBytes
@@ -180,6 +181,7 @@ class _Pack(_Rows):
         self.names = list(wanted)
         self.positions = np.array([members.index(name) for name in wanted])
         self._items = table.data.items(field.stored)
+        self._memory = Recycler()
 
     def take(self, location: Array, steps: Array) -> Array:
         """Gather (members, *steps.shape) values."""
@@ -187,9 +189,13 @@ class _Pack(_Rows):
         values: Array = self._items.take(indices, mode="clip").astype(self._dtype, copy=False)
         return values
 
-    def take_runs(self, location: Array, runs: Runs) -> list[Array]:
+    def take_runs(self, location: Array, runs: Runs) -> Array:
+        """Gather (members, B, T) values."""
         rows = self._rows_of(location, runs)
-        return [rows[..., position].astype(self._dtype) for position in self.positions.tolist()]
+        values = self._memory.empty((len(self.names), *rows.shape[:2]), self._dtype)
+        for member, position in enumerate(self.positions.tolist()):
+            values[member] = rows[..., position]
+        return values
 
 
 def _packs(

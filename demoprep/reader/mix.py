@@ -1,7 +1,9 @@
 """`demoprep.mix`: the items of several views as one view."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -110,14 +112,9 @@ class MixView(View[T]):
             if len(own) or not len(index)
         ]
         drafts = [draft for _, draft in pieces]
-        order = np.empty_like(index)  # where each item is, if the parts' items lie end to end
-        order[np.concatenate([places for places, _ in pieces])] = np.arange(len(index))
-
-        def interleaved(*arrays: Array, axis: int = 0) -> Array:
-            return np.concatenate(arrays, axis).take(order, axis)
-
+        interleaved = partial(_interleaved, [places for places, _ in pieces])
         batch: Any = map_arrays(interleaved, *[draft.batch for draft in drafts])
-        stacks = interleaved(*[draft.stacks for draft in drafts], axis=1)
+        stacks = interleaved(*[draft.stacks.swapaxes(0, 1) for draft in drafts]).swapaxes(0, 1)
         # The parts' stores may have more or fewer slots, and none looks past its own.
         slot_count = max(len(draft.location) for draft in drafts)
         location = np.zeros((slot_count, len(index)), np.int64)
@@ -130,6 +127,17 @@ class MixView(View[T]):
         batch: Any = draft.batch
         frames = _MixedFrames(sources, batch.source, self._parts[0].reader.stored.threads)
         return self._parts[0].add_frames(batch, draft.stacks, [(frames, draft.location)])
+
+
+def _interleaved(places: list[Array], *arrays: Array) -> Array:
+    """Return one array that has the items of each of `arrays` at its own (N,) places."""
+    first = arrays[0]
+    joined = np.empty((sum(map(len, places)), *first.shape[1:]), first.dtype)
+    # NumPy moves an item several times as fast if it is one value, of as many bytes.
+    item = np.dtype(f"V{math.prod(first.shape[1:]) * first.itemsize}")
+    for own, values in zip(places, arrays, strict=True):
+        joined.reshape(-1).view(item)[own] = values.ravel().view(item)
+    return joined
 
 
 class _MixedFrames:

@@ -1,4 +1,4 @@
-"""Memory for the frames of batches, used again once the caller has let go of it.
+"""Memory for the large arrays of batches, used again once the caller has let go of it.
 
 The first write to a fresh page makes the system find and clear it. Using blocks again gains about
 2.5% with batches of 32 stacks of 64x64 frames, and 12% with batches of 256.
@@ -6,6 +6,7 @@ The first write to a fresh page makes the system find and clear it. Using blocks
 
 import math
 import weakref
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,11 @@ from demoprep.base.arrays import Array
 _SMALLEST_BLOCK_BYTES = 1 << 17  # Below this, the C allocator uses its memory again by itself.
 _SPARE_BLOCKS = 2  # A training loop holds one batch while the next is built.
 _PAGE_BYTES = 4096
+_UINT8 = np.dtype(np.uint8)
 
 
 class Recycler:
-    """Hands out uint8 arrays like `np.empty`, and takes their memory back when they are dropped.
+    """Hands out arrays like `np.empty`, and takes their memory back when they are dropped.
 
     A block comes back only when no array or tensor views it any more, so a batch that anyone still
     holds never changes. Threads need no lock here: a block changes hands in one atomic `pop`.
@@ -32,15 +34,16 @@ class Recycler:
         """A copy starts without memory."""
         return Recycler, ()
 
-    def empty(self, shape: tuple[int, ...]) -> Array:
-        """Return a uint8 array of this shape, with whatever its memory held before."""
-        size = math.prod(shape)
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any] = _UINT8) -> Array:
+        """Return an array of this shape, with whatever its memory held before."""
+        count = math.prod(shape)
+        size = count * dtype.itemsize
         if size < _SMALLEST_BLOCK_BYTES:
-            return np.empty(shape, np.uint8)
+            return np.empty(shape, dtype)
         block = self._block_for(size)
         # NumPy makes the first array over foreign memory the base of every later view of it. So
         # this one lives exactly as long as any view does.
-        base = np.frombuffer(block, np.uint8, count=size)
+        base = np.frombuffer(block, dtype, count)
         watcher = weakref.ref(base, self._take_back)
         self._loans[id(watcher)] = block, watcher
         return base.reshape(shape)
