@@ -16,10 +16,12 @@ from demoprep.sources.dataset import ConvertedRecording, converted_recordings
 from demoprep.sources.file_names import is_log, printable
 from demoprep.sources.folders import walk, with_partners
 from demoprep.sources.intake import Intake, WaitingFolder, named_twice
+from demoprep.sources.lerobot.format import LEROBOT
 from demoprep.sources.minari.format import MINARI
 from demoprep.sources.minerl.format import MINERL
 from demoprep.sources.naming import by_unique_name, with_their_copies
 from demoprep.sources.recording import Recording
+from demoprep.sources.robot_hdf5.format import ROBOT_HDF5
 from demoprep.sources.skips import collecting_skipped
 from demoprep.sources.source_format import Search
 from demoprep.sources.vpt.format import VPT
@@ -30,7 +32,7 @@ from demoprep.store.splits import Member
 # Each format sees the files that those before it have left. VPT takes every video and every .jsonl,
 # so a format with such files goes before it. Minari stays last, because it must know what the
 # others have found.
-SOURCE_FORMATS = (MINERL, VPT, MINARI)
+SOURCE_FORMATS = (LEROBOT, ROBOT_HDF5, MINERL, VPT, MINARI)
 
 PathLike = str | os.PathLike[str]
 Source = PathLike | Trajectory
