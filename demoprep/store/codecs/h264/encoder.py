@@ -12,16 +12,20 @@ from demoprep.base.frames import FrameShape
 from demoprep.errors import UsageError
 
 RUN_LENGTH = 8
-"""The frames in a run. It divides 32, so that the blocks of a block shuffle are whole runs.
+"""The most frames in a run. It divides 32, so that the blocks of a block shuffle are whole runs.
 
 Runs of 16 are 8% smaller at 360p, but a random frame costs twice as much, and a clip of 32 costs 8%
 more. Runs of 4 are 15% larger, and their clips are no faster.
 """
 
+# Frames above 360p are mostly a robot's, which are read one or two at a time.
+_SHORT_RUN_LENGTH = 4
+_MOST_PIXELS_IN_LONG_RUNS = 360 * 640
+
 _FRAME_RATE = 20  # x264 spends more bits on a frame that is shown for longer, so this is fixed.
 _X264_PARAMETERS = (
     # Every run starts with a key frame and the stream's headers, and no other frame is a key frame.
-    f"keyint={RUN_LENGTH}",
+    "keyint={run_length}",
     "scenecut=0",
     "repeat-headers=1",
     # A frame depends only on earlier ones, so a run can be decoded, or copied, as far as needed.
@@ -37,10 +41,16 @@ _X264_PARAMETERS = (
 )
 # This favours the blocks that later frames are built from. At 360p that saves a tenth at the same
 # PSNR. At 64x64 it lowers the PSNR of a given quality by over 1 dB, so small frames do without.
-_LARGE_FRAME_PARAMETERS = ("mbtree=1", f"rc-lookahead={RUN_LENGTH}")
+_LARGE_FRAME_PARAMETERS = ("mbtree=1", "rc-lookahead={run_length}")
 _LARGE_FRAME_PIXELS = 256 * 256
 _BLACK = 16  # Video keeps brightness between 16 and 235.
 _BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
+
+
+def run_length(frame: FrameShape) -> int:
+    """Return how many frames of this shape a run has."""
+    height, width, _ = frame
+    return RUN_LENGTH if height * width <= _MOST_PIXELS_IN_LONG_RUNS else _SHORT_RUN_LENGTH
 
 
 def check_x264() -> None:
@@ -80,7 +90,7 @@ def open_x264(frame: FrameShape, quality: int) -> av.VideoCodecContext:
         "crf": str(quality),
         "preset": "ultrafast",
         "tune": "fastdecode",
-        "x264-params": ":".join(parameters),
+        "x264-params": ":".join(parameters).format(run_length=run_length(frame)),
     }
     return context
 
@@ -105,7 +115,7 @@ def _is_large(frame: FrameShape) -> bool:
 
 
 class Encoder:
-    """Encodes one episode. Every `RUN_LENGTH` packets, counted from its first, are a run."""
+    """Encodes one episode. Every `run_length` packets, counted from its first, are a run."""
 
     def __init__(self, frame: FrameShape, quality: int) -> None:
         self._context = open_x264(frame, quality)

@@ -11,7 +11,7 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264 import runs
-from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder
+from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder, run_length
 from demoprep.store.codecs.protocol import FrameWriter, Packets
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class VideoWriter(FrameWriter):
     def _take_packets(self, packets: list[bytes]) -> None:
         for packet in packets:
             self._waiting.append(packet)
-            if len(self._waiting) == RUN_LENGTH:
+            if len(self._waiting) == run_length(self._frame):
                 self.append_run(self._waiting)
                 self._waiting = []
 
