@@ -5,7 +5,8 @@ form, or raises a `UsageError` that says what is wrong.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -87,6 +88,21 @@ def items(name: str, value: object) -> list[Any]:
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
         raise UsageError(f"{name} must be a list, not {value!r}")
     return list(value)
+
+
+def ordered_items(name: str, value: object, most: int) -> list[Any]:
+    """Return up to `most` items whose order matters, so a set is refused."""
+    is_scalar = isinstance(value, np.ndarray) and value.ndim == 0
+    if (
+        is_scalar
+        or isinstance(value, str | bytes | Mapping | Set)
+        or not isinstance(value, Iterable)
+    ):
+        raise UsageError(f"{name} must be a list or a range, not {value!r:.60}")
+    listed = list(islice(value, most + 1))
+    if len(listed) > most:
+        raise UsageError(f"{name} has more than {most:,} items; give fewer")
+    return listed
 
 
 def words(name: str, value: object) -> tuple[str, ...]:

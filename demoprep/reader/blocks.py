@@ -33,11 +33,14 @@ _MOST_HELD_BYTES = 384_000_000
 _MOST_POOL_BLOCKS = 1024
 """With tiny frames or none, a pool of more blocks would mix no better."""
 
-# A block of either length is a whole number of a video shard's runs. Long blocks spend less on the
+# A block of any length is a whole number of a video shard's runs. Long blocks spend less on the
 # frames that they share with their neighbours. Short ones mix better when few fit in a pool.
 _LONG_BLOCK_STEPS = 64
 _SHORT_BLOCK_STEPS = 32
 _ENOUGH_LONG_BLOCKS = 256
+_ENOUGH_SHORT_BLOCKS = 32
+_SHORTEST_BLOCK_STEPS = 4
+_STEPS_PER_SHARED_FRAME = 8
 
 
 class BlockOrder(PooledOrder):
@@ -45,20 +48,25 @@ class BlockOrder(PooledOrder):
 
     Args:
         memory_share: Its share of the memory for pools, which the parts of a mix divide.
+
+    Attributes:
+        is_small: Whether one pool has room for all of its blocks.
+        single_pool: Those blocks then, if their frames are held.
     """
 
     def __init__(self, view: DatasetView[Any], seed: Seed, memory_share: float = 1) -> None:
-        self._seed = seed
+        self.seed = seed
         frame_bytes = sum(map(math.prod, view.reader.spec.cameras.values()))
         pool_steps = int(_POOL_BYTES * memory_share) // max(frame_bytes, 1)
-        is_roomy = pool_steps >= _ENOUGH_LONG_BLOCKS * _LONG_BLOCK_STEPS
-        block_steps = _LONG_BLOCK_STEPS if is_roomy else _SHORT_BLOCK_STEPS
+        block_steps = _block_steps(view, pool_steps, is_part=memory_share < 1)
         block_bytes = (block_steps + view.reach) * frame_bytes
         affordable = int(_MOST_HELD_BYTES * memory_share) // max(block_bytes, 1)
         self._pool_blocks = max(min(pool_steps // block_steps, affordable, _MOST_POOL_BLOCKS), 1)
         # If a single block's frames would pass the bound, each batch reads its own.
-        self._holds_frames = bool(view.reader.fields.cameras) and affordable > 0
+        self._holds_frames = bool(view.reader.fields.cameras and affordable and view.counts.any())
         self._blocks = _cut_blocks(view, block_steps)
+        self.is_small = len(self._blocks.size) <= self._pool_blocks
+        self.single_pool = self._blocks if self.is_small and self._holds_frames else None
         self.settings = {"block_steps": block_steps, "pool_blocks": self._pool_blocks}
 
     def between(self, epoch: int, start: int, stop: int, resume_at: int) -> Iterator[Stretch]:
@@ -73,7 +81,7 @@ class BlockOrder(PooledOrder):
             pool = Blocks(first=blocks.first[first:last], size=blocks.size[first:last])
             size = int(pool.size.sum())
             if position + size > resume_at:
-                seeds = np.random.SeedSequence(self._seed, spawn_key=(epoch, position))
+                seeds = np.random.SeedSequence(self.seed, spawn_key=(epoch, position))
                 picks = np.random.default_rng(seeds).permutation(size)
                 items = ranges(*pool)[picks[max(resume_at - position, 0) :]]
                 yield Stretch(items, blocks=(pool if self._holds_frames else None,))
@@ -81,13 +89,26 @@ class BlockOrder(PooledOrder):
 
     def _blocks_between(self, epoch: int, start: int, stop: int) -> Blocks:
         """Return an epoch's blocks between two positions. The first and the last may be cut."""
-        shuffled = epoch_rng(self._seed, epoch).permutation(len(self._blocks.size))
+        shuffled = epoch_rng(self.seed, epoch).permutation(len(self._blocks.size))
         stops = np.cumsum(self._blocks.size[shuffled])
         starts = stops - self._blocks.size[shuffled]
         kept_starts = np.maximum(starts, start)
         size = np.minimum(stops, stop) - kept_starts
         first = self._blocks.first[shuffled] + (kept_starts - starts)
         return Blocks(first=first[size > 0], size=size[size > 0])
+
+
+def _block_steps(view: DatasetView[Any], pool_steps: int, *, is_part: bool) -> int:
+    """Choose blocks short enough that a pool mixes many, while few of their frames are shared."""
+    if pool_steps >= _ENOUGH_LONG_BLOCKS * _LONG_BLOCK_STEPS:
+        return _LONG_BLOCK_STEPS
+    if view.noun == "rows" and len(view.reader.spec.cameras) == 1 and not is_part:
+        return _SHORT_BLOCK_STEPS  # Users have saved positions in this order.
+    steps = _SHORT_BLOCK_STEPS
+    shortest = max(_SHORTEST_BLOCK_STEPS, _STEPS_PER_SHARED_FRAME * view.lookback)
+    while pool_steps < _ENOUGH_SHORT_BLOCKS * steps and steps // 2 >= shortest:
+        steps //= 2
+    return steps
 
 
 def _cut_blocks(view: DatasetView[Any], block_steps: int) -> Blocks:

@@ -22,6 +22,8 @@ from demoprep.store.frames import Threads, interleave_frames
 
 T = TypeVar("T")
 
+_MOST_PARTS = 10_000
+
 
 def mix(parts: Iterable[Items[T]], weights: Iterable[float] | None = None) -> "Mix[T]":
     """Read several datasets, or windows of several, as one. No file is written.
@@ -36,7 +38,7 @@ def mix(parts: Iterable[Items[T]], weights: Iterable[float] | None = None) -> "M
     """
     if isinstance(parts, Items):
         raise UsageError("parts must be a list, as in mix([a, b])")
-    return Mix(checks.items("parts", parts), weights)
+    return Mix(checks.ordered_items("parts", parts, _MOST_PARTS), weights)
 
 
 class Mix(Items[T]):
@@ -67,7 +69,7 @@ def _view_of_part(position: int, part: object) -> DatasetView[Any]:
 
 
 def _checked_weights(weights: Iterable[float], parts: list[Items[T]]) -> list[float]:
-    given = checks.items("weights", weights)
+    given = checks.ordered_items("weights", weights, _MOST_PARTS)
     if len(given) != len(parts):
         raise UsageError(
             f"weights has {counted(len(given), 'number')} for {counted(len(parts), 'part')}; "

@@ -8,6 +8,7 @@ from demoprep.reader.views import DatasetView
 from demoprep.shaping.meanings import differing_id
 
 _SAME_RECIPE = "convert both with the same fitted recipe, as with --recipe FIRST_DATASET"
+_GIVE_THE_SAME = "open, cut or convert both with the same"
 _LEAVE_OUT = "leave it out with open(fields=), or convert them alike"
 
 
@@ -27,15 +28,34 @@ def _differences(first: DatasetView[Any], other: DatasetView[Any]) -> Iterator[s
         yield f"one has {first.noun} and the other {other.noun}; give views of one kind"
     for name, value in first.form.items():
         if value != other.form[name]:
-            yield f"{name} is {value!r:.60} and {other.form[name]!r:.60}; give both the same"
+            yield f"{name} is {value!s:.60} and {other.form[name]!s:.60}; {_GIVE_THE_SAME}"
     yield from _differing_fields(first, other)
 
-    skips = [view.reader.spec.recipe.frame_skip for view in (first, other)]
-    if skips[0] != skips[1]:
-        yield f"their frame_skip is {skips[0]} and {skips[1]}; {_SAME_RECIPE}"
+    ours = _meanings(first)
+    theirs = _meanings(other)
+    for name, value in ours.items():
+        if value != theirs.get(name, value):
+            yield f"their {name} is {value!r:.60} and {theirs[name]!r:.60}; {_SAME_RECIPE}"
     with_macros = first.form.get("macros", False)
     if example := differing_id(first.reader.spec, other.reader.spec, with_macros=with_macros):
         yield f"their action ids differ ({example}); {_SAME_RECIPE}"
+
+
+def _meanings(view: DatasetView[Any]) -> dict[str, Any]:
+    """Return the settings that say what a step's values mean, by their names in a recipe."""
+    spec = view.reader.spec
+    recipe = spec.recipe
+    settings: dict[str, Any] = {"frame_skip": recipe.frame_skip}
+    settings["reward.steps"] = recipe.reward.steps
+    if recipe.actions.names:
+        settings["actions.names"] = recipe.actions.names
+    if view.form.get("macros") and spec.macros:
+        settings["reward.macro_sum"] = recipe.reward.macro_sum
+        settings["reward.macro_bonus"] = recipe.reward.macro_bonus
+    if recipe.frame_skip > 1:
+        for name in view.reader.fields.groups["controls"].keys() & spec.aggregation.how:
+            settings[f"actions.aggregate.{name}"] = spec.aggregation.how[name]
+    return settings
 
 
 def _differing_fields(first: DatasetView[Any], other: DatasetView[Any]) -> Iterator[str]:

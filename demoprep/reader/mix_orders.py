@@ -17,8 +17,9 @@ from itertools import pairwise
 import numpy as np
 
 from demoprep.base.arrays import Array
+from demoprep.reader.blocks import BlockOrder
 from demoprep.reader.orders import Order, PooledOrder, Stretch
-from demoprep.reader.permutation import Permutation
+from demoprep.reader.permutation import Permutation, epoch_rng
 
 _ROUND_POSITIONS = 4096  # Saved positions depend on it.
 
@@ -108,7 +109,7 @@ class MixedOrder(Order):
 class MixedPooledOrder(PooledOrder):
     """Takes turns among parts that each hold a pool. A stretch ends where any pool does."""
 
-    def __init__(self, turns: Turns, parts: Sequence[PooledOrder]) -> None:
+    def __init__(self, turns: Turns, parts: Sequence[BlockOrder]) -> None:
         self._turns = turns
         self._parts = parts
         self.settings = {key: [part.settings[key] for part in parts] for key in parts[0].settings}
@@ -117,7 +118,7 @@ class MixedPooledOrder(PooledOrder):
         turns = self._turns
         draws = [turns.draws_before(epoch, position) for position in (start, stop, resume_at)]
         streams = list(map(self._pools_of, range(len(self._parts)), *draws))
-        rests = [Stretch(np.zeros(0, np.int64), (None,)) for _ in streams]
+        rests = [Stretch(np.zeros(0, np.int64), (part.single_pool,)) for part in self._parts]
         edges = [*range(resume_at, stop, _ROUND_POSITIONS), stop]
         for first, last in pairwise(edges):
             _, parts = turns.between(epoch, first, last)
@@ -131,10 +132,21 @@ class MixedPooledOrder(PooledOrder):
     def _pools_of(self, part: int, start: int, stop: int, resume_at: int) -> Iterator[Stretch]:
         """Yield a part's pools between two of its draws, from the draw `resume_at` on."""
         size = self._turns.sizes[part]
+        order = self._parts[part]
+        if order.is_small:
+            # A small part may have many epochs in a batch, so it is read once for them all.
+            for draw in range(resume_at, stop, _ROUND_POSITIONS):
+                epochs = _by_epoch(draw, min(draw + _ROUND_POSITIONS, stop), size)
+                items = [
+                    epoch_rng(order.seed, epoch).permutation(size)[first:last]
+                    for epoch, first, last in epochs
+                ]
+                yield Stretch(np.concatenate(items), (order.single_pool,))
+            return
         for epoch, first, last in _by_epoch(start, stop, size):
             resumed = max(resume_at - epoch * size, first)
             if resumed < last:
-                yield from self._parts[part].between(epoch, first, last, resumed)
+                yield from order.between(epoch, first, last, resumed)
 
     def _take(self, parts: Array, rests: list[Stretch]) -> Array:
         """Take the items of the next turns out of `rests`, until a part has none for its turn."""

@@ -56,7 +56,7 @@ class Share:
             self._size = self.batch_count * self.batch_size
         if self.batch_count > smallest_share:
             raise UsageError(
-                f"{count:,} rows in batches of {self.batch_size} cannot give "
+                f"{count:,} items in batches of {self.batch_size} cannot give "
                 f"{self.world_size} ranks equally many batches; use fewer ranks or larger batches"
             )
 

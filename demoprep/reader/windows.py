@@ -13,9 +13,7 @@ A *clip* is a window that has the offsets 0 to L - 1 for both, and needs no padd
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,7 +30,7 @@ from demoprep.reader.recycler import Recycler
 from demoprep.reader.starts import Around, Starts, around
 from demoprep.reader.store import LENGTH, TERMINATED
 from demoprep.reader.views import DatasetView, Draft, Origins, Spans
-from demoprep.shaping.macros import UNLABELLED
+from demoprep.reader.whole_columns import with_null_class
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +62,7 @@ class Cut:
         """Return the offsets as plain values, in the words of the call that gives them."""
         if self.is_clip:
             return {"length": len(self.obs)}
-        return {"obs": self.obs.tolist(), "actions": self.actions.tolist()}
+        return {"obs": _spelt(self.obs), "actions": _spelt(self.actions)}
 
     def margins(self) -> tuple[int, int]:
         """Return how many steps must come before and after a window's own."""
@@ -74,17 +72,15 @@ class Cut:
         return -int(offsets.min()), int(offsets.max())
 
 
+def _spelt(offsets: Array) -> str:
+    run = range(offsets[0], offsets[0] + len(offsets))
+    return str(run if len(run) > 2 and np.array_equal(offsets, run) else offsets.tolist())
+
+
 def _checked_offsets(name: str, offsets: Any) -> Array:
-    if isinstance(offsets, str) or not isinstance(offsets, Iterable):
-        raise UsageError(
-            f"{name} must be a list of offsets, such as [-1, 0] or range(16), not {offsets!r:.60}"
-        )
-    given = list(islice(offsets, limits.TICKS + 1))
-    if not 0 < len(given) <= limits.TICKS:
-        raise UsageError(
-            f"{name} must have 1 to {limits.TICKS:,} offsets; to read less, open the dataset with "
-            "fields="
-        )
+    given = checks.ordered_items(name, offsets, most=limits.TICKS)
+    if not given:
+        raise UsageError(f"{name} has no offset; to read less, open the dataset with fields=")
     each = f"each offset of {name}"
     return np.array([checks.integer(each, offset, -limits.TICKS, limits.TICKS) for offset in given])
 
@@ -117,14 +113,9 @@ class WindowView(DatasetView[WindowBatch]):
         seen = Around(step, self.cut.obs, location[LENGTH])
         acted = Around(step, self.cut.actions, location[LENGTH])
         values = stored.take_around("steps", location, acted)
-        action = values["action"]
-        # VPT leaves only null actions unlabelled, to give them no row. A window has every step.
-        null_id = self.reader.spec.primitives.null_id
-        if null_id != UNLABELLED:
-            action[action == UNLABELLED] = null_id
         batch = WindowBatch(
             obs=stored.take_around("obs", location, seen),
-            action=action,
+            action=with_null_class(values["action"], self.reader),
             controls=stored.take_around("controls", location, acted),
             extras=stored.take_around("extras", location, acted),
             reward=values["reward"],

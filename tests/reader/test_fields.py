@@ -6,7 +6,7 @@ import tracemalloc
 import h5py
 import numpy as np
 import pytest
-from helpers import assert_same, flatten, flip_bit, numbered, play
+from helpers import assert_same, flatten, flip_bit, numbered, play, vpt_line, write_vpt
 
 import demoprep
 from demoprep import DatasetError, Recipe, Trajectory, UsageError
@@ -127,3 +127,10 @@ def test_a_damaged_block_is_found_in_a_column_and_in_a_chunk(out):
     for read in reads:
         with pytest.raises(DatasetError, match="fails its checksum"):
             read(demoprep.open(out))
+
+
+def test_a_column_has_the_null_class_of_vpt_as_windows_do(tmp_path):
+    log = write_vpt(tmp_path / "vpt/a", [vpt_line(), vpt_line(["w"]), vpt_line(), vpt_line(["w"])])
+    dataset = demoprep.convert(log, tmp_path / "out", Recipe.load("vpt"))
+    assert len(dataset) == 2
+    assert (dataset.column("action") == 0).tolist() == [True, False, True, False]

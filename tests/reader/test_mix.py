@@ -1,6 +1,8 @@
 import itertools
 import json
 import pickle
+import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -197,3 +199,35 @@ def test_other_meanings_are_refused_until_they_are_left_out_or_shared(tmp_path):
     with pytest.raises(UsageError, match="codes of obs/item have other names"):
         mix(held)
     assert len(mix(demoprep.open(one.path, fields="obs/pov") for one in held)) == 80
+
+
+@pytest.mark.parametrize(
+    ("message", "first", "second"),
+    [
+        ("actions.names", *[{"actions": {"kind": "ids", "names": [*ids]}} for ids in ("lr", "rl")]),
+        ("reward.steps", {}, {"reward": {"steps": ["log"]}}),
+        (
+            "actions.aggregate.id is 'first' and 'last'",
+            *[
+                {"frame_skip": 2, "actions": {"kind": "raw", "aggregate": {"id": how}}}
+                for how in ("first", "last")
+            ],
+        ),
+    ],
+)
+def test_equal_numbers_with_other_meanings_are_refused(tmp_path, message, first, second):
+    runs = id_episodes([40], actions=2)
+    parts = [
+        demoprep.convert(runs, tmp_path / name, Recipe(**settings))
+        for name, settings in {"first": first, "second": second}.items()
+    ]
+    with pytest.raises(UsageError, match=message):
+        mix(parts)
+
+
+def test_blocks_read_a_small_part_once_for_all_its_epochs(paths):
+    plain, _, gzip = (demoprep.open(path).windows() for path in paths)
+    with mock.patch("zlib.decompress", wraps=zlib.decompress) as decompress:
+        pairs = drawn(mix([plain, gzip], [1, 1]).batches(32, shuffle="blocks", epochs=3))
+    assert sum(source for source, _ in pairs) > 20 * len(gzip)
+    assert decompress.call_count == len(gzip)

@@ -122,7 +122,7 @@ def test_ranks_give_every_window_once_and_resume(dataset, shuffle, obs):
 
 def test_a_state_of_other_offsets_is_refused(dataset):
     state = dataset.windows(actions=range(4)).batches(2).state_dict()
-    with pytest.raises(UsageError, match=r"saved with actions = \[0, 1, 2, 3\]"):
+    with pytest.raises(UsageError, match=r"saved with actions = 'range\(0, 4\)'"):
         dataset.windows(actions=range(5)).batches(2).load_state_dict(state)
     with pytest.raises(UsageError, match="saved with pad = True"):
         dataset.windows(actions=range(4), pad=False).batches(2).load_state_dict(state)
@@ -138,13 +138,15 @@ def test_only_the_frames_that_obs_names_are_read(out):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"actions": 16}, r"actions must be a list of offsets, such as .* not 16"),
-        ({"obs": "01"}, "obs must be a list of offsets"),
-        ({"obs": []}, "obs must have 1 to"),
+        ({"actions": 16}, "actions must be a list or a range, not 16"),
+        ({"obs": "01"}, "obs must be a list"),
+        ({"obs": {-1, 0}}, "obs must be a list"),
+        ({"obs": np.array(3)}, "obs must be a list"),
+        ({"obs": []}, "obs has no offset"),
         ({"obs": [0, 0.5]}, "each offset of obs must be a whole number .* not 0.5"),
         ({"actions": [True]}, "each offset of actions .* not True"),
         ({"actions": [10**30]}, "each offset of actions"),
-        ({"actions": range(10**12)}, "actions must have 1 to 2,000,000 offsets"),
+        ({"actions": range(10**12)}, "actions has more than 2,000,000"),
         ({"stride": 0}, "stride must be"),
         ({"pad": "edge"}, "pad must be true or false"),
         ({"obs": [-30], "actions": [10], "pad": False}, "41 steps is longer than every episode"),
