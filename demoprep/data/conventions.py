@@ -5,6 +5,7 @@ is. This is the only way in which the generic code learns of Minecraft's vocabul
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -86,6 +87,12 @@ def play_sessions(name: str, task: str = "") -> list[str]:
     if minecraft.is_minerl_task(task):  # It has one session under one name in several tasks.
         sessions.append(f"minerl:{name.rpartition('/')[2]}")
     return sessions
+
+
+def game_rate(task: str, actions: Collection[str]) -> float | None:
+    """Return the ticks in a second of a task's recordings with these actions, if that is known."""
+    is_vpt = bool(task) and set(minecraft.HOTBAR) <= set(actions)
+    return minecraft.TICK_RATE if is_vpt or minecraft.is_minerl_task(task) else None
 
 
 def canonical_name(key: str) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, is_text
+from demoprep.data.closing import closed
 from demoprep.data.conventions import convention
 
 REWARD = "reward"
@@ -145,21 +146,23 @@ def coded_events(
         has_name = kept.name == name
         series.append(_Series(name, tick=kept.tick[has_name], amount=kept.amount[has_name]))
     if not recorded.includes_gains:
-        series += _gain_series(observations, slice(kept_ticks), slice(1, kept_ticks + 1))
+        series += _gain_series(
+            observations, slice(kept_ticks), slice(1, kept_ticks + 1), len(rewards)
+        )
     return _joined(series)
 
 
 def gains(observations: Columns, ticks: Array) -> TickEvents:
     """Return each rise in the inventory at some rising ticks, with those numbered from 0."""
-    return _joined(_gain_series(observations, before=ticks, after=ticks + 1)).decoded()
+    return _joined(_gain_series(observations, ticks, ticks + 1, length=ticks[-1] + 1)).decoded()
 
 
 def _gain_series(
-    observations: Columns, before: Array | slice, after: Array | slice
+    observations: Columns, before: Array | slice, after: Array | slice, length: int
 ) -> list[_Series]:
-    """Return each item's gains, given the observations before and after each tick."""
+    """Return each item's gains, given the observations before and after each of `length` ticks."""
     series = []
-    for name, counts in inventory(observations).items():
+    for name, counts in closed(inventory(observations), length).items():
         # Most items never rise in a short piece, and an empty series costs more than this look.
         if np.count_nonzero(counts[after] > counts[before]):
             changes = counts[after].astype(np.float64) - counts[before]  # Unsigned ones would wrap.

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
+from demoprep.data.closing import real_ticks
 from demoprep.data.notices import ShortVideoError, Warn
 from demoprep.errors import TrajectoryError
 
@@ -98,8 +100,38 @@ class Selection(Frames):
         self.whole.check(warn)
 
 
+@dataclass(frozen=True, eq=False)
+class Closed(Frames):
+    """`count` real frames, and a made-up closing one, which repeats the frame read before it."""
+
+    real: Frames
+    count: int
+
+    @property
+    def frame(self) -> FrameShape:
+        return self.real.frame
+
+    @property
+    def recorded_frame(self) -> FrameShape:
+        return self.real.recorded_frame
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        distinct, repeats = np.unique(real_ticks(ticks, self.count), return_counts=True)
+        with closing(self.real.read(distinct, warn)) as frames:
+            for number, frame in enumerate(frames):
+                yield from repeat(frame, repeats[number])
+
+    def check(self, warn: Warn) -> None:
+        self.real.check(warn)
+
+    def head(self, ticks: int) -> Frames:
+        return self.real.head(ticks) if ticks < self.count else self
+
+
 def located(frames: Frames, ticks: Array) -> tuple[Frames, Array]:
     """Return the whole that holds the frames at these (N,) ticks, and their ticks there."""
+    if isinstance(frames, Closed):
+        return located(frames.real, real_ticks(ticks, frames.count))
     if isinstance(frames, Selection):
         return frames.whole, frames.ticks[ticks]
     return frames, ticks

@@ -33,6 +33,7 @@ class History:
         ties: Those of the user's own trajectory that it was made from. They are None until the
             first piece or copy needs them, and empty if there is a `source`.
 
+        has_closing: Whether an observation follows its last action.
         recorded: The events that the arrays do not show.
         place: For a piece, until it is renamed: the name of the whole, and the (T+1,) number there
             of each of its observations.
@@ -51,6 +52,7 @@ class History:
     stored_steps: Any = None
     ties: tuple[str, ...] | None = None
 
+    has_closing: bool = True
     recorded: RecordedEvents = NOTHING_RECORDED
     place: tuple[str, Array] | None = None
     loaded_ticks: Array | None = None

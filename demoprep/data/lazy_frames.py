@@ -10,6 +10,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array
 from demoprep.data.frames import Selection, read_part
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.notices import guesses_among, on_evidence
 from demoprep.errors import TrajectoryError
 
@@ -53,6 +54,8 @@ class LazyFrames(Selection):
     source: FrameSource
     is_accepted: bool = False
     """Whether they are taken even if pairing them with the ticks is a guess."""
+    camera: str = DEFAULT_CAMERA
+    """Which camera of the source they are, whatever a trajectory calls them."""
 
     dtype = np.dtype(np.uint8)
     ndim = 4

@@ -3,6 +3,9 @@
 DEFAULT_CAMERA = "pov"
 """The camera of frames that come as one array or one video."""
 
+TEXT = "text"
+"""The enum observation that holds the instruction, if that changes within an episode."""
+
 VECTOR = "vector"
 """An action that comes as one array of floats."""
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, mapped_file_size, snapshot
 from demoprep.base.hashing import arrays_hash
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.errors import UsageError
 
 # A field with rows of this size, such as a second camera, can be as large as the frames.
@@ -46,8 +47,13 @@ def check_unchanged(owner: str, groups: Groups, states: MappedStates) -> None:
     """Refuse the arrays of these groups that no longer hold what they did. `owner` is a name."""
     for (group, name), (size, digest) in states.items():
         if group in groups and _has_changed(groups[group][name], size, digest):
-            label = group if group == "frames" else f"{group.removesuffix('s')} {name!r}"
-            raise changed_error(owner, f"the memory-mapped file of its {label}")
+            raise changed_error(owner, f"the memory-mapped file of its {_label(group, name)}")
+
+
+def _label(group: str, name: str) -> str:
+    if group != "frames":
+        return f"{group.removesuffix('s')} {name!r}"
+    return group if name == DEFAULT_CAMERA else f"camera {name!r}"
 
 
 def frames_hashes(cameras: Mapping[str, Any], states: MappedStates) -> Iterator[str]:

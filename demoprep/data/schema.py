@@ -193,14 +193,19 @@ Fields = dict[str, Field]
 
 @dataclass(frozen=True)
 class Schema:
-    """The fields of one trajectory or of many. `cameras` has the frames' shapes as recorded."""
+    """The fields of one trajectory or of many. `cameras` has the frames' shapes as recorded.
+
+    That of one trajectory also has its `fps` and its `text`, which no recipe stores.
+    """
 
     actions: Fields
     observations: Fields
     cameras: Cameras
+    fps: float | None = dataclasses.field(default=None, compare=False)
+    text: str = dataclasses.field(default="", compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.actions, self.observations, self.cameras)
+        return Schema, (self.actions, self.observations, self.cameras, self.fps, self.text)
 
     @classmethod
     def of(cls, trajectory: Trajectory, cameras: Cameras) -> Self:
@@ -210,7 +215,7 @@ class Schema:
             name: replace(field_of(name, values), compact=_compact_type(values.dtype))
             for name, values in trajectory.observations.items()
         }
-        return cls(actions=actions, observations=observations, cameras=cameras)
+        return cls(actions, observations, cameras, fps=trajectory.fps, text=trajectory.text)
 
     def by_path(self, extras: Fields | None = None) -> Fields:
         """Return all fields by their paths, such as `actions/jump`, `obs/x` and `extras/pose`."""

@@ -5,7 +5,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames
+from demoprep.data.inputs import video_paths
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.media.blobs import Blob
@@ -30,12 +30,14 @@ class Framing:
         shapes: Those of the cameras that are arrays.
         video_size: The bytes of its `frames`, if they are a path.
         selections: For each other camera, which frames of which video they are.
+        names: The cameras that are arrays, unless the only camera is the default one.
     """
 
     first_frame: int
     shapes: list[tuple[int, ...]]
     video_size: int
     selections: list[list[str]]
+    names: list[str]
 
     @classmethod
     def of(cls, fields: Mapping[str, Any], cameras: Mapping[str, Array | Frames]) -> Self:
@@ -45,21 +47,27 @@ class Framing:
             for camera, frames in cameras.items()
         }
         video_size = 0
-        if isinstance(path := fields["frames"], Path):
+        if path := video_paths(fields["frames"]).get(DEFAULT_CAMERA):
             video_size = Blob(path.name, path).size()
             del labelled["frames"]
         selections = [
-            [label, frames.source.signature, arrays_hash([frames.ticks.astype("<i8")])]
+            [label, *_selection(frames)]
             for label, frames in labelled.items()
             if isinstance(frames, LazyFrames)
         ]
-        shapes = [frames.shape for frames in cameras.values() if isinstance(frames, np.ndarray)]
+        arrays = {name: one for name, one in cameras.items() if isinstance(one, np.ndarray)}
         return cls(
             first_frame=fields["first_frame"],
-            shapes=shapes,
+            shapes=[frames.shape for frames in arrays.values()],
             video_size=video_size,
             selections=selections,
+            names=[] if cameras.keys() == {DEFAULT_CAMERA} else list(arrays),
         )
+
+
+def _selection(frames: LazyFrames) -> list[str]:
+    which = [frames.source.signature, arrays_hash([frames.ticks.astype("<i8")])]
+    return which if frames.camera == DEFAULT_CAMERA else [*which, frames.camera]
 
 
 def identity_of(signature: str, image_digest: str) -> str:
@@ -76,8 +84,9 @@ def signature_of(fields: Mapping[str, Any], recorded: RecordedEvents, framing: F
     attributes += framing.shapes or [None]
 
     # The rest counts only where there is any, so that the signatures of format 1 still hold.
-    if fields["group"] is not None:
-        attributes.append(["group", fields["group"]])
+    attributes += [[key, fields[key]] for key in ("group", "fps", "text") if fields[key]]
+    if framing.names:
+        attributes.append(["cameras", framing.names])
     for name, values in fields["extras"].items():
         attributes.append(["extra", name, values.dtype.str, values.shape, arrays_hash([values])])
     if len(recorded.events) or recorded.includes_gains:

@@ -6,13 +6,15 @@ saw before action t:
     observations, frames   0     1     2     3
     actions, rewards          0     1     2
 
+The last observation may be missing; see `closing`.
+
 Besides its public fields it has frames by camera, and a `History`. Functions give those, because
-every member of the class is public for good. The field `frames` shows the default camera.
+every member of the class is public for good. The field `frames` shows the cameras to the user.
 """
 
 import dataclasses
 import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,19 +27,22 @@ from demoprep.base.arrays import Array, Columns, first_rows, snapshot
 from demoprep.base.frames import Cameras
 from demoprep.data import inputs, on_disk
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, coded_events
-from demoprep.data.frames import ArrayFrames, Frames
+from demoprep.data.frames import ArrayFrames, Closed, Frames
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
-from demoprep.data.video_file import VideoFile, file_digest
-from demoprep.errors import TrajectoryError, UsageError, suggest
+from demoprep.data.video_file import VideoFile, count_frames, file_digest
+from demoprep.errors import TrajectoryError, UsageError, listing, suggest
 
 _CAMERAS = "_cameras"
 _HISTORY = "_history"
 _COLUMN_GROUPS = ("actions", "observations", "extras")
+
+_GivenFrames = ArrayLike | os.PathLike[str]
+_ShownFrames = Array | LazyFrames | Path
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -55,18 +60,21 @@ class Trajectory:
         actions: Arrays of length T by field name: buttons (0 or 1), `camera` (T, 2) in degrees,
             enums as strings, or `vector`. A bare array of integers is the field `id`, and a bare
             (T, D) array the field `vector`.
-        rewards: (T,).
+        rewards: (T,), or None for zeros.
         frames: (T+1, H, W, 3) uint8 RGB, (T+1, H, W, 1) gray, the path of a video, the
             `frames` of another trajectory, or None. Frame t is what the player saw *before*
-            action t.
-        observations: Other arrays of length T+1 by field name.
-        first_frame: How many frames of the video precede the first observation. The video must
-            hold exactly `first_frame` + T + 1 frames.
+            action t. A dict has one of these for each camera, and a bare one is the camera `pov`.
+        observations: Other arrays of length T+1 by field name. They and the frames may all have
+            length T instead. The last step is then a transition only if it ends the task.
+        first_frame: How many frames of each video precede the first observation. After those it
+            must hold exactly one frame for each observation.
         truncated: The recording stops although the episode had not ended.
         success: What the recording says of itself, for the `success` filter.
         extras: Arrays of length T by name, such as a latent or an expert's label. They ride along
             and keep their dtype. A row's `batch.extras` has the value at its first tick.
         group: Names what belongs together in a split. Pieces and copies stay together anyway.
+        fps: The ticks in a second, if that is known.
+        text: The instruction. T strings that are not all equal become the observation `text`.
     """
 
     # The slots keep these two out of `vars`, which thus gives just the constructor's arguments.
@@ -79,20 +87,22 @@ class Trajectory:
     name: str
     actions: Columns
     rewards: Array
-    frames: Array | LazyFrames | Path | None
+    frames: _ShownFrames | dict[str, _ShownFrames] | None
     observations: Columns
     first_frame: int
     truncated: bool
     success: bool | None
     extras: Columns
     group: str | None
+    fps: float | None
+    text: str
 
     def __init__(
         self,
         name: str,
         actions: Mapping[str, ArrayLike] | ArrayLike,
-        rewards: ArrayLike,
-        frames: ArrayLike | os.PathLike[str] | None = None,
+        rewards: ArrayLike | None = None,
+        frames: _GivenFrames | Mapping[str, _GivenFrames] | None = None,
         observations: Mapping[str, ArrayLike] | None = None,
         *,
         first_frame: int = 0,
@@ -100,6 +110,8 @@ class Trajectory:
         success: bool | None = None,
         extras: Mapping[str, ArrayLike] | None = None,
         group: str | None = None,
+        fps: float | None = None,
+        text: str | Sequence[str] | Array = "",
     ) -> None:
         given = {
             "name": name,
@@ -112,8 +124,10 @@ class Trajectory:
             "success": success,
             "extras": extras,
             "group": group,
+            "fps": fps,
+            "text": text,
         }
-        _take(self, given, {DEFAULT_CAMERA: frames}, History())
+        _take(self, given, inputs.by_camera(frames), History())
 
     def __len__(self) -> int:
         """The number of ticks."""
@@ -130,7 +144,8 @@ class Trajectory:
 
         It has the observation before each kept tick, and the one after the last. Nothing is
         summed, and no frame is decoded. A piece that stops before the end is `truncated`. Its name
-        tells it from the other pieces, and its group is the whole trajectory's.
+        tells it from the other pieces, and its group is the whole trajectory's. A slice's step
+        divides its `fps`.
         """
         with errors_named(self.name):
             ticks = kept_ticks(index, len(self))
@@ -142,17 +157,21 @@ class Trajectory:
             history_of(self).is_cut = True
         history = _passed_on(self).of_piece(ticks, name=self.name, observations=self.observations)
         history.is_group_implied |= not self.group
-        observed = kept_observations(ticks)
+        stops_early = bool(ticks[-1] + 1 < len(self))
+        history.has_closing |= stops_early
+        observed = kept_observations(ticks) if history.has_closing else ticks
+        stride = index.indices(len(self))[2] if isinstance(index, slice) else 1
         piece = {
             "name": history.piece_name,
             "actions": _rows(self.actions, ticks),
             "rewards": self.rewards[ticks],
-            "frames": None,
+            "frames": {} if isinstance(self.frames, dict) else None,
             "observations": _rows(self.observations, observed),
             "first_frame": 0,
-            "truncated": self.truncated or bool(observed[-1] < len(self)),
+            "truncated": self.truncated or stops_early,
             "extras": _rows(self.extras, ticks),
             "group": self.group or self.name,
+            "fps": self.fps and self.fps / stride,
         }
         return new_trajectory(vars(self) | piece, _rows(_held(self), observed), history)
 
@@ -168,30 +187,37 @@ class Trajectory:
                     f"{self.name}: a Trajectory has no field {name!r}; {suggest(name, vars(self))}"
                 )
         given = vars(self) | fields
-        if not isinstance(given["frames"], str | os.PathLike) and "first_frame" not in fields:
+        if not inputs.video_paths(given["frames"]) and "first_frame" not in fields:
             given["first_frame"] = 0
 
         check_unchanged(self, but_for=fields)
         history = dataclasses.replace(_passed_on(self))
         history.is_group_implied &= "group" not in fields
-        cameras = dict(_held(self))
+        cameras = _held(self)
         if "frames" in fields:
-            if isinstance(old := cameras.get(DEFAULT_CAMERA), LazyFrames):
-                history.replaced = {**history.replaced, DEFAULT_CAMERA: old}
-            cameras[DEFAULT_CAMERA] = fields["frames"]
+            history.replaced = {**history.replaced, **lazy_cameras(self)}
+            cameras = inputs.by_camera(fields["frames"])
         copy = new_trajectory(given, cameras, history)
         with errors_named(self.name):
             return fill(copy, vars(copy), _held(copy), history.of_copy(vars(self), vars(copy)))
 
-    def images(self) -> Iterator[Array]:
-        """Yield the T + 1 frames one at a time, as (H, W, C) uint8.
+    def images(self, camera: str | None = None) -> Iterator[Array]:
+        """Yield a camera's frames one at a time, as (H, W, C) uint8. A lone one needs no name.
 
         Some faults of a video show only at its end, and then raise `TrajectoryError`. So does a
         pairing that is only a guess. Run the iterator out before trusting its frames.
         """
-        if self.frames is None:
+        cameras = _held(self)
+        if not cameras:
             raise UsageError(f"{self.name} has no frames, so it has no images")
-        frames: Array | LazyFrames = _held(self)[DEFAULT_CAMERA]
+        if camera is None and len(cameras) == 1:
+            (camera,) = cameras
+        if camera is None or camera not in cameras:
+            raise UsageError(
+                f"{self.name} has the cameras {listing(cameras)}; name one of them, as in "
+                f"images({next(iter(cameras))!r})"
+            )
+        frames: Array | LazyFrames = cameras[camera]
         return iter(frames)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -213,7 +239,7 @@ def new_trajectory(
 ) -> Trajectory:
     """Return a trajectory for the user's code, which takes over the `history`.
 
-    `given` has all the constructor's arguments, but its `frames` count only if they are a path.
+    `given` has all the constructor's arguments, but its `frames` count only if they are paths.
     `cameras` has arrays or lazy frames.
     """
     return _take(Trajectory.__new__(Trajectory), given, cameras, history)
@@ -222,37 +248,53 @@ def new_trajectory(
 def loaded_trajectory(
     name: str,
     actions: Mapping[str, ArrayLike],
-    rewards: ArrayLike,
+    rewards: ArrayLike | None = None,
     *,
     cameras: Mapping[str, Frames] | None = None,
     recorded: RecordedEvents = NOTHING_RECORDED,
+    has_closing: bool = True,
     **others: Any,
 ) -> Trajectory:
     """Return a trajectory as a source reads it: checked, but with no array copied.
 
     `others` are further arguments of `Trajectory`. An error does not name it, because a
-    conversion does that when it skips the recording.
+    conversion does that when it skips the recording. Unless it `has_closing`, the observations
+    have T rows, and the cameras are asked only for the ticks 0 to T - 1.
     """
-    given = {"name": name, "actions": actions, "rewards": rewards}
-    defaults = dict.fromkeys(["frames", "observations", "truncated", "success", "extras", "group"])
-    fields = inputs.checked_fields(defaults | given | others | {"first_frame": 0})
-    return fill(Trajectory.__new__(Trajectory), fields, cameras or {}, History(recorded=recorded))
+    given = {"name": name, "actions": actions, "rewards": rewards, "text": ""}
+    optional = ["frames", "observations", "truncated", "success", "extras", "group", "fps"]
+    fields = inputs.checked_fields(dict.fromkeys(optional) | given | others | {"first_frame": 0})
+    inputs.check_observation_count(fields, has_closing=has_closing)
+    fields = inputs.with_text_observed(fields, has_closing=has_closing)
+    cameras = cameras or {}
+    inputs.check_camera_names(cameras, fields["observations"])
+    history = History(recorded=recorded, has_closing=has_closing)
+    return fill(Trajectory.__new__(Trajectory), fields, cameras, history)
 
 
 def head(trajectory: Trajectory, ticks: int) -> Trajectory:
     """Return the first `ticks` ticks as a `loaded_trajectory`. Its arrays are views."""
+    stops_early = ticks < len(trajectory)
     return loaded_trajectory(
         trajectory.name,
         first_rows(trajectory.actions, ticks),
         trajectory.rewards[:ticks],
         cameras={name: frames.head(ticks) for name, frames in cameras_of(trajectory).items()},
         recorded=recorded_events(trajectory).at(np.arange(ticks)),
+        has_closing=has_closing(trajectory) or stops_early,
         observations=first_rows(trajectory.observations, ticks + 1),
-        truncated=trajectory.truncated or ticks < len(trajectory),
+        truncated=trajectory.truncated or stops_early,
         success=trajectory.success,
         extras=first_rows(trajectory.extras, ticks),
         group=trajectory.group,
+        fps=trajectory.fps,
+        text=trajectory.text,
     )
+
+
+def has_closing(trajectory: Trajectory) -> bool:
+    """Return whether it has T + 1 observations, and not T."""
+    return history_of(trajectory).has_closing
 
 
 def with_cameras(trajectory: Trajectory, cameras: Mapping[str, Frames]) -> Trajectory:
@@ -262,11 +304,14 @@ def with_cameras(trajectory: Trajectory, cameras: Mapping[str, Frames]) -> Traje
 
 
 def cameras_of(trajectory: Trajectory) -> dict[str, Frames]:
-    """Return the frames of each camera, by its name."""
-    return {
+    """Return the T + 1 frames of each camera, by its name. A missing last one is made up."""
+    cameras = {
         name: frames if isinstance(frames, Frames) else ArrayFrames(frames)
         for name, frames in _held(trajectory).items()
     }
+    if has_closing(trajectory):
+        return cameras
+    return {name: Closed(frames, len(trajectory)) for name, frames in cameras.items()}
 
 
 def recorded_shapes(trajectory: Trajectory) -> Cameras:
@@ -343,13 +388,9 @@ def _take(
     inputs.check_name(given["name"])
     with errors_named(given["name"]):
         fields = inputs.checked_fields(given)
-        if fields["frames"]:
-            cameras = {**cameras, DEFAULT_CAMERA: _video(fields, cameras[DEFAULT_CAMERA])}
-        cameras = {
-            camera: inputs.checked_frames(frames, ticks=len(fields["rewards"]))
-            for camera, frames in cameras.items()
-            if frames is not None
-        }
+        cameras, history.has_closing = _checked_cameras(fields, cameras, history.has_closing)
+        fields = inputs.with_text_observed(fields, has_closing=history.has_closing)
+        inputs.check_camera_names(cameras, fields["observations"])
     groups = {
         group: {name: on_disk.protected(group, values) for name, values in columns.items()}
         for group, columns in _groups(fields, cameras).items()
@@ -360,15 +401,41 @@ def _take(
     return fill(empty, fields | groups | {"rewards": snapshot(fields["rewards"])}, cameras, history)
 
 
-def _video(fields: Mapping[str, Any], earlier: object) -> LazyFrames:
-    """A video that a copy keeps is not read again, so that a change to it is still noticed."""
+def _checked_cameras(
+    fields: Mapping[str, Any], cameras: Mapping[str, Any], had_closing: bool
+) -> tuple[dict[str, Any], bool]:
+    """Return each camera as an array or as lazy frames, and whether the trajectory has a closing.
+
+    The arrays tell that, or else the first video does.
+    """
+    ticks = len(fields["rewards"])
+    paths = inputs.video_paths(fields["frames"])
+    checked = {
+        camera: inputs.checked_frames(camera, frames, ticks)
+        for camera, frames in cameras.items()
+        if camera not in paths
+    }
+    is_closed = inputs.shows_closing(checked | fields["observations"], ticks)
+    if is_closed is None and paths:
+        is_closed = count_frames(next(iter(paths.values()))) != fields["first_frame"] + ticks
+    if is_closed is None:
+        is_closed = had_closing
+    for camera, path in paths.items():
+        checked[camera] = _video(fields, path, earlier=cameras[camera], is_closed=is_closed)
+    return checked, is_closed
+
+
+def _video(fields: Mapping[str, Any], path: Path, earlier: object, is_closed: bool) -> LazyFrames:
+    """A video that a copy keeps is not hashed again, so that a change to it is still noticed."""
     kept = earlier if isinstance(earlier, LazyFrames) else None
     video = VideoFile(
         name=fields["name"],
         length=len(fields["rewards"]),
-        path=fields["frames"],
+        has_closing=is_closed,
+        fps=fields["fps"],
+        path=path,
         first_frame=fields["first_frame"],
-        first_digest=kept.source.digest if kept else file_digest(fields["frames"]),
+        first_digest=kept.source.digest if kept else file_digest(path),
     )
     return video.lazy(is_accepted=bool(kept and kept.is_accepted))
 
@@ -377,9 +444,12 @@ def fill(
     empty: Trajectory, fields: Mapping[str, Any], cameras: Mapping[str, Any], history: History
 ) -> Trajectory:
     """Give an object its parts as they are. It is frozen, so they cannot be assigned as usual."""
-    vars(empty).update(fields)
-    if not isinstance(fields["frames"], Path):
-        vars(empty)["frames"] = cameras.get(DEFAULT_CAMERA)
+    cameras = dict(sorted(cameras.items()))
+    shown = cameras | inputs.video_paths(fields["frames"])
+    is_bare = shown.keys() <= {DEFAULT_CAMERA} and not (
+        shown and isinstance(fields["frames"], dict)
+    )
+    vars(empty).update(fields, frames=shown.get(DEFAULT_CAMERA) if is_bare else shown)
     object.__setattr__(empty, _CAMERAS, cameras)
     object.__setattr__(empty, _HISTORY, history)
     return empty

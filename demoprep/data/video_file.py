@@ -28,13 +28,23 @@ def file_digest(path: Path) -> str:
     return UNREADABLE
 
 
+def count_frames(path: Path) -> int | None:
+    """Count a video's frames without decoding. If that fails, the conversion says why."""
+    from demoprep.media import video
+
+    with suppress(TrajectoryError):
+        return video.scan_packets(Blob(path.name, path), tick_rate=None).count
+    return None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class VideoFile(Frames):
-    """Tick t has frame `first_frame` + t, and the video ends with that of tick `length`.
+    """Tick t has frame `first_frame` + t, and the video ends with the last observation.
 
     It is its own `FrameSource`. PyAV is imported only to decode, because a reader must not load it.
 
     Attributes:
+        length, has_closing, fps: Those of the trajectory.
         first_digest: That of the file when the trajectory was made, which may be `UNREADABLE`.
         copy: A copy of the file that is read in its place, if there is one.
     """
@@ -44,11 +54,14 @@ class VideoFile(Frames):
     path: Path
     first_frame: int
     first_digest: str
+    has_closing: bool = True
+    fps: float | None = None
     copy: Path | None = None
 
     def lazy(self, *, is_accepted: bool = False) -> LazyFrames:
         """Return all the frames of the trajectory."""
-        return LazyFrames(self, np.arange(self.length + 1), source=self, is_accepted=is_accepted)
+        ticks = np.arange(self.length + self.has_closing)
+        return LazyFrames(self, ticks, source=self, is_accepted=is_accepted)
 
     @cached_property
     def frame(self) -> FrameShape:
@@ -60,8 +73,8 @@ class VideoFile(Frames):
         from demoprep.media import video
 
         numbers = ticks + self.first_frame
-        needed = self.first_frame + self.length + 1
-        decoder = video.Decoder(self._blob, USUAL_RATE)
+        needed = self.first_frame + self.length + self.has_closing
+        decoder = video.Decoder(self._blob, self.fps or USUAL_RATE)
         yield from decoder.frames(numbers, needed)
 
         name = self.path.name
@@ -86,7 +99,7 @@ class VideoFile(Frames):
 
     @property
     def key(self) -> Hashable:
-        return (self.path, self.first_digest, self.first_frame, self.length)
+        return (self.path, self.first_digest, self.first_frame, self.length, self.has_closing)
 
     @property
     def signature(self) -> str:

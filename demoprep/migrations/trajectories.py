@@ -61,7 +61,7 @@ class ReloadedFrames(Frames):
 
 
 def restore(trajectory: Trajectory, state: dict[str, Any]) -> None:
-    fields: dict[str, Any] = {"extras": {}, "group": None} | state
+    fields: dict[str, Any] = {"extras": {}, "group": None, "fps": None, "text": ""} | state
     states = fields.pop("_file_states", {})
     history = History()
     if old := fields.pop("_history", None):

@@ -34,7 +34,8 @@ from demoprep.store.sides import held_out
 class Episode:
     """One converted trajectory. `task` is its environment's folder; `success` its own claim.
 
-    Episodes of one `group` stay on one side of a split.
+    Episodes of one `group` stay on one side of a split. `text` is the instruction, or "" if
+    there is none, or if it changes and so is the observation `text`.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Episode:
     terminated: bool
     success: bool | None
     group: str | None = None
+    text: str = ""
 
 
 def open(
@@ -113,6 +115,16 @@ class Dataset(Items[Batch]):
         """The recipe that made the dataset, with what was fitted."""
         return self._reader.manifest.recipe
 
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """The sorted names of the cameras, each of which is in a batch's `obs`."""
+        return tuple(sorted(self._reader.fields.cameras))
+
+    @property
+    def fps(self) -> float | None:
+        """The steps in a second, after the frame skip, or None unless every episode has a rate."""
+        return self._reader.manifest.fps
+
     @cached_property
     def episodes(self) -> tuple[Episode, ...]:
         """The episodes in stored order. `Batch.episode` is a position here."""
@@ -128,6 +140,7 @@ class Dataset(Items[Batch]):
                 terminated=record.terminated,
                 success=record.success,
                 group=record.group,
+                text=record.text,
             )
             for record, row_count in zip(self._reader.records, row_counts, strict=True)
         )

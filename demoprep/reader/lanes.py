@@ -49,7 +49,7 @@ def lanes(
     cut = SequenceCut(length)
     plan_epoch = functools.partial(
         _plan,
-        cut.count(reader.episode_steps),
+        cut.count(reader.steps_in_rows),
         checks.integer("count", count),
         checks.flag("shuffle", shuffle),
         checks.integer("seed", seed, 0),
@@ -105,7 +105,7 @@ def _stream(
 ) -> Iterator[SequenceBatch]:
     """Yield the batches from this one on, which is counted through all epochs."""
     builder = BatchBuilder(reader.options)
-    window_counts = cut.count(reader.episode_steps)
+    window_counts = cut.count(reader.steps_in_rows)
     first_windows = np.cumsum(window_counts) - window_counts
     for plan in map(plan_epoch, itertools.count()):
         for batch in range(position, plan.batch_count):

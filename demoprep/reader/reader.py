@@ -24,6 +24,7 @@ class Reader:
         chosen: (E,) int64, the rising positions of the chosen episodes in the manifest.
         row_counts: (E,) int64, how many rows each of them has.
         episode_steps: (E,) int64, how many steps.
+        steps_in_rows: (E,) int64, how many of its first steps can be transitions.
     """
 
     def __init__(self, shards: Shards, options: Options, chosen: Array) -> None:
@@ -37,6 +38,7 @@ class Reader:
         self.step_bytes = stored.step_bytes
         self.row_counts = stored.row_counts
         self.episode_steps = stored.steps
+        self.steps_in_rows = stored.steps_in_rows
         self._stored: StoredEpisodes | None = stored
 
     @property

@@ -12,7 +12,7 @@ from demoprep.base import checks, limits
 from demoprep.base.arrays import Array, Columns, ceil_div
 from demoprep.reader.batch import Batch, map_arrays
 from demoprep.reader.starts import around
-from demoprep.reader.store import LENGTH, Rows, Store, step_rows
+from demoprep.reader.store import ROWS_END, Rows, Store, step_rows
 from demoprep.shaping.macros import UNLABELLED
 
 _FIELDS_WITHOUT_TIME = ("index", "episode", "weight", "is_demo")
@@ -97,7 +97,7 @@ class Chosen:
 def learning_steps(cut: SequenceCut, chosen: Chosen) -> Array:
     """Return what `SequenceBatch.learn` is for these sequences, without building their batch."""
     location = chosen.store.locate(chosen.episode)
-    steps, valid = cut.lay_out(chosen.start, location[LENGTH])
+    steps, valid = cut.lay_out(chosen.start, location[ROWS_END])
     actions = chosen.store.take("steps", location[..., None], steps)["action"]
     learn: Array = valid & (cut.offsets >= 0) & (actions != UNLABELLED)
     return learn
@@ -120,7 +120,7 @@ def sequence_batch(
     previous_actions = []
     for chosen in parts:
         store = chosen.store
-        steps, valid = cut.lay_out(chosen.start, store.locate(chosen.episode)[LENGTH])
+        steps, valid = cut.lay_out(chosen.start, store.locate(chosen.episode)[ROWS_END])
         width = steps.shape[1]
         rows = step_rows(
             store, chosen.index.repeat(width), chosen.episode.repeat(width), steps.ravel()

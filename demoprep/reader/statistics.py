@@ -92,7 +92,7 @@ def statistics(reader: Reader) -> dict[str, FieldStatistics]:
     numeric = sorted(key for key in fields.without_cameras if not fields.field(key).names)
     numeric.remove("action")
     steps = _Steps(reader, reader.episode_steps)
-    observations = _Steps(reader, reader.episode_steps + 1)
+    observations = _Steps(reader, reader.stored.observations)
     for key in numeric:
         results[key] = (observations if key.startswith("obs/") else steps).statistics(key)
     return results
@@ -149,7 +149,7 @@ def _frame_statistics(reader: Reader, camera: str) -> FieldStatistics:
     """Judge each channel from a seeded sample of the frames, or from all if there are few."""
     frame = reader.spec.cameras[camera]
     frame_bytes = math.prod(frame)
-    observations = Starts(reader.episode_steps + 1)
+    observations = Starts(reader.stored.observations)
     size = min(observations.count, _SAMPLE_FRAMES, max(_SAMPLE_BYTES // frame_bytes, 1))
     sample = _sample(observations.count, size)
 

@@ -20,10 +20,13 @@ from demoprep.base.frames import Cameras
 from demoprep.store.frames import FoundFrames
 
 # The slots that every store's location begins with. The others are the store's own.
-LENGTH = 0
-"""The episode's number of steps, or `RUNNING`."""
+ROWS_END = 0
+"""The observation at which the episode's rows end, or `RUNNING`. See `data.closing`."""
 TERMINATED = 1
 """1 if the episode ends as `terminated`, and else 0."""
+
+LENGTH = 2
+"""In a dataset's location, the episode's number of steps, whether they are in rows or not."""
 
 RUNNING = 2**31 - 1
 """The length of an episode that has not ended, so that no step is taken for its last."""

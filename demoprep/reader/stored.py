@@ -64,6 +64,8 @@ class StoredEpisodes:
 
     Attributes:
         steps: (E,) how many steps each chosen episode has.
+        steps_in_rows: (E,) how many of its first steps can be transitions.
+        observations: (E,) how many real observations it has.
         row_counts: (E,) how many rows it has under these options.
         count: How many rows there are in all.
         step_bytes: At most how much memory the fields of one step take in a batch, frames aside.
@@ -87,13 +89,16 @@ class StoredEpisodes:
             row_group = "primitives"
             all_rows = np.array([record.labelled for record in records])
         self.steps = all_steps[chosen]
+        self.steps_in_rows = np.array([record.steps_in_rows for record in records])[chosen]
+        self.observations = self.steps + np.array([one.has_closing for one in records])[chosen]
         self.row_counts = all_rows[chosen]
         self.count = int(self.row_counts.sum())
         self._row_ends = np.cumsum(self.row_counts)
 
         table = LocationTable(shards.data, chosen)
-        table.add(self.steps)  # LENGTH
+        table.add(self.steps_in_rows)  # ROWS_END
         table.add(np.array([record.terminated for record in records])[chosen])  # TERMINATED
+        table.add(self.steps)  # LENGTH
 
         self._words = shards.data.items("<i4")
         self._row_zero_slot = table.add(self._row_zero(table, row_group, all_rows))

@@ -12,7 +12,7 @@ from demoprep.reader.batch import Batch, NStep, join_batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.store import LENGTH, TERMINATED, Rows
+from demoprep.reader.store import ROWS_END, TERMINATED, Rows
 from demoprep.reader.views import DatasetView, Draft, Origins, Spans
 from demoprep.shaping.rewards import discounts, n_step_returns
 from demoprep.shaping.stacks import ZEROS, stack_steps
@@ -62,7 +62,7 @@ class BatchBuilder:
         location = rows.location
         count = len(rows.index)
         end = rows.step + rows.duration
-        done = end == location[LENGTH]
+        done = end == location[ROWS_END]
         terminated = np.logical_and(done, location[TERMINATED])
         steps = self._observation_steps(rows, end)
         fields = store.take("obs", location, steps)
@@ -109,7 +109,7 @@ class BatchBuilder:
         if options.next_obs:
             steps.append(end)
         if options.n_step:
-            steps.append(np.minimum(end + (options.n_step - 1), rows.location[LENGTH]))
+            steps.append(np.minimum(end + (options.n_step - 1), rows.location[ROWS_END]))
         return np.array(steps)
 
     def _n_step(self, rows: Rows, further_steps: Array, end: Array, next_obs: Columns) -> NStep:
@@ -122,7 +122,7 @@ class BatchBuilder:
         further_rewards *= further_steps <= last_step
 
         duration = end - rows.step
-        terminated = np.logical_and(end == rows.location[LENGTH], rows.location[TERMINATED])
+        terminated = np.logical_and(end == rows.location[ROWS_END], rows.location[TERMINATED])
         return NStep(
             reward=n_step_returns(rows.reward, rows.duration, further_rewards, gamma),
             next_obs=next_obs,

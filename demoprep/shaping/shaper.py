@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, first_rows
+from demoprep.data.closing import closed, real_ticks, steps_in_rows
 from demoprep.data.events import REWARD, CodedEvents, RecordedEvents, coded_events, where
 from demoprep.data.extras import Extras, encode_extras
 from demoprep.data.schema import encode
-from demoprep.data.trajectory import Trajectory, recorded_events
+from demoprep.data.text import observations_for
+from demoprep.data.trajectory import Trajectory, has_closing, recorded_events
 from demoprep.errors import UsageError
 from demoprep.recipe import Recipe
 from demoprep.shaping.ends import find_end
@@ -39,6 +41,7 @@ class ShapedEpisode:
     Attributes:
         observed: (S+1,) the tick of each stored observation. The last is the number of kept ticks.
         terminated: Whether the episode ends with its task. If not, it is truncated.
+        has_closing: Whether the last observation is real. If not, it repeats the one before.
         observations: (S+1, ...) the observations at those ticks.
         controls: (S, ...) the aggregated actions.
         steps: (S,) the `action`, `reward` and `raw_reward` of every step, labelled or not.
@@ -57,6 +60,7 @@ class ShapedEpisode:
 
     observed: Array
     terminated: bool
+    has_closing: bool
     observations: Columns
     controls: Columns
     steps: Columns
@@ -97,9 +101,9 @@ class Shaper(DatasetSpec):
 
         all_ticks = len(trajectory)
         tick_actions = encode(self.schema.actions, trajectory.actions, length=all_ticks)
-        tick_observations = encode(
-            self.schema.observations, trajectory.observations, length=all_ticks + 1
-        )
+        real_count = all_ticks + has_closing(trajectory)
+        given = closed(observations_for(self.schema.observations, trajectory), all_ticks)
+        tick_observations = encode(self.schema.observations, given, length=all_ticks + 1)
         tick_extras = encode_extras(extras or {}, trajectory.extras, length=all_ticks)
         given_events = recorded_events(trajectory)
         events = coded_events(
@@ -110,19 +114,23 @@ class Shaper(DatasetSpec):
         raw = step_sums(trajectory.rewards[: end.ticks], skip)
         steps = {"action": labels.actions, "reward": self.step_rewards(raw), "raw_reward": raw}
         steps = _in_stored_types(steps)
-        labelled = np.flatnonzero(labels.actions != UNLABELLED)
+        is_closed = end.ticks < real_count
+        in_rows = steps_in_rows(len(raw), has_closing=is_closed, terminated=end.terminated)
+        row_actions = labels.actions[:in_rows]
+        labelled = np.flatnonzero(row_actions != UNLABELLED)
         primitives = _in_stored_types({"step": labelled, "duration": np.ones_like(labelled)})
         primitives |= {name: values[labelled] for name, values in steps.items()}
 
         # If every observation is kept, a slice spares a copy of them.
-        kept = slice(None) if len(observed) == all_ticks + 1 else observed
+        kept = slice(None) if len(observed) == all_ticks + 1 else real_ticks(observed, real_count)
         return ShapedEpisode(
             observed=observed,
             terminated=end.terminated,
+            has_closing=is_closed,
             observations={name: values[kept] for name, values in tick_observations.items()},
             controls=controls,
             steps=steps,
-            transitions=self.rows(*self.macro_rule.rows(labels.actions), raw),
+            transitions=self.rows(*self.macro_rule.rows(row_actions), raw),
             primitives=primitives,
             approximate=labels.approximate,
             tick_actions=tick_actions,

@@ -12,6 +12,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
+from demoprep.data.closing import real_ticks
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames, FrameStream, located
 from demoprep.data.notices import Effect, Notice, Warn
@@ -58,6 +59,9 @@ class ConvertedRecording(Recording):
             effect = self.episode.effects.get(warning)
             warn(Notice(warning, Effect(effect), is_accepted=True) if effect else warning)
         span = self.span
+        observed = span.tick_observations
+        if not self.episode.recorded_closing:
+            observed = slice(observed.start, observed.stop - 1)
         with ShardFile(self.folder, self.shard) as file:
             events = file.recorded_events(span.recorded_events)
             return loaded_trajectory(
@@ -66,13 +70,14 @@ class ConvertedRecording(Recording):
                 rewards=file.rows("ticks/reward", span.ticks),
                 cameras=self.stored_cameras(),
                 recorded=RecordedEvents(events, includes_gains=self.episode.recorded_gains),
-                observations=self._read(
-                    file, "obs", self.schema.observations, span.tick_observations
-                ),
+                observations=self._read(file, "obs", self.schema.observations, observed),
+                has_closing=self.episode.recorded_closing,
                 truncated=self.episode.recorded_truncated,
                 success=self.episode.success,
                 extras=self._read(file, "extras", self.extras, span.ticks),
                 group=self.episode.group,
+                fps=self.episode.fps,
+                text=self.episode.text,
             )
 
     def signature(self) -> str:
@@ -148,7 +153,10 @@ class StoredFrames(Frames):
 
     @property
     def stored_ticks(self) -> Array:
-        return observed_ticks(self.recording.episode.ticks, self.recording.frame_skip)
+        """The (S+1,) tick of each stored frame. A made-up one has that of the frame before."""
+        episode = self.recording.episode
+        observed = observed_ticks(episode.ticks, self.recording.frame_skip)
+        return real_ticks(observed, episode.ticks + episode.has_closing)
 
 
 def stored_runs(

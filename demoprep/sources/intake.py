@@ -226,7 +226,9 @@ def _origin(trajectory: Trajectory, kinship: Kinship) -> Origin:
     """Return what it inherits: some from the source of its arrays, some from that of its frames."""
     of_arrays = history_of(trajectory).origin
     lazy = list(lazy_cameras(trajectory).values())
-    of_frames = next((loaded.recording.origin for loaded in _recordings_of(lazy)), UNKNOWN)
+    origins = [loaded.recording.origin for loaded in _recordings_of(lazy)]
+    # A dataset goes first, because its frames cannot serve every recipe.
+    of_frames = max(origins, key=lambda origin: bool(origin.dataset), default=UNKNOWN)
     behind_frames = _recordings_of(lazy + _made_from(trajectory))
     names = field_names(trajectory)
     loaded = _loaded_from(trajectory)
@@ -259,8 +261,8 @@ def _made_from(trajectory: Trajectory) -> list[LazyFrames]:
     """Return the replaced frames from which the user's code may have made the present ones."""
     lazy = lazy_cameras(trajectory)
     recorded = {name for name in lazy if isinstance(lazy[name].source, LoadedRecording)}
-    made = cameras_of(trajectory).keys() - recorded
-    return [frames for name, frames in history_of(trajectory).replaced.items() if name in made]
+    is_any_made = bool(cameras_of(trajectory).keys() - recorded)
+    return list(history_of(trajectory).replaced.values()) if is_any_made else []
 
 
 def _recordings_of(cameras: Iterable[LazyFrames]) -> list[LoadedRecording]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from demoprep.data.frames import located
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.notices import on_evidence
@@ -16,6 +17,7 @@ from demoprep.data.trajectory import (
     Trajectory,
     cameras_of,
     content_signature,
+    has_closing,
     lazy_cameras,
     new_trajectory,
     recorded_events,
@@ -138,9 +140,13 @@ class _Loader:
             history.stored_steps = stored if stored.frame_skip > 1 else None
         history.recorded = recorded_events(shown)
         history.loaded_ticks = np.arange(len(shown))
+        history.has_closing = has_closing(shown)
 
+        real = observed if history.has_closing else observed[:-1]
         cameras = {
-            camera: LazyFrames(frames, observed, source=loaded, is_accepted=self._is_accepted)
+            camera: LazyFrames(
+                *located(frames, real), source=loaded, is_accepted=self._is_accepted, camera=camera
+            )
             for camera, frames in cameras_of(recorded).items()
         }
         named = {"name": name, "group": shown.group or name}

@@ -30,6 +30,7 @@ from demoprep.data.selection import kept_observations
 from demoprep.data.trajectory import (
     Trajectory,
     cameras_of,
+    has_closing,
     head,
     loaded_trajectory,
     recorded_events,
@@ -90,6 +91,8 @@ class StoredSteps:
         skip = recipe.frame_skip
         kept = head(recorded, recording.episode.ticks)
         observed = observed_ticks(len(kept), skip)
+        if not has_closing(kept):
+            observed = observed[:-1]
         aggregation = aggregation_of(recipe, recording.schema)
         steps = loaded_trajectory(
             kept.name,
@@ -101,6 +104,9 @@ class StoredSteps:
             success=kept.success,
             extras={name: values[::skip] for name, values in kept.extras.items()},
             group=kept.group,
+            has_closing=has_closing(kept),
+            fps=kept.fps and kept.fps / skip,
+            text=kept.text,
         )
         return cls(
             steps=steps,
@@ -141,6 +147,9 @@ class StoredSteps:
             success=edited.success,
             extras=spreader.columns(edited, "extras"),
             group=edited.group,
+            has_closing=has_closing(edited),
+            fps=self._tick_rate(edited.fps),
+            text=edited.text,
         )
         return ticks, replace(
             origin,
@@ -148,6 +157,11 @@ class StoredSteps:
             held_actions=held_actions,
             ticks_per_frame=self.frame_skip if cameras else 1,
         )
+
+    def _tick_rate(self, step_rate: float | None) -> float | None:
+        if step_rate == self.steps.fps:
+            return self.ticks.fps  # Multiplying may not undo the division exactly.
+        return step_rate and step_rate * self.frame_skip
 
 
 class _Spreader:
@@ -170,13 +184,14 @@ class _Spreader:
 
     def columns(self, edited: Trajectory, group: str, summed: Container[str] = ()) -> Columns:
         """Return the fields of one group, such as "actions". `summed` are to keep their sums."""
-        has_end = group == "observations"  # They have one more row.
+        has_end = group == "observations" and has_closing(edited)  # They have one more row.
         steps = kept_observations(self._steps) if has_end else self._steps
         ticks = kept_observations(self._ticks) if has_end else self._ticks
         before = _group(self._stored.steps, group) if self._is_known else {}
         columns = {}
         for name, values in _group(edited, group).items():
-            if name in before and _are_same(values, before[name][steps]):
+            is_recorded = name in before and steps[-1] < len(before[name])
+            if is_recorded and _are_same(values, before[name][steps]):
                 columns[name] = _group(self._stored.ticks, group)[name][ticks]
             else:
                 columns[name] = self._at_last_tick(values) if name in summed else self._held(values)

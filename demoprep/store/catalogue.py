@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import field
 
 from demoprep.base.frames import FrameShape
+from demoprep.data.closing import steps_in_rows
 from demoprep.data.held import HeldAction
 
 Table = dict[str, Any]
@@ -66,7 +67,7 @@ class EpisodeRecord(Record, frozen=True):
     steps: int
     """How many steps the frame skip made of those ticks. There is one observation more."""
     labelled: int
-    """How many of the steps have an action id."""
+    """How many rows it has without macros: those of its `steps_in_rows` that have an action id."""
     transitions: int
     """How many rows the episode has, macros included."""
     raw_return: float
@@ -109,6 +110,19 @@ class EpisodeRecord(Record, frozen=True):
     """The key of what its source declares, among the manifest's declarations."""
     recorded_cameras: dict[str, FrameShape] = {}
     """The height, width and channels of each camera's frames."""
+    has_closing: bool = True
+    """Whether the observation after its last step is real. If not, it repeats the one before."""
+    recorded_closing: bool = True
+    """Whether the recording has an observation after its last tick."""
+    fps: float | None = None
+    """The ticks in a second, if the recording states them."""
+    text: str = ""
+    """The instruction, if it has one that never changes."""
+
+    @property
+    def steps_in_rows(self) -> int:
+        """How many of its first steps can be transitions, or parts of one."""
+        return steps_in_rows(self.steps, has_closing=self.has_closing, terminated=self.terminated)
 
 
 class Span(NamedTuple):

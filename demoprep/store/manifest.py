@@ -20,6 +20,7 @@ from demoprep.data.declared import (
 )
 from demoprep.data.extras import Extras, extras_from_table, extras_to_table
 from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.data.rates import tick_rate
 from demoprep.errors import DatasetError
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.store.appends import Append
@@ -115,6 +116,28 @@ class Manifest:
     def source_frame_skip(self) -> int:
         """How many of the game's ticks each stored tick stands for. It is 1 for recordings."""
         return max((episode.source_frame_skip or 1 for episode in self.episodes), default=1)
+
+    @cached_property
+    def tick_rates(self) -> list[float | None]:
+        """For each episode, the ticks in a second, or None if that is unknown."""
+        assert self.recipe.fitted
+        actions = self.recipe.fitted.schema.actions
+        return [
+            tick_rate(
+                episode.fps,
+                task=episode.task,
+                actions=[name for name in actions if f"actions/{name}" not in episode.filled],
+                is_declared=bool(episode.declared),
+                source_frame_skip=episode.source_frame_skip,
+            )
+            for episode in self.episodes
+        ]
+
+    @property
+    def fps(self) -> float | None:
+        """The steps in a second, or None unless that is known of every episode."""
+        rate = self.tick_rates[0] if self.tick_rates and all(self.tick_rates) else None
+        return rate and rate / self.recipe.frame_skip
 
     @property
     def skipped(self) -> list[Skipped]:

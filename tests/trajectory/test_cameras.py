@@ -71,9 +71,9 @@ def test_pieces_take_each_camera_along(robot, out):
     assert_shows(convert(pieces, out), [1, 4, 3, 4, 7])
 
 
-def test_frames_are_only_the_default_camera(robot, tmp_path, out):
+def test_frames_are_replaced_whole(robot, tmp_path, out):
     (run,) = trajectories(robot)
-    decoded = run.replace(frames=np.asarray(run.frames))
+    decoded = run.replace(frames=run.frames | {"pov": np.asarray(run.frames["pov"])})
     assert_shows(convert(iter([decoded[:2], decoded[5:]]), out), [0, 1, 5, 6, 7])
-    without = convert(run.replace(frames=None), tmp_path / "without")
-    assert_shows(without, range(TICKS), cameras=["front", "wrist"])
+    fewer = convert(run.replace(frames={"wrist": run.frames["wrist"]}), tmp_path / "fewer")
+    assert_shows(fewer, range(TICKS), cameras=["wrist"])

@@ -18,8 +18,10 @@ from demoprep.base.arrays import Array, survives_cast
 from demoprep.base.wording import counted
 from demoprep.data.conventions import convention
 from demoprep.data.extras import Extras
-from demoprep.data.names import ACTION_ID, CAMERA, VECTOR
+from demoprep.data.names import ACTION_ID, CAMERA, TEXT, VECTOR
+from demoprep.data.rates import is_same_rate, tick_rate
 from demoprep.data.schema import Field, Fields, Schema, enum_field, group_of, name_in
+from demoprep.data.text import observes_text, with_text_field
 from demoprep.data.trajectory import Trajectory
 from demoprep.errors import DemoprepError, UsageError, listing
 from demoprep.pipeline.minecraft import absence
@@ -45,6 +47,8 @@ def dataset_fields(
     kept = recipe.fitted.schema if recipe.fitted else None
     is_append = base is not None
     _check_like_actions(chosen, recipe, is_append=is_append)
+    _check_one_rate(chosen, base)
+    chosen = _with_text_fields(chosen, kept if is_append else None)
     start = kept.by_path(base.extras) if kept and base else _still_binding(recipe, chosen)
     fields = _joined(start, chosen, is_append=is_append)
     _check_none_lacking(chosen, fields, base)
@@ -81,7 +85,41 @@ def _distinct(chosen: list[Surveyed]) -> list[Surveyed]:
     return list({(id(one.schema), id(one.extras)): one for one in chosen}.values())
 
 
+def _check_one_rate(chosen: list[Surveyed], base: Manifest | None) -> None:
+    """Refuse rates that are known to differ. An unknown one goes with any."""
+    rates = [("the dataset", rate) for rate in base.tick_rates] if base else []
+    rates += [(surveyed.name, _tick_rate(surveyed)) for surveyed in chosen]
+    known = [(name, rate) for name, rate in rates if rate]
+    for name, rate in known:
+        first_name, first_rate = known[0]
+        if not is_same_rate(rate, first_rate):
+            raise UsageError(
+                f"{name} is recorded at {rate:g} fps, and {first_name} at {first_rate:g} fps, so "
+                "their steps last differently long; convert them separately"
+            )
+
+
+def _tick_rate(surveyed: Surveyed) -> float | None:
+    origin = surveyed.recording.origin
+    return tick_rate(
+        surveyed.schema.fps,
+        task=origin.task,
+        actions=surveyed.schema.actions,
+        is_declared=bool(origin.declared.key),
+        source_frame_skip=origin.source_frame_skip,
+    )
+
+
 # Which fields there are
+
+
+def _with_text_fields(chosen: list[Surveyed], appended_to: Schema | None) -> list[Surveyed]:
+    """If the dataset is to observe the text, give that field to those whose text is constant."""
+    schemas = [appended_to] if appended_to else [one.schema for one in _distinct(chosen)]
+    if not any(observes_text(schema.observations) for schema in schemas):
+        return chosen
+    with_text = {id(one.schema): with_text_field(one.schema) for one in _distinct(chosen)}
+    return [replace(one, schema=with_text[id(one.schema)]) for one in chosen]
 
 
 def _check_like_actions(chosen: list[Surveyed], recipe: Recipe, *, is_append: bool) -> None:
@@ -170,7 +208,7 @@ def _check_has_columns(surveyed: Surveyed, fields: Fields) -> None:
         if names := group_of(more, group):
             fix = "to keep the field, first give it to the old episodes, in a new dataset"
             cause = f"it {has} {listing(names)}, for which there is no column"
-            is_filled_in = absence.is_from_minecraft(surveyed)
+            is_filled_in = absence.is_from_minecraft(surveyed) or names.keys() == {TEXT}
             _refuse_append(surveyed, cause, _HOW_TO_MERGE if is_filled_in else fix)
     for path, extra in more.items():
         fix = absence.how_to_recover(surveyed, path) or (

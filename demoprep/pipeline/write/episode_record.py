@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from demoprep.data.extras import Extras
 from demoprep.data.notices import Notice
-from demoprep.data.trajectory import Trajectory
+from demoprep.data.text import instruction
+from demoprep.data.trajectory import Trajectory, has_closing
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.minecraft.profile import activity, goal_statistics
 from demoprep.pipeline.survey import Surveyed
@@ -69,6 +70,10 @@ def episode_record(
         held_actions=dict(origin.held_actions),
         declared=origin.declared.key,
         recorded_cameras=cameras,
+        has_closing=episode.has_closing,
+        recorded_closing=has_closing(trajectory),
+        fps=trajectory.fps,
+        text=instruction(trajectory),
     )
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import Cameras
-from demoprep.reader.store import LENGTH, RUNNING, TERMINATED, Group
+from demoprep.reader.store import ROWS_END, RUNNING, TERMINATED, Group
 from demoprep.replay.ring import Ring
 from demoprep.store.frames import Threads, copy_frames
 
@@ -29,7 +29,7 @@ Groups = dict[str, Columns]
 Those of "steps" are "action", "reward" (shaped), "raw_reward" and "error" (the first priority).
 """
 
-# A row of the table of episodes is a location: LENGTH, TERMINATED and these two.
+# A row of the table of episodes is a location: ROWS_END, TERMINATED and these two.
 FIRST_STEP = 2
 _EPISODE = 3
 
@@ -71,7 +71,7 @@ class Experience:
         if not self._episode_count:
             return None
         newest = self._row(self._episode_count - 1)
-        return newest.item(FIRST_STEP) if newest.item(LENGTH) == RUNNING else None
+        return newest.item(FIRST_STEP) if newest.item(ROWS_END) == RUNNING else None
 
     # Adding steps
 
@@ -95,7 +95,7 @@ class Experience:
 
     def end_episode(self, *, terminated: bool) -> None:
         row = self._row(self._episode_count - 1)
-        row[LENGTH] = self.added - row[FIRST_STEP]
+        row[ROWS_END] = self.added - row[FIRST_STEP]
         row[TERMINATED] = terminated
 
     # Episodes
@@ -109,13 +109,13 @@ class Experience:
     def ended_episodes(self, since_step: int) -> list[int]:
         """Return the episodes that have ended, and that start at this step number or later."""
         rows = map(self._row, self._first_observations)
-        ended = [row for row in rows if row[LENGTH] != RUNNING]
+        ended = [row for row in rows if row[ROWS_END] != RUNNING]
         return [int(row[_EPISODE]) for row in ended if row[FIRST_STEP] >= since_step]
 
     def whole_episode(self, episode: int) -> tuple[Groups, bool]:
         """Return all of an ended episode, with S + 1 observations, and whether it terminated."""
         row = self._row(episode)
-        numbers = row[FIRST_STEP] + np.arange(row[LENGTH])
+        numbers = row[FIRST_STEP] + np.arange(row[ROWS_END])
         groups = {group: ring.take(numbers) for group, ring in self.rings.items()}
         for name, first in self._first_observations[episode].items():
             groups["obs"][name] = np.concatenate([first[None], groups["obs"][name]])
@@ -199,7 +199,7 @@ class Experience:
     def _is_overwritten(self, episode: int) -> bool:
         """Say whether newer steps have taken the slots of all of the episode's steps."""
         row = self._row(episode)
-        return bool(row.item(FIRST_STEP) + row.item(LENGTH) <= self.added - self._size)
+        return bool(row.item(FIRST_STEP) + row.item(ROWS_END) <= self.added - self._size)
 
     def _row(self, episode: int) -> Array:
         """Return the episode's row of the table as a view, to write to."""
