@@ -20,7 +20,7 @@ lint: .venv/installed-dev
 
 # make benchmark DATA=/path/to/minerl
 benchmark: .venv/installed
-	$(BIN)/python -m pip install --quiet -e ".[benchmarks,minari]"
+	$(BIN)/python -m pip install --quiet -e ".[benchmarks,minari,lerobot]"
 	$(BIN)/python -m benchmarks $(DATA)
 
 $(BIN)/python:
@@ -31,5 +31,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev,gymnasium,minari,dask]"
+	$(BIN)/python -m pip install --quiet -e ".[dev,gymnasium,minari,lerobot,dask]"
 	touch $@

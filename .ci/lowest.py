@@ -10,6 +10,7 @@ for requirement in [
     *project["dependencies"],
     *extras["gymnasium"],
     *extras["minari"],
+    *extras["lerobot"],
     *extras["dask"],
 ]:
     if bound := re.fullmatch(r"([\w-]+)(\[\w+\])?>=([\d.]+)", requirement):

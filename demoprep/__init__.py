@@ -1,4 +1,4 @@
-"""Turn recorded Minecraft play into replay files, and read them back in batches.
+"""Turn recorded demonstrations into replay files, and read them back in batches.
 
 The public names are those in `__all__` here, in `demoprep.replay` and in the modules of
 `demoprep.interop`. Every other module is internal.
@@ -12,6 +12,7 @@ from demoprep.errors import DatasetError, DemoprepError, TrajectoryError, UsageE
 
 if TYPE_CHECKING:
     from demoprep.data.trajectory import Trajectory
+    from demoprep.exporting.export import export
     from demoprep.pipeline.convert import convert
     from demoprep.reader.batch import Batch, ClipBatch, WindowBatch
     from demoprep.reader.dataset import Dataset, open
@@ -31,6 +32,7 @@ __all__ = [
     "UsageError",
     "WindowBatch",
     "convert",
+    "export",
     "mix",
     "open",
     "trajectories",
@@ -48,6 +50,7 @@ _MODULE_OF = {
     "Trajectory": "data.trajectory",
     "WindowBatch": "reader.batch",
     "convert": "pipeline.convert",
+    "export": "exporting.export",
     "mix": "reader.mix",
     "open": "reader.dataset",
     "trajectories": "sources.loading",

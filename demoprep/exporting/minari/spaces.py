@@ -17,6 +17,7 @@ from demoprep.base.arrays import Array
 from demoprep.data.bare import as_frame_shape
 from demoprep.data.declared import UNDECLARED
 from demoprep.data.schema import Field
+from demoprep.errors import UsageError
 from demoprep.interop._spaces import observation_space, raw_action_space
 from demoprep.reader.reader import Reader
 from demoprep.reader.store import Group
@@ -49,12 +50,13 @@ class Declared:
         self._stored = reader.stored
         self._spec = reader.spec
         self._manifest = reader.manifest
-        self._declared = set(map(reader.manifest.declaration_of, reader.manifest.episodes))
+        self._fields = reader.fields
+        self._declared = set(map(reader.manifest.declaration_of, reader.records))
         # A source's own values may stray from its bounds, which are the environment's all the same.
         self._has_other_values = any(one.is_edited or one == UNDECLARED for one in self._declared)
 
     def observations(self) -> Tree:
-        flat = _flat_tree(observation_space(self._spec, frame_stack=None))
+        flat = self._chosen_tree("obs", observation_space(self._spec, frame_stack=None))
         texts = {one.observation_space for one in self._declared}
         return _declared_tree(flat, texts, observation_leaves, self._holds_observation)
 
@@ -67,9 +69,13 @@ class Declared:
             isinstance(spec.primitives, GivenIds) and has_declared_ids
         ):
             return None
+        if not self._fields.groups["controls"]:
+            if spec.has_raw_actions:
+                raise UsageError('a Minari dataset needs actions; add "controls/*" to fields=')
+            return None
         space = raw_action_space(spec, self._manifest.counts.ranges)
         if isinstance(space, spaces.Dict):
-            flat = _flat_tree(space)
+            flat = self._chosen_tree("controls", space)
         else:
             flat = Tree(space, [Leaf(name, (), space) for name in spec.controls])
         texts = {one.action_space for one in self._declared}
@@ -81,6 +87,12 @@ class Declared:
         text, *others = {one.environment for one in self._declared}
         skips_frames = self._spec.recipe.frame_skip * self._manifest.source_frame_skip > 1
         return {} if not text or others or skips_frames else dict(json.loads(text))
+
+    def _chosen_tree(self, group: Group, space: spaces.Dict) -> Tree:
+        """Return the flat tree of the members that the reader's `fields=` has chosen."""
+        chosen = [name for name in space if f"{group}/{name}" in self._fields.by_key]
+        leaves = [Leaf(name, (name,), space[name]) for name in chosen]
+        return Tree(spaces.Dict({name: space[name] for name in chosen}), leaves)
 
     def _holds_observation(self, leaf: Leaf) -> bool:
         if leaf.name in self._spec.cameras:
@@ -95,7 +107,7 @@ class Declared:
         return not (self._has_other_values or is_computed) or self._holds("controls", leaf, field)
 
     def _holds(self, group: Group, leaf: Leaf, field: Field) -> bool:
-        numbers = range(len(self._manifest.episodes))
+        numbers = range(len(self._stored.steps))
         episodes = (self._stored.read(group, number)[leaf.name] for number in numbers)
         return all(_contains(leaf.space, field.decode(values)) for values in episodes)
 
@@ -113,10 +125,6 @@ def in_space(leaf: Leaf, field: Field, values: Array) -> Array:
 def _is_narrowed(values: Array, cast: Array) -> bool:
     """Return whether integers, which are int64 in a batch, are the same in a narrower type."""
     return values.dtype.kind == "i" and np.array_equal(values, cast)
-
-
-def _flat_tree(space: spaces.Dict) -> Tree:
-    return Tree(space, [Leaf(name, (name,), member) for name, member in space.items()])
 
 
 def _declared_tree(
