@@ -46,32 +46,31 @@ _MATROSKA_WIDEST_ID = 4
 _MATROSKA_WIDEST_LENGTH = 8
 
 
-def checked_format(video: Blob, file: IO[bytes]) -> str | None:
-    """The container of the open `file`, or None for one that is not known here.
-
-    Raises:
-        TrajectoryError: The file is cut short.
-    """
-    size = video.size()
+def format_of(file: IO[bytes]) -> str | None:
+    """The container of the open `file`, or None for one that is not known here."""
     header = _read_header(file, 0)
     if header[4:8] in _MP4_FIRST_BOXES:
-        container = MP4
-        part_ends = _mp4_ends(file, size)
-    elif header.startswith(_MATROSKA_HEADER):
-        container = MATROSKA
-        part_ends = _matroska_ends(file, size)
-    elif header.startswith(b"RIFF") and header[8:12] == b"AVI ":
-        container = AVI
-        part_ends = _avi_ends(file, size)
-    else:
-        return None
+        return MP4
+    if header.startswith(_MATROSKA_HEADER):
+        return MATROSKA
+    if header.startswith(b"RIFF") and header[8:12] == b"AVI ":
+        return AVI
+    return None
+
+
+def check_length(video: Blob, file: IO[bytes]) -> None:
+    """Raises TrajectoryError if the open `file` is in a known container, and is cut short."""
+    container = format_of(file)
+    if container is None:
+        return
+    size = video.size()
+    part_ends = {MP4: _mp4_ends, MATROSKA: _matroska_ends, AVI: _avi_ends}[container](file, size)
     for end in islice(part_ends, _MOST_PARTS):
         if end > size:
             raise TrajectoryError(
                 f"{video.name} has {size:,} bytes but its header says {end:,}; "
                 f"the file is cut short, {DOWNLOAD_AGAIN}"
             )
-    return container
 
 
 def _mp4_ends(file: IO[bytes], size: int) -> Iterator[int]:

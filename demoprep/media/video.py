@@ -64,8 +64,8 @@ class Decoder:
         wanted_numbers = map(int, numbers)
         next_wanted = next(wanted_numbers, None)
         self._video.verify_checksum()
-        with _open(self._video, for_decoding=True) as stream:
-            packets = _packets(self._video, stream)
+        with open_stream(self._video, for_decoding=True) as stream:
+            packets = packets_of(self._video, stream)
             if next_wanted and total:
                 self.count, packets = h264.pass_over(stream, packets, next_wanted, total)
             self._stamps = Stamps(stream, self._tick_rate, passed_over=self.count)
@@ -126,9 +126,9 @@ def scan_frames(video: Blob, tick_rate: float | None) -> Timeline:
 def scan_packets(video: Blob, tick_rate: float | None) -> Timeline:
     """Finds the timeline without decoding. It is quick, and usually agrees with `scan_frames`."""
     video.verify_checksum()
-    with _open(video, for_decoding=False) as stream:
+    with open_stream(video, for_decoding=False) as stream:
         stamps = Stamps(stream, tick_rate)
-        packets = _packets(video, stream)
+        packets = packets_of(video, stream)
         while run := list(islice(packets, _RUN_PACKETS)):
             stamps.note_packets(run)
         return stamps.timeline_of_packets()
@@ -142,22 +142,33 @@ def frame_shape(video: Blob, usual: FrameShape | None = None) -> FrameShape:
     that no rotation changes it.
     """
     if usual:
-        with _open(video, for_decoding=False) as stream:
+        with open_stream(video, for_decoding=False) as stream:
             codec = stream.codec_context
             if (codec.height, codec.width, RGB_CHANNELS) == usual:
                 return usual
-    with _open(video, for_decoding=True) as stream:
-        for packet in _packets(video, stream):
+    return Pictures(video.name, first_frame(video)).shape()
+
+
+def first_frame(video: Blob, *, may_be_cut: bool = False) -> av.VideoFrame:
+    """The first frame that decodes, as the decoder gives it."""
+    with open_stream(video, for_decoding=True, may_be_cut=may_be_cut) as stream:
+        for packet in packets_of(video, stream):
             if frames := h264.decode(stream, packet):
-                return Pictures(video.name, frames[0]).shape()
+                return frames[0]
     raise _no_frame_error(video)
+
+
+def check_whole(video: Blob) -> None:
+    """Refuses a file that is shorter than its header says."""
+    with video.open() as file:
+        containers.check_length(video, file)
 
 
 def _no_frame_error(video: Blob) -> TrajectoryError:
     return TrajectoryError(f"{video.name} has no frame that decodes; {DOWNLOAD_AGAIN}")
 
 
-def _packets(video: Blob, stream: av.VideoStream) -> Iterator[Any]:
+def packets_of(video: Blob, stream: av.VideoStream) -> Iterator[Any]:
     """Yields the packets in the order of decoding, and last an empty one that flushes."""
     is_h264 = stream.codec_context.name == "h264"
     container: Any = stream.container
@@ -170,15 +181,22 @@ def _packets(video: Blob, stream: av.VideoStream) -> Iterator[Any]:
 
 
 @contextmanager
-def _open(video: Blob, *, for_decoding: bool) -> Iterator[av.VideoStream]:
+def open_stream(
+    video: Blob, *, for_decoding: bool, may_be_cut: bool = False
+) -> Iterator[av.VideoStream]:
     """Opens a file's first video stream. That is quicker if only its header or packets are wanted.
+
+    With `may_be_cut`, what lies before a cut can be read, and the caller must `check_whole` if it
+    reads to the end.
 
     Raises:
         TrajectoryError: The file is cut short, damaged or no video. An error of FFmpeg inside the
             `with` block becomes one too.
     """
     with video.open() as file:
-        kind = containers.checked_format(video, file)
+        kind = containers.format_of(file)
+        if not may_be_cut:
+            containers.check_length(video, file)
         file.seek(0)
         options = _ffmpeg_options(video, kind, for_decoding=for_decoding)
         source: IO[bytes] | str = file
@@ -202,6 +220,7 @@ def _open(video: Blob, *, for_decoding: bool) -> Iterator[av.VideoStream]:
             # A damaged header can ask for too much memory, so that error says nothing of limits.
             if error.errno != errno.ENOMEM:
                 check_resources(error)
+            check_whole(video)
             raise TrajectoryError(
                 f"{video.name} is damaged or cut short ({error.strerror}); {DOWNLOAD_AGAIN}"
             ) from None

@@ -1,0 +1,168 @@
+"""Decides which of a dataset's columns and cameras are read, and names those that are not."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from demoprep.base.arrays import Columns
+from demoprep.data.declared import Declaration
+from demoprep.errors import TrajectoryError
+from demoprep.media.stretch import Stretch
+from demoprep.sources.lerobot import keys, tables
+from demoprep.sources.lerobot.cameras import DepthError, ImageFrames, video_shape
+from demoprep.sources.lerobot.episodes import Episode
+from demoprep.sources.lerobot.meta import Meta
+from demoprep.sources.lerobot.videos import Stretches, Videos
+
+# What a column or a camera holds is judged by this many of the first episodes.
+_SAMPLE = 5
+
+_DEPTH = "depth is no 8-bit picture"
+
+
+class Contents:
+    """What the episodes of a dataset have in common.
+
+    Attributes:
+        videos: The stretches of each camera that has videos, by its key.
+        images: The keys of the cameras that are columns.
+        left_out: For each key that is not read, the reason.
+    """
+
+    def __init__(self, meta: Meta, episodes: dict[int, Episode], videos: Videos) -> None:
+        self._meta = meta
+        self._sample = list(islice(episodes.values(), _SAMPLE))
+        self._types = {key: kind for one in episodes.values() for key, kind in one.types.items()}
+        self._keys = {*self._types, *meta.features}
+        self._sizes: dict[str, int] = {}
+        self.videos: dict[str, Stretches] = {}
+        self.images: list[str] = []
+        self.left_out: dict[str, str] = {}
+
+        self._add_cameras(videos)
+        self._judge_types()
+        self._judge_values()
+
+    def field(self, key: str) -> tuple[str, str]:
+        """Return the group and the name of a column's or a camera's field."""
+        return keys.field_of(key, self._keys, is_camera=self._is_camera(key))
+
+    def columns(self, episode: Episode) -> tuple[str, ...]:
+        """Return the keys of the columns to read, but for images."""
+        unread = {*keys.POSITIONS, *self.left_out, *self.videos, *self.images}
+        types = episode.types
+        return tuple(key for key in types if key not in unread and self._is_read(key, types[key]))
+
+    def notes(self) -> dict[str, list[str]]:
+        """Return the keys that are left out, by the reason."""
+        by_reason = defaultdict(list)
+        for key, reason in self.left_out.items():
+            by_reason[reason].append(key)
+        return by_reason
+
+    def declaration(self) -> Declaration:
+        fields: dict[str, dict[str, Any]] = {}
+        columns = [key for key in self._types if key not in (*keys.NOT_FIELDS, *self.left_out)]
+        for key in (*columns, *self.videos):
+            field = fields["/".join(self.field(key))] = {"key": key}
+            names = keys.component_names(self._meta.features.get(key, {}))
+            if len(names) == self._sizes.get(key):
+                field["names"] = names
+        robot: dict[str, Any] = {"fields": fields}
+        if isinstance(robot_type := self._meta.info.get("robot_type"), str):
+            robot["robot_type"] = robot_type
+        return Declaration(robot=json.dumps(robot, sort_keys=True), is_raw_by_default=True)
+
+    def _is_camera(self, key: str) -> bool:
+        return key in self.videos or key in self.images
+
+    def _add_cameras(self, videos: Videos) -> None:
+        features = self._meta.features
+        declared = [key for key in features if features[key].get("dtype") in ("video", "image")]
+        columns = [key for key, kind in self._types.items() if tables.holds_files(kind)]
+        for key in dict.fromkeys(declared + columns):
+            kind = self._types.get(key)
+            if keys.is_depth(features.get(key, {})):
+                self.left_out[key] = _DEPTH
+            elif key in columns or (kind is not None and tables.holds_bytes(kind)):
+                self._add_images(key)
+            elif features[key]["dtype"] == "video" or kind is None or key in videos.by_camera:
+                self._add_videos(key, videos.stretches(key))
+        for key in sorted(videos.by_camera.keys() - features.keys() - {""}):
+            self.left_out[key] = "meta/info.json declares no such camera"
+
+    def _add_images(self, key: str) -> None:
+        cameras = [ImageFrames(episode.rows, key) for episode in self._sample]
+        error = _common_error(partial(getattr, camera, "frame") for camera in cameras)
+        if error is None:
+            self.images.append(key)
+        else:
+            self.left_out[key] = _DEPTH if isinstance(error, DepthError) else "it holds no images"
+
+    def _add_videos(self, key: str, stretches: Stretches) -> None:
+        found = [one for one in stretches.values() if isinstance(one, Stretch)]
+        files = [one.video for one in found if one.video.path]
+        if not files and len(found) == len(stretches):
+            self.left_out[key] = "the camera has no file"
+        elif isinstance(_common_error(partial(video_shape, one) for one in files), DepthError):
+            self.left_out[key] = _DEPTH
+        else:
+            self.videos[key] = stretches
+
+    def _judge_types(self) -> None:
+        for key, kind in self._types.items():
+            if not (self._is_camera(key) or key in keys.POSITIONS or self._is_read(key, kind)):
+                what = "bytes" if tables.holds_bytes(kind) else "no numbers"
+                self.left_out.setdefault(key, f"the column holds {what}")
+
+    def _is_read(self, key: str, kind: Any) -> bool:
+        """Text can be an action or an observation, but no extra."""
+        if key == keys.TASK_TEXT:
+            return tables.holds_text(kind)
+        is_enum = tables.holds_text(kind) and self.field(key)[0] != keys.EXTRAS
+        return is_enum or tables.holds_numbers(kind)
+
+    def _judge_values(self) -> None:
+        """Leave out what would cost most episodes, unless it is an action or has its own use."""
+        failures: dict[str, int] = defaultdict(int)
+        for episode in self._sample:
+            with suppress(TrajectoryError):
+                columns = self.columns(episode)
+                arrays = self._usable_arrays(episode.rows.table(columns))
+                for key in columns:
+                    failures[key] += key not in arrays
+                    if key in arrays:
+                        self._sizes.setdefault(key, arrays[key][0].size)
+        for key, count in failures.items():
+            is_needed = keys.is_action(key) or key in keys.NOT_FIELDS
+            if 2 * count > len(self._sample) and not is_needed:
+                self.left_out[key] = "the column lacks values, or its lists differ in length"
+
+    def _usable_arrays(self, table: Any) -> Columns:
+        arrays = {}
+        for key in table.column_names:
+            with suppress(TrajectoryError):
+                values = tables.to_array(key, table[key])
+                is_blank = values.dtype.kind == "f" and np.isnan(values).all()
+                if not (is_blank and self.field(key)[0] == keys.OBS):
+                    arrays[key] = values
+        return arrays
+
+
+def _common_error(attempts: Iterable[Callable[[], object]]) -> TrajectoryError | None:
+    """Return None if one of the first few attempts succeeds, and otherwise the last one's error."""
+    last_error = None
+    for attempt in islice(attempts, _SAMPLE):
+        try:
+            attempt()
+        except TrajectoryError as error:
+            last_error = error
+        else:
+            return None
+    return last_error
