@@ -147,9 +147,9 @@ class _MixedFrames:
 
     def __init__(self, sources: Sequence[DatasetFrames], parts: Array, threads: Threads) -> None:
         self.cameras = sources[0].cameras
-        present = np.flatnonzero(np.bincount(parts)).tolist()
-        self._sources = [sources[part] for part in present]
-        self._places = [np.flatnonzero(parts == part) for part in present]
+        places = [(parts == part).nonzero()[0] for part in range(len(sources))]
+        self._sources = [source for source, own in zip(sources, places, strict=True) if len(own)]
+        self._places = [own for own in places if len(own)]
         self._threads = threads
 
     def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:

@@ -31,9 +31,9 @@ _ORDERS_BY_NAME: dict[str, Shuffle] = {
     "blocks": "blocks",
 }
 
-# A quarter of these items in a sixteenth of these bytes is a fifth slower for windows.
-_GROUP_ITEMS = 4096
-_GROUP_BYTES = 16 << 20
+# Groups of 1,024 items in 1 MiB are a fifth slower for windows.
+_GROUP_ITEMS = 8192
+_GROUP_BYTES = 24 << 20
 
 
 class Schedule(Generic[T]):

@@ -46,17 +46,17 @@ class Threads:
     """
 
     def __init__(self, count: int) -> None:
-        self._count = count
+        self.count = count
         self._pool: ThreadPoolExecutor | None = None
         self._pool_process = 0
 
     def run(self, work: Callable[[int, int], None], size: int) -> None:
         """Call `work(start, stop)` for equal parts of `range(size)`, and wait for them all."""
-        if self._count == 1:
+        if self.count == 1:
             work(0, size)
             return
         pool = self._running_pool()
-        edges = [size * part // self._count for part in range(self._count + 1)]
+        edges = [size * part // self.count for part in range(self.count + 1)]
         futures = [pool.submit(work, start, stop) for start, stop in pairwise(edges[1:])]
         try:
             work(0, edges[1])
@@ -78,7 +78,7 @@ class Threads:
     def _running_pool(self) -> ThreadPoolExecutor:
         # A forked process inherits the pool, but none of its threads.
         if self._pool is None or self._pool_process != os.getpid():
-            self._pool = ThreadPoolExecutor(self._count - 1, thread_name_prefix="demoprep")
+            self._pool = ThreadPoolExecutor(self.count - 1, thread_name_prefix="demoprep")
             self._pool_process = os.getpid()
         return self._pool
 
@@ -89,7 +89,8 @@ def copy_frames(source: Items, indices: Array, out: Array, threads: Threads) -> 
     A batch has B rows, each with M stacks of K frames. `source` is (N, H, W, C), `indices` is
     (M, B, K), and `out` is (M, B, K, H, W, C).
     """
-    if out.nbytes <= _ONE_CALL_BYTES and out.flags.c_contiguous:
+    gains_by_parts = out.nbytes > _ONE_CALL_BYTES and (len(out) > 1 or threads.count > 1)
+    if out.flags.c_contiguous and not gains_by_parts:
         source.take(indices, axis=0, out=out, mode="clip")
         return
 
@@ -117,7 +118,7 @@ def interleave_frames(
     What lies between the parts is never read.
     """
     frame_bytes = math.prod(out.shape[3:])
-    pointers = [part.frames.ctypes.data for part in parts]
+    pointers = [part.frames.__array_interface__["data"][0] for part in parts]
     distances = [pointer - min(pointers) for pointer in pointers]
     unit = math.gcd(frame_bytes, *distances)
     if unit < _SMALLEST_UNIT_BYTES:
