@@ -34,7 +34,8 @@ class Items(Generic[T]):
 
         view = self._view
         draft = view.draft(checks.selection(view.noun, indices, self._count))
-        return view.finish(draft, [part.reader.stored for part in view.parts])
+        origin = view.origin(draft, [part.reader.stored for part in view.parts])
+        return view.add_frames(draft.batch, draft.stacks, [origin])
 
     def __getitems__(self, indices: Sequence[int]) -> list[T]:
         """A batch of one for each index, all read at once. PyTorch's `DataLoader` calls this."""

@@ -16,9 +16,9 @@ from demoprep.reader.batch import map_arrays
 from demoprep.reader.dataset import view_of
 from demoprep.reader.items import Items
 from demoprep.reader.mix_checks import check_alike
+from demoprep.reader.mix_frames import mixed_frames
 from demoprep.reader.store import DatasetFrames
-from demoprep.reader.views import DatasetView, Draft, View
-from demoprep.store.frames import Threads, interleave_frames
+from demoprep.reader.views import DatasetView, Draft, Origin, Origins, View
 
 T = TypeVar("T")
 
@@ -125,10 +125,13 @@ class MixView(View[T]):
         source = self._ends.searchsorted(index, "right")
         return Draft(replace(batch, source=source), location, stacks)
 
-    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
+    def origin(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> Origin:
         batch: Any = draft.batch
-        frames = _MixedFrames(sources, batch.source, self._parts[0].reader.stored.threads)
-        return self._parts[0].add_frames(batch, draft.stacks, [(frames, draft.location)])
+        threads = self._parts[0].reader.stored.threads
+        return mixed_frames(sources, batch.source, draft.location, draft.stacks, threads)
+
+    def add_frames(self, batch: T, stacks: Array, origins: Origins) -> T:
+        return self._parts[0].add_frames(batch, stacks, origins)
 
 
 def _interleaved(places: list[Array], *arrays: Array) -> Array:
@@ -140,22 +143,3 @@ def _interleaved(places: list[Array], *arrays: Array) -> Array:
     for own, values in zip(places, arrays, strict=True):
         joined.reshape(-1).view(item)[own] = values.ravel().view(item)
     return joined
-
-
-class _MixedFrames:
-    """The `FrameSource` of one batch, whose items are from the (B,) `parts`."""
-
-    def __init__(self, sources: Sequence[DatasetFrames], parts: Array, threads: Threads) -> None:
-        self.cameras = sources[0].cameras
-        places = [(parts == part).nonzero()[0] for part in range(len(sources))]
-        self._sources = [source for source, own in zip(sources, places, strict=True) if len(own)]
-        self._places = [own for own in places if len(own)]
-        self._threads = threads
-
-    def frames(self, camera: str, location: Array, steps: Array, out: Array) -> None:
-        found = [
-            source.find_frames(camera, location.take(places, 1), steps.take(places, 1))
-            for source, places in zip(self._sources, self._places, strict=True)
-        ]
-        if found:
-            interleave_frames(found, self._places, out, self._threads)

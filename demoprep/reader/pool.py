@@ -60,8 +60,7 @@ class Pool:
 
     def source(self) -> DatasetFrames:
         """Return the pool itself, or the dataset while it holds nothing."""
-        stored = self._view.reader.stored  # This raises if the dataset has been closed since.
-        return self if self.blocks else stored
+        return self if self.blocks else self._view.reader.stored
 
     def locate(self, index: Array) -> Array:
         """Return the first slot of the location of (B,) items that are in the pool."""

@@ -20,7 +20,7 @@ from demoprep.reader.iterator import Batches
 from demoprep.reader.mix_orders import MixedOrder, MixedPooledOrder, Turns
 from demoprep.reader.orders import ItemOrder, Order, PooledOrder, Share, Shuffle, Stretch
 from demoprep.reader.pool import Pool
-from demoprep.reader.views import Draft, View
+from demoprep.reader.views import Draft, Origin, View
 from demoprep.store.codecs import DEFAULT_CODEC
 
 T = TypeVar("T")
@@ -152,6 +152,7 @@ class _GroupBuilder(Generic[T]):
         self._pools = [Pool(part) for part in view.parts]
         self._rest = Stretch(np.zeros(0, np.int64))  # What is not drafted yet of the stretch.
         self._group: Draft[T]
+        self._origin: Origin | None = None
         self._group_size = 0
         self._used = 0
 
@@ -169,6 +170,7 @@ class _GroupBuilder(Generic[T]):
 
     def _draft_group(self, stretches: Iterator[Stretch], lacking: int) -> None:
         """Draft the items that a batch lacks and some further batches, within one stretch."""
+        self._origin = None  # It may hold the memory that the next pool needs.
         if not len(self._rest.items):
             self._rest = next(stretches)
             for pool, held in zip(self._pools, self._rest.blocks, strict=False):
@@ -183,13 +185,18 @@ class _GroupBuilder(Generic[T]):
             for pool, (places, own) in zip(self._pools, self._view.split(index), strict=True):
                 if pool.blocks:
                     self._group.location[0, places] = pool.locate(own)
+        self._origin = self._view.origin(self._group, [pool.source() for pool in self._pools])
         self._group_size = len(index)
         self._used = 0
 
     def _finish(self, own: slice) -> T:
-        batch, location, stacks = self._group
-        draft = Draft(slice_batch(batch, own), location[:, own], stacks[:, own])
-        return self._view.finish(draft, [pool.source() for pool in self._pools])
+        for part in self._view.parts:
+            _ = part.reader.stored  # This raises if the dataset has been closed since.
+        assert self._origin
+        source, location = self._origin
+        batch, _, stacks = self._group
+        origins = [(source, location[:, own])]
+        return self._view.add_frames(slice_batch(batch, own), stacks[:, own], origins)
 
 
 @functools.cache

@@ -48,8 +48,8 @@ class FrameSource(Protocol):
 class DatasetFrames(FrameSource, Protocol):
     """A `FrameSource` that can share a batch with others, item by item, as in a mix."""
 
-    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames:
-        """Say where the frames of the (M, B, K) observations are in memory, or bring them there."""
+    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames | None:
+        """Say where the frames of the (M, B, K) observations are, if they are in memory."""
 
 
 class Store(FrameSource, Protocol):

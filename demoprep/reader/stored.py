@@ -160,14 +160,9 @@ class StoredEpisodes:
         numbers_in_shard = location[self._first_frame_slot, :, None] + steps
         self._frame_readers[camera].read(location[self._shard_slot], numbers_in_shard, out)
 
-    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames:
+    def find_frames(self, camera: str, location: Array, steps: Array) -> FoundFrames | None:
         numbers_in_shard = location[self._first_frame_slot, :, None] + steps
-        found = self._frame_readers[camera].find(location[self._shard_slot], numbers_in_shard)
-        if found:
-            return found
-        frames = np.empty((steps.size, *self.cameras[camera]), np.uint8)
-        self.frames(camera, location, steps, frames.reshape(steps.shape + frames.shape[1:]))
-        return FoundFrames(frames, np.arange(steps.size).reshape(steps.shape))
+        return self._frame_readers[camera].find(location[self._shard_slot], numbers_in_shard)
 
     def rows(self, index: Array) -> Rows:
         """Return the rows with these (B,) int64 numbers, which must exist. They keep `index`."""

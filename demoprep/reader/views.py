@@ -14,8 +14,10 @@ from demoprep.reader.store import DatasetFrames, FrameSource
 
 T = TypeVar("T")
 
-Origins = list[tuple[FrameSource, Array]]
-"""For each stretch of a batch, the source of its frames and its (slots, items) location there."""
+Origin = tuple[FrameSource, Array]
+"""The source of some items' frames, and their (slots, items) location there."""
+Origins = list[Origin]
+"""One for each stretch of a batch."""
 
 
 class Draft(NamedTuple, Generic[T]):
@@ -76,8 +78,12 @@ class View(ABC, Generic[T]):
         """Read all but the frames of the items with these (B,) int64 numbers, which must exist."""
 
     @abstractmethod
-    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
-        """Read the frames of a draft, or of a slice of one, from a source for each part."""
+    def origin(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> Origin:
+        """Return where a draft's frames are, given the source of each part's."""
+
+    @abstractmethod
+    def add_frames(self, batch: T, stacks: Array, origins: Origins) -> T:
+        """Put every camera's frames of the (M, B, K) `stacks` into the batch, and return it."""
 
 
 class DatasetView(View[T]):
@@ -102,12 +108,8 @@ class DatasetView(View[T]):
     def split(self, index: Array) -> list[tuple[Array, Array]]:
         return [(np.arange(len(index)), index)]
 
-    def finish(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> T:
-        return self.add_frames(draft.batch, draft.stacks, [(sources[0], draft.location)])
-
-    @abstractmethod
-    def add_frames(self, batch: T, stacks: Array, origins: Origins) -> T:
-        """Put every camera's frames of the (M, B, K) `stacks` into the batch, and return it."""
+    def origin(self, draft: Draft[T], sources: Sequence[DatasetFrames]) -> Origin:
+        return sources[0], draft.location
 
     @abstractmethod
     def spans(self, index: Array) -> Spans:

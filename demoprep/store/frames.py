@@ -2,13 +2,10 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
-
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape
@@ -22,7 +19,6 @@ _MOST_BLOCK_FRAMES = 1024
 
 _ONE_CALL_BYTES = 4 << 20  # Dividing up a batch that is smaller than this costs more than it gains.
 _CACHE_BYTES = 1 << 19  # This much of a batch is still in the processor's cache after its copy.
-_SMALLEST_UNIT_BYTES = 64  # Copying frames in smaller pieces is slower than copying them twice.
 
 
 class FoundFrames(NamedTuple):
@@ -106,32 +102,3 @@ def copy_frames(source: Items, indices: Array, out: Array, threads: Threads) -> 
                 source.take(indices[stack, rows], axis=0, out=out[stack, rows], mode="clip")
 
     threads.run(copy_rows, size=out.shape[1])
-
-
-def interleave_frames(
-    parts: Sequence[FoundFrames], places: Sequence[Array], out: Array, threads: Threads
-) -> None:
-    """Copy each part's rows to its (N,) places among the B of a contiguous (M, B, K, ...) `out`.
-
-    A call for each run of rows would take half as long again as one `take`. So the memory from the
-    lowest part to the highest is viewed as one array, of *units* that fit every part's frames.
-    What lies between the parts is never read.
-    """
-    frame_bytes = math.prod(out.shape[3:])
-    pointers = [part.frames.__array_interface__["data"][0] for part in parts]
-    distances = [pointer - min(pointers) for pointer in pointers]
-    unit = math.gcd(frame_bytes, *distances)
-    if unit < _SMALLEST_UNIT_BYTES:
-        for (frames, indices), own in zip(parts, places, strict=True):
-            out[:, own] = frames.take(indices, axis=0)
-        return
-
-    frame_units = frame_bytes // unit
-    first_units = np.empty(out.shape[:3], np.int64)
-    for part, own, distance in zip(parts, places, distances, strict=True):
-        first_units[:, own] = distance // unit + part.indices * frame_units
-    indices = (first_units[..., None] + np.arange(frame_units)).reshape(*out.shape[:2], -1)
-    lowest = parts[distances.index(0)].frames
-    shape = (int(first_units.max()) + frame_units, unit)
-    units = as_strided(lowest, shape, strides=(unit, 1), writeable=False)
-    copy_frames(units, indices, out.reshape(*indices.shape, unit), threads)

@@ -54,6 +54,16 @@ def assert_from_parts(batch, parts):
         assert_same(own, part[own["index"]])
 
 
+@pytest.mark.parametrize("options", [{}, {"share_frames": True, "threads": 2}])
+@pytest.mark.parametrize("shuffle", [True, "blocks"])
+def test_plain_parts_are_gathered_together(paths, tmp_path, options, shuffle):
+    runs = [filmed(number, 300) for number in (7, 8)]
+    other = demoprep.convert(runs, tmp_path / "out", Recipe(padding="zeros"), shard_size=200_000)
+    parts = [demoprep.open(path, n_step=2, **options) for path in (paths[0], other.path)]
+    for batch in mix(parts, [1, 1]).batches(700, shuffle=shuffle):
+        assert_from_parts(batch, parts)
+
+
 def test_indices_run_through_the_parts(parts):
     mixed = mix(parts)
     assert len(mixed) == 171 + 33 + 13
