@@ -11,14 +11,18 @@ the next observation, unless the episode is terminated, so that a learner makes 
 Windows, clips and columns have no next observation, so they have every step.
 """
 
+from typing import TypeVar, cast
+
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 
+Steps = TypeVar("Steps", int, Array)
 
-def steps_in_rows(steps: int, *, has_closing: bool, terminated: bool) -> int:
-    """Return how many of an episode's first steps can be transitions, or parts of one."""
-    return steps if has_closing or terminated else steps - 1
+
+def steps_in_rows(steps: Steps, *, has_closing: bool | Array, terminated: bool | Array) -> Steps:
+    """Return how many first steps can be in transitions, of one episode or of (E,) episodes."""
+    return cast(Steps, steps - 1 + (has_closing | terminated))
 
 
 def real_ticks(ticks: Array, count: int) -> Array:

@@ -102,7 +102,7 @@ class Selection(Frames):
 
 @dataclass(frozen=True, eq=False)
 class Closed(Frames):
-    """`count` real frames, and a made-up closing one, which repeats the frame read before it."""
+    """`count` real frames. Any later one is made up, and repeats the frame read before it."""
 
     real: Frames
     count: int

@@ -34,7 +34,7 @@ from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
-from demoprep.data.video_file import VideoFile, count_frames, file_digest
+from demoprep.data.video_file import VideoFile, ends_without_closing, file_digest
 from demoprep.errors import TrajectoryError, UsageError, listing, suggest
 
 _CAMERAS = "_cameras"
@@ -275,13 +275,15 @@ def loaded_trajectory(
 def head(trajectory: Trajectory, ticks: int) -> Trajectory:
     """Return the first `ticks` ticks as a `loaded_trajectory`. Its arrays are views."""
     stops_early = ticks < len(trajectory)
+    is_closed = has_closing(trajectory) or stops_early
+    cameras = _real_cameras(trajectory)
     return loaded_trajectory(
         trajectory.name,
         first_rows(trajectory.actions, ticks),
         trajectory.rewards[:ticks],
-        cameras={name: frames.head(ticks) for name, frames in cameras_of(trajectory).items()},
+        cameras={name: one.head(ticks) for name, one in cameras.items()} if is_closed else cameras,
         recorded=recorded_events(trajectory).at(np.arange(ticks)),
-        has_closing=has_closing(trajectory) or stops_early,
+        has_closing=is_closed,
         observations=first_rows(trajectory.observations, ticks + 1),
         truncated=trajectory.truncated or stops_early,
         success=trajectory.success,
@@ -305,10 +307,7 @@ def with_cameras(trajectory: Trajectory, cameras: Mapping[str, Frames]) -> Traje
 
 def cameras_of(trajectory: Trajectory) -> dict[str, Frames]:
     """Return the T + 1 frames of each camera, by its name. A missing last one is made up."""
-    cameras = {
-        name: frames if isinstance(frames, Frames) else ArrayFrames(frames)
-        for name, frames in _held(trajectory).items()
-    }
+    cameras = _real_cameras(trajectory)
     if has_closing(trajectory):
         return cameras
     return {name: Closed(frames, len(trajectory)) for name, frames in cameras.items()}
@@ -336,7 +335,15 @@ def recorded_events(trajectory: Trajectory) -> RecordedEvents:
 
 
 def check_unchanged(trajectory: Trajectory, but_for: Container[str] = ()) -> None:
-    """Refuse memory-mapped arrays that have changed since it was made, but for some fields."""
+    """Refuse memory-mapped arrays that have changed since it was made, but for some fields.
+
+    Refuse a dict of cameras that was edited in place too, since the edit would have no effect.
+    """
+    if "frames" not in but_for and not _shows_its_cameras(trajectory):
+        raise UsageError(
+            f"{trajectory.name}: its dict `frames` was changed in place; give the new cameras to "
+            "replace(frames=...)"
+        )
     groups = _groups(vars(trajectory), _held(trajectory))
     checked = {group: columns for group, columns in groups.items() if group not in but_for}
     on_disk.check_unchanged(trajectory.name, checked, history_of(trajectory).mapped)
@@ -417,7 +424,8 @@ def _checked_cameras(
     }
     is_closed = inputs.shows_closing(checked | fields["observations"], ticks)
     if is_closed is None and paths:
-        is_closed = count_frames(next(iter(paths.values()))) != fields["first_frame"] + ticks
+        first_video = next(iter(paths.values()))
+        is_closed = not ends_without_closing(first_video, steps_end=fields["first_frame"] + ticks)
     if is_closed is None:
         is_closed = had_closing
     for camera, path in paths.items():
@@ -465,6 +473,28 @@ def _held(trajectory: Trajectory) -> Mapping[str, Any]:
     """Return the cameras as it holds them: each an array, or `Frames`. A user's can be indexed."""
     cameras: Mapping[str, Any] = getattr(trajectory, _CAMERAS)
     return cameras
+
+
+def _shows_its_cameras(trajectory: Trajectory) -> bool:
+    shown = trajectory.frames
+    if not isinstance(shown, dict):
+        return True
+    held = _held(trajectory)
+    is_held = [_stands_for(frames, held.get(name)) for name, frames in shown.items()]
+    return len(shown) == len(held) and all(is_held)
+
+
+def _stands_for(shown: object, held: object) -> bool:
+    if isinstance(shown, Path) and isinstance(held, LazyFrames):
+        return isinstance(held.whole, VideoFile) and held.whole.path == shown
+    return shown is held
+
+
+def _real_cameras(trajectory: Trajectory) -> dict[str, Frames]:
+    return {
+        name: frames if isinstance(frames, Frames) else ArrayFrames(frames)
+        for name, frames in _held(trajectory).items()
+    }
 
 
 def _groups(fields: Mapping[str, Any], cameras: Mapping[str, Any]) -> on_disk.Groups:

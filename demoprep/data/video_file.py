@@ -28,13 +28,20 @@ def file_digest(path: Path) -> str:
     return UNREADABLE
 
 
-def count_frames(path: Path) -> int | None:
-    """Count a video's frames without decoding. If that fails, the conversion says why."""
+def ends_without_closing(path: Path, *, steps_end: int) -> bool:
+    """Say whether a video has just `steps_end` frames, and no sign of having lost one more.
+
+    Nothing is decoded. If the video cannot be read, the conversion says why.
+    """
     from demoprep.media import video
 
-    with suppress(TrajectoryError):
-        return video.scan_packets(Blob(path.name, path), tick_rate=None).count
-    return None
+    try:
+        timeline = video.scan_packets(Blob(path.name, path), USUAL_RATE)
+    except TrajectoryError:
+        return False
+    late_start = 0 if timeline.may_start_late else timeline.late_start
+    lost_at_edges = max(timeline.lost_at_start, late_start) + timeline.lost_at_end
+    return timeline.count == steps_end and timeline.count_with_gaps + lost_at_edges != steps_end + 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,17 +92,22 @@ class VideoFile(Frames):
         if not may_only_pause:
             timeline.check_unbroken_after(numbers[0], name)
         if timeline.count != needed:
-            raise TrajectoryError(
-                f"{name} has {timeline.count} frames, but first_frame = {self.first_frame} and "
-                f"{self.length} ticks need exactly {needed}; if the surplus is at the start, set "
-                "first_frame"
-            )
+            raise self._wrong_count(timeline.count, needed)
         if stamp_break := timeline.break_after(self.first_frame):
             doubt = (
                 f"{name} has as many frames as its ticks need, but {stamp_break}; unless the "
                 "recording only paused there, the later frames belong to other ticks"
             )
             warn(Notice(doubt, Effect.MAY_SHIFT))
+
+    def _wrong_count(self, count: int, needed: int) -> TrajectoryError:
+        fix = "if the surplus is at the start, set first_frame"
+        if count == self.first_frame + self.length + (not self.has_closing):
+            fix = "give the observation after the last action in all cameras and fields, or in none"
+        return TrajectoryError(
+            f"{self.path.name} has {count} frames, but first_frame = {self.first_frame} and "
+            f"{self.length} ticks need exactly {needed}; {fix}"
+        )
 
     @property
     def key(self) -> Hashable:

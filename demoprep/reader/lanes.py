@@ -18,6 +18,7 @@ import numpy as np
 
 from demoprep.base import checks
 from demoprep.base.arrays import Array
+from demoprep.errors import UsageError
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.iterator import Batches
 from demoprep.reader.permutation import epoch_rng
@@ -41,11 +42,13 @@ def lanes(
 ) -> Batches[SequenceBatch]:
     """Batches in which each of `count` lanes goes on where it stopped, through whole episodes.
 
-    Every step comes once per epoch. An episode starts at the start of a batch, with `first` set.
-    Lanes that run out before the epoch does are not `valid`.
+    Every step that can be a transition comes once per epoch. An episode starts at the start of a
+    batch, with `first` set. Lanes that run out before the epoch does are not `valid`.
     """
     reader = reader_of(dataset)
     checks.integer("the number of episodes", len(reader.chosen))
+    if not reader.steps_in_rows.any():
+        raise UsageError("no step of these episodes has a next observation; use windows()")
     cut = SequenceCut(length)
     plan_epoch = functools.partial(
         _plan,
@@ -121,9 +124,9 @@ def _windows(plan: _Plan, window_counts: Array, batch: int) -> tuple[Array, Arra
     """Return the episode, and the window of it, that each lane plays in one batch of an epoch."""
     window_of_episode = batch - plan.first_batch
     playing = np.flatnonzero((window_of_episode >= 0) & (window_of_episode < window_counts))
-    # An idle lane gets the window past the end of episode 0, which is all padding.
-    episode = np.zeros(plan.lane_count, np.int64)
-    window = np.full(plan.lane_count, window_counts[0])
+    # An idle lane gets the window past the end of the first episode that has any: all padding.
+    episode = np.full(plan.lane_count, np.argmax(window_counts > 0))
+    window = window_counts[episode]
     episode[plan.lane[playing]] = playing
     window[plan.lane[playing]] = window_of_episode[playing]
     return episode, window

@@ -263,8 +263,9 @@ class Replay(Guarded):
         keep their own fields. `convert` takes the action names, stack, gamma and reward settings
         that are not given from this buffer.
         """
+        fps = _stated_fps(self._reader)
         with self._lock:
-            return self._agent.trajectories()
+            return self._agent.trajectories(fps)
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of all but the demonstrations, as NumPy arrays and plain values.
@@ -343,6 +344,11 @@ def check_accepts(replay: object, recipe: Recipe) -> None:
 def _check_has_capacity(units: Units) -> None:
     if not units.capacity:
         raise UsageError("this buffer has no room for the agent's steps; give it a capacity")
+
+
+def _stated_fps(reader: Reader | None) -> float | None:
+    """Return the demonstrations' steps in a second. No trajectory states a game's own rate."""
+    return reader.manifest.fps if reader and any(one.fps for one in reader.records) else None
 
 
 def _row_actions(reader: Reader | None) -> Array:

@@ -95,7 +95,7 @@ class SequenceReplay(Replay):
         return SequenceCutter(self._cut, options)
 
     def _count_units(self, demos: StoredEpisodes) -> int:
-        self._demo_starts = Starts(self._cut.count(demos.steps), stride=self._cut.length)
+        self._demo_starts = Starts(self._cut.count(demos.steps_in_rows), stride=self._cut.length)
         return self._demo_starts.count
 
     def _batch(self, ids: ByPart) -> SequenceBatch:

@@ -46,7 +46,8 @@ class ShapedEpisode:
         controls: (S, ...) the aggregated actions.
         steps: (S,) the `action`, `reward` and `raw_reward` of every step, labelled or not.
         transitions: (N,) the columns of `ROW_TYPES` for the dataset's rows, macros included.
-        primitives: The same columns for the rows without macros, one for each labelled step.
+        primitives: The same columns for the rows without macros, one for each labelled step
+            that can be a transition.
         approximate: How many steps got the nearest id, for want of one of their own.
         tick_actions: (T, ...) the actions of the whole trajectory, before any cut.
         tick_observations: (T+1, ...) its observations.
@@ -75,6 +76,12 @@ class ShapedEpisode:
     events: CodedEvents
     recorded: RecordedEvents
     group: str | None
+
+    @property
+    def steps_in_rows(self) -> int:
+        """How many of its first steps can be transitions, or parts of one."""
+        steps = len(self.observed) - 1
+        return steps_in_rows(steps, has_closing=self.has_closing, terminated=self.terminated)
 
 
 class Shaper(DatasetSpec):

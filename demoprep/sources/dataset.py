@@ -14,7 +14,7 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.data.closing import real_ticks
 from demoprep.data.events import RecordedEvents
-from demoprep.data.frames import Frames, FrameStream, located
+from demoprep.data.frames import Closed, Frames, FrameStream, located
 from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.data.origin import Origin
 from demoprep.data.schema import Fields, Schema
@@ -68,7 +68,7 @@ class ConvertedRecording(Recording):
                 self.origin.name,
                 actions=self._read(file, "actions", self.schema.actions, span.ticks),
                 rewards=file.rows("ticks/reward", span.ticks),
-                cameras=self.stored_cameras(),
+                cameras={camera: StoredFrames(self, camera) for camera in self.schema.cameras},
                 recorded=RecordedEvents(events, includes_gains=self.episode.recorded_gains),
                 observations=self._read(file, "obs", self.schema.observations, observed),
                 has_closing=self.episode.recorded_closing,
@@ -87,7 +87,8 @@ class ConvertedRecording(Recording):
         return self.shard.xxh128
 
     def stored_cameras(self) -> dict[str, Frames]:
-        return {camera: StoredFrames(self, camera) for camera in self.schema.cameras}
+        count = self.episode.recorded_ticks + self.episode.recorded_closing
+        return {camera: Closed(StoredFrames(self, camera), count) for camera in self.schema.cameras}
 
     def _read(self, file: ShardFile, group: str, fields: Fields, rows: slice) -> Columns:
         """Read the fields that the recording had. The others were only filled in."""

@@ -77,7 +77,7 @@ def _episode_table(episode: ShapedEpisode) -> Table:
         "totals": {
             "approximate": episode.approximate,
             "unlabelled_reward": float(episode.steps["raw_reward"][is_unlabelled].sum()),
-            "unlabelled_ends": int(is_unlabelled[-1]),
+            "unlabelled_ends": int(is_unlabelled[: episode.steps_in_rows][-1:].any()),
         },
         "ranges": {
             name: [values.min().item(), values.max().item()]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.data.closing import steps_in_rows
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.recipe import Recipe
 from demoprep.shaping.rewards import discounts
@@ -32,6 +33,7 @@ _TWIN_PREFIXES = {
     "ticks/extras/": "extras/",
     "primitives/": "transitions/",
 }
+_HAS_CLOSING = "episodes/has_closing"
 _BLOCK_INDICES = 1 << 18  # This bounds the memory for deriving the stacks of a large shard.
 
 
@@ -137,6 +139,11 @@ def packed(members: Sequence[Array]) -> Array:
     return np.column_stack([member.view(f"<i{member.itemsize}") for member in members])
 
 
+def closing_column(has_closing: Sequence[bool]) -> Columns:
+    """Return the column that says which of a shard's episodes have a closing, unless all do."""
+    return {} if all(has_closing) else {_HAS_CLOSING: np.array(has_closing)}
+
+
 def derived_columns(
     recipe: Recipe, step: Array, duration: Array, episodes: Columns
 ) -> Iterator[tuple[slice, Columns]]:
@@ -152,6 +159,9 @@ def derived_columns(
     """
     steps = episodes["episodes/steps"]
     episode_of_row = np.arange(len(steps), dtype="<i4").repeat(episodes["episodes/transitions"])
+    is_terminated = episodes["episodes/terminated"]
+    has_closing = episodes.get(_HAS_CLOSING, True)
+    rows_end = steps_in_rows(steps, has_closing=has_closing, terminated=is_terminated)
     first_observations = np.cumsum(steps + 1) - (steps + 1)
 
     def stacks(episode: Array, last_step: Array) -> Array:
@@ -165,8 +175,8 @@ def derived_columns(
         rows = slice(start, start + block_rows)
         episode = episode_of_row[rows]
         next_step = step[rows] + duration[rows]
-        done = next_step == steps[episode]
-        terminated = done & episodes["episodes/terminated"][episode]
+        done = next_step == rows_end[episode]
+        terminated = done & is_terminated[episode]
         columns = {
             "transitions/episode": episode,
             "transitions/terminated": terminated,

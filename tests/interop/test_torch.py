@@ -177,9 +177,20 @@ def test_every_camera_of_a_batch_moves_its_channels(dataset):
     assert tensors.obs["wrist"].shape == tensors.n_step.next_obs["wrist"].shape == (2, 4, 1, 8, 6)
 
 
+def test_every_camera_gets_its_channels_first(out):
+    shapes = {"front": (3, 4, 6), "images.wrist": (1, 8, 5)}
+    frames = {name: np.zeros((3, h, w, c), np.uint8) for name, (c, h, w) in shapes.items()}
+    dataset = demoprep.convert(demoprep.Trajectory("a", [0, 1, 0], frames=frames), out)
+    batch = dataset[:2]
+    live = {name: values[0] for name, values in batch.obs.items()}
+    moved = [to_tensors(batch).next_obs, to_tensors(batch.sarsd())[3], to_tensors(live)]
+    for obs in [*moved, to_tensors(dataset.windows()[:2]).obs, to_tensors(batch.obs)]:
+        assert {name: values.shape[-3:] for name, values in obs.items()} == shapes
+
+
 def test_a_users_own_bytes_keep_their_axes(dataset):
     boards = np.zeros((2, 4, 8, 6, 3), np.uint8)
-    assert to_tensors({"board": boards})["board"].shape == boards.shape
+    assert to_tensors({"board": boards[0, 0]})["board"].shape == (8, 6, 3)
     mixin = MixInBuffer(4, 1)
     mixin.add({"obs": {"board": boards}, "reward": [0, 0]})
     assert to_tensors(mixin.sample(2))["obs"]["board"].shape == boards.shape

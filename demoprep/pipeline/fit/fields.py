@@ -48,7 +48,7 @@ def dataset_fields(
     is_append = base is not None
     _check_like_actions(chosen, recipe, is_append=is_append)
     _check_one_rate(chosen, base)
-    chosen = _with_text_fields(chosen, kept if is_append else None)
+    chosen = _with_text_fields(chosen, kept, is_append=is_append)
     start = kept.by_path(base.extras) if kept and base else _still_binding(recipe, chosen)
     fields = _joined(start, chosen, is_append=is_append)
     _check_none_lacking(chosen, fields, base)
@@ -113,13 +113,24 @@ def _tick_rate(surveyed: Surveyed) -> float | None:
 # Which fields there are
 
 
-def _with_text_fields(chosen: list[Surveyed], appended_to: Schema | None) -> list[Surveyed]:
-    """If the dataset is to observe the text, give that field to those whose text is constant."""
-    schemas = [appended_to] if appended_to else [one.schema for one in _distinct(chosen)]
+def _with_text_fields(
+    chosen: list[Surveyed], kept: Schema | None, *, is_append: bool
+) -> list[Surveyed]:
+    """If the dataset is to observe the text, give that field to those whose text is constant.
+
+    A fit that observes it goes on doing so, as long as there is any text.
+    """
+    schemas = [] if is_append else [one.schema for one in _distinct(chosen)]
+    if kept and (is_append or any(map(_has_constant_text, chosen))):
+        schemas.append(kept)
     if not any(observes_text(schema.observations) for schema in schemas):
         return chosen
     with_text = {id(one.schema): with_text_field(one.schema) for one in _distinct(chosen)}
     return [replace(one, schema=with_text[id(one.schema)]) for one in chosen]
+
+
+def _has_constant_text(surveyed: Surveyed) -> bool:
+    return bool(surveyed.schema.text) or f"obs/{TEXT}" in surveyed.recording.origin.filled
 
 
 def _check_like_actions(chosen: list[Surveyed], recipe: Recipe, *, is_append: bool) -> None:

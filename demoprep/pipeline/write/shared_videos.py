@@ -25,7 +25,7 @@ from demoprep.base.arrays import Array, as_bytes
 from demoprep.base.frames import FrameShape
 from demoprep.data.frames import Frames, FrameStream, Selection, located, read_part
 from demoprep.data.notices import ShortVideoError, Warn
-from demoprep.data.trajectory import Trajectory, cameras_of, with_cameras
+from demoprep.data.trajectory import Trajectory, cameras_of, lazy_cameras, with_cameras
 from demoprep.errors import TrajectoryError
 from demoprep.pipeline.plan.sharding import grouped_by_video
 from demoprep.pipeline.survey import Surveyed
@@ -36,6 +36,9 @@ from demoprep.sources.own import read_raw
 
 Load = Callable[[], Trajectory]
 """A function that loads an episode's trajectory, with the cameras to read its frames from."""
+
+_Video = tuple[str, str]
+"""A camera's name in a piece, and in the source. Pieces may take different cameras of that."""
 
 
 def loaders(episodes: list[Surveyed], recipe: Recipe, folder: Path) -> Generator[Load, None, None]:
@@ -49,33 +52,37 @@ def loaders(episodes: list[Surveyed], recipe: Recipe, folder: Path) -> Generator
         needed = _needed_frames(pieces, recipe.frame_skip) if is_worth_it else {}
         with ExitStack() as files:
             decoded = {}
-            for camera, (whole, ticks) in needed.items():
+            for video_key, (whole, ticks) in needed.items():
                 # The system removes this file even if the process is killed.
                 file = files.enter_context(tempfile.TemporaryFile(dir=folder, prefix=".demoprep."))
-                decoded[camera] = _DecodedFrames(whole, ticks, file, recipe.images)
+                decoded[video_key] = _DecodedFrames(whole, ticks, file, recipe.images)
             for piece in pieces:
                 yield partial(_load, piece, decoded)
 
 
-def _load(piece: Surveyed, decoded: Mapping[str, Frames]) -> Trajectory:
+def _load(piece: Surveyed, decoded: Mapping[_Video, Frames]) -> Trajectory:
     trajectory = piece.load()
-    cameras = dict(cameras_of(trajectory))
-    for camera, whole in decoded.items():
-        _, ticks = located(cameras[camera], np.arange(len(trajectory) + 1))
-        cameras[camera] = Selection(whole, ticks)
+    if not decoded:
+        return trajectory
+    cameras = {
+        name: Selection(decoded[name, frames.camera], frames.ticks)
+        for name, frames in lazy_cameras(trajectory).items()
+    }
     return with_cameras(trajectory, cameras)
 
 
-def _needed_frames(pieces: list[Surveyed], frame_skip: int) -> dict[str, tuple[Frames, Array]]:
+def _needed_frames(pieces: list[Surveyed], frame_skip: int) -> dict[_Video, tuple[Frames, Array]]:
     """For each camera that is a video, return that, and the (N,) ticks there that are observed."""
     wholes = {}
     needed = defaultdict(list)
     for piece in pieces:
-        cameras = cameras_of(piece.load())
-        for camera in piece.recording.shared_videos():
-            wholes[camera], ticks = located(cameras[camera], piece.observed_ticks(frame_skip))
-            needed[camera].append(ticks)
-    return {name: (wholes[name], np.unique(np.concatenate(needed[name]))) for name in wholes}
+        trajectory = piece.load()
+        cameras = cameras_of(trajectory)
+        for name, frames in lazy_cameras(trajectory).items():
+            video = (name, frames.camera)
+            wholes[video], ticks = located(cameras[name], piece.observed_ticks(frame_skip))
+            needed[video].append(ticks)
+    return {video: (wholes[video], np.unique(np.concatenate(needed[video]))) for video in wholes}
 
 
 class _DecodedFrames(Frames):

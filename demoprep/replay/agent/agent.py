@@ -105,14 +105,14 @@ class Agent:
             raw_reward=columns["raw_reward"],
         )
 
-    def trajectories(self) -> list[Trajectory]:
+    def trajectories(self, fps: float | None) -> list[Trajectory]:
         """Return the episodes that have ended and have lost no step."""
         shaper = self._intake.shaper
         names = shaper.primitives.names
         if self._intake.has_open_ids:
             names = unfitted.names_up_to(self._highest_id)
         episodes = self.store.ended_episodes(since_step=self._units.oldest_step)
-        return to_trajectories(self.store, episodes, shaper, names)
+        return to_trajectories(self.store, episodes, shaper, names, fps)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from demoprep.base.arrays import Columns
-from demoprep.data.names import ACTION_ID
-from demoprep.data.trajectory import Trajectory, history_of, new_trajectory
+from demoprep.data.names import ACTION_ID, DEFAULT_CAMERA
+from demoprep.data.trajectory import Trajectory
 from demoprep.recipe.recipe import Recipe, to_table
 from demoprep.replay.agent.experience import Experience, Groups
 from demoprep.shaping.shaper import Shaper
@@ -15,7 +15,11 @@ _INHERITED_SETTINGS = ("frame_stack", "padding", "gamma", "reward")
 
 
 def to_trajectories(
-    store: Experience, episodes: list[int], shaper: Shaper, id_names: Sequence[str]
+    store: Experience,
+    episodes: list[int],
+    shaper: Shaper,
+    id_names: Sequence[str],
+    fps: float | None,
 ) -> list[Trajectory]:
     """Return these episodes, which must be stored in full, with one tick for each step."""
     recipe = _recipe_for_converting(shaper, id_names)
@@ -31,6 +35,7 @@ def to_trajectories(
             rewards=groups["steps"]["raw_reward"],
             observations={name: field.decode(obs[name]) for name, field in fields.items()},
             truncated=not terminated,
+            fps=fps,
         )
         trajectories.append(as_steps(trajectory, recipe, source="a replay buffer"))
     return trajectories
@@ -38,8 +43,8 @@ def to_trajectories(
 
 def played_trajectory(frames: Columns, **fields: Any) -> Trajectory:
     """Return a trajectory with (T + 1, H, W, C) frames by camera. `fields` are its arguments."""
-    blind = Trajectory(**fields)
-    return new_trajectory(vars(blind), frames, history_of(blind))
+    is_bare = frames.keys() == {DEFAULT_CAMERA}
+    return Trajectory(frames=frames[DEFAULT_CAMERA] if is_bare else frames, **fields)
 
 
 def _recipe_for_converting(shaper: Shaper, id_names: Sequence[str]) -> Recipe:
