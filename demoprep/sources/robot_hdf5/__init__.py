@@ -1,1 +1,1 @@
-"""The HDF5 files of robomimic, LIBERO and ALOHA."""
+"""The HDF5 files of robomimic, Isaac Lab, LIBERO and ALOHA."""

@@ -1,0 +1,101 @@
+"""The two layouts of a robot's HDF5 file, and what their attributes say of an episode.
+
+    robomimic, Isaac Lab, LIBERO      ALOHA
+    data/demo_N/actions               action
+    data/demo_N/obs/KEY               observations/KEY
+    data/demo_N/next_obs/KEY          observations/images/CAMERA
+"""
+
+import math
+import re
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+from demoprep.sources.robot_hdf5.files import json_value
+
+DATA = "data"
+NEXT_OBSERVATIONS = "next_obs/"
+REWARDS = "rewards"
+DONES = "dones"
+
+_DEMO = re.compile(r"demo_\d+")
+_RATE_DECIMALS = 6  # A time step such as 1/60 is not exact, and the rate should be.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Where an episode's datasets are. Paths begin at the episode's group.
+
+    Attributes:
+        actions: The path of the actions.
+        observations: How the paths of the observations begin.
+        jpegs: How those begin that are JPEGs, unless they have the shape of images.
+        bookkeeping: How those begin that are never values of steps.
+    """
+
+    actions: str
+    observations: str
+    jpegs: tuple[str, ...] = ()
+    bookkeeping: tuple[str, ...] = ()
+
+    def is_other(self, path: str) -> bool:
+        """Return whether the layout gives a dataset no role, so that it may be an extra."""
+        has_role = path.startswith((self.observations, NEXT_OBSERVATIONS, *self.bookkeeping))
+        return not has_role and path not in (self.actions, REWARDS)
+
+
+ROBOMIMIC = Layout(actions="actions", observations="obs/", bookkeeping=("initial_state/",))
+ALOHA = Layout(
+    actions="action",
+    observations="observations/",
+    jpegs=("observations/images/",),
+    bookkeeping=("compress_len",),
+)
+
+
+def layout_of(file: h5py.File) -> Layout | None:
+    """Return a file's layout, or None if it holds no robot's demonstrations."""
+    data = file.get(DATA)
+    if isinstance(data, h5py.Group) and any(map(_DEMO.fullmatch, data)):
+        return ROBOMIMIC
+    observations = file.get(ALOHA.observations)
+    if isinstance(observations, h5py.Group) and (ALOHA.actions in file or "qpos" in observations):
+        return ALOHA
+    return None
+
+
+def field_name(path: str) -> str:
+    """Return the name of the field at a path, which has dots for its slashes."""
+    return path.replace("/", ".")
+
+
+def rate_of(episode: h5py.Group) -> float | None:
+    """Return the steps a second that robosuite or Isaac Lab has noted, or None."""
+    data = episode.parent
+    rate = json_value(data, "env_args", "env_kwargs", "control_freq")
+    if _is_positive(rate):
+        return float(rate)
+    physics_seconds = json_value(data, "env_args", "sim_args", "dt")
+    physics_steps = json_value(data, "env_args", "sim_args", "decimation")
+    if _is_positive(physics_seconds) and _is_positive(physics_steps):
+        return round(1 / float(physics_seconds * physics_steps), _RATE_DECIMALS)
+    return None
+
+
+def instruction_of(episode: h5py.Group) -> str:
+    """Return robomimic's instruction for the demo, or else LIBERO's for the file, or ""."""
+    of_demo = json_value(episode, "ep_meta", "lang")
+    text = of_demo or json_value(episode.parent, "problem_info", "language_instruction")
+    return text if isinstance(text, str) else ""
+
+
+def success_of(episode: h5py.Group) -> bool | None:
+    """Return the attribute `success`, or None if there is no such flag."""
+    success = np.asarray(episode.attrs.get("success"))
+    return bool(success.item()) if success.size == 1 and success.dtype.kind in "biuf" else None
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, int | float) and 0 < value < math.inf
