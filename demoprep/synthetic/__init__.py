@@ -1,1 +1,1 @@
-"""A small synthetic world in which a scripted player chops trees."""
+"""Synthetic demonstrations: a scripted player who chops trees, and an arm that grasps blocks."""

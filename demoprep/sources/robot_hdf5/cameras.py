@@ -113,7 +113,9 @@ class _Jpegs:
         """Return a row's (H, W, 3) uint8 RGB picture."""
         frame = self._whole_frame(row.tobytes())
         if frame is None:
-            raise TrajectoryError(f"row {tick:,} of {self._path} is no whole JPEG; {DOWNLOAD_AGAIN}")
+            raise TrajectoryError(
+                f"row {tick:,} of {self._path} is no whole JPEG; {DOWNLOAD_AGAIN}"
+            )
         size = f"{frame.height}x{frame.width}"
         self._size = self._size or size
         if size != self._size:

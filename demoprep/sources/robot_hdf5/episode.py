@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
+from typing import Any
 
 import h5py
 import numpy as np
@@ -70,7 +71,7 @@ class Episode:
             **self.stated(),
         )
 
-    def stated(self) -> dict[str, object]:
+    def stated(self) -> dict[str, Any]:
         """Return the arguments of `Trajectory` that come from attributes."""
         return {
             "success": layouts.success_of(self._group),

@@ -39,7 +39,7 @@ def opened(blob: Blob) -> Iterator[h5py.File]:
 
 def datasets_below(group: h5py.Group, prefix: str = "") -> Datasets:
     """Return all the datasets below a group. Unlike `visititems`, it follows links."""
-    datasets = {}
+    datasets: Datasets = {}
     for key in group:
         member = group[key]
         if isinstance(member, h5py.Group):

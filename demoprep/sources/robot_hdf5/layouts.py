@@ -1,9 +1,9 @@
 """The two layouts of a robot's HDF5 file, and what their attributes say of an episode.
 
-    robomimic, Isaac Lab, LIBERO      ALOHA
-    data/demo_N/actions               action
-    data/demo_N/obs/KEY               observations/KEY
-    data/demo_N/next_obs/KEY          observations/images/CAMERA
+robomimic, Isaac Lab, LIBERO      ALOHA
+data/demo_N/actions               action
+data/demo_N/obs/KEY               observations/KEY
+data/demo_N/next_obs/KEY          observations/images/CAMERA
 """
 
 import math
