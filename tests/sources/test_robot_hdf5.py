@@ -128,10 +128,10 @@ def test_robomimic(tmp_path, out):
         return np.concatenate([demos[number][key] for number in (0, 2, 10)])
 
     rows = dataset[:]
-    for key in ("eef_pos", "front_image", "wrist_image"):
-        expected = joined(f"obs/{key}")
-        assert_exact(rows.obs[key].reshape(expected.shape), expected)
-        assert_exact(rows.next_obs[key].reshape(expected.shape), joined(f"next_obs/{key}"))
+    for group, seen in [("obs", rows.obs), ("next_obs", rows.next_obs)]:
+        assert_exact(seen["eef_pos"], joined(f"{group}/eef_pos"))
+        for camera in dataset.cameras:
+            assert_exact(seen[camera][:, -1], joined(f"{group}/{camera}"))
     assert_exact(rows.controls["vector"], joined("actions"))
     assert rows.extras.keys() == {"dones", "states"}
     assert_exact(rows.extras["states"], joined("states"))
@@ -242,7 +242,7 @@ def test_the_closing_observation(rows, closing, warning, tmp_path, out):
 
     seen = demoprep.open(out)[:].next_obs
     ticks = [1, 2, 3] + ([closing] if closing else [])
-    assert read_paint(seen["front_image"])[1].ravel().tolist() == ticks
+    assert read_paint(seen["front_image"])[1][:, -1].tolist() == ticks
     assert seen["eef_pos"][:, 0].tolist() == ticks
 
 
@@ -345,7 +345,7 @@ def test_a_frame_skip_over_compressed_chunks(tmp_path, out):
         file.create_dataset("data/demo_0/obs/front_image", data=film(0, range(20)), **options)
     assert cli("convert", path, out, "--frame-skip", 3, "--aggregate", "vector=last").status == 0
     _, ticks = read_paint(demoprep.open(out)[:].next_obs["front_image"])
-    assert ticks.ravel().tolist() == [3, 6, 9, 12, 15, 18, 20]
+    assert ticks[:, -1].tolist() == [3, 6, 9, 12, 15, 18, 20]
 
 
 def test_frames_are_read_a_few_at_a_time(tmp_path, out):
