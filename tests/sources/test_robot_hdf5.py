@@ -3,12 +3,22 @@
 import io
 import json
 import shutil
+import subprocess
 import tracemalloc
 
 import h5py
 import numpy as np
 import pytest
-from helpers import assert_same_dataset, cli, pack, painted, read_paint, stamps, video_bytes
+from helpers import (
+    COMMAND,
+    assert_same_dataset,
+    cli,
+    pack,
+    painted,
+    read_paint,
+    stamps,
+    video_bytes,
+)
 from PIL import Image
 
 import demoprep
@@ -382,3 +392,19 @@ def test_real_robomimic_files(name, real, out):
         else:
             assert_exact(steps.pop("extras/states"), joined("states"))
     assert not steps
+
+
+def test_states_that_are_a_dummy_in_one_file_are_left_out_of_all(tmp_path, out):
+    write_demos(tmp_path / "files/a.hdf5", {0: demo(0) | {"states": np.zeros(1)}})
+    write_demos(tmp_path / "files/b.hdf5", {0: demo(1), 1: demo(2)})
+    result = cli("convert", tmp_path / "files", out, "--strict")
+    assert "states; an extra needs numbers for each step" in result.err
+    assert demoprep.open(out)[:].extras.keys() == {"dones"}
+
+
+def test_a_file_that_is_being_recorded_is_skipped(tmp_path, out):
+    folder = write_aloha(tmp_path / "cups", 0)
+    with h5py.File(folder / "episode_1.hdf5", "w"):
+        result = subprocess.run([*COMMAND, "convert", folder, out], capture_output=True, text=True)
+    assert "episode_1.hdf5 is in use" in result.stderr
+    assert names(demoprep.open(out)) == ["episode_0"]

@@ -16,7 +16,7 @@ from demoprep.errors import TrajectoryError, listing
 from demoprep.media.blobs import Blob
 from demoprep.sources.robot_hdf5 import layouts
 from demoprep.sources.robot_hdf5.cameras import Camera, may_hold_jpegs, pixels_shape_of
-from demoprep.sources.robot_hdf5.files import datasets_below, row_count, values_of
+from demoprep.sources.robot_hdf5.files import Datasets, datasets_below, row_count, values_of
 from demoprep.sources.robot_hdf5.layouts import (
     DONES,
     NEXT_OBSERVATIONS,
@@ -85,7 +85,7 @@ class Episode:
     def camera_paths(self) -> set[str]:
         """Return the paths of the datasets that hold frames."""
         groups = (self._layout.observations, NEXT_OBSERVATIONS)
-        return {group + key for group in groups for key in self._camera_keys}
+        return {f"{group}/{key}" for group in groups for key in self._camera_keys}
 
     @cached_property
     def closing_row(self) -> int | None:
@@ -105,13 +105,14 @@ class Episode:
                 return self.steps - 1
         return None
 
-    def _below(self, prefix: str) -> dict[str, h5py.Dataset]:
+    def _below(self, group: str) -> Datasets:
+        prefix = f"{group}/"
         paths = [path for path in self.datasets if path.startswith(prefix)]
         return {path.removeprefix(prefix): self.datasets[path] for path in paths}
 
     def _is_camera(self, key: str) -> bool:
         dataset = self._observed[key]
-        is_among_jpegs = (self._layout.observations + key).startswith(self._layout.jpegs)
+        is_among_jpegs = key.partition("/")[0] == self._layout.jpegs
         return bool(pixels_shape_of(dataset)) or (is_among_jpegs and may_hold_jpegs(dataset))
 
     def _camera(self, key: str) -> Camera:
@@ -119,8 +120,8 @@ class Episode:
         episode = self._group.name.rstrip("/")
         return Camera(
             file=self._file,
-            path=f"{episode}/{self._layout.observations}{key}",
-            closing=None if row is None else (f"{episode}/{NEXT_OBSERVATIONS}{key}", row),
+            path=f"{episode}/{self._layout.observations}/{key}",
+            closing=None if row is None else (f"{episode}/{NEXT_OBSERVATIONS}/{key}", row),
             pixels_shape=pixels_shape_of(self._observed[key]),
         )
 
@@ -168,9 +169,10 @@ class Episode:
 
     def _check_lengths(self, extras: list[str]) -> None:
         for path, dataset in self.datasets.items():
-            if path.startswith(NEXT_OBSERVATIONS):
+            member, _, _ = path.partition("/")
+            if member == NEXT_OBSERVATIONS:
                 allowed = {self.steps, self.steps + 1}
-            elif path.startswith(self._layout.observations) or path in (REWARDS, DONES, *extras):
+            elif member in (self._layout.observations, REWARDS, DONES) or path in extras:
                 allowed = {self.steps}
             else:
                 continue

@@ -7,9 +7,10 @@ import logging
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from demoprep.errors import TrajectoryError, listing
-from demoprep.sources.robot_hdf5.files import row_count
+from demoprep.sources.robot_hdf5.files import datasets_below, opened, row_count
 from demoprep.sources.robot_hdf5.recording import Hdf5Recording
 
 log = logging.getLogger("demoprep")
@@ -19,43 +20,42 @@ _RowShapes = dict[str, tuple[int, ...] | None]
 
 
 def with_extras(tasks: list[list[Hdf5Recording]]) -> list[list[Hdf5Recording]]:
-    """Give extras to the recordings of each file of demos, or of each folder of episodes.
+    """Give extras to the recordings of each task, which is a file of demos or a folder of episodes.
 
-    A dataset is an extra there if at least half of those that have it have a row for each step.
-    Its rows must also have one shape everywhere, which a simulator's state has only in one scene.
+    An extra has a row for each step in at least half of the episodes that have it, in every task.
+    Its rows have one shape everywhere, which a simulator's state has only within one scene.
     """
-    shapes = [[_row_shapes(recording) for recording in task] for task in tasks]
-    uneven = _uneven([one for task in shapes for one in task])
-    chosen = []
-    not_by_step = set()
-    for task, task_shapes in zip(tasks, shapes, strict=True):
-        by_step = _mostly_by_step(task_shapes)
-        not_by_step |= {path for one in task_shapes for path in one} - by_step
-        extras = tuple(sorted(by_step - uneven))
-        chosen.append([replace(recording, extras=extras) for recording in task])
+    shapes_by_task = [list(map(_row_shapes, task)) for task in tasks]
+    shapes = list(chain.from_iterable(shapes_by_task))
+    not_by_step = set(chain.from_iterable(map(_seldom_by_step, shapes_by_task)))
+    uneven = _uneven(shapes)
     _note_left_out(not_by_step, "an extra needs numbers for each step")
     _note_left_out(uneven, "an extra needs one shape in all episodes")
-    return chosen
+    extras = tuple(sorted(set(chain.from_iterable(shapes)) - not_by_step - uneven))
+    return [[replace(recording, extras=extras) for recording in task] for task in tasks]
 
 
 def _row_shapes(recording: Hdf5Recording) -> _RowShapes:
+    layout = recording.layout
     shapes: _RowShapes = {}
     # The survey names an episode that cannot be read.
-    with suppress(TrajectoryError), recording.episode() as (_, episode):
-        for path in filter(recording.layout.is_other, episode.datasets):
-            dataset = episode.datasets[path]
+    with suppress(TrajectoryError), opened(recording.file) as file:
+        episode = file[recording.group]
+        steps = row_count(episode[layout.actions])
+        for path, dataset in datasets_below(episode, without=layout.never_extras).items():
             has_numbers = dataset.dtype.kind in "biuf" and dataset.size
-            is_by_step = has_numbers and row_count(dataset) == episode.steps
-            shapes[path] = dataset.shape[1:] if is_by_step else None
+            shapes[path] = (
+                dataset.shape[1:] if has_numbers and row_count(dataset) == steps else None
+            )
     return shapes
 
 
-def _mostly_by_step(episodes: list[_RowShapes]) -> set[str]:
+def _seldom_by_step(episodes: list[_RowShapes]) -> set[str]:
     votes: Counter[str] = Counter()
     for shapes in episodes:
         for path, shape in shapes.items():
             votes[path] += -1 if shape is None else 1
-    return {path for path, vote in votes.items() if vote >= 0}
+    return {path for path, vote in votes.items() if vote < 0}
 
 
 def _uneven(episodes: list[_RowShapes]) -> set[str]:

@@ -1,7 +1,7 @@
 """Opens an HDF5 file and reads its parts, so that any fault is a `TrajectoryError`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,9 @@ from demoprep.sources.minari.files import _open_hdf5
 
 Datasets = dict[str, h5py.Dataset]
 """Datasets by their paths below a group, such as `obs/eef_pos`."""
+
+# What h5py raises besides an OSError, as when a dataset stands where a group should.
+_DAMAGE = (AttributeError, KeyError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
 @contextmanager
@@ -33,19 +36,19 @@ def opened(blob: Blob) -> Iterator[h5py.File]:
                 yield file
             except DemoprepError:
                 raise
-            except (KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+            except _DAMAGE as error:
                 raise OSError(str(error)) from None
 
 
-def datasets_below(group: h5py.Group, prefix: str = "") -> Datasets:
-    """Return all the datasets below a group. Unlike `visititems`, it follows links."""
-    datasets: Datasets = {}
+def datasets_below(group: h5py.Group, without: Container[str] = ()) -> Datasets:
+    """Return the datasets below a group, but for some of its members. Links are followed."""
+    datasets = {}
     for key in group:
-        member = group[key]
+        member = None if key in without else group[key]
         if isinstance(member, h5py.Group):
-            datasets |= datasets_below(member, f"{prefix}{key}/")
+            datasets.update({f"{key}/{path}": one for path, one in datasets_below(member).items()})
         elif isinstance(member, h5py.Dataset):
-            datasets[prefix + key] = member
+            datasets[key] = member
     return datasets
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from demoprep.sources.robot_hdf5.files import json_value
 
 DATA = "data"
-NEXT_OBSERVATIONS = "next_obs/"
+NEXT_OBSERVATIONS = "next_obs"
 REWARDS = "rewards"
 DONES = "dones"
 
@@ -26,32 +26,29 @@ _RATE_DECIMALS = 6  # A time step such as 1/60 is not exact, and the rate should
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where an episode's datasets are. Paths begin at the episode's group.
+    """What the members of an episode's group are called.
 
     Attributes:
-        actions: The path of the actions.
-        observations: How the paths of the observations begin.
-        jpegs: How those begin that are JPEGs, unless they have the shape of images.
-        bookkeeping: How those begin that are never values of steps.
+        actions: The dataset of the actions.
+        observations: The group of the observations.
+        bookkeeping: A member that holds no values of steps, whatever its length.
+        jpegs: The group among the observations whose datasets may hold JPEGs, if there is one.
     """
 
     actions: str
     observations: str
-    jpegs: tuple[str, ...] = ()
-    bookkeeping: tuple[str, ...] = ()
+    bookkeeping: str
+    jpegs: str | None = None
 
-    def is_other(self, path: str) -> bool:
-        """Return whether the layout gives a dataset no role, so that it may be an extra."""
-        has_role = path.startswith((self.observations, NEXT_OBSERVATIONS, *self.bookkeeping))
-        return not has_role and path not in (self.actions, REWARDS)
+    @property
+    def never_extras(self) -> set[str]:
+        """The members of an episode that have another role."""
+        return {self.actions, self.observations, NEXT_OBSERVATIONS, REWARDS, self.bookkeeping}
 
 
-ROBOMIMIC = Layout(actions="actions", observations="obs/", bookkeeping=("initial_state/",))
+ROBOMIMIC = Layout(actions="actions", observations="obs", bookkeeping="initial_state")
 ALOHA = Layout(
-    actions="action",
-    observations="observations/",
-    jpegs=("observations/images/",),
-    bookkeeping=("compress_len",),
+    actions="action", observations="observations", bookkeeping="compress_len", jpegs="images"
 )
 
 

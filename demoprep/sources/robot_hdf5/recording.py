@@ -38,12 +38,12 @@ class Hdf5Recording(Recording):
     extras: tuple[str, ...] = ()
 
     def load(self, warn: Warn) -> Trajectory:
-        with self.episode() as (_, episode):
+        with self._episode() as (_, episode):
             return episode.trajectory(self.origin.name, self.extras, warn)
 
     def signature(self) -> str:
         try:
-            with self.episode() as (_, episode):
+            with self._episode() as (_, episode):
                 frames = episode.camera_paths()
                 described = {
                     path: _described(dataset, with_values=path not in frames)
@@ -55,7 +55,7 @@ class Hdf5Recording(Recording):
 
     def image_digest(self) -> str:
         try:
-            with self.episode() as (file, episode):
+            with self._episode() as (file, episode):
                 hashes = []
                 for _, camera in sorted(episode.cameras().items()):
                     frame_count = row_count(file[camera.path]) + bool(camera.closing)
@@ -72,7 +72,7 @@ class Hdf5Recording(Recording):
         return self.file.size() // self.episodes_in_file
 
     @contextmanager
-    def episode(self) -> Iterator[tuple[h5py.File, Episode]]:
+    def _episode(self) -> Iterator[tuple[h5py.File, Episode]]:
         """Open its file, and give that and the episode."""
         with opened(self.file) as file:
             yield file, Episode(self.file, file[self.group], self.layout)
