@@ -4,17 +4,26 @@ It is seen from above. A point is a complex number in metres, with the shoulder 
 to the right and the imaginary one away from the robot. A pose is the (3,) values of `JOINTS`.
 """
 
+import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.trajectory import Trajectory
+from demoprep.data.declared import Declaration
+from demoprep.data.origin import UNKNOWN
+from demoprep.data.trajectory import Trajectory, history_of
 
 FPS = 15
 JOINTS = ("shoulder", "elbow", "gripper")
 """Two angles in radians, and the opening from 0 to 1."""
+
+_ROBOT = {
+    "robot_type": "synthetic_arm",
+    "fields": {"obs/state": {"names": JOINTS}, "controls/vector": {"names": JOINTS}},
+}
+_ORIGIN = replace(UNKNOWN, declared=Declaration(robot=json.dumps(_ROBOT), is_raw_by_default=True))
 
 _LINK = 0.3
 _HOME = np.array([0.3, 2.5, 1.0])
@@ -52,7 +61,9 @@ def demonstrations(episodes: int, seed: int) -> Iterator[Trajectory]:
     colours = list(_BLOCK_COLOURS)
     for number, episode_seed in enumerate(np.random.SeedSequence(seed).spawn(episodes)):
         rng = np.random.default_rng(episode_seed)
-        yield _demonstration(f"episode_{number:06d}", colours[number % len(colours)], rng)
+        run = _demonstration(f"episode_{number:06d}", colours[number % len(colours)], rng)
+        history_of(run).origin = _ORIGIN
+        yield run
 
 
 def _demonstration(name: str, wanted: str, rng: np.random.Generator) -> Trajectory:

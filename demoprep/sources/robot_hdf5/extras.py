@@ -44,9 +44,8 @@ def _row_shapes(recording: Hdf5Recording) -> _RowShapes:
         steps = row_count(episode[layout.actions])
         for path, dataset in datasets_below(episode, without=layout.never_extras).items():
             has_numbers = dataset.dtype.kind in "biuf" and dataset.size
-            shapes[path] = (
-                dataset.shape[1:] if has_numbers and row_count(dataset) == steps else None
-            )
+            is_by_step = has_numbers and row_count(dataset) == steps
+            shapes[path] = dataset.shape[1:] if is_by_step else None
     return shapes
 
 
