@@ -6,6 +6,7 @@ such as a download, has the language `text`.
 
 import functools
 import importlib
+import json
 import multiprocessing
 import re
 import runpy
@@ -24,6 +25,7 @@ import demoprep
 README = ROOT / "README.md"
 GUIDES = [README, ROOT / "docs/tutorial.md", *sorted((ROOT / "docs/how-to").glob("*.md"))]
 """The pages that must work outside a clone, where there is no `sample_data`."""
+ROBOT_GUIDE = ROOT / "docs/how-to/train-on-robot-data.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(sh|python|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES_WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text())]
@@ -92,9 +94,8 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, run_script, sample):
-    """A page's commands run first, and then all of its Python as one script."""
+def run_page(page, tmp_path, run_script, sample):
+    """Run a page's commands, and then all of its Python as one script. Return what that prints."""
     script = "".join(blocks(page, "python"))
     for library in ["torch", "lightning"]:
         if re.search(rf"^(import|from) (demoprep\.interop\.)?{library}\b", script, re.MULTILINE):
@@ -107,9 +108,39 @@ def test_code_runs(page, tmp_path, run_script, sample):
     for number, block in enumerate(blocks(page, "toml")):
         recipe = demoprep.Recipe(**tomllib.loads(block))
         assert len(demoprep.convert(SAMPLE_DATA, f"toml-{number}", recipe))
-    if script:
-        (tmp_path / "page.py").write_text(script)
-        run_script(tmp_path / "page.py")
+    (tmp_path / "page.py").write_text(script)
+    return run_script(tmp_path / "page.py")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES_WITH_CODE if page != ROBOT_GUIDE], ids=lambda page: page.name
+)
+def test_code_runs(page, tmp_path, run_script, sample):
+    run_page(page, tmp_path, run_script, sample)
+
+
+def robot_errors(printed):
+    """Return the errors of the policy and of the baseline, by the side of the split."""
+    lines = re.findall(r"^(\S+) error: policy (\S+), mean action (\S+)$", printed, re.MULTILINE)
+    return {side: (float(policy), float(baseline)) for side, policy, baseline in lines}
+
+
+def test_the_robot_guide_beats_its_baseline(tmp_path, run_script, sample):
+    policy, baseline = robot_errors(run_page(ROBOT_GUIDE, tmp_path, run_script, sample))["held-out"]
+    assert policy < 0.6 * baseline
+
+
+@pytest.mark.parametrize("name", ["g1/v21", "g1/v30", "internvla_v21", "gr00t_v20", "droid_v30"])
+def test_the_robot_guide_on_real_data(name, real, tmp_path, run_script):
+    """The real dataset takes the place of the sample."""
+    printed = run_page(ROBOT_GUIDE, tmp_path, run_script, lambda *flags: real / "robots" / name)
+    policy, baseline = robot_errors(printed)["training"]
+    assert policy < baseline
+
+    ready = demoprep.open("ready")
+    info = json.loads((tmp_path / "ready-lerobot/meta/info.json").read_text())
+    assert not ready.skipped
+    assert info["total_frames"] == len(ready.windows())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
