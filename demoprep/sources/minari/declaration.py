@@ -10,7 +10,7 @@ from minari.serialization import deserialize_space, serialize_space
 
 from demoprep.base import limits
 from demoprep.data.declared import Declaration
-from demoprep.data.names import CAMERA
+from demoprep.data.names import CAMERA, DEFAULT_CAMERA
 from demoprep.errors import TrajectoryError
 from demoprep.shaping.actions.combinations import DEFAULT_COUNT
 from demoprep.sources.minari.files import METADATA_FILE
@@ -57,9 +57,15 @@ def with_wide_camera(metadata: dict[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=16)
-def layout_of(observation_space: str, action_space: str) -> Layout:
+def layout_of(observation_space: str, action_space: str, cameras: tuple[str, ...] = ()) -> Layout:
     """Return the fields of the spaces that a declaration holds as these texts."""
-    return Layout(declared_space(observation_space), declared_space(action_space))
+    return Layout(declared_space(observation_space), declared_space(action_space), cameras)
+
+
+def named_cameras(metadata: dict[str, Any]) -> tuple[str, ...]:
+    """Return the cameras of a dataset that demoprep has exported, unless it had only `pov`."""
+    names = tuple(map(str, metadata.get("demoprep_cameras", ())))
+    return () if names == (DEFAULT_CAMERA,) else names
 
 
 def declared_space(text: str) -> spaces.Space[Any]:

@@ -12,7 +12,7 @@ not the space that goes with it is named `action.camera`, and so means nothing s
 """
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,12 +57,18 @@ class Layout:
         actions: The actions.
     """
 
-    def __init__(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]):
-        observed = observation_leaves(observation_space)
+    def __init__(
+        self,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        cameras: Collection[str] = (),
+    ) -> None:
+        """`cameras` are those that an export has named. Any other dataset has at most `pov`."""
+        observed = observation_leaves(observation_space, cameras)
         self.frame_shapes = {
             leaf.name: shape
             for leaf in observed
-            if leaf.name == DEFAULT_CAMERA and (shape := _frame_shape(leaf.space))
+            if leaf.name in (DEFAULT_CAMERA, *cameras) and (shape := _frame_shape(leaf.space))
         }
         self.cameras = {leaf.name: leaf for leaf in observed if leaf.name in self.frame_shapes}
         self.observations = [leaf for leaf in observed if leaf.name not in self.frame_shapes]
@@ -107,10 +113,12 @@ class Layout:
         return notes
 
 
-def observation_leaves(space: spaces.Space[Any]) -> list[Leaf]:
-    """Return the fields of an observation space. The one that becomes the frames is `pov`."""
+def observation_leaves(space: spaces.Space[Any], cameras: Collection[str] = ()) -> list[Leaf]:
+    """Return the fields of an observation space. If no `cameras` are named, one image is `pov`."""
     members = dict(_leaves(space))
     images = [keys for keys, member in members.items() if _frame_shape(member)]
+    if cameras:
+        images = [keys for keys in images if keys == (DEFAULT_CAMERA,)]
     image = min(images, key=lambda keys: keys != (DEFAULT_CAMERA,), default=None)
     return [
         Leaf(DEFAULT_CAMERA if keys == image else _array_name(keys), keys, member)

@@ -24,7 +24,12 @@ from demoprep.sources.minari.files import ACTIONS, END_FLAGS, INFOS, OBSERVATION
 
 try:
     from demoprep.sources.minari import values
-    from demoprep.sources.minari.declaration import declaration_of, layout_of, with_wide_camera
+    from demoprep.sources.minari.declaration import (
+        declaration_of,
+        layout_of,
+        named_cameras,
+        with_wide_camera,
+    )
     from demoprep.sources.minari.layout import Layout, Leaf, check_unique, needs_axis
 except ImportError:
     raise MissingExtraError("minari") from None
@@ -80,6 +85,7 @@ class Storage:
         dataset_id: Such as "D4RL/door/human-v2", or "" if there is none.
         data_format: "hdf5", "arrow" or "parquet".
         episode_count: The episodes are numbered from 0 to one less than this.
+        cameras: The images that an export has named as cameras.
     """
 
     folder: Path
@@ -87,6 +93,7 @@ class Storage:
     data_format: str
     episode_count: int
     declaration: Declaration
+    cameras: tuple[str, ...] = ()
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -100,6 +107,7 @@ class Storage:
             data_format=metadata["data_format"],
             episode_count=int(metadata["total_episodes"]),
             declaration=declaration,
+            cameras=named_cameras(metadata),
         )
         if storage._would_round_camera():
             return replace(storage, declaration=declaration_of(with_wide_camera(metadata)))
@@ -107,7 +115,8 @@ class Storage:
 
     @property
     def layout(self) -> Layout:
-        return layout_of(self.declaration.observation_space, self.declaration.action_space)
+        declared = self.declaration
+        return layout_of(declared.observation_space, declared.action_space, self.cameras)
 
     def notes(self) -> list[str]:
         """Return what a user may not expect of the fields, judging by the first episode."""
