@@ -12,6 +12,10 @@ _MOST_LISTED = 30
 """With more episodes than this, only the suspect ones get a line."""
 _MOST_SHIFTS = 5
 """This many different lags get a line that shifts the frames."""
+_WHAT_IT_NEEDS = (
+    "The check compares the picture with an action `camera` that turns the view, as in Minecraft. "
+    "It says nothing for or against this dataset; watch it with `demoprep inspect --html`."
+)
 
 
 def as_json(alignment: Alignment) -> dict[str, Any]:
@@ -29,7 +33,8 @@ def as_text(alignment: Alignment) -> str:
     """Return the table of lags, the verdict, and what to do about the suspect episodes."""
     if alignment.obstacle:
         path = alignment.dataset.path
-        return as_paragraphs([[f"The alignment of {path} cannot be checked: {alignment.obstacle}"]])
+        refusal = f"The alignment of {path} cannot be checked: {alignment.obstacle}"
+        return as_paragraphs([[refusal, _WHAT_IT_NEEDS]])
     return as_paragraphs([_table(alignment), _verdict(alignment), _remedy(alignment)])
 
 

@@ -58,8 +58,9 @@ class _WithHeadings(click.Command):
 def command(paths: tuple[str, ...], **values: Any) -> None:
     """Convert each SOURCE into one dataset in the folder OUT.
 
-    A SOURCE is a folder, .tar or .zip of MineRL or VPT recordings, or a Minari dataset. It can also
-    be a converted dataset, to give it other settings. With no SOURCE, $MINERL_DATA_ROOT is read.
+    A SOURCE is a LeRobot or Minari dataset, robot HDF5 files, or a folder, .tar or .zip of MineRL
+    or VPT recordings. It can also be a converted dataset, to give it other settings. With no
+    SOURCE, $MINERL_DATA_ROOT is read.
 
     Run the same command again to resume an interrupted conversion, or to repair OUT.
     """

@@ -40,8 +40,8 @@ class Flag:
 
     @property
     def can_be_unset(self) -> bool:
-        """Whether it takes `none`, for a filter or a cut that a dataset or a recipe has."""
-        return self.setting.startswith("episodes.")
+        """Whether it takes `none`, for a filter, a cut or the cameras of a dataset or a recipe."""
+        return self.setting.startswith("episodes.") or self.setting == "images.cameras"
 
     def option(self) -> click.Option:
         *names, value = self.usage.split()
@@ -160,11 +160,16 @@ FLAGS_BY_HEADING = {
             setting="episodes.cut_ticks",
             kind=int,
         ),
+        Flag(
+            "--trim-idle",
+            "Cut the steps at the start and the end of each episode in which nothing is done.",
+            setting="episodes.trim_idle",
+        ),
     ],
     "Frames": [
         Flag(
             "--frame-skip N",
-            "Join N ticks into one step. A tick is 1/20 of a second. [default: 1]",
+            "Join N ticks, or recorded actions, into one step. [default: 1]",
             setting="frame_skip",
             kind=int,
         ),
@@ -178,9 +183,15 @@ FLAGS_BY_HEADING = {
         ),
         Flag(
             "--frame-stack K",
-            "Stack K frames in each observation. [default: 4]",
+            "Stack K frames in each observation. [default: 4, or 1 for robot data]",
             setting="frame_stack",
             kind=int,
+        ),
+        Flag(
+            "--camera GLOB",
+            "Keep only the cameras whose names match.",
+            setting="images.cameras",
+            repeats=True,
         ),
         Flag(
             "--size HxW",

@@ -95,6 +95,12 @@ def _run_facts(context: Context, outcome: Outcome) -> dict[str, str]:
     if plan.wanted.still_out:
         count = counted(plan.wanted.still_out, "recording")
         rows["still out"] = f"{count} that an earlier filter left out; --include NAME takes one"
+    if losses := [one.part.trimmed for one in plan.wanted.episodes if any(one.part.trimmed)]:
+        starts, ends = map(sum, zip(*losses, strict=True))
+        rows["trimmed"] = (
+            f"{counted(len(losses), 'episode')}, by {counted(starts, 'idle tick')} at the start "
+            f"and {ends:,} at the end in all"
+        )
     if plan.repaired:
         rows["repair"] = listing(plan.repaired)
     return rows

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from demoprep.data.extras import Extras
+from demoprep.pipeline.fit.declared_actions import declared_by
 from demoprep.pipeline.fit.fields import action_family, dataset_fields
 from demoprep.pipeline.fit.fitting import fit
 from demoprep.pipeline.plan.sharding import Sharding
@@ -48,10 +49,8 @@ def preview(path: Path, progress: bool) -> Preview:
     source = find(path)
     worker_count = min(usable_cores(), len(source.recordings) // _RECORDINGS_PER_WORKER + 1)
     with start_workers(worker_count, progress=progress) as workers:
-        surveyed = survey(
-            source.recordings, cuts=Episodes(), workers=workers, memory=_SURVEY_MEMORY_BYTES
-        )
-        recipe = choose(surveyed, Recipe(), filters=Episodes(), base=None)
+        surveyed = survey(source.recordings, Recipe(), workers=workers, memory=_SURVEY_MEMORY_BYTES)
+        recipe = choose(surveyed, Recipe(), given={}, filters=Episodes(), base=None)
         minority = _minority_reasons(surveyed.chosen)
         surveyed.skip(minority)
         chosen = surveyed.chosen
@@ -69,7 +68,7 @@ def preview(path: Path, progress: bool) -> Preview:
             compression=DEFAULT_CODEC,
             quality=None,
             extras=extras,
-            declared=frozenset(),
+            declared=declared_by(chosen),
             shard_size=None,
             records=list(records),
             unreadable=skipped,

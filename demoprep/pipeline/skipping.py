@@ -79,5 +79,5 @@ def _expected_sources(paths: list[Path]) -> str:
         return f"for a dataset, give its own folder: {listing(datasets, 3)}"
     return (
         "expected folders with recording.mp4 and rendered.npz, or .mp4 files with .jsonl, "
-        "or a Minari dataset"
+        "or a Minari dataset, a LeRobot dataset or robot HDF5 files"
     )

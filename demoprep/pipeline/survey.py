@@ -1,5 +1,6 @@
 """The survey: reading each recording's small arrays. No video is decoded."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,14 +9,15 @@ import numpy as np
 
 from demoprep.base.arrays import Array, ceil_div
 from demoprep.data.extras import Extras, extras_of
+from demoprep.data.frames import Frames
 from demoprep.data.held import check_methods
 from demoprep.data.notices import ignore, on_evidence
 from demoprep.data.schema import Schema
-from demoprep.data.trajectory import Trajectory, recorded_events, recorded_shapes
+from demoprep.data.trajectory import Trajectory, cameras_of, recorded_events, recorded_shapes
 from demoprep.errors import TrajectoryError, UsageError
+from demoprep.pipeline.part import Part
 from demoprep.pipeline.workers.workers import Workers
 from demoprep.recipe import Recipe
-from demoprep.recipe.sections import Episodes
 from demoprep.shaping.ends import find_end, raw_return
 from demoprep.shaping.skip import observed_ticks
 from demoprep.sources.dataset import check_stored
@@ -24,6 +26,8 @@ from demoprep.store.manifest import Skipped
 
 Reasons = dict[str, str]
 """Why trajectories are left out, by their names."""
+
+IDLE_THROUGHOUT = "it is idle throughout, so episodes.trim_idle leaves nothing of it"
 
 _CACHE_BYTES = 4 << 20  # This spares a small corpus a second reading, and costs a large one little.
 _ARRAY_OVERHEAD = 256  # About what an array and its name take in memory, apart from the values.
@@ -41,6 +45,8 @@ class Surveyed:
     Attributes:
         name: Its name in the dataset.
         recording: Where its data is read from.
+        part: What the recipe takes of that. The attributes below describe only this part.
+        trimmed: If it is trimmed, now or earlier, the idle ticks that its start and end have lost.
         schema: Its fields, and its frames' shape as recorded.
         extras: The types of its extras.
         ticks: Its length as recorded.
@@ -54,6 +60,8 @@ class Surveyed:
 
     name: str
     recording: Recording
+    part: Part
+    trimmed: list[int] | None
     schema: Schema
     extras: Extras
     ticks: int
@@ -67,8 +75,14 @@ class Surveyed:
     def load(self) -> Trajectory:
         """Return the arrays, and read them again if they were not kept."""
         if self.cached is None:
-            return self.recording.load(ignore)
+            return self.part.of(self.recording.load(ignore))
         return self.cached
+
+    def stored_cameras(self) -> Mapping[str, Frames]:
+        """Return its cameras if they are read from a dataset. Most need no array loaded for it."""
+        stored = self.recording.stored_cameras()
+        is_as_stored = self.part.is_whole and self.part.has_closing
+        return stored if is_as_stored or not stored else cameras_of(self.load())
 
     def observed_ticks(self, frame_skip: int) -> Array:
         """Return the (S+1,) ticks whose observations its episode has."""
@@ -83,7 +97,7 @@ class Surveyed:
                 f"{origin.name} comes from {origin.steps_of}, so its frame skip is applied "
                 "already; give a recipe with only what changes, such as the macros"
             )
-        for frames in self.recording.stored_cameras().values():
+        for frames in self.stored_cameras().values():
             check_stored(frames, ticks, recipe.images)
         step_ticks = max(origin.held_ticks, origin.ticks_per_frame)
         if step_ticks > 1 and np.any(ticks[ticks < self.ticks] % step_ticks):
@@ -107,7 +121,7 @@ class Survey:
     Attributes:
         chosen: The trajectories to convert, in the order of the recordings.
         skipped: Those that cannot be read, or do not fit with the rest.
-        excluded: Those that the filters leave out.
+        excluded: Those that the filters leave out, and those that are idle throughout.
     """
 
     chosen: list[Surveyed] = field(default_factory=list)
@@ -130,23 +144,29 @@ class Survey:
 
 def survey(
     recordings: dict[str, Recording],
-    cuts: Episodes,
+    recipe: Recipe,
     *,
     workers: Workers,
+    trimmed: Mapping[str, list[int]] | None = None,
     memory: int = _CACHE_BYTES,
 ) -> Survey:
-    """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached."""
+    """Read the recordings, and choose all that can be read. Up to `memory` bytes are cached.
+
+    `trimmed` has, by name, what those that have been trimmed before have lost. They lose no more.
+    """
     count = len(recordings)
     cache_bytes = memory // max(count, 1)
-    read = partial(_read, cuts=cuts, cache_bytes=cache_bytes)
+    read = partial(_read, recipe=recipe, cache_bytes=cache_bytes)
     chunk = min(_MIN_CHUNK + count // _RECORDINGS_PER_EXTRA_IN_CHUNK, _MAX_CHUNK)
-    readings = workers.map(read, list(recordings.values()), label="surveying", chunk=chunk)
+    with_losses = [(one, (trimmed or {}).get(name)) for name, one in recordings.items()]
+    readings = workers.map(read, with_losses, label="surveying", chunk=chunk)
 
     result = Survey()
     types: dict[str, Any] = {}  # Equal ones share an object, or memory would grow with the corpus.
     for (name, recording), reading in zip(recordings.items(), readings, strict=True):
         if isinstance(reading, str):
-            result.skipped.append(Skipped(name, reason=reading))
+            left_out = result.excluded if reading == IDLE_THROUGHOUT else result.skipped
+            left_out.append(Skipped(name, reason=reading))
             continue
         for key in ("schema", "extras"):
             reading[key] = types.setdefault(repr(reading[key]), reading[key])
@@ -154,21 +174,30 @@ def survey(
     return result
 
 
-def _read(recording: Recording, *, cuts: Episodes, cache_bytes: int) -> dict[str, Any] | str:
-    """Return the attributes of `Surveyed` that the command lacks, or why they cannot be read."""
+def _read(
+    with_loss: tuple[Recording, list[int] | None], *, recipe: Recipe, cache_bytes: int
+) -> dict[str, Any] | str:
+    """Return the attributes of `Surveyed` that the command lacks, or why it is left out."""
+    recording, trimmed = with_loss
     warnings: list[str] = []
     warn = on_evidence(warnings.append, accept_unchecked=recording.origin.is_accepted)
     try:
-        trajectory = recording.load(warn)
+        whole = recording.load(warn)
+        part = Part.chosen(whole, recipe, may_trim=not trimmed)
+        if not part.ticks:
+            return IDLE_THROUGHOUT
+        trajectory = part.of(whole)
         schema = Schema.of(trajectory, recorded_shapes(trajectory))
     except TrajectoryError as error:
         return str(error)
-    is_small = not recording.holds_frames and _array_bytes(trajectory) <= cache_bytes
+    is_small = not recording.holds_frames and _array_bytes(whole) <= cache_bytes
     return {
+        "part": part,
+        "trimmed": trimmed or (part.trimmed if recipe.episodes.trim_idle else None),
         "schema": schema,
         "extras": extras_of(trajectory.extras),
         "ticks": len(trajectory),
-        "kept_ticks": find_end(trajectory.rewards, trajectory.truncated, cuts).ticks,
+        "kept_ticks": find_end(trajectory.rewards, trajectory.truncated, recipe.episodes).ticks,
         "raw_return": raw_return(trajectory.rewards),
         "success": trajectory.success,
         "group": trajectory.group,

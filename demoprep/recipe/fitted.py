@@ -126,3 +126,12 @@ def valid_part(fit: Fit | None, settings: Settings) -> Fit | None:
     if fit.macros_from != macro_inputs(settings):
         return replace(fit, macros=(), macros_from="")
     return fit
+
+
+def with_kept_cameras(fit: Fit | None, settings: Settings) -> Fit | None:
+    """Return the fit without the cameras that the settings leave out. No id depends on those."""
+    if fit is None or settings.images.cameras is None:
+        return fit
+    cameras = fit.schema.cameras
+    kept = {name: frame for name, frame in cameras.items() if settings.images.keeps(name)}
+    return replace(fit, schema=replace(fit.schema, cameras=kept))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from demoprep.recipe import toml
 from demoprep.recipe.files import read_settings
-from demoprep.recipe.fitted import Fit, action_inputs, parse_fit, valid_part
+from demoprep.recipe.fitted import Fit, action_inputs, parse_fit, valid_part, with_kept_cameras
 from demoprep.recipe.keys import non_defaults, parse
 from demoprep.recipe.patch import check_keys, merge, with_values
 from demoprep.recipe.settings import Settings, settings_digest, settings_table
@@ -32,8 +32,8 @@ class Recipe(Settings):
         padding: What a stack holds before the episode's start: "repeat" (the default) or "zeros".
         gamma: The discount per step; 0.99 by default.
         episodes: `include`, `exclude`, `success`, `min_return`, `max_ticks`, `top`, `goal_return`,
-            `cut`, `cut_ticks`.
-        images: `size`, `gray`.
+            `cut`, `cut_ticks`, `trim_idle`.
+        images: `size`, `gray`, `cameras`.
         actions: `kind`, `rules`, `aggregate`, `count`, `camera_threshold`, `seed`, `names`,
             `drop_null`.
         macros: `define`, `discover`, `max_length`, `mode`.
@@ -52,8 +52,9 @@ class Recipe(Settings):
         patch = with_values(given, vars(parsed))
         if "fitted" in settings:
             patch["fitted"] = fit
+        fitted = with_kept_cameras(valid_part(fit, parsed), parsed)
         # The class is frozen, so its attributes cannot be assigned.
-        vars(self).update(vars(parsed), fitted=valid_part(fit, parsed), _patch=patch)
+        vars(self).update(vars(parsed), fitted=fitted, _patch=patch)
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> "Recipe":

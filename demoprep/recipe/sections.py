@@ -3,11 +3,13 @@
 docs/recipe.md says what the keys mean.
 """
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 from demoprep.base import checks, limits
-from demoprep.errors import UsageError, suggest
+from demoprep.errors import UsageError, listing, suggest
 from demoprep.recipe.keys import setting
 from demoprep.recipe.rules import Rule, flatten, parse_rules
 
@@ -32,7 +34,7 @@ _KINDS_THAT_TAKE = {
 
 @dataclass(frozen=True)
 class Episodes:
-    """Which trajectories become episodes, and where each of them ends."""
+    """Which trajectories become episodes, and where each of them starts and ends."""
 
     include: tuple[str, ...] = setting(("*",), checks.words)
     exclude: tuple[str, ...] = setting((), checks.words)
@@ -43,6 +45,7 @@ class Episodes:
     goal_return: float | None = setting(None, checks.number)
     cut: str = setting("none", checks.choice, among=("none", "last_reward", "goal"))
     cut_ticks: int | None = setting(None, checks.integer)
+    trim_idle: bool = setting(False, checks.flag)
 
     def __post_init__(self) -> None:
         if self.cut == "goal" and self.goal_return is None:
@@ -62,12 +65,36 @@ def _check_size(name: str, value: object) -> tuple[int, int]:
     return height, width
 
 
+def _check_cameras(name: str, value: object) -> tuple[str, ...]:
+    """The order of the globs says nothing, so it must not change the fingerprint."""
+    return tuple(sorted(set(checks.words(name, value))))
+
+
+def _matches(camera: str, glob: str) -> bool:
+    # A name with brackets does not match itself as a glob, so equality counts too.
+    return camera == glob or fnmatchcase(camera, glob)
+
+
 @dataclass(frozen=True)
 class Images:
-    """How a frame is shaped before it is stored. `size` is (height, width) in pixels."""
+    """Which cameras are stored, and how a frame is shaped. `size` is (height, width) in pixels."""
 
     size: tuple[int, int] | None = setting(None, _check_size)
     gray: bool = setting(False, checks.flag)
+    cameras: tuple[str, ...] | None = setting(None, _check_cameras)
+
+    def keeps(self, camera: str) -> bool:
+        return self.cameras is None or any(_matches(camera, glob) for glob in self.cameras)
+
+
+def check_cameras_match(globs: Iterable[str], cameras: Collection[str]) -> None:
+    """Refuse a glob of `images.cameras` that matches none of these, because it is misspelt."""
+    for glob in globs:
+        if not any(_matches(camera, glob) for camera in cameras):
+            fix = "there are no frames, so remove it"
+            if cameras:
+                fix = f"choose from {listing(sorted(cameras), len(cameras))}"
+            raise UsageError(f"the glob {glob!r} of --camera matches no camera; {fix}")
 
 
 # [actions]

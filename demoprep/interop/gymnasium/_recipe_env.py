@@ -20,6 +20,8 @@ from demoprep.interop.gymnasium._recorder import Recorder
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.reader.options import Options
 from demoprep.recipe import Recipe
+from demoprep.recipe.recipe import given_settings
+from demoprep.recipe.sections import check_cameras_match
 from demoprep.replay.replay import Replay, check_accepts
 from demoprep.shaping.macro_reward import MacroReward
 from demoprep.shaping.rewards import discounts
@@ -58,12 +60,17 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
     ) -> None:
         _check_is_environment(env)
         self.env = env
-        recipe, self._options = _recipe_and_options(source)
+        recipe, self._options, manifest = _read_source(source)
         self._shaper = Shaper(recipe, macro_reward)
+        # The recipe's own fit has lost the cameras that it leaves out.
+        if cameras := given_settings(recipe)["fitted"].schema.cameras:
+            check_cameras_match(recipe.images.cameras or (), cameras)
         if replay is not None:
             check_accepts(replay, recipe)
         self._replay = replay
-        self._recorder = None if record is None else Recorder(self._shaper, record)
+        # Without their rate, recordings that are appended would cost the dataset its own.
+        fps = manifest.episodes[0].fps if manifest else None
+        self._recorder = None if record is None else Recorder(self._shaper, record, fps)
 
         game_space = getattr(env, "action_space", None)
         self._actions: IdActions | GameActions
@@ -196,19 +203,22 @@ def _check_is_environment(env: Any) -> None:
         )
 
 
-def _recipe_and_options(
+def _read_source(
     source: Dataset | Recipe | str | os.PathLike[str],
-) -> tuple[Recipe, Options]:
-    """Find the fitted recipe, and the read-time settings. Only an open dataset has its own."""
+) -> tuple[Recipe, Options, Manifest | None]:
+    """Find the fitted recipe, the read-time settings, and the manifest if there is a dataset."""
     if isinstance(source, Dataset):
-        return source.recipe, reader_of(source).options
+        reader = reader_of(source)
+        return source.recipe, reader.options, reader.manifest
 
+    manifest = None
     if isinstance(source, Recipe):
         recipe = source
     elif not isinstance(source, str | os.PathLike):
         raise UsageError(f"source must be a dataset, a fitted recipe or a path, not {source!r:.60}")
     elif os.path.isdir(source):
-        recipe = Manifest.read(Path(source)).recipe
+        manifest = Manifest.read(Path(source))
+        recipe = manifest.recipe
     else:
         recipe = Recipe.load(source)
-    return recipe, Options(recipe.frame_stack, recipe.padding, recipe.gamma)
+    return recipe, Options(recipe.frame_stack, recipe.padding, recipe.gamma), manifest

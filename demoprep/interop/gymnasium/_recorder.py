@@ -28,7 +28,9 @@ _FRAME_BYTES_IN_MEMORY = 64 * 2**20
 class Recorder:
     """Collects the ticks of the running episode, and hands each episode to the user's function."""
 
-    def __init__(self, spec: DatasetSpec, record: Callable[[Trajectory], object]) -> None:
+    def __init__(
+        self, spec: DatasetSpec, record: Callable[[Trajectory], object], fps: float | None
+    ) -> None:
         if not callable(record):
             raise UsageError(
                 "record must be a function that takes a Trajectory, such as a list's append, "
@@ -36,6 +38,7 @@ class Recorder:
             )
         self._spec = spec
         self._record = record
+        self._fps = fps
         self._relabelled_ids: set[int] = set()
         self._frames: dict[str, _FrameFile] = {}
         self._forget_episode()
@@ -125,6 +128,7 @@ class Recorder:
             },
             extras=_stacked(self._extras),
             truncated=not terminated,
+            fps=self._fps,
         )
 
 

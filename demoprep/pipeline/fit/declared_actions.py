@@ -1,16 +1,17 @@
-"""What a declared action space, such as a Minari dataset's, means for the action ids.
+"""What the sources declare, such as a robot or an action space, means for the recipe's defaults.
 
-A declaration counts only for a trajectory that still has its action fields. The user's own code
-may have replaced them.
+An action space counts only for a trajectory that still has its fields. The user's own code may
+have replaced them.
 """
 
 import logging
 
 from demoprep.data.declared import UNDECLARED, Declaration, Declarations
-from demoprep.data.names import VECTOR
+from demoprep.data.names import ACTION_ID, VECTOR
 from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Actions
+from demoprep.recipe.settings import Table
 from demoprep.shaping.actions import can_fit_automatically
 
 log = logging.getLogger("demoprep")
@@ -21,16 +22,32 @@ def declared_by(chosen: list[Surveyed]) -> Declarations:
     return frozenset(surveyed.recording.origin.declared for surveyed in chosen) - {UNDECLARED}
 
 
-def with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
-    """Make the actions raw if ids do not suit their space, and tell the user what a batch holds.
+def with_declared_defaults(recipe: Recipe, chosen: list[Surveyed], given: Table) -> Recipe:
+    """Return the recipe with the defaults that suit its sources, for the keys not in `given`."""
+    if any(surveyed.recording.origin.declared.robot for surveyed in chosen):
+        return _with_robot_defaults(recipe, chosen, given)
+    return recipe if _asks_for_ids(recipe) else _with_default_actions(recipe, chosen)
 
-    A recipe that says anything of the ids, or asks for macros, stays as it is.
-    """
-    asks_for_macros = recipe.macros.define or recipe.macros.discover
-    asks_for_ids = recipe.actions != Actions(aggregate=recipe.actions.aggregate)
-    if recipe.fitted or asks_for_ids or asks_for_macros:
+
+def _asks_for_ids(recipe: Recipe) -> bool:
+    """Whether the recipe says anything of the ids, or has macros, which are made of them."""
+    has_id_settings = recipe.actions != Actions(aggregate=recipe.actions.aggregate)
+    return bool(recipe.fitted or has_id_settings or recipe.macros.define or recipe.macros.discover)
+
+
+def _with_robot_defaults(recipe: Recipe, chosen: list[Surveyed], given: Table) -> Recipe:
+    """Robot data has a stack of 1 and raw actions, unless the user's code has given it ids."""
+    if given.get("frame_stack") is None:
+        recipe = recipe.replace(frame_stack=1)
+    has_given_kind = (given.get("actions") or {}).get("kind") is not None
+    has_ids = any(ACTION_ID in surveyed.schema.actions for surveyed in chosen)
+    if has_given_kind or has_ids or _asks_for_ids(recipe):
         return recipe
+    return recipe.replace(actions={"kind": "raw"})
 
+
+def _with_default_actions(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
+    """Make the actions raw if ids do not suit their space, and tell the user what a batch holds."""
     declaring = [
         surveyed for surveyed in chosen if surveyed.recording.origin.declared != UNDECLARED
     ]

@@ -105,7 +105,7 @@ def refuse_second_loss(jobs: list[ShardJob]) -> None:
 
 def _copies_runs(job: ShardJob, episode: Surveyed) -> bool:
     """Whether a dataset has all the episode's frames encoded as the job would encode them."""
-    stored = episode.recording.stored_cameras()
+    stored = episode.stored_cameras()
     ticks = episode.observed_ticks(job.recipe.frame_skip)
     for camera, recorded in episode.schema.cameras.items():
         frame = image_shape(recorded, job.recipe.images)

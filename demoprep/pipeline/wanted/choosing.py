@@ -7,33 +7,39 @@ filter leaves it out. Each rule below gives its reasons by the recordings' names
 from collections import Counter
 
 from demoprep.base.frames import Cameras, FrameShape
+from demoprep.data.names import VECTOR
 from demoprep.data.notices import ignore, on_evidence
 from demoprep.data.trajectory import cameras_of
 from demoprep.errors import TrajectoryError, UsageError
-from demoprep.pipeline.fit.declared_actions import with_default_actions
-from demoprep.pipeline.minecraft.absence import damaged_by_fields
+from demoprep.pipeline.fit.declared_actions import with_declared_defaults
+from demoprep.pipeline.minecraft.absence import damaged_by_fields, has_minerl_vector
 from demoprep.pipeline.minecraft.downloads import has_minerl_frames
 from demoprep.pipeline.survey import Reasons, Survey, Surveyed
 from demoprep.pipeline.wanted.filters import below_top, best_first, failing_limits, old_ahead
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Episodes, Images
+from demoprep.recipe.settings import Table
 from demoprep.shaping.images import image_shape
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.store.manifest import EpisodeRecord, Manifest
 
 
-def choose(survey: Survey, recipe: Recipe, filters: Episodes, base: Manifest | None) -> Recipe:
+def choose(
+    survey: Survey, recipe: Recipe, *, given: Table, filters: Episodes, base: Manifest | None
+) -> Recipe:
     """Narrow the survey down, and return the recipe with the defaults that its sources imply.
 
-    `base` is the dataset that the recordings are to be appended to. Its episodes are judged with
-    them, but always stay.
+    `given` has the recipe's keys that the user or a source dataset has set. `base` is the dataset
+    that the recordings are to be appended to. Its episodes are judged with them, but always stay.
     """
     _check_same_pace(survey.chosen, base)
+    if recipe.episodes.trim_idle:
+        _check_idleness_shows(survey.chosen)
     survey.skip(damaged_by_fields(survey.chosen, base))
     survey.exclude(failing_limits(survey.chosen, filters))
     if base is None:
         recipe = _with_default_size(recipe, survey.chosen)
-        recipe = with_default_actions(recipe, survey.chosen)
+        recipe = with_declared_defaults(recipe, survey.chosen, given)
     survey.skip(_unusual_frames(survey.chosen, recipe.images, base))
     if filters.top:
         old_episodes = base.episodes if base else []
@@ -55,6 +61,15 @@ def _check_same_pace(chosen: list[Surveyed], base: Manifest | None) -> None:
             f"{first_with_pace[longest]} is made of a dataset's steps of {longest} ticks, and "
             f"{first_with_pace[shortest]} has another pace; convert the recordings instead"
         )
+
+
+def _check_idleness_shows(chosen: list[Surveyed]) -> None:
+    for surveyed in chosen:
+        if VECTOR in surveyed.schema.actions and has_minerl_vector(surveyed):
+            raise UsageError(
+                f"the actions of {surveyed.name} are obfuscated, so a held button cannot be told "
+                "from an idle step; leave out --trim-idle"
+            )
 
 
 def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeRecord]) -> Reasons:
@@ -116,6 +131,8 @@ def _describe_difference(cameras: Cameras, usual: Cameras, *, may_reshape: bool)
     shape = cameras.get(camera)
     rest = usual.get(camera)
     fix = "convert it separately"
+    if may_reshape and cameras.keys() != usual.keys() and cameras.keys() & usual.keys():
+        fix = "choose the cameras that all have with --camera, or convert it separately"
     if may_reshape and shape and rest:
         has_same_channels = shape[-1] == rest[-1]
         fix = f"set {'--size' if has_same_channels else '--gray'} to make them alike"

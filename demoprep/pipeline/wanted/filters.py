@@ -19,7 +19,7 @@ GLOB_KEYS = ("include", "exclude")
 
 
 def key_of_reason(reason: str) -> str:
-    return next(key for key in FILTER_KEYS if key in reason)
+    return next(key for key in (*FILTER_KEYS, "trim_idle") if key in reason)
 
 
 def matching_names(recordings: dict[str, Recording], globs: Iterable[str]) -> set[str]:

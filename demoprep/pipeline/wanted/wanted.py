@@ -1,5 +1,7 @@
 """What a command wants: the recordings that become episodes, and the settings that shape them."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from demoprep.errors import UsageError
@@ -7,6 +9,7 @@ from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.fit import ids
 from demoprep.pipeline.fit.declared_actions import declared_by
+from demoprep.pipeline.part import TRIMMED
 from demoprep.pipeline.skipping import log_skipped, nothing_usable
 from demoprep.pipeline.survey import Survey, Surveyed, survey
 from demoprep.pipeline.wanted.choosing import choose
@@ -14,11 +17,15 @@ from demoprep.pipeline.wanted.filters import check_globs_match, failing_globs
 from demoprep.pipeline.wanted.known import Catalogue, Sorted
 from demoprep.pipeline.wanted.left_out import LeftOut, failing_earlier_settings
 from demoprep.recipe import Recipe
+from demoprep.recipe.sections import check_cameras_match
+from demoprep.recipe.settings import settings_table
 from demoprep.sources.dataset import ConvertedRecording
 from demoprep.sources.recording import Recording
 from demoprep.store.appends import Append
 from demoprep.store.manifest import Manifest, Skipped
 from demoprep.store.verify import check_bytes
+
+log = logging.getLogger("demoprep")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,7 +86,12 @@ def find_wanted(context: Context) -> Wanted:
 
     # By content
     surveyed = survey_recordings(context, known.new, starts.recipe)
-    recipe = choose(surveyed, starts.recipe, filters, base)
+    if not base:
+        _check_camera_globs(starts.recipe, surveyed.chosen, inherited=found.recipes)
+    for idle in surveyed.excluded:
+        log.warning("left out %s: %s", idle.name, idle.reason)
+    given = settings_table(starts.recipe) if found.recipes else options.settings
+    recipe = choose(surveyed, starts.recipe, given=given, filters=filters, base=base)
     _check_no_episode_is_skipped(surveyed.skipped, known.new)
     surveyed.exclude(failing_earlier_settings(context, surveyed.chosen))
     for excluded in surveyed.excluded:
@@ -109,7 +121,36 @@ def survey_recordings(context: Context, recordings: dict[str, Recording], recipe
     one_of_each_shard = {(one.folder, one.shard.file): one for one in stored}
     shards = list(one_of_each_shard.values())
     list(context.workers.map(_check_shard_of, shards, label="checking the source"))
-    return survey(recordings, recipe.episodes, workers=context.workers)
+    trimmed = _trimmed_before(recordings, context.found.datasets.values())
+    return survey(recordings, recipe, workers=context.workers, trimmed=trimmed)
+
+
+def _trimmed_before(
+    recordings: dict[str, Recording], datasets: Iterable[Manifest]
+) -> dict[str, list[int]]:
+    """By name, return the ticks that a dataset's trimmed episode has lost, also for a copy of it.
+
+    A slow start would lose some more ticks each time that it is trimmed.
+    """
+    episodes = {one.name: one for dataset in datasets for one in dataset.episodes}
+    trimmed = {}
+    for name, recording in recordings.items():
+        origin = recording.origin
+        episode = episodes.get(origin.name)
+        if isinstance(recording, ConvertedRecording):
+            episode = recording.episode
+        is_made_from_it = episode and origin.kinship and {*episode.ties} <= {*origin.kinship.ties}
+        if episode and is_made_from_it and TRIMMED in episode.profile:
+            trimmed[name] = episode.profile[TRIMMED]
+    return trimmed
+
+
+def _check_camera_globs(recipe: Recipe, chosen: list[Surveyed], *, inherited: list[Recipe]) -> None:
+    """The globs of source datasets are let off, for the user's code may have removed a camera."""
+    earlier = {glob for source in inherited for glob in source.images.cameras or ()}
+    globs = [glob for glob in recipe.images.cameras or () if glob not in earlier]
+    if chosen:
+        check_cameras_match(globs, {name for one in chosen for name in one.part.all_cameras})
 
 
 def _check_shard_of(recording: ConvertedRecording) -> None:

@@ -7,6 +7,7 @@ not grow with a recording's length. The command then stages the file.
 import uuid
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from demoprep.data.notices import (
 )
 from demoprep.data.trajectory import Trajectory, cameras_of, head
 from demoprep.errors import TrajectoryError
+from demoprep.pipeline.part import TRIMMED
 from demoprep.pipeline.plan.jobs import ShardJob
 from demoprep.pipeline.survey import Surveyed, count_observations
 from demoprep.pipeline.write.episode_record import episode_record
@@ -30,6 +32,7 @@ from demoprep.pipeline.write.shared_videos import Load, loaders
 from demoprep.shaping.images import shaped_frame
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import stored_runs
+from demoprep.sources.own import OwnRecording
 from demoprep.sources.provenance import changed_meanwhile
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
 from demoprep.store.frames import block_frames
@@ -51,6 +54,15 @@ def write_shard(job: ShardJob, report_frames: ReportFrames) -> tuple[ShardRecord
     if not record.episodes:
         builder.writer.abort()
     return record, builder.writer.path
+
+
+def _with_kept_videos(surveyed: Surveyed) -> Surveyed:
+    """The video of a camera that is left out must not be decoded for the pieces that share it."""
+    recording = surveyed.recording
+    if not isinstance(recording, OwnRecording):
+        return surveyed
+    kept = {name: one for name, one in recording.videos.items() if name in surveyed.part.cameras}
+    return replace(surveyed, recording=replace(recording, videos=kept))
 
 
 class _ShardBuilder:
@@ -77,7 +89,8 @@ class _ShardBuilder:
         skipped = []
         video_digests = {}
         skipped_sources = {}
-        with closing(loaders(job.episodes, job.recipe, job.claim.folder)) as loads:
+        pieces = [_with_kept_videos(surveyed) for surveyed in job.episodes]
+        with closing(loaders(pieces, job.recipe, job.claim.folder)) as loads:
             for surveyed, signature, load in zip(job.episodes, job.signatures, loads, strict=True):
                 recording = surveyed.recording
                 if recording.signature() != signature:
@@ -121,6 +134,8 @@ class _ShardBuilder:
         record = episode_record(
             surveyed, trajectory, episode, job.recipe, job.compression, warnings
         )
+        if surveyed.trimmed:
+            record = record.replace(profile=record.profile | {TRIMMED: surveyed.trimmed})
         self.writer.end_episode(surveyed.name, episode, frames_digest)
         kinship = surveyed.recording.kinship(identity, trajectory.group)
         return record.replace(source=identity, ties=kinship.ties, seat=kinship.seat)

@@ -1,0 +1,94 @@
+"""The part of a recording that a recipe takes: some of its cameras, and its busy ticks.
+
+The survey chooses it, and every later stage sees only that part. So a dataset stores nothing else,
+and its filters, its cuts and its fit count from the first tick that is taken.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from demoprep.base.arrays import Columns
+from demoprep.data.frames import Selection, located
+from demoprep.data.trajectory import (
+    Trajectory,
+    cameras_of,
+    has_closing,
+    loaded_trajectory,
+    recorded_events,
+)
+from demoprep.recipe import Recipe
+from demoprep.shaping.idle import busy_ticks
+
+TRIMMED = "trimmed_ticks"
+"""The key in a trimmed episode's `profile` for the ticks that its start and its end have lost."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """What is taken of one recording.
+
+    Attributes:
+        cameras: The cameras that are kept, among `all_cameras`.
+        ticks: The ticks that are kept, among `all_ticks`. There are none if all are idle.
+        has_closing: Whether a real observation follows the last of them.
+    """
+
+    cameras: tuple[str, ...]
+    all_cameras: tuple[str, ...]
+    ticks: range
+    all_ticks: int
+    has_closing: bool
+
+    @classmethod
+    def chosen(cls, whole: Trajectory, recipe: Recipe, *, may_trim: bool) -> Self:
+        """Choose by the cameras' names and by the actions. No video is opened."""
+        ticks = range(len(whole))
+        if recipe.episodes.trim_idle and may_trim:
+            ticks = busy_ticks(whole.actions, whole.rewards, recipe)
+        all_cameras = tuple(cameras_of(whole))
+        return cls(
+            cameras=tuple(filter(recipe.images.keeps, all_cameras)),
+            all_cameras=all_cameras,
+            ticks=ticks,
+            all_ticks=len(whole),
+            has_closing=has_closing(whole) or ticks.stop < len(whole),
+        )
+
+    @property
+    def trimmed(self) -> list[int]:
+        """How many ticks are cut from the start, and how many from the end."""
+        return [self.ticks.start, self.all_ticks - self.ticks.stop]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.cameras == self.all_cameras and not any(self.trimmed)
+
+    def of(self, whole: Trajectory) -> Trajectory:
+        """Return the part of a loaded trajectory. It has views of the arrays, and the same end."""
+        if self.is_whole:
+            return whole
+        start = self.ticks.start
+        stop = self.ticks.stop
+        observed = np.arange(start, stop + self.has_closing)
+        cameras = cameras_of(whole)
+        return loaded_trajectory(
+            whole.name,
+            _rows(whole.actions, start, stop),
+            whole.rewards[start:stop],
+            cameras={name: Selection(*located(cameras[name], observed)) for name in self.cameras},
+            recorded=recorded_events(whole).at(np.arange(start, stop)),
+            has_closing=self.has_closing,
+            observations=_rows(whole.observations, start, stop + self.has_closing),
+            truncated=whole.truncated,
+            success=whole.success,
+            extras=_rows(whole.extras, start, stop),
+            group=whole.group,
+            fps=whole.fps,
+            text=whole.text,
+        )
+
+
+def _rows(columns: Columns, start: int, stop: int) -> Columns:
+    return {name: values[start:stop] for name, values in columns.items()}
