@@ -1,4 +1,4 @@
-"""python -m benchmarks MINERL_FOLDER [--only NAME...] [--video360 FILE]"""
+"""python -m benchmarks MINERL_FOLDER [--only NAME...] [--video360 FILE] [--lerobot DIR]"""
 
 import argparse
 import compileall
@@ -19,6 +19,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("source", type=Path, help="a MineRL folder of about 43,000 steps")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=GROUPS)
     parser.add_argument("--video360", type=Path, help="a 640x360 video, for the VPT figures")
+    parser.add_argument("--lerobot", type=Path, help="a LeRobot v3.0 dataset of 480x640 video")
+    parser.add_argument("--lerobot-python", type=Path, help="a Python that has lerobot 0.7.1")
     return parser.parse_args()
 
 
@@ -33,7 +35,13 @@ def main() -> int:
     compileall.compile_dir(Path(demoprep.__file__).parent, quiet=1)
 
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(source=arguments.source, scratch=Path(scratch), video360=arguments.video360)
+        bench = Bench(
+            source=arguments.source,
+            scratch=Path(scratch),
+            video360=arguments.video360,
+            lerobot=arguments.lerobot,
+            lerobot_python=arguments.lerobot_python,
+        )
         for name, group in groups.items():
             print(f"\n{name}")
             group.run(bench)

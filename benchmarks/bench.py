@@ -17,12 +17,16 @@ class Bench:
         source: A folder of MineRL recordings.
         scratch: A folder that all groups share, and that is removed after the run.
         video360: A 640x360 video, if the user gave one.
+        lerobot: A LeRobot v3.0 dataset of 480x640 video, if the user gave one.
+        lerobot_python: The Python of an environment that has lerobot.
         missed: The labels of the rows that have missed their targets so far.
     """
 
     source: Path
     scratch: Path
     video360: Path | None
+    lerobot: Path | None = None
+    lerobot_python: Path | None = None
     missed: list[str] = field(default_factory=list)
 
     @cached_property

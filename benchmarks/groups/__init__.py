@@ -22,6 +22,7 @@ GROUPS = [
     "blocks",
     "events",
     "video",
+    "robots",
     "prefetch",
     "replay",
     "agent",
