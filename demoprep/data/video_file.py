@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +19,9 @@ from demoprep.data.notices import Effect, Notice, Warn
 from demoprep.data.on_disk import changed_error
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import UNREADABLE, Blob
+
+if TYPE_CHECKING:
+    from demoprep.media.timeline import Timeline
 
 
 def file_digest(path: Path) -> str:
@@ -39,9 +43,13 @@ def ends_without_closing(path: Path, *, steps_end: int) -> bool:
         timeline = video.scan_packets(Blob(path.name, path), USUAL_RATE)
     except TrajectoryError:
         return False
+    return timeline.count == steps_end and _lost_frames(timeline) != 1
+
+
+def _lost_frames(timeline: "Timeline") -> int:
     late_start = 0 if timeline.may_start_late else timeline.late_start
-    lost_at_edges = max(timeline.lost_at_start, late_start) + timeline.lost_at_end
-    return timeline.count == steps_end and timeline.count_with_gaps + lost_at_edges != steps_end + 1
+    within = timeline.count_with_gaps - timeline.count
+    return max(timeline.lost_at_start, late_start) + within + timeline.lost_at_end
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,7 +100,7 @@ class VideoFile(Frames):
         if not may_only_pause:
             timeline.check_unbroken_after(numbers[0], name)
         if timeline.count != needed:
-            raise self._wrong_count(timeline.count, needed)
+            raise self._wrong_count(timeline, needed)
         if stamp_break := timeline.break_after(self.first_frame):
             doubt = (
                 f"{name} has as many frames as its ticks need, but {stamp_break}; unless the "
@@ -100,9 +108,12 @@ class VideoFile(Frames):
             )
             warn(Notice(doubt, Effect.MAY_SHIFT))
 
-    def _wrong_count(self, count: int, needed: int) -> TrajectoryError:
+    def _wrong_count(self, timeline: "Timeline", needed: int) -> TrajectoryError:
+        count = timeline.count
         fix = "if the surplus is at the start, set first_frame"
-        if count == self.first_frame + self.length + (not self.has_closing):
+        if count + _lost_frames(timeline) == needed:
+            fix = "its time stamps show that the rest are lost, so use a whole copy"
+        elif count == self.first_frame + self.length + (not self.has_closing):
             fix = "give the observation after the last action in all cameras and fields, or in none"
         return TrajectoryError(
             f"{self.path.name} has {count} frames, but first_frame = {self.first_frame} and "

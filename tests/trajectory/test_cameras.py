@@ -1,4 +1,4 @@
-"""A recording with several cameras. No format has one yet, so these tests add their own."""
+"""A source format with several cameras, which these tests add."""
 
 from dataclasses import dataclass
 
@@ -69,6 +69,14 @@ def test_each_camera_is_converted_and_reshaped(robot, tmp_path, out):
 def test_pieces_take_each_camera_along(robot, out):
     pieces = (run[ticks] for run in trajectories(robot) for ticks in ([1, 4], [3, 4, 7]))
     assert_shows(convert(pieces, out), [1, 4, 3, 4, 7])
+
+
+def test_neighbouring_pieces_may_take_different_cameras(robot, out):
+    (run,) = trajectories(robot)
+    pieces = {"front": run[:2], "pov": run[1:4]}
+    chosen = [piece.replace(frames=piece.frames[camera]) for camera, piece in pieces.items()]
+    dataset = convert(chosen, out, Recipe(images={"size": [2, 2]}))
+    assert dataset.column("obs/pov")[:, 0, 0, 0].tolist() == [40, 41, 81, 82, 83]
 
 
 def test_frames_are_replaced_whole(robot, tmp_path, out):

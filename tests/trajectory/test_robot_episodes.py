@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from films import film
+from films import film, without
 from helpers import assert_same, cli, painted, read_paint, vpt_line, write_vpt
 
 import demoprep
@@ -224,6 +224,13 @@ def test_a_video_of_any_rate_tells_whether_it_has_a_closing_frame(tmp_path, out,
     run = Trajectory("a", [0] * 12, frames=tmp_path / "v.mp4", truncated=True)
     _, ticks = read_paint(convert(run, out, strict=True)[:].next_obs["pov"][:, -1])
     assert ticks.tolist() == list(range(1, count))
+
+
+@pytest.mark.parametrize("lost", [0, 5])
+def test_a_video_that_lost_a_frame_is_not_taken_for_one_without_closing(tmp_path, out, lost):
+    video = film(tmp_path / "v.mp4", without(13, lost), rate=30)
+    with pytest.raises(demoprep.DemoprepError, match="lost"):
+        convert(Trajectory("a", [0] * 12, frames=video), out)
 
 
 def test_a_video_must_agree_with_the_other_cameras(tmp_path, out):
