@@ -4,17 +4,18 @@ The survey chooses it, and every later stage sees only that part. So a dataset s
 and its filters, its cuts and its fit count from the first tick that is taken.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from demoprep.base.arrays import Columns
-from demoprep.data.frames import Selection, located
+from demoprep.base.arrays import Array, Columns
+from demoprep.data.frames import Frames, Selection, located
 from demoprep.data.trajectory import (
     Trajectory,
     cameras_of,
     has_closing,
+    lazy_cameras,
     loaded_trajectory,
     recorded_events,
 )
@@ -32,14 +33,12 @@ class Part:
     Attributes:
         cameras: The cameras that are kept, among `all_cameras`.
         ticks: The ticks that are kept, among `all_ticks`. There are none if all are idle.
-        has_closing: Whether a real observation follows the last of them.
     """
 
     cameras: tuple[str, ...]
     all_cameras: tuple[str, ...]
     ticks: range
     all_ticks: int
-    has_closing: bool
 
     @classmethod
     def chosen(cls, whole: Trajectory, recipe: Recipe, *, may_trim: bool) -> Self:
@@ -53,7 +52,6 @@ class Part:
             all_cameras=all_cameras,
             ticks=ticks,
             all_ticks=len(whole),
-            has_closing=has_closing(whole) or ticks.stop < len(whole),
         )
 
     @property
@@ -71,16 +69,16 @@ class Part:
             return whole
         start = self.ticks.start
         stop = self.ticks.stop
-        observed = np.arange(start, stop + self.has_closing)
-        cameras = cameras_of(whole)
+        is_closed = has_closing(whole) or stop < len(whole)
+        observed = np.arange(start, stop + is_closed)
         return loaded_trajectory(
             whole.name,
             _rows(whole.actions, start, stop),
             whole.rewards[start:stop],
-            cameras={name: Selection(*located(cameras[name], observed)) for name in self.cameras},
+            cameras={name: _frames(whole, name, observed) for name in self.cameras},
             recorded=recorded_events(whole).at(np.arange(start, stop)),
-            has_closing=self.has_closing,
-            observations=_rows(whole.observations, start, stop + self.has_closing),
+            has_closing=is_closed,
+            observations=_rows(whole.observations, start, stop + is_closed),
             truncated=whole.truncated,
             success=whole.success,
             extras=_rows(whole.extras, start, stop),
@@ -88,6 +86,13 @@ class Part:
             fps=whole.fps,
             text=whole.text,
         )
+
+
+def _frames(whole: Trajectory, camera: str, observed: Array) -> Frames:
+    """Lazy frames stay so, because pieces of one video are then decoded together."""
+    frames, ticks = located(cameras_of(whole)[camera], observed)
+    lazy = lazy_cameras(whole).get(camera)
+    return Selection(frames, ticks) if lazy is None else replace(lazy, ticks=ticks)
 
 
 def _rows(columns: Columns, start: int, stop: int) -> Columns:

@@ -79,10 +79,9 @@ class Surveyed:
         return self.cached
 
     def stored_cameras(self) -> Mapping[str, Frames]:
-        """Return its cameras if they are read from a dataset. Most need no array loaded for it."""
+        """Return its cameras if they are read from a dataset."""
         stored = self.recording.stored_cameras()
-        is_as_stored = self.part.is_whole and self.part.has_closing
-        return stored if is_as_stored or not stored else cameras_of(self.load())
+        return cameras_of(self.load()) if stored and not self.part.is_whole else stored
 
     def observed_ticks(self, frame_skip: int) -> Array:
         """Return the (S+1,) ticks whose observations its episode has."""

@@ -37,7 +37,8 @@ class Settings:
         kind = self.actions.kind
         if kind in ("vpt", "raw") and (self.macros.define or self.macros.discover):
             raise UsageError(
-                f'actions.kind = "{kind}" takes no macros; remove them or change the kind'
+                f'actions.kind = "{kind}" takes no macros; remove them or change the kind, as '
+                "--recipe kmeans does for a vector"
             )
 
 

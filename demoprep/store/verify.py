@@ -14,7 +14,6 @@ import numpy as np
 
 from demoprep.base.arrays import Columns
 from demoprep.base.hashing import content_hash
-from demoprep.data.closing import steps_in_rows
 from demoprep.errors import DatasetError
 from demoprep.shaping.macros import UNLABELLED
 from demoprep.shaping.spec import DatasetSpec
@@ -110,10 +109,7 @@ def _misplaced(hdf: Any, shard: ShardRecord) -> Iterator[str]:
 def _wrong_rows(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> Iterator[str]:
     """Columns that differ from what every step's action and the recipe's macros imply."""
     all_actions = hdf["steps/action"][:]
-    actions = []
-    for one, span in shard.spans():
-        in_rows = steps_in_rows(one.steps, has_closing=one.has_closing, terminated=one.terminated)
-        actions.append(all_actions[span.steps][:in_rows])
+    actions = [all_actions[span.steps][: one.steps_in_rows] for one, span in shard.spans()]
     step, duration, action = np.hstack([spec.macro_rule.rows(one) for one in actions])
     episodes = {
         "episodes/steps": np.array([one.steps for one in shard.episodes]),

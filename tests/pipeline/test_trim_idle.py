@@ -2,7 +2,16 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same_dataset, cli, flip_bit, hashes, painted, read_paint, write_minerl
+from helpers import (
+    assert_same_dataset,
+    cli,
+    flip_bit,
+    hashes,
+    painted,
+    read_paint,
+    video_bytes,
+    write_minerl,
+)
 
 import demoprep
 from demoprep import Recipe, Trajectory
@@ -104,6 +113,14 @@ def test_a_minerl_video_and_its_events(tmp_path, out):
     assert read_paint(dataset[:].obs["pov"][:, -1])[1].tolist() == list(range(8, 24, 2))
     assert dataset.events("gain:log").step.tolist() == [(15 - 8) // 2]
     assert dataset.events("reward").step.tolist() == [(22 - 8) // 2]
+
+
+def test_pieces_of_one_video(tmp_path, out):
+    (tmp_path / "front.mp4").write_bytes(video_bytes(0, 40))
+    moves = np.concatenate([targets(4, 10, 6), targets(7, 13, 0)])
+    run = Trajectory("run", {"vector": moves}, frames={"front": tmp_path / "front.mp4"})
+    rows = demoprep.convert([run[:20], run[20:]], out, TRIM)[:]
+    assert read_paint(rows.obs["front"][:, 0])[1].tolist() == [*range(4, 14), *range(27, 40)]
 
 
 def test_obfuscated_actions_are_refused(tmp_path, out):

@@ -7,7 +7,6 @@ not grow with a recording's length. The command then stages the file.
 import uuid
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,6 @@ from demoprep.pipeline.write.shared_videos import Load, loaders
 from demoprep.shaping.images import shaped_frame
 from demoprep.shaping.shaper import ShapedEpisode, Shaper
 from demoprep.sources.dataset import stored_runs
-from demoprep.sources.own import OwnRecording
 from demoprep.sources.provenance import changed_meanwhile
 from demoprep.store.codecs import LOSSY_CODECS, load_codec
 from demoprep.store.frames import block_frames
@@ -54,15 +52,6 @@ def write_shard(job: ShardJob, report_frames: ReportFrames) -> tuple[ShardRecord
     if not record.episodes:
         builder.writer.abort()
     return record, builder.writer.path
-
-
-def _with_kept_videos(surveyed: Surveyed) -> Surveyed:
-    """The video of a camera that is left out must not be decoded for the pieces that share it."""
-    recording = surveyed.recording
-    if not isinstance(recording, OwnRecording):
-        return surveyed
-    kept = {name: one for name, one in recording.videos.items() if name in surveyed.part.cameras}
-    return replace(surveyed, recording=replace(recording, videos=kept))
 
 
 class _ShardBuilder:
@@ -89,8 +78,7 @@ class _ShardBuilder:
         skipped = []
         video_digests = {}
         skipped_sources = {}
-        pieces = [_with_kept_videos(surveyed) for surveyed in job.episodes]
-        with closing(loaders(pieces, job.recipe, job.claim.folder)) as loads:
+        with closing(loaders(job.episodes, job.recipe, job.claim.folder)) as loads:
             for surveyed, signature, load in zip(job.episodes, job.signatures, loads, strict=True):
                 recording = surveyed.recording
                 if recording.signature() != signature:
