@@ -39,13 +39,13 @@ class Contents:
         self._meta = meta
         self._sample = list(islice(episodes.values(), _SAMPLE))
         self._types = {key: kind for one in episodes.values() for key, kind in one.types.items()}
-        self._keys = {*self._types, *meta.features}
         self._sizes: dict[str, int] = {}
         self.videos: dict[str, Stretches] = {}
         self.images: list[str] = []
         self.left_out: dict[str, str] = {}
 
         self._add_cameras(videos)
+        self._keys = {*self._types, *self.videos}
         self._judge_types()
         self._judge_values()
 

@@ -1,0 +1,183 @@
+"""Synthetic LeRobot datasets with faults. Each is named, and the good episodes still convert."""
+
+import shutil
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from helpers import cli, painted
+from lerobot_files import (
+    FRONT,
+    V3_EPISODES,
+    assert_aligned,
+    convert,
+    data_path,
+    edit_episodes,
+    image_column,
+    joined,
+    paints_of,
+    read_table,
+    video_of,
+    video_path,
+    write_bytes,
+    write_lerobot,
+    write_table,
+)
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12345\n"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "cubes"
+
+
+def cut(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def set_column(path, key, values):
+    table = read_table(path).drop_columns([key])
+    write_table(path, table.append_column(key, pa.array(values)))
+
+
+def action_with(cell):
+    return lambda path: set_column(path, "action", [[1.0, 1.0]] * 4 + [cell] + [[1.0, 1.0]] * 7)
+
+
+def filmed(frames):
+    return lambda path: path.write_bytes(video_of(paints_of(1, frames)))
+
+
+FAULTS = {
+    "missing video": (video_path, lambda path: path.unlink(), ".mp4 is missing"),
+    "video pointer": (video_path, lambda path: path.write_bytes(POINTER), "Git LFS pointer"),
+    "empty video": (video_path, lambda path: path.write_bytes(b""), ".mp4 is empty"),
+    "cut video": (video_path, cut, "cut short"),
+    "short video": (video_path, filmed(11), "11 frames for the episode's 12 rows"),
+    "one frame": (video_path, filmed(1), "1 frame for the episode's 12 rows"),
+    "missing table": (data_path, lambda path: path.unlink(), ".parquet is missing"),
+    "table pointer": (data_path, lambda path: path.write_bytes(POINTER), "Git LFS pointer"),
+    "cut table": (data_path, cut, ".parquet is damaged or cut short"),
+    "NaN": (data_path, action_with([1.0, np.nan]), "NaN or infinite at tick 4"),
+    "null": (data_path, action_with(None), "row 4 of 12"),
+    "ragged": (data_path, action_with([1.0]), "row 4 of 12"),
+    "two in one": (
+        data_path,
+        lambda path: set_column(path, "frame_index", [*range(6)] * 2),
+        "falls from 5 to 0 at row 6",
+    ),
+}
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_costs_only_its_episode(root, out, fault, version):
+    path_of, spoil, words = FAULTS[fault]
+    spoil(path_of(write_lerobot(root, version=version, per_file=1), 1, version))
+    (line,) = [line for line in convert(root, out).err.splitlines() if line.startswith("skipped")]
+    assert line.startswith("skipped cubes/episode_000001: ")
+    assert words in line
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+def test_inspect_names_all_unpaired_episodes_at_once(root):
+    write_lerobot(root, version="v2.1")
+    filmed(5)(video_path(root, 0, "v2.1"))
+    filmed(7)(video_path(root, 2, "v2.1"))
+    shown = " ".join(cli("inspect", root).out.split())
+    assert "5 frames for the episode's 9 rows" in shown
+    assert "7 frames for the episode's 10 rows" in shown
+
+
+def test_a_short_episode_takes_no_frame_of_the_next(root, out):
+    write_lerobot(root)
+    write_bytes(
+        video_path(root, 0), video_of(paints_of(0, 9) + paints_of(1, 10) + paints_of(2, 10))
+    )
+    times = [(0.0, 0.9), (0.9, 2.1), (1.9, 2.9)]
+    keys = [f"videos/{FRONT}/from_timestamp", f"videos/{FRONT}/to_timestamp"]
+    edit_episodes(root, lambda e: e | dict(zip(keys, times[e["episode_index"]], strict=True)))
+    assert "10 frames for the episode's 12 rows" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+def test_a_shared_video_gives_the_episodes_before_its_cut(root, out):
+    write_lerobot(root)
+    parts = [video_of(paints_of(n, rows)) for n, rows in enumerate([9, 12, 10])]
+    write_bytes(video_path(root, 0), joined(parts)[:-30])
+    assert "the file is cut short" in convert(root, out).err
+    assert_aligned(out, {0: 9, 1: 12})
+
+
+def test_without_times_the_counts_must_add_up(root, out):
+    write_lerobot(root)
+    (root / V3_EPISODES).unlink()
+    filmed(40)(video_path(root, 0))
+    result = cli("convert", root, out)
+    assert result.status == 1
+    assert "40 frames for the 31 rows of 3 episodes" in result.err
+
+
+def test_stamps_that_do_not_rise_pair_nothing(root, out):
+    write_lerobot(root, version="v2.1")
+    set_column(data_path(root, 1, "v2.1"), "timestamp", [0.0] * 12)
+    filmed(20)(video_path(root, 1, "v2.1"))
+    assert "no rising time stamps" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+def test_a_partial_download_is_completed_by_an_append(root, out):
+    write_lerobot(root, [9, 12, 10, 8, 7], per_file=2)
+    data_path(root, 0).unlink()
+    video_path(root, 2).unlink()
+    assert convert(root, out).err.count("is missing") == 3
+    assert_aligned(out, {2: 10, 3: 8})
+    write_lerobot(root, [9, 12, 10, 8, 7], per_file=2)
+    convert(root, out, "--append")
+    assert_aligned(out, {2: 10, 3: 8, 0: 9, 1: 12, 4: 7})
+
+
+def test_an_episode_in_two_files_is_not_halved(root, out):
+    table = read_table(data_path(write_lerobot(root, cameras=()), 0))
+    write_table(data_path(root, 0), table.slice(0, 15))
+    write_table(data_path(root, 1), table.slice(15))
+    assert "its rows are in several places" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_cut_image_is_named(root, out, suffix):
+    write_lerobot(root, version="v2.1", codec=suffix)
+    cells = image_column([painted(1, row) for row in range(12)], suffix).to_pylist()
+    cells[5]["bytes"] = cells[5]["bytes"][:-60]
+    set_column(data_path(root, 1, "v2.1"), FRONT, cells)
+    assert f"row 5 of '{FRONT}'" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda root: (root / "meta/info.json").write_bytes(POINTER), "Git LFS pointer"),
+        (lambda root: cut(root / "meta/info.json"), "meta/info.json is not valid JSON"),
+        (lambda root: shutil.rmtree(root / "data"), "file-000.parquet is missing"),
+        (lambda root: video_path(root, 0).write_bytes(POINTER), "Git LFS pointer"),
+        (lambda root: write_lerobot(root, columns=lambda *_: {"action": None}), "'action.NAME'"),
+    ],
+)
+def test_a_dataset_with_nothing_to_read_says_why(root, out, spoil, words):
+    spoil(write_lerobot(root))
+    result = cli("convert", root, out)
+    assert result.status == 1
+    assert words in result.err
+    assert "recording.mp4" not in result.err
+
+
+def test_without_pyarrow_the_extra_is_named(root, out, monkeypatch):
+    write_lerobot(root)
+    for name in [name for name in sys.modules if name.startswith("demoprep.sources.lerobot")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "demoprep[lerobot]" in cli("convert", root, out).err
