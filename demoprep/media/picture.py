@@ -31,6 +31,9 @@ _RARE_MATRICES = {
 # A turn counts as a right angle if it is within about half a degree, whose tangent this is.
 _ANGLE_TOLERANCE = 0.01
 
+_KEPT_FRAMES = 8
+_MOST_KEPT_BYTES = 30 << 20  # glibc takes no notice of a block above 32 MiB.
+
 
 class Pictures:
     """Converts the frames of one video, which all have the size and the tag of its first.
@@ -45,8 +48,9 @@ class Pictures:
         self._turn = _Turn.of(first_frame)
         self.stored_size = (first_frame.height, first_frame.width)
         # glibc keeps up to twice the largest block that it has seen freed, and this frees one.
-        # Otherwise each 360p frame costs a hundred page faults, which outlast its conversion.
-        np.empty((2, *self.stored_size, RGB_CHANNELS), np.uint8)
+        # Otherwise converting and resizing a frame costs hundreds of page faults.
+        frame_bytes = math.prod(self.stored_size) * RGB_CHANNELS
+        np.empty(min(_KEPT_FRAMES * frame_bytes, _MOST_KEPT_BYTES), np.uint8)
 
     def shape(self) -> FrameShape:
         """The (height, width, 3) of the pictures."""
