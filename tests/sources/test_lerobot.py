@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -202,6 +203,7 @@ SLIPS_OF_VERSION_3 = {
     "other templates": other_templates,
     "templates of version 2": templates_of_version_2,
     "video for videos": lambda root: (root / "videos").rename(root / "video"),
+    "a short folder": lambda root: (root / "videos" / FRONT).rename(root / "videos/front"),
     "stray tables": stray_tables,
     "no file indices": lambda root: edit_episodes(root, without("chunk_index", "file_index")),
     "no times": lambda root: edit_episodes(root, without("_timestamp")),
@@ -240,6 +242,14 @@ def test_files_of_version_2_with_few_columns(root, out, version):
     (root / "meta/episodes.jsonl").write_text("\r\n\r\n".join(lines), "utf-8-sig")
     convert(root, out, "--strict")
     assert [one.text for one in assert_aligned(out).episodes] == [TASKS[0], TASKS[1], TASKS[0]]
+
+
+@pytest.mark.parametrize("per_file", [1, 3])
+def test_videos_of_version_3_beside_rows_of_version_2(tmp_path, root, out, per_file):
+    shutil.rmtree(write_lerobot(root, version="v2.1") / "videos")
+    (write_lerobot(tmp_path / "other", per_file=per_file) / "videos").rename(root / "videos")
+    convert(root, out, "--strict")
+    assert assert_aligned(out).cameras == ("images.front",)
 
 
 def test_a_renumbered_file_goes_by_its_name(root, out):

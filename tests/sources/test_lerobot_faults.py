@@ -10,6 +10,7 @@ from helpers import cli, painted
 from lerobot_files import (
     FRONT,
     V3_EPISODES,
+    WRIST,
     assert_aligned,
     convert,
     data_path,
@@ -80,6 +81,13 @@ def test_a_fault_costs_only_its_episode(root, out, fault, version):
     assert line.startswith("skipped cubes/episode_000001: ")
     assert words in line
     assert_aligned(out, {0: 9, 2: 10})
+
+
+def test_a_broken_camera_costs_nothing_unless_it_is_wanted(root, out):
+    write_lerobot(root, cameras=[FRONT, WRIST])
+    video_path(root, 0, key=WRIST).write_bytes(POINTER)
+    convert(root, out, "--strict", "--camera", "*front")
+    assert assert_aligned(out).cameras == ("images.front",)
 
 
 def test_inspect_names_all_unpaired_episodes_at_once(root):

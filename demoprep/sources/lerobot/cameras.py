@@ -83,6 +83,23 @@ class ImageFrames(Frames):
         return f"row {row:,} of {self.key!r} in {self.rows.file.name}"
 
 
+@dataclass(frozen=True, eq=False)
+class BrokenFrames(Frames):
+    """A camera that cannot be read. It costs the episode only if it is among those wanted."""
+
+    reason: str
+
+    @property
+    def frame(self) -> FrameShape:
+        raise TrajectoryError(self.reason)
+
+    def read(self, ticks: Array, warn: Warn) -> FrameStream:
+        raise TrajectoryError(self.reason)
+
+
+Camera = Stretch | ImageFrames | BrokenFrames
+
+
 def video_shape(video: Blob) -> FrameShape:
     """Return the shape of a video's frames. Its first is decoded once for all of its episodes."""
     return _video_shape(video, state_of(video))

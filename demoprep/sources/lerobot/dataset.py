@@ -9,7 +9,7 @@ from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 from demoprep.media.stretch import Stretch
 from demoprep.sources.lerobot import keys
-from demoprep.sources.lerobot.cameras import ImageFrames
+from demoprep.sources.lerobot.cameras import BrokenFrames, Camera, ImageFrames
 from demoprep.sources.lerobot.contents import Contents
 from demoprep.sources.lerobot.episodes import Episode, find_episodes
 from demoprep.sources.lerobot.files import Files
@@ -30,8 +30,8 @@ def recordings_in(files: Files, path: tuple[str, ...], skipped: list[Skipped]) -
         log.warning("note: %s: %s", task, printable(text))
 
     meta = Meta.read(files, note)
-    if (storage := meta.info.get("storage_format")) == "lance":
-        raise TrajectoryError(f"it is stored as {storage}; get a copy in Parquet and MP4")
+    if meta.info.get("storage_format") == "lance":
+        raise TrajectoryError("it is stored as Lance; get a copy in Parquet and MP4")
     episodes = find_episodes(files, meta, note)
     skipped += [Skipped(f"{task}/{name}", why) for name, why in episodes.broken_files.items()]
     if not (episodes.found or episodes.faults or episodes.broken_files):
@@ -73,13 +73,12 @@ class _Maker:
         episode = self._episodes[number]
         rows = episode.rows
         byte_count = rows.file.size() * episode.share
-        cameras: dict[str, Stretch | ImageFrames] = {
-            key: ImageFrames(rows, key) for key in self._contents.images
-        }
+        cameras: dict[str, Camera] = {key: ImageFrames(rows, key) for key in self._contents.images}
         for key, stretches in self._contents.videos.items():
             stretch = stretches.get(number, f"meta/episodes does not say where its {key} begins")
             if isinstance(stretch, str):
-                return AbsentRecording(origin, stretch)
+                cameras[key] = BrokenFrames(stretch)
+                continue
             cameras[key] = stretch
             byte_count += stretch.video.size() * len(rows) / self._rows_by_video[stretch.video]
 

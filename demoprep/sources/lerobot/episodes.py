@@ -11,7 +11,7 @@ from demoprep.data.notices import Warn
 from demoprep.errors import TrajectoryError, listing
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 from demoprep.sources.lerobot import keys, tables
-from demoprep.sources.lerobot.files import Files, is_table, place_of
+from demoprep.sources.lerobot.files import FIRST_PLACE, Files, is_table, place_of
 from demoprep.sources.lerobot.meta import Meta
 from demoprep.sources.lerobot.tables import Rows
 
@@ -120,7 +120,7 @@ def _sorted_out(
             except TrajectoryError as error:
                 episodes.faults[number] = str(error)
             continue
-        places = [number, meta.shared_place(number) or (0, 0)]
+        places = [number, meta.shared_place(number) or FIRST_PLACE]
         paths = [broken_by_place[place] for place in places if place in broken_by_place]
         path = next(iter(paths), meta.path(number))
         episodes.broken_files.pop(path, None)

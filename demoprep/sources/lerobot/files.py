@@ -13,6 +13,8 @@ INFO = PurePosixPath("meta/info.json")
 Place = int | tuple[int, int]
 """What a file is numbered by: its episode in version 2, or its chunk and its file in version 3."""
 
+FIRST_PLACE = (0, 0)
+
 _EPISODE_FILE = re.compile(r"episode[_-](\d+)\.\w+$")
 _SHARED_FILE = re.compile(r"chunk[_-](\d+)/(?:.*/)?file[_-](\d+)\.\w+$")
 

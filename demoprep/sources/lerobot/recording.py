@@ -1,21 +1,21 @@
 """Presents one episode of a LeRobot dataset as a recording."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.frames import Frames
-from demoprep.data.notices import Warn
+from demoprep.data.notices import Warn, ignore
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import TrajectoryError, listing
 from demoprep.media.blobs import UNREADABLE
 from demoprep.media.stretch import Stretch
 from demoprep.sources.lerobot import keys
-from demoprep.sources.lerobot.cameras import ImageFrames, VideoFrames
+from demoprep.sources.lerobot.cameras import BrokenFrames, Camera, ImageFrames, VideoFrames
 from demoprep.sources.lerobot.pairing import check_pace, paired_frames
 from demoprep.sources.lerobot.tables import Rows, to_array
 from demoprep.sources.recording import Recording
@@ -56,7 +56,7 @@ class LeRobotRecording(Recording):
     rows: Rows
     columns: tuple[str, ...]
     fields: dict[str, tuple[str, str]]
-    cameras: dict[str, Stretch | ImageFrames]
+    cameras: dict[str, Camera]
     fps: float | None
     tasks: dict[int, str]
     listed_task: str
@@ -97,7 +97,7 @@ class LeRobotRecording(Recording):
             columns = self._read()
         except TrajectoryError:
             return UNREADABLE
-        text = self._text(columns, lambda warning: None)
+        text = self._text(columns, ignore)
         # A merge of datasets gives the same task another number.
         columns.pop(keys.TASK_NUMBER, None)
         layouts = {key: [values.dtype.str, values.shape] for key, values in columns.items()}
@@ -105,10 +105,7 @@ class LeRobotRecording(Recording):
         return digest([layouts, values_hash, text, self.fps, sorted(self.cameras)])
 
     def image_digest(self) -> str:
-        try:
-            digests = {name: _digest_of(camera) for name, camera in self.cameras.items()}
-        except TrajectoryError:
-            return UNREADABLE
+        digests = {name: _digest_of(camera) for name, camera in self.cameras.items()}
         return digest(digests) if digests else ""
 
     def size(self) -> int:
@@ -120,16 +117,19 @@ class LeRobotRecording(Recording):
 
     def _frames(self, name: str, times: Array | None, warn: Warn) -> Frames:
         camera = self.cameras[name]
-        if isinstance(camera, ImageFrames):
+        if isinstance(camera, Frames):
             return camera
-        scan = camera.scan()
-        numbers = paired_frames(len(self.rows), times, scan.seconds, camera.video.name, warn)
+        try:
+            scan = camera.scan()
+            numbers = paired_frames(len(self.rows), times, scan.seconds, camera.video.name, warn)
+        except TrajectoryError as error:
+            return BrokenFrames(str(error))
         return VideoFrames(camera, scan.stamps, numbers)
 
-    def _text(self, columns: Columns, warn: Warn) -> Any:
+    def _text(self, columns: Columns, warn: Warn) -> str | list[str]:
         """Return the text of each row, or the one text of them all."""
-        numbers = columns.get(keys.TASK_NUMBER, np.zeros((0, 1)))
-        row_tasks = [int(np.ravel(number)[0]) for number in numbers]
+        numbers = columns.get(keys.TASK_NUMBER)
+        row_tasks = [] if numbers is None else numbers.reshape(len(numbers), -1)[:, 0].tolist()
         unknown = sorted(set(row_tasks) - self.tasks.keys())
         if row_tasks and not unknown:
             texts = [self.tasks[number] for number in row_tasks]
@@ -143,8 +143,13 @@ class LeRobotRecording(Recording):
         return texts if len(set(texts)) > 1 else texts[0]
 
 
-def _digest_of(camera: Stretch | ImageFrames) -> str:
-    return camera.digest() if isinstance(camera, ImageFrames) else camera.scan().digest
+def _digest_of(camera: Camera) -> str:
+    with suppress(TrajectoryError):
+        if isinstance(camera, Stretch):
+            return camera.scan().digest
+        if isinstance(camera, ImageFrames):
+            return camera.digest()
+    return UNREADABLE
 
 
 def _scalars(columns: Columns, key: str) -> Array | None:

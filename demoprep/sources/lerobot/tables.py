@@ -29,6 +29,7 @@ except ImportError:
 
 _BUFFER_BYTES = 1 << 18
 _BATCH_BYTES = 1 << 20
+_FEWEST_BATCH_ROWS = 8
 _MOST_BATCH_ROWS = 1024
 # A conversion passes over the numbers and over each camera's images twice, side by side.
 _MOST_CURSORS = 12
@@ -72,7 +73,9 @@ def schema_of(file: Blob) -> Any:
 def whole_columns(file: Blob, columns: Sequence[str]) -> Iterator[Any]:
     """Yield some small columns of the whole file, in `pyarrow.RecordBatch`es."""
     with _reading(file):
-        yield from _parquet(file).iter_batches(columns=list(columns), use_threads=False)
+        for batch in _parquet(file).iter_batches(columns=list(columns), use_threads=False):
+            batch.validate(full=True)  # Damaged text would otherwise fail wherever it is used.
+            yield batch
 
 
 def state_of(file: Blob) -> Hashable:
@@ -175,7 +178,7 @@ class _Cursor:
             raise TrajectoryError(f"{file.name} has no column {min(missing)!r}; {DOWNLOAD_AGAIN}")
 
         fitting_rows = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
-        batch_rows = min(max(fitting_rows, 16), _MOST_BATCH_ROWS)
+        batch_rows = min(max(fitting_rows, _FEWEST_BATCH_ROWS), _MOST_BATCH_ROWS)
         self._batches = parquet.iter_batches(batch_rows, [number], columns, use_threads=False)
         self._batch: Any = ()
 
@@ -186,6 +189,7 @@ class _Cursor:
             self._batch = next(self._batches, None)
             if self._batch is None:
                 raise ValueError(f"its rows end at {self.row:,} of {self.end:,}")
+            self._batch.validate(full=True)
         return self._batch.slice(row - self.row).select(self.columns)
 
 

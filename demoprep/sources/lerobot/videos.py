@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from itertools import accumulate, pairwise
 
 from demoprep.errors import TrajectoryError
@@ -9,7 +10,7 @@ from demoprep.media.blobs import Blob
 from demoprep.media.stretch import Stretch
 from demoprep.sources.file_names import is_video
 from demoprep.sources.lerobot.episodes import Episode
-from demoprep.sources.lerobot.files import Files, Place, place_of
+from demoprep.sources.lerobot.files import FIRST_PLACE, Files, Place, place_of
 from demoprep.sources.lerobot.meta import Meta, number_in
 
 Stretches = dict[int, Stretch | str]
@@ -20,7 +21,7 @@ class Videos:
     """The videos of a dataset. They are looked for by its template, and then in the usual places.
 
     Attributes:
-        by_camera: The latter, by the name of their camera's folder and then by their numbers.
+        by_camera: The latter, by their camera and then by their numbers.
     """
 
     def __init__(self, files: Files, meta: Meta, episodes: dict[int, Episode]) -> None:
@@ -32,7 +33,8 @@ class Videos:
             place = place_of(file.name)
             folders = [part for part in file.name.split("/")[1:-1] if not part.startswith("chunk")]
             if is_video(file.name) and place is not None:
-                self.by_camera["/".join(folders)].setdefault(place, file)
+                camera = _camera_of("/".join(folders), meta.features)
+                self.by_camera[camera].setdefault(place, file)
 
     def stretches(self, camera: str) -> Stretches:
         """Return those of all the episodes. Listed episodes without rows take up time too."""
@@ -52,13 +54,21 @@ class Videos:
         by_template = self._files.get(self._meta.path(number, camera))
         if by_template.path:
             return by_template
-        shared_place: Place | None = self._meta.shared_place(number, camera)
-        if shared_place is None and number in self._episodes:
-            shared_place = place_of(self._episodes[number].rows.file.name)
-        places = [shared_place, number] if self._meta.shares_files else [number, shared_place]
         videos = self.by_camera.get(camera, {})
-        found = [videos[place] for place in places if place is not None and place in videos]
+        shared_place = self._meta.shared_place(number, camera) or self._likely_place(number, videos)
+        places: list[Place] = [shared_place, number]
+        if not self._meta.shares_files:
+            places.reverse()
+        found = [videos[place] for place in places if place in videos]
         return found[0] if found else Blob(by_template.name or f"its video of {camera}")
+
+    def _likely_place(self, number: int, videos: dict[Place, Blob]) -> Place:
+        """Guess at a file of version 3 that no list names. `_divided` then demands evidence."""
+        if list(videos) == [FIRST_PLACE]:
+            return FIRST_PLACE
+        episode = self._episodes.get(number)
+        place = place_of(episode.rows.file.name) if episode else None
+        return place if isinstance(place, tuple) else (0, number)
 
     def _divided(self, file: Blob, numbers: list[int], camera: str) -> dict[int, Stretch]:
         if file.path is None or (len(numbers) == 1 and place_of(file.name) == numbers[0]):
@@ -115,3 +125,9 @@ class Videos:
         if number in self._episodes:
             return len(self._episodes[number].rows)
         return max(self._meta.length(number) or 0, 0)
+
+
+def _camera_of(folder: str, keys: Collection[str]) -> str:
+    """Return the key that a folder is named after, in full or by its last parts."""
+    longer = [key for key in keys if key.endswith(f".{folder}")]
+    return longer[0] if len(longer) == 1 and folder not in keys else folder
