@@ -171,9 +171,9 @@ def test_an_own_trajectory_with_a_video(tmp_path, out):
         ({"actions": {"camera": [1, 2]}}, "pitch, yaw"),
         ({"actions": {"a/b": [1, 2]}}, "another name"),
         ({"actions": [[1], [1, 2]]}, "different shapes"),
-        ({"observations": {"x": [1, 2]}}, "need 3 rows"),
+        ({"observations": {"x": [1]}}, "need 3 rows"),
         ({"observations": {"x": [None] * 3}}, "use numbers"),
-        ({"frames": np.zeros((2, 4, 4, 3), np.uint8)}, "one more than"),
+        ({"frames": np.zeros((1, 4, 4, 3), np.uint8)}, "one more than"),
         ({"frames": np.zeros((3, 4, 4, 3))}, "uint8"),
     ],
 )
