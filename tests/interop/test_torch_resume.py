@@ -1,6 +1,9 @@
 """A run that is saved and resumed has the batches of an unbroken one."""
 
 import io
+import pickle
+import subprocess
+import sys
 import traceback
 
 import pytest
@@ -26,6 +29,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*does not have many workers",
     "ignore:.*exists and is not empty",
     "ignore:.*LeafSpec",
+    "ignore:.*but have no `val_dataloader`",
 )
 
 FORKED = {"num_workers": 2, "multiprocessing_context": "fork"}
@@ -315,24 +319,15 @@ def test_a_dataset_refuses_to_say_where_accelerate_is(dataset, new_accelerator):
 
 
 class Recorder(lightning.LightningModule):
-    """Makes its loader as the manual does, and keeps the rows that it trains on."""
+    """Keeps the rows that it trains on."""
 
-    def __init__(self, dataset, options):
+    def __init__(self):
         super().__init__()
         self.weight = torch.nn.Parameter(torch.ones(1))
-        self.dataset = dataset
-        self.loader = new_loader(new_source(dataset), **options)
         self.seen = []
 
-    def train_dataloader(self):
-        self.loader.dataset.set_epoch(self.current_epoch)
-        return self.loader
-
-    def val_dataloader(self):
-        return DataLoader(TorchDataset(self.dataset, 64), batch_size=None)
-
     def training_step(self, batch):
-        self.seen.append(batch.index.tolist())
+        self.seen.append(rows(batch) if isinstance(batch, list) else batch.index.tolist())
         return self.weight.sum()
 
     def validation_step(self, batch):
@@ -352,56 +347,97 @@ def new_trainer(folder, limits, saving):
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
-        reload_dataloaders_every_n_epochs=1,
         callbacks=checkpoints,
         **limits,
     )
 
 
-def fit(trainer, recorder, checkpoint=None):
-    trainer.fit(recorder, ckpt_path=checkpoint, weights_only=True)
+def fit(trainer, *loaders, checkpoint=None):
+    recorder = Recorder()
+    trainer.fit(recorder, *loaders, ckpt_path=checkpoint, weights_only=True)
     return recorder.seen
 
 
+def three_epochs(dataset):
+    return rows(dataset.batches(13, shuffle="transitions", epochs=3))
+
+
 # When to save, and the steps from which to resume.
-AFTER_A_BATCH = ({"every_n_train_steps": 1}, [7, 9, 10])
-AT_AN_EPOCHS_END = ({"save_on_train_epoch_end": True}, [5, 10])
-AFTER_VALIDATION = ({"save_on_train_epoch_end": False}, [5, 10])
-EPOCHS = {"max_epochs": 3}
-STEPS = {"max_steps": 15}
+CHECKPOINTS = {
+    "after a batch": ({"every_n_train_steps": 1}, [5, 7, 10]),
+    "after a last batch": ({"every_n_train_steps": BATCHES}, [5, 10]),
+    "at the end": ({"save_on_train_epoch_end": True}, [5, 10]),
+    "after validation": ({"save_on_train_epoch_end": False}, [5, 10]),
+}
+LIMITS = {"epochs": {"max_epochs": 3}, "steps": {"max_steps": 15}}
 
 
 @pytest.mark.parametrize(
-    ("checkpoints", "limits", "name"),
+    ("when", "limit", "kind", "name"),
     [
-        (AFTER_A_BATCH, EPOCHS, "persistent"),
-        (AFTER_A_BATCH, STEPS, "no workers"),
-        (AT_AN_EPOCHS_END, EPOCHS, "no workers"),
-        (AT_AN_EPOCHS_END, STEPS, "persistent"),
-        (AFTER_VALIDATION, EPOCHS, "no workers"),
-        (AFTER_VALIDATION, STEPS, "no workers"),
+        ("after a batch", "epochs", StatefulDataLoader, "persistent"),
+        ("after a batch", "steps", StatefulDataLoader, "no workers"),
+        ("after a last batch", "epochs", DataLoader, "no workers"),
+        ("at the end", "epochs", DataLoader, "forked"),
+        ("at the end", "epochs", StatefulDataLoader, "no workers"),
+        ("at the end", "steps", DataLoader, "no workers"),
+        ("at the end", "steps", DataLoader, "persistent"),
+        ("after validation", "epochs", DataLoader, "persistent"),
+        ("after validation", "steps", StatefulDataLoader, "no workers"),
     ],
 )
-def test_lightning_resumes_again_and_again(dataset, tmp_path, checkpoints, limits, name):
-    saving, steps = checkpoints
-    options = LOADERS[name]
-    expected = rows(dataset.batches(13, shuffle="transitions", epochs=3))
+def test_lightning_resumes_again_and_again(dataset, tmp_path, when, limit, kind, name):
+    saving, steps = CHECKPOINTS[when]
     for step in 0, *steps:
+        loaders = [kind(new_source(dataset), batch_size=None, **LOADERS[name])]
+        if when == "after validation":
+            loaders.append(DataLoader(new_source(dataset), batch_size=None))
         checkpoint = tmp_path / f"step={step}.ckpt" if step else None
-        trainer = new_trainer(tmp_path, limits, saving)
-        assert fit(trainer, Recorder(dataset, options), checkpoint) == expected[step:]
+        trainer = new_trainer(tmp_path, LIMITS[limit], saving)
+        assert fit(trainer, *loaders, checkpoint=checkpoint) == three_epochs(dataset)[step:]
 
 
-def test_lightning_goes_on_after_max_steps_only_from_a_checkpoint_of_the_run(dataset, tmp_path):
-    trainer = new_trainer(tmp_path, {"max_steps": 7}, {})
-    seen = fit(trainer, Recorder(dataset, {}))
-    trainer.save_checkpoint(tmp_path / "afterwards.ckpt")
+def test_lightning_resumes_from_what_is_saved_after_fit(dataset, tmp_path):
+    seen = []
+    for steps in 5, 7, 15:
+        trainer = new_trainer(tmp_path, {"max_steps": steps}, {})
+        checkpoint = tmp_path / "afterwards.ckpt" if seen else None
+        seen += fit(trainer, new_loader(new_source(dataset)), checkpoint=checkpoint)
+        trainer.save_checkpoint(tmp_path / "afterwards.ckpt")
+    assert seen == three_epochs(dataset)
 
-    def go_on(name):
-        trainer = new_trainer(tmp_path, {"max_steps": 15}, {})
-        return fit(trainer, Recorder(dataset, {}), tmp_path / name)
 
-    assert seen + go_on("step=7.ckpt") == rows(dataset.batches(13, shuffle="transitions", epochs=3))
-    # Lightning has dropped the loader's iterator by then, and with it the position.
-    with pytest.raises(demoprep.UsageError, match="saved in epoch 1"):
-        go_on("afterwards.ckpt")
+def test_lightning_resumes_after_a_peek_and_with_a_loader_that_it_cycles(dataset, tmp_path):
+    def run(checkpoint):
+        sources = [new_source(dataset), new_source(dataset.subset([0]))]
+        loaders = [DataLoader(source, batch_size=None) for source in sources]
+        next(iter(loaders[0]))
+        return fit(new_trainer(tmp_path, LIMITS["epochs"], {}), loaders, checkpoint=checkpoint)
+
+    unbroken = run(None)
+    assert len({tuple(cycled) for _, cycled in unbroken}) == len(unbroken)
+    assert run(tmp_path / "step=10.ckpt") == unbroken[10:]
+
+
+def test_lightning_counts_for_a_dataset_that_is_made_for_each_epoch(dataset, tmp_path):
+    recorder = Recorder()
+    recorder.train_dataloader = lambda: DataLoader(new_source(dataset), batch_size=None)
+    limits = LIMITS["epochs"] | {"reload_dataloaders_every_n_epochs": 1}
+    new_trainer(tmp_path, limits, {}).fit(recorder)
+    assert recorder.seen == three_epochs(dataset)
+
+
+@pytest.mark.parametrize("package", ["lightning.pytorch", "pytorch_lightning"])
+def test_each_package_gets_a_callback_that_can_be_spawned(package):
+    module = pytest.importorskip(package)
+    (callback,) = module.Trainer(accelerator="cpu", barebones=True).callbacks
+    assert isinstance(pickle.loads(pickle.dumps(callback)), module.Callback)
+
+
+def test_a_program_without_a_torch_dataset_gets_no_callback_and_imports_nothing():
+    script = (
+        "import sys; from demoprep.interop import _lightning; "
+        "assert _lightning.for_lightning() == []; "
+        "assert not {'numpy', 'torch', 'lightning'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

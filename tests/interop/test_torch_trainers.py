@@ -142,11 +142,12 @@ def test_lightning_changes_the_precision_of_a_batch(folder, kind):
     assert kind != "n_step" or batch.n_step.reward.dtype == torch.float64
 
 
-def test_lightning_loses_no_epoch_to_the_iterators_that_it_drops(folder):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_lightning_loses_no_epoch_to_the_iterators_that_it_drops(folder, workers):
     data, shuffle = open_kind(folder, "transitions")
     learner = Learner()
     trainer = new_trainer(max_epochs=3, reload_dataloaders_every_n_epochs=1, limit_val_batches=0)
-    trainer.fit(learner, new_loader(data, shuffle))
+    trainer.fit(learner, new_loader(data, shuffle, workers))
     assert_all_same(learner.trained_on, data.batches(16, shuffle=shuffle, epochs=3))
 
 
@@ -320,8 +321,15 @@ def test_both_processes_refuse_what_would_lose_rows(outcomes):
     for rank in range(2):
         assert "has world_size=3" in outcomes["another world size"][rank]
         assert "in_order=False" in outcomes["any order"][rank]
-        assert "register_for_checkpointing" in outcomes["dispatched, stateful"][rank]
-        assert "register_for_checkpointing" in outcomes["sharded, stateful"][rank]
+
+
+@pytest.mark.parametrize("mode", ["dispatched", "sharded"])
+@pytest.mark.parametrize("workers", [0, 2])
+def test_accelerates_stateful_setting_is_refused_only_to_resume(outcomes, mode, workers):
+    for rank in outcomes[f"{mode}, stateful, {workers}"]:
+        assert rank["unbroken"] == rank["plain"]
+        assert "register_for_checkpointing" in rank["resumed"]
+        assert rank["skipped"] == rank["plain"][1][16:]
 
 
 @pytest.mark.parametrize("trainer", ["lightning", "accelerate"])

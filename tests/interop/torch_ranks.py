@@ -4,6 +4,7 @@
 are inside the functions.
 """
 
+import functools
 import json
 import multiprocessing
 import os
@@ -83,11 +84,6 @@ def resume_with_lightning(dataset, folder, shuffle, workers):
             self.layer = torch.nn.Linear(1, 1)
             self.batches = []
 
-        def train_dataloader(self):
-            loader = stateful_loader(dataset, shuffle, workers)
-            loader.dataset.set_epoch(self.current_epoch)
-            return loader
-
         def training_step(self, batch):
             self.batches.append(batch.index.tolist())
             return self.layer(batch.reward[:, None]).mean()
@@ -103,12 +99,11 @@ def resume_with_lightning(dataset, folder, shuffle, workers):
             devices=2,
             plugins=TorchElasticEnvironment(),
             max_epochs=3,
-            reload_dataloaders_every_n_epochs=1,
             callbacks=ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=6),
             logger=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-        ).fit(recorder, ckpt_path=checkpoint)
+        ).fit(recorder, stateful_loader(dataset, shuffle, workers), ckpt_path=checkpoint)
         return recorder.batches
 
     return {"unbroken": fit(None), "resumed": fit(folder / "step=6.ckpt")}
@@ -180,6 +175,28 @@ def two_epochs(loader):
         return str(error)
 
 
+def with_stateful_setting(make_loader, *, dispatch):
+    """Return what a loader gives with Accelerate's stateful setting, and without it."""
+    from accelerate.data_loader import prepare_data_loader, skip_first_batches
+
+    def prepared(**options):
+        loader = make_loader()
+        return prepare_data_loader(loader, dispatch_batches=dispatch, put_on_device=True, **options)
+
+    stateful = prepared(use_stateful_dataloader=True)
+    unbroken = two_epochs(stateful)
+    stateful.load_state_dict(stateful.state_dict())
+    plain = prepared()
+    plain.set_epoch(1)
+    rest = skip_first_batches(plain, 2)
+    return {
+        "plain": two_epochs(prepared()),
+        "unbroken": unbroken,
+        "resumed": two_epochs(stateful),
+        "skipped": [row for batch in rest for row in batch.index.tolist()],
+    }
+
+
 def main(dataset, result):
     from accelerate import Accelerator
     from accelerate.data_loader import prepare_data_loader
@@ -205,14 +222,6 @@ def main(dataset, result):
 
     def sharded(loader):
         return prepare_data_loader(loader, dispatch_batches=False)
-
-    def two_stateful_epochs(dispatch):
-        options = {"dispatch_batches": dispatch, "put_on_device": True}
-        try:
-            loader = prepare_data_loader(new_loader(), use_stateful_dataloader=True, **options)
-        except demoprep.UsageError as error:
-            return str(error)
-        return two_epochs(loader)
 
     def wrapped():
         return DataLoader(Wrapper(new_loader().dataset), batch_size=4)
@@ -242,7 +251,10 @@ def main(dataset, result):
         for name, loader in loaders.items():
             outcomes[f"{mode}, {name}"] = train_with_accelerate(accelerator, prepare(loader))
 
-        outcomes[f"{mode}, stateful"] = two_stateful_epochs(dispatch=mode == "dispatched")
+        for workers in 0, 2:
+            make_loader = functools.partial(new_loader, workers=workers)
+            outcome = with_stateful_setting(make_loader, dispatch=mode == "dispatched")
+            outcomes[f"{mode}, stateful, {workers}"] = outcome
 
     for shuffle, workers in ("transitions", 0), ("blocks", 2):
         for resume in resume_with_lightning, resume_with_accelerate:

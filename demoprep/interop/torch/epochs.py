@@ -7,9 +7,12 @@ is safe because the loader sends each of them through every pass.
 
 A `StatefulDataLoader` gives a saved state only to its workers. So they report their count, and the
 process that owns the loader goes on from it.
+
+Lightning's checkpoints carry the count too. The callback that keeps it is the trainer to `follow`.
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -27,6 +30,30 @@ _IS_IN_WORKERS = 1
 
 
 @dataclass(frozen=True)
+class Start:
+    """What a trainer says of a pass that is being made.
+
+    Attributes:
+        upcoming: The epoch of the next pass that has batches.
+        is_empty: Whether this pass has none, and only ends the epoch before.
+    """
+
+    upcoming: int
+    is_empty: bool
+
+
+Trainer = Callable[["Epochs"], Start | None]
+
+_trainer: Trainer | None = None
+
+
+def follow(trainer: Trainer | None) -> None:
+    """Let all datasets of this process ask a trainer before each pass, or stop that."""
+    global _trainer
+    _trainer = trainer
+
+
+@dataclass(frozen=True)
 class _Assignment:
     """What the workers of one iterator are told.
 
@@ -34,11 +61,13 @@ class _Assignment:
         epoch: That of their first pass.
         progress: Where the first of them reports the epoch after its latest pass.
         is_persistent: Whether they stay for further passes.
+        is_empty: Whether their first pass has no batches.
     """
 
     epoch: int
     progress: torch.Tensor
     is_persistent: bool
+    is_empty: bool
 
 
 class Epochs:
@@ -111,6 +140,17 @@ class Epochs:
         if not self._has_counted:
             self._next = max(self._next, epoch)
 
+    def prepare_pass(self) -> bool:
+        """Take the count of a trainer that has one. Return whether the pass must be empty."""
+        if get_worker_info():
+            assignment = self._find_own_assignment()
+            return assignment is not None and assignment.is_empty and not self._has_own_count
+        start = _trainer(self) if _trainer else None
+        if start is None:
+            return False
+        self.count_from(start.upcoming)
+        return start.is_empty
+
     def count_from(self, epoch: int) -> None:
         """Make this the epoch of the next pass, even if the count is past it."""
         self._next = epoch
@@ -134,7 +174,8 @@ class Epochs:
     def assign(self, start: WorkerStart) -> _Assignment:
         """Count one pass for all the workers of an iterator, however often it is called."""
         if start.iterator not in self._assignments:
-            epoch = self.upcoming
+            is_empty = self.prepare_pass()
+            epoch = self.upcoming - 1 if is_empty else self.upcoming
             # The count moves into shared memory, where a worker that resumes can also lower it.
             self.count_from(0)
             self._progress = _in_shared_memory(epoch + 1)
@@ -143,6 +184,7 @@ class Epochs:
                 epoch=epoch,
                 progress=self._progress,
                 is_persistent=start.loader.persistent_workers,
+                is_empty=is_empty,
             )
         return self._assignments[start.iterator]
 
@@ -164,6 +206,16 @@ class Epochs:
         return max(self._next, int(self._progress))
 
 
+def epochs_in(root: object) -> list[Epochs]:
+    """Return the epochs of each `TorchDataset` that a loader's dataset is or wraps."""
+    return [
+        attribute
+        for dataset in datasets_in(root)
+        for attribute in vars(dataset).values()
+        if isinstance(attribute, Epochs)
+    ]
+
+
 def _in_shared_memory(integers: int | list[int]) -> torch.Tensor:
     tensor = torch.tensor(integers, dtype=torch.int64, device="cpu")
     tensor.share_memory_()  # type: ignore[no-untyped-call]
@@ -175,10 +227,8 @@ def _assign_before_fork() -> None:
     start = worker_start()
     if start is None:
         return
-    for dataset in datasets_in(start.loader.dataset):
-        for attribute in vars(dataset).values():
-            if isinstance(attribute, Epochs):
-                attribute.assign(start)
+    for epochs in epochs_in(start.loader.dataset):
+        epochs.assign(start)
 
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork

@@ -117,7 +117,11 @@ class Bookmark:
 
     def open_pass(self) -> Place:
         """Return the place of a pass that is made now."""
-        place = self._new_place() if self._loaded is None else replace(self._loaded)
+        if self._loaded is None:
+            is_empty = self._epochs.prepare_pass()
+            place = replace(self._new_place(), has_ended=is_empty)
+        else:
+            place = replace(self._loaded)
         place.is_prepared = callers.prepared_loader() is not None
         self._epochs.is_in_workers = _num_workers() > 0
         self._latest = place
@@ -173,6 +177,8 @@ class Pass(Iterator[Any]):
 
     def __next__(self) -> Any:
         with self._lock:
+            if self._place.has_ended:
+                raise StopIteration
             if self._arrays is None:
                 self._arrays = self._begin()
             try:

@@ -11,12 +11,15 @@ batch in every process, and repeat whole batches at the end. So each process rea
 share, and offers each batch once for every process. The first offers a a b b, and keeps a and b.
 """
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import DataLoader
 
 from demoprep.errors import UsageError
+from demoprep.interop.torch.callers import worker_start
+from demoprep.interop.torch.epochs import epochs_in
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,14 @@ def part_for(loader: DataLoader[Any], *, batches: object) -> Part:
         loader: The prepared loader.
         batches: The `TorchDataset`, or None if a subclass may change what it yields.
     """
-    _refuse_stateful(loader)
+    _refuse_resuming(loader)
     shard: Any = loader.dataset
-    if type(shard).__name__ != "IterableDatasetShard":
+    if not _is_sharding(loader):
         _refuse_any_order(loader)
         return ALL_ROWS
     if loader.batch_size is not None:
         return ALL_ROWS
-    # Accelerate fails on the None of a loader whose items are whole batches. It means one item.
-    shard.batch_size = 1
+    _give_shard_a_batch_size(loader)
     if shard.dataset is not batches:
         return ALL_ROWS  # A wrapper may split or drop batches, so copies would not line up.
     return Part(
@@ -54,18 +56,30 @@ def part_for(loader: DataLoader[Any], *, batches: object) -> Part:
     )
 
 
-def _refuse_stateful(loader: DataLoader[Any]) -> None:
-    """On several processes, Accelerate's stateful loader resumes at the wrong batch.
+def _is_sharding(loader: DataLoader[Any]) -> bool:
+    return type(loader.dataset).__name__ == "IterableDatasetShard"
+
+
+def _give_shard_a_batch_size(loader: DataLoader[Any]) -> None:
+    """Accelerate fails on the None of a loader whose items are whole batches. It means one item."""
+    shard: Any = loader.dataset
+    if shard.batch_size is None:
+        shard.batch_size = 1
+
+
+def _refuse_resuming(loader: DataLoader[Any]) -> None:
+    """On several processes, Accelerate's stateful loader saves too little, whatever the dataset.
 
     Dispatching saves a dataset's state after it has read ahead, and every process writes its state
     to one file, although only the first knows the position. Sharding hides the dataset's state, so
-    the epoch is lost, and the loader skips too many batches when it resumes for the second time.
+    the epoch is lost. A loader that is given no state is right in both modes.
     """
-    if getattr(loader, "use_stateful_dataloader", False):
+    if getattr(loader, "next_iter_state", None) is not None:
         raise UsageError(
             "on several processes, a loader prepared with use_stateful_dataloader=True would lose "
-            "rows when it resumes; leave the loader out of prepare, and give a torchdata "
-            "StatefulDataLoader to accelerator.register_for_checkpointing"
+            "rows when it resumes; turn that setting off to load the rest of this checkpoint, and "
+            "from then on give a torchdata StatefulDataLoader to "
+            "accelerator.register_for_checkpointing, not to prepare"
         )
 
 
@@ -76,3 +90,14 @@ def _refuse_any_order(loader: DataLoader[Any]) -> None:
             "with in_order=False, accelerator.prepare would lose rows of the epoch's short batch; "
             "leave in_order out, or give Accelerate dispatch_batches=False"
         )
+
+
+def _mend_shard_before_fork() -> None:
+    """A stateful loader starts its workers in `prepare`, before it has called the dataset."""
+    start = worker_start()
+    if start and _is_sharding(start.loader) and epochs_in(start.loader.dataset):
+        _give_shard_a_batch_size(start.loader)
+
+
+if hasattr(os, "register_at_fork"):  # Windows cannot fork
+    os.register_at_fork(before=_mend_shard_before_fork)
