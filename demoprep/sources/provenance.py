@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from demoprep.base.hashing import digest
+from demoprep.data.names import TEXT
 from demoprep.data.origin import UNKNOWN
 from demoprep.data.ties import Kinship
 from demoprep.data.trajectory import Trajectory, cameras_of, history_of
@@ -75,8 +76,9 @@ def as_steps(trajectory: Trajectory, recipe: Recipe, *, source: str) -> Trajecto
 
 
 def field_names(trajectory: Trajectory) -> frozenset[str]:
-    """Return the names of its actions, observations and cameras."""
-    return frozenset({*trajectory.actions, *trajectory.observations, *cameras_of(trajectory)})
+    """Return the names of its actions, observations and cameras, but for the text."""
+    names = {*trajectory.actions, *trajectory.observations, *cameras_of(trajectory)}
+    return frozenset(names - {TEXT})
 
 
 def stated_group(trajectory: Trajectory) -> str | None:

@@ -115,6 +115,7 @@ def _wrong_rows(hdf: Any, shard: ShardRecord, spec: DatasetSpec) -> Iterator[str
         "episodes/steps": np.array([one.steps for one in shard.episodes]),
         "episodes/transitions": np.array([one.transitions for one in shard.episodes]),
         "episodes/terminated": np.array([one.terminated for one in shard.episodes]),
+        **layout.closing_column([one.has_closing for one in shard.episodes]),
     }
     expected = {
         "transitions/step": step,

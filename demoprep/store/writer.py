@@ -177,6 +177,7 @@ class ShardWriter:
             "episodes/terminated": np.array([one.terminated for one in episodes]),
             "episodes/ticks": np.array([len(one.tick_rewards) for one in episodes]),
             "episodes/name": layout.as_utf8(self._names),
+            **layout.closing_column([one.has_closing for one in episodes]),
         }
 
     def _optional_columns(self) -> Columns:

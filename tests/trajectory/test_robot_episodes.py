@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import h5py
 import numpy as np
 import pytest
 from films import film, without
@@ -147,6 +148,15 @@ def test_sequences_lanes_and_buffers_have_the_same_rows(dataset):
     assert rows_of(replay[replay.indices()]) == expected_rows()
     blocks = [row for batch in dataset.batches(4, shuffle="blocks") for row in rows_of(batch)]
     assert sorted(blocks) == expected_rows()
+
+
+def test_the_shards_own_flags_mark_the_last_rows(dataset):
+    truncated = []
+    for path in sorted(dataset.path.glob("*.h5")):
+        with h5py.File(path) as shard:
+            truncated += shard["transitions/truncated"][:].tolist()
+    assert truncated == [row[-1] for row in expected_rows()]
+    assert cli("verify", dataset.path).status == 0
 
 
 def test_episodes_without_a_row(out):
@@ -318,6 +328,13 @@ def test_text_that_changes_is_observed_by_every_episode(tmp_path, out):
     assert [episode.text for episode in pieces.episodes] == ["raise", "drop"]
     assert texts_of(pieces) == ["raise"] * 2 + ["drop"] * 2
     assert texts_of(convert(runs[0], tmp_path / "held-out", dataset.recipe)) == ["lift"] * 2
+
+
+def test_some_recordings_may_be_given_changing_text(source, out):
+    first, *others = trajectories(source)
+    runs = [run.replace(text=["find"] + ["chop"] * (len(run) - 1)) for run in others]
+    dataset = convert([first.replace(text="walk"), *runs], out, strict=True)
+    assert texts_of(dataset)[len(first) - 1 :][:3] == ["walk", "find", "chop"]
 
 
 def test_changing_text_is_merged_and_not_appended(tmp_path, out):

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 
 from demoprep.data import minecraft
 from demoprep.data.declared import UNDECLARED
-from demoprep.data.names import CAMERA, VECTOR
+from demoprep.data.names import CAMERA, TEXT, VECTOR
 from demoprep.data.schema import Field, Fields, Schema, name_in
 from demoprep.errors import UsageError, listing
 from demoprep.pipeline.survey import Surveyed
@@ -25,6 +25,7 @@ from demoprep.store.manifest import Manifest
 
 _Paths = frozenset[str]
 
+_TEXT = {f"obs/{TEXT}"}  # No task has it, and no episode lacks it.
 _GUI_OPEN = f"extras/{minecraft.GUI_OPEN}"
 _POSE = f"extras/{minecraft.POSE}"
 _VPT_EXTRAS = {_GUI_OPEN: Field.of_type("bool"), _POSE: Field.of_type("float64", (5,))}
@@ -144,8 +145,8 @@ def _has_field(schema: Schema, name: str) -> bool:
 def _recorded_fields(chosen: list[Surveyed], base: Manifest | None) -> Iterator[tuple[str, _Paths]]:
     """Yield the task of each new and old episode, with the actions and observations that it has."""
     for surveyed in chosen:
-        yield surveyed.recording.origin.task, frozenset(surveyed.schema.by_path())
+        yield surveyed.recording.origin.task, frozenset(surveyed.schema.by_path()) - _TEXT
     if base and base.recipe.fitted:
-        stored = frozenset(base.recipe.fitted.schema.by_path())
+        stored = frozenset(base.recipe.fitted.schema.by_path()) - _TEXT
         for episode in base.episodes:
             yield episode.task, stored.difference(episode.filled)
