@@ -51,12 +51,17 @@ def command(
     from demoprep.report.text import to_text
 
     contents = read_contents(path, progress=True)
-    summary = summarise(contents)
     if html_path:
         # Only the page needs Jinja2.
-        from demoprep.report.page import write_page
+        from demoprep.report.page import check_page_path, write_page
+        from demoprep.report.programme import make_programme
 
-        write_page(html_path, contents, summary, globs=globs, from_step=from_step)
+        check_page_path(html_path)
+        programme = make_programme(contents, globs=globs, from_step=from_step)
+        summary = summarise(programme.contents)
+        write_page(html_path, programme, summary)
+    else:
+        summary = summarise(contents)
     if as_json:
         say(json.dumps(summary, indent=2))
     else:

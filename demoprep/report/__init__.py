@@ -2,9 +2,10 @@
 
     path -> contents -> summary -> JSON, text
                            |
-    an episode -> excerpt -> player -> page
+    an episode -> excerpt -> player -> programme -> page
 
 `contents` is a manifest: the dataset's own, or the one that the source would get. `summary` turns
 it into the plain values that `--json` prints, and the text and the page are made from those. Only
-the page reads episodes. All that is known here of the game is in `minecraft`.
+the page reads episodes, and what a source's videos then show goes back into `contents`. All that is
+known here of the game is in `minecraft`.
 """

@@ -2,11 +2,11 @@
 
 Every part that grows with the data has a number of bytes, and says so if it leaves anything out:
 
-    players and transitions     10.4 MB
+    players and transitions     10.4 MB   with their plots
     timelines                    0.8 MB   at most 12, with a fixed number of lanes and columns
     table of episodes            2.2 MB
     warnings                     0.4 MB
-    eight other lists            0.8 MB
+    nine other lists             0.9 MB
     the rest                     0.3 MB   the style, the scripts, and texts of a limited length
 """
 
@@ -18,6 +18,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from demoprep.base.frames import Cameras
 
 PICTURE_BYTES = 10_400_000
+PLOT_BYTES = 4_000_000  # This is a part of the above.
 EPISODE_TABLE_BYTES = 2_200_000
 WARNING_BYTES = 400_000
 LIST_BYTES = 100_000
@@ -25,14 +26,15 @@ LIST_BYTES = 100_000
 MOST_PLAYERS = 12
 
 _MOST_STEPS = 6000
-_MOST_STEPS_OF_LARGE_FRAMES = 2400
+_MOST_LARGE_STEPS = 2400
 _LARGEST_SMALL_FRAME = 64 * 64
 
 
-def most_steps(cameras: Cameras) -> int:
+def most_steps(cameras: Cameras, *, has_plots: bool) -> int:
     """How many steps all players of a page may hold together. Each camera needs its pictures."""
-    is_large = any(height * width > _LARGEST_SMALL_FRAME for height, width, _ in cameras.values())
-    return (_MOST_STEPS_OF_LARGE_FRAMES if is_large else _MOST_STEPS) // max(len(cameras), 1)
+    pixels = max((height * width for height, width, _ in cameras.values()), default=0)
+    is_large = has_plots or pixels > _LARGEST_SMALL_FRAME
+    return (_MOST_LARGE_STEPS if is_large else _MOST_STEPS) // max(len(cameras), 1)
 
 
 class FittedRows(NamedTuple):

@@ -49,8 +49,9 @@ def histograms(summary: Summary) -> dict[str, Histogram]:
     episodes = summary["episode_list"]
     charts = {
         "Episode lengths, in steps": _histogram([episode["steps"] for episode in episodes]),
-        "Returns": _histogram([episode["raw_return"] for episode in episodes]),
     }
+    if summary["has_rewards"]:
+        charts["Returns"] = _histogram([episode["raw_return"] for episode in episodes])
     if camera := summary["camera"]:
         charts |= {f"Camera {axis} per tick": _turn_histogram(camera, axis) for axis in DIRECTIONS}
     return charts

@@ -7,15 +7,19 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError, suggest
 from demoprep.pipeline.wanted.filters import matching_by_task
-from demoprep.store.manifest import EpisodeRecord, Manifest
+from demoprep.report.contents import Contents
+from demoprep.store.manifest import Manifest
 
 _TELLING_EPISODES = 4
+_TELLING_EPISODES_OF_SEVERAL_CAMERAS = 2
 # Of a long episode, the page holds this many steps around each place that a warning names.
 _STEPS_AROUND_WARNING = 80
+_STEPS_BEFORE_START = 20
 
 
-def telling_episodes(episodes: list[EpisodeRecord], warned_names: Container[str]) -> dict[str, str]:
+def telling_episodes(contents: Contents, warned_names: Container[str]) -> dict[str, str]:
     """Chooses a typical episode and some unusual ones. Returns the reason for each, by its name."""
+    episodes = contents.manifest.episodes
     if len(episodes) == 1:
         return {episodes[0].name: "the only episode"}
     by_length = sorted(episodes, key=lambda episode: episode.steps)
@@ -28,9 +32,12 @@ def telling_episodes(episodes: list[EpisodeRecord], warned_names: Container[str]
     if by_length[0].steps < by_length[-1].steps:
         candidates += [(by_length[-1], "longest"), (by_length[0], "shortest")]
 
+    # Each camera takes its share of the page, and a whole episode tells more than parts of two.
+    has_several_cameras = len(contents.spec.cameras) > 1
+    most = _TELLING_EPISODES_OF_SEVERAL_CAMERAS if has_several_cameras else _TELLING_EPISODES
     reasons: dict[str, str] = {}
     for episode, reason in candidates:
-        if len(reasons) < _TELLING_EPISODES:
+        if len(reasons) < most:
             reasons.setdefault(episode.name, reason)
     return reasons
 
@@ -75,11 +82,11 @@ def steps_to_hold(length: int, share: int, from_step: int, warned_steps: list[in
     """The rising steps that a player holds: `share` of them, or all of a shorter episode.
 
     Up to half of the share goes to the surroundings of the warned steps. The rest is a run that
-    begins at `from_step`, and that also reaches back from there if it meets the episode's end.
+    begins a little before `from_step`, and that reaches further back if it meets the episode's end.
 
         episode    0 . . . . . . . . . . . . . . . . . . . . length
         held           # # # # # # #           # # #
-                       ^ from_step               ^ a warned step
+                         ^ from_step             ^ a warned step
     """
     is_held = np.zeros(length, bool)
     places = warned_steps[: share // 2]
@@ -88,8 +95,9 @@ def steps_to_hold(length: int, share: int, from_step: int, warned_steps: list[in
         first = max(step - width // 4, 0)
         is_held[first : first + width] = True
 
-    onward = np.arange(from_step, length)
-    backward = np.arange(min(from_step, length))[::-1]
+    start = max(from_step - min(_STEPS_BEFORE_START, share // 4), 0)
+    onward = np.arange(start, length)
+    backward = np.arange(min(start, length))[::-1]
     by_preference = np.concatenate([onward, backward])
     not_yet_held = by_preference[~is_held[by_preference]]
     is_held[not_yet_held[: share - np.count_nonzero(is_held)]] = True

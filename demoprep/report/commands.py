@@ -20,6 +20,11 @@ _LONGEST_FOLDER_NAME = 55
 # A longer name is given by its beginning, so that no name can make the page large.
 _LONGEST_EPISODE_NAME = 255
 
+ONE_AT_A_TIME = (
+    "These commands do not add up, since each starts from the same data. To apply a second, "
+    "inspect the dataset that the first one writes."
+)
+
 Remedy = dict[str, str]
 """What to do in sentences, as `remedy`, and the `command` that does it. That may be empty."""
 
@@ -41,9 +46,13 @@ class Remedies:
         self._folder_prefix = _folder_prefix(contents.path)
         self.cut_at_goal = self._cut_at_goal()
 
+    def is_all(self, names: Sequence[str]) -> bool:
+        """Whether leaving out these episodes would leave none."""
+        return len(names) == len(self._episodes)
+
     def exclusion(self, names: Sequence[str], *, advice: str, label: str) -> Remedy:
         """Leave out these episodes and no other. `label` goes into the new folder's name."""
-        if len(names) == len(self._episodes):
+        if self.is_all(names):
             return _by_hand(f"{advice} No other episode would be left, so add recordings first.")
         globs = [self._contents.globs.of(name) for name in names]
         if not all(globs):

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from demoprep.data.declared import Declarations
 from demoprep.errors import UsageError
 from demoprep.pipeline.preview import preview
+from demoprep.report import minecraft
 from demoprep.report.exact_globs import ExactGlobs
+from demoprep.report.robot import Robot
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.recording import Recording
 from demoprep.store.events import has_event_table, shard_events
@@ -45,6 +48,29 @@ class Contents:
         return {episode.name: episode for episode in self.manifest.episodes}
 
     @cached_property
+    def declared(self) -> Declarations:
+        origins = (recording.origin for recording in self.recordings.values())
+        return self.manifest.declared | {origin.declared for origin in origins}
+
+    @cached_property
+    def robot(self) -> Robot:
+        return Robot.of(self.declared)
+
+    @cached_property
+    def is_minecraft(self) -> bool:
+        if any(one.robot for one in self.declared):
+            return False
+        tasks = {episode.task for episode in self.manifest.episodes}
+        return minecraft.is_game(tasks, actions=self.spec.schema.actions)
+
+    @cached_property
+    def has_rewards(self) -> bool:
+        """Whether any reward is other than zero."""
+        return any(self.manifest.counts.ranges.get("reward", [])) or any(
+            episode.raw_return for episode in self.manifest.episodes
+        )
+
+    @cached_property
     def globs(self) -> ExactGlobs:
         """Tells each episode from the others, and from a source's skipped recordings."""
         tasks = {episode.name: episode.task for episode in self.manifest.episodes}
@@ -56,15 +82,14 @@ def read_contents(path: Path, progress: bool = False) -> Contents:
     """Reads a dataset or a source. With `progress`, a slow pass over a source shows a bar."""
     if not path.exists():
         raise UsageError(f"{path} does not exist; give a dataset, or a folder of recordings")
-    events: Counter[str] = Counter()
     # A conversion that has only just begun has its lock file, but no manifest yet.
     if not is_ours(path) and not (path / LOCK).exists():
         source = preview(path, progress)
-        for shard in source.manifest.shards:
-            events.update(shard.events)
+        events = source_events(source.manifest)
         return Contents(path, source.manifest, events, source.recordings, source.other_family)
 
     manifest = Manifest.read(path)
+    events = Counter()
     for shard in manifest.shards:
         # Opening a shard raises an error if it is missing, cut short or replaced.
         with ShardFile(path, shard) as file:
@@ -73,3 +98,8 @@ def read_contents(path: Path, progress: bool = False) -> Contents:
             else:
                 events.update(shard_events(file, 0, manifest.recipe).counts())
     return Contents(path, manifest, events)
+
+
+def source_events(manifest: Manifest) -> Counter[str]:
+    """Adds up the events of the shards that a source would become."""
+    return sum((Counter(shard.events) for shard in manifest.shards), Counter())

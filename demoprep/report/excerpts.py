@@ -12,7 +12,7 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import CAMERA, CAMERA_PARTS
-from demoprep.data.notices import ignore
+from demoprep.data.notices import Warn, ignore
 from demoprep.data.trajectory import cameras_of, head
 from demoprep.reader.dataset import Dataset, reader_of
 from demoprep.report.contents import Contents
@@ -32,6 +32,8 @@ class Excerpt:
         steps: The (S,) `action`, `reward` and `raw_reward` of every step, labelled or not.
         rows: The same three, the `step` and the `duration` of every row, each (R,).
         controls: The (S, ...) controls.
+        observations: The (S + 1, ...) observations, but for the frames.
+        has_closing: Whether the last of those was recorded. If not, it must not be shown.
         events: The `step`, `name` and `amount` of every event.
         frames: Yields a camera's (H, W, C) frames of some rising observations. It must be run to
             its end, where a fault of the video shows.
@@ -42,6 +44,8 @@ class Excerpt:
     steps: Columns
     rows: Columns
     controls: Columns
+    observations: Columns
+    has_closing: bool
     events: Columns
     frames: Callable[[str, Array], Iterator[Array]]
 
@@ -66,11 +70,17 @@ class Excerpt:
         macro_rows = np.flatnonzero(self.rows["duration"] > 1).tolist()
         return {step: row for row in macro_rows for step in range(starts[row], stops[row])}
 
+    def numbers(self, key: str) -> Array:
+        """The (S, components) float64 values of a field such as "obs/state"."""
+        group, _, name = key.partition("/")
+        values = self.observations[name] if group == "obs" else self.controls[name]
+        return values[: self.length].reshape(self.length, -1).astype(np.float64)
+
     def action_name(self, action_id: int) -> str:
         return "unlabelled" if action_id == UNLABELLED else self.spec.action_names[action_id]
 
 
-def dataset_excerpt(dataset: Dataset, name: str) -> Excerpt:
+def dataset_excerpt(contents: Contents, dataset: Dataset, name: str) -> Excerpt:
     """Reads the episode of this name."""
     subset = dataset.subset([name])
     reader = reader_of(subset)
@@ -87,13 +97,18 @@ def dataset_excerpt(dataset: Dataset, name: str) -> Excerpt:
         steps=reader.stored.read("steps", 0),
         rows={column: getattr(rows, column) for column in ROW_TYPES},
         controls=reader.stored.read("controls", 0),
+        observations=reader.stored.read("obs", 0),
+        has_closing=contents.episodes[name].has_closing,
         events=vars(subset.events()),
         frames=frames,
     )
 
 
-def recording_excerpt(contents: Contents, name: str, ticks: int | None = None) -> Excerpt:
-    """Shapes a source's recording, or its first `ticks` ticks. No video is decoded yet."""
+def recording_excerpt(contents: Contents, name: str, ticks: int | None, warn: Warn) -> Excerpt:
+    """Shapes a source's recording, or its first `ticks` ticks.
+
+    No video is decoded yet. `warn` is told what is noticed when one is.
+    """
     recipe = contents.manifest.recipe
     trajectory = contents.recordings[name].load(ignore)
     if ticks is not None:
@@ -102,7 +117,7 @@ def recording_excerpt(contents: Contents, name: str, ticks: int | None = None) -
     events = episode.events.decoded()
 
     def frames(camera: str, observations: Array) -> Iterator[Array]:
-        for frame in cameras_of(trajectory)[camera].read(episode.observed[observations], ignore):
+        for frame in cameras_of(trajectory)[camera].read(episode.observed[observations], warn):
             yield shape_image(frame, recipe.images)
 
     return Excerpt(
@@ -111,6 +126,8 @@ def recording_excerpt(contents: Contents, name: str, ticks: int | None = None) -
         steps=episode.steps,
         rows=episode.transitions,
         controls=episode.controls,
+        observations=episode.observations,
+        has_closing=episode.has_closing,
         events=vars(events) | {"step": events.tick // recipe.frame_skip},
         frames=frames,
     )

@@ -1,5 +1,8 @@
 """The summary in words, alike in the text report, on the page and at the end of `convert`."""
 
+import math
+from datetime import timedelta
+
 from demoprep.base.sizes import format_size
 from demoprep.base.wording import counted
 from demoprep.report import minecraft
@@ -12,7 +15,8 @@ def title(summary: Summary) -> str:
     path = summary["path"]
     if summary["kind"] == "dataset":
         return f"Dataset {path}"
-    return f"Source {path}, as convert with no options would make it (videos not decoded)"
+    caveat = " (videos not decoded)" if summary["cameras"] else ""
+    return f"Source {path}, as convert with no options would make it{caveat}"
 
 
 def facts(summary: Summary) -> dict[str, str]:
@@ -21,20 +25,22 @@ def facts(summary: Summary) -> dict[str, str]:
     terminated = summary["terminated"]
     truncated = episodes - terminated
     dropped = ", ".join(summary["dropped_buttons"])
-    zero_returns = counted(summary["zero_returns"], "episode")
-    settings = "skip {frame_skip}, stack {frame_stack}, gamma {gamma}".format(**summary["recipe"])
     texts = {
         "episodes": f"{episodes:,} ({terminated:,} terminated, {truncated:,} truncated)",
-        "steps": f"{summary['steps']:,} ({counted(summary['ticks'], 'tick')})",
+        "steps": _steps(summary),
         "transitions": f"{summary['transitions']:,}",
+        "robot": ", ".join(summary["robots"]),
+        "cameras": ", ".join(map(_camera, summary["cameras"])),
+        "rate": _rate(summary),
+        "instructions": _instructions(summary["instructions"]),
         "actions": _actions(summary),
         "dropped": dropped and f"{dropped}: pressed by the players, and by no id",
         "warning": minecraft.escape_warning(summary["escape_ids"]),
         "unlabelled": _unlabelled(summary["unlabelled"]),
         "lengths": f"{_spread(summary['lengths'])} steps",
-        "returns": f"{_spread(summary['returns'])}; zero in {zero_returns}",
+        "returns": _returns(summary),
         "longest idle": summary["longest_idle"] and counted(summary["longest_idle"], "tick"),
-        "recipe": f"{settings}, fingerprint {summary['fingerprint']}",
+        "recipe": _recipe(summary),
         "size": _size(summary),
         "skipped": f"{len(summary['skipped']):,}",
         "filtered out": summary["excluded"] and f"{len(summary['excluded']):,}",
@@ -42,13 +48,59 @@ def facts(summary: Summary) -> dict[str, str]:
     return {label: text for label, text in texts.items() if text}
 
 
+def has_ids(summary: Summary) -> bool:
+    """Whether the action ids say anything. With raw actions they are all 0."""
+    return bool(summary["recipe"]["actions"]["kind"] != "raw")
+
+
+def _steps(summary: Summary) -> str:
+    steps = f"{summary['steps']:,}"
+    if summary["steps"] == summary["ticks"]:
+        return steps
+    return f"{steps} ({counted(summary['ticks'], 'tick')})"
+
+
+def _camera(camera: Entry) -> str:
+    height, width, _ = camera["shape"]
+    return f"{camera['name']} {height}x{width}"
+
+
+def _rate(summary: Summary) -> str:
+    if not (fps := summary["fps"]):
+        return ""
+    duration = timedelta(seconds=round(summary["steps"] / fps))
+    return f"{format_number(fps)} steps a second, {duration} in all"
+
+
+def _instructions(instructions: list[Entry]) -> str:
+    return f"{len(instructions):,}" if instructions else ""
+
+
 def _actions(summary: Summary) -> str:
-    if summary["recipe"]["actions"]["kind"] == "raw":
-        return "raw: every row has the id 0, and its action in the controls"
-    text = f"{counted(summary['primitives'], 'primitive')}, {counted(summary['macros'], 'macro')}"
+    if not has_ids(summary):
+        controls = [one for one in summary["fields"] if one["name"].startswith("controls/")]
+        numbers = sum(math.prod(field["shape"]) for field in controls)
+        return f"raw: {counted(numbers, 'number')} in {counted(len(controls), 'field')}"
+    text = counted(summary["primitives"], "primitive")
+    if summary["macros"]:
+        text += f", {counted(summary['macros'], 'macro')}"
     if summary["matched_exactly"] is not None:
         text += f"; {summary['matched_exactly']:.1%} of steps matched exactly"
     return text
+
+
+def _returns(summary: Summary) -> str:
+    if not summary["has_rewards"]:
+        return ""
+    return f"{_spread(summary['returns'])}; zero in {counted(summary['zero_returns'], 'episode')}"
+
+
+def _recipe(summary: Summary) -> str:
+    recipe = summary["recipe"]
+    settings = [f"skip {recipe['frame_skip']}", f"stack {recipe['frame_stack']}"]
+    if summary["has_rewards"]:
+        settings.append(f"gamma {recipe['gamma']}")
+    return ", ".join([*settings, f"fingerprint {summary['fingerprint']}"])
 
 
 def _unlabelled(unlabelled: Entry) -> str:
@@ -89,6 +141,11 @@ def action_label(action: Entry) -> str:
     if ">" in name or "*" in name:
         return f"{name} (macro)"
     return f"{name} (macro: {', '.join(action['macro'])})"
+
+
+def shown_fields(summary: Summary) -> list[Entry]:
+    """The summary's fields, without a reward that is always zero."""
+    return [one for one in summary["fields"] if one["name"] != "reward" or summary["has_rewards"]]
 
 
 def field_cells(field: Entry) -> tuple[str, str, str, str]:

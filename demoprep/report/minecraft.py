@@ -1,9 +1,12 @@
 """All that the report and the alignment check know of Minecraft: its rate, tasks and extras."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
-from demoprep.data.minecraft import ESCAPE, GUI_OPEN, POSE, TICK_RATE, is_basalt
+from demoprep.data.conventions import game_rate
+from demoprep.data.minecraft import ESCAPE, GUI_OPEN, POSE, TICK_RATE, is_basalt, is_game_action
 from demoprep.errors import listing
 from demoprep.pipeline.minecraft.buttons import button_use
 from demoprep.pipeline.minecraft.goals import goal_return_of_task
@@ -12,10 +15,13 @@ from demoprep.store.manifest import EpisodeRecord
 __all__ = ["TICK_RATE", "button_use", "goal_return_of_task"]
 
 
+def is_game(tasks: Collection[str], *, actions: Collection[str]) -> bool:
+    """Whether data is Minecraft's, by a task or by the names of all of its actions."""
+    return any(game_rate(task, actions) for task in tasks) or all(map(is_game_action, actions))
+
+
 def implies_rewards(episode: EpisodeRecord) -> bool:
-    """Whether this episode gives reason to expect rewards in every episode of its task."""
-    if episode.raw_return != 0:
-        return True
+    """Whether an episode of the game gives reason to expect rewards in its task."""
     # A recording that was merely cut off, as VPT's are, tells nothing.
     return bool(episode.task) and not is_basalt(episode.task) and not episode.recorded_truncated
 

@@ -4,10 +4,7 @@ All markup is in `templates/`. `page.html` is the frame, and includes one file f
 each section. The templates escape every value, so names from a user's files stay text.
 """
 
-import logging
 import re
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
@@ -17,49 +14,29 @@ import jinja2
 
 from demoprep.base.wording import counted
 from demoprep.errors import UsageError, writing
-from demoprep.report import budget, charts, commands, facts
-from demoprep.report.choice import matching_episodes, telling_episodes
+from demoprep.report import budget, charts, commands, facts, plots
 from demoprep.report.contents import Contents
-from demoprep.report.players import Player, make_players
-from demoprep.report.readout import reward_text
-from demoprep.report.summary import Summary
+from demoprep.report.players import Player, most_steps
+from demoprep.report.programme import Programme
+from demoprep.report.readout import controls_text, reward_text
+from demoprep.report.summary import Entry, Summary
 from demoprep.report.transitions import EXAMPLES
-from demoprep.report.warnings import warnings_and_remedies
+from demoprep.report.warnings import by_episode, warnings_and_remedies
 from demoprep.store.files import replace_file
 
-log = logging.getLogger("demoprep")
 
-
-def write_page(
-    path: Path, contents: Contents, summary: Summary, *, globs: Sequence[str], from_step: int
-) -> None:
-    """Writes the page to `path`. If that fails, an older page there stays as it was.
-
-    The page plays the episodes that match `globs`. With no globs, it chooses a few itself.
-    """
+def check_page_path(path: Path) -> None:
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{path} exists and is no .html file; choose another name for --html")
-    # A page is read apart from the shell that made it, so its commands have absolute paths.
-    contents = replace(contents, path=contents.path.absolute())
-    summary = summary | warnings_and_remedies(contents)
-    warnings_of = defaultdict(list)
-    for warning in summary["warnings"]:
-        warnings_of[warning["episode"]].append(warning)
 
-    if globs:
-        reasons = matching_episodes(contents.manifest, globs)
-    else:
-        reasons = telling_episodes(contents.manifest.episodes, warned_names=warnings_of)
-    played = list(reasons)[: budget.MOST_PLAYERS]
-    players, video_faults = make_players(contents, played, warnings_of, from_step)
-    if len(played) < len(reasons):
-        log.warning(
-            "warning: --episode matches %s, and a page plays the first %d; narrow the glob",
-            counted(len(reasons), "episode"),
-            len(played),
-        )
-    for fault in video_faults:
-        log.warning("warning: %s", fault)
+
+def write_page(path: Path, programme: Programme, summary: Summary) -> None:
+    """Writes the page to `path`. If that fails, an older page there stays as it was."""
+    # A page is read apart from the shell that made it, so its commands have absolute paths.
+    contents = replace(programme.contents, path=programme.contents.path.absolute())
+    summary = summary | warnings_and_remedies(contents)
+    warnings_of = by_episode(summary["warnings"])
+    players = programme.players
 
     template = _environment().get_template("page.html")
     html = template.render(
@@ -67,35 +44,49 @@ def write_page(
         subtitle=facts.title(summary),
         summary=summary,
         facts=facts.facts(summary),
+        has_ids=facts.has_ids(summary),
+        is_minecraft=contents.is_minecraft,
         cameras=contents.spec.cameras,
         records=contents.episodes,
-        reasons=reasons,
+        programme=programme,
         players=players,
         player_ids={name: f"player-{number}" for number, name in enumerate(players, 1)},
-        video_faults=video_faults,
-        unplayed_matches=len(reasons) - len(played),
-        most_steps=budget.most_steps(contents.spec.cameras),
+        most_steps=most_steps(contents),
         watch_command=commands.watch_command(contents.path, page=path),
         episode_argument=partial(commands.episode_argument, contents),
         examples=_best_examples(players),
         histograms=charts.histograms(summary),
         colours=charts.action_colours(summary),
-        # A list that is cut keeps its start, so what is short, played or warned of comes first.
-        shared_remedies=sorted(
-            (one for one in summary["remedies"] if one["command"] and len(one["warnings"]) > 1),
-            key=lambda one: len(one["command"]),
-        ),
-        warnings=sorted(summary["warnings"], key=lambda one: one["episode"] not in players),
+        warning_groups=_warning_groups(summary, players),
+        # A list that is cut keeps its start, so what is played or warned of comes first.
         episodes=sorted(
             summary["episode_list"],
             key=lambda one: (one["name"] not in players, one["name"] not in warnings_of),
         ),
         warnings_of=warnings_of,
-        recipe_toml=contents.manifest.recipe.replace(fitted=None).to_toml(),
+        fields=facts.shown_fields(summary),
+        recipe_toml=_recipe_toml(contents),
     )
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_file(path, budget.page_bytes(html))
+
+
+def _warning_groups(summary: Summary, players: dict[str, Player]) -> list[Entry]:
+    """Each of the summary's remedies with its warnings. Those of played episodes come first."""
+    groups = []
+    for remedy in summary["remedies"]:
+        warnings = [summary["warnings"][position] for position in remedy["warnings"]]
+        warnings.sort(key=lambda warning: warning["episode"] not in players)
+        groups.append(remedy | {"warnings": warnings})
+    return groups
+
+
+def _recipe_toml(contents: Contents) -> str:
+    """The settings, without the fit, and without the tables that do nothing to this data."""
+    is_used = {"[reward]": contents.has_rewards, "[macros]": bool(contents.spec.macros)}
+    tables = contents.manifest.recipe.replace(fitted=None).to_toml().split("\n\n")
+    return "\n\n".join(table for table in tables if is_used.get(table.partition("\n")[0], True))
 
 
 def _best_examples(players: dict[str, Player]) -> dict[str, str]:
@@ -122,7 +113,13 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(budget=budget, reward_text=reward_text)
+    environment.globals.update(
+        budget=budget,
+        plots=plots,
+        controls_text=controls_text,
+        reward_text=reward_text,
+        one_at_a_time=commands.ONE_AT_A_TIME,
+    )
     environment.filters.update(
         action_label=facts.action_label,
         counted=counted,

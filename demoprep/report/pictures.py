@@ -24,8 +24,8 @@ _PIXEL_FORMATS = {1: "gray", 3: "rgb24"}  # By the number of channels.
 
 _LONGEST_SIDE = 640
 _SMALLEST_SIDE = 8
-# Game video looks fair with this many pixels to a byte of text, which is about one bit for each.
-_PIXELS_PER_BYTE = 6
+# Video looks fair with this many pixels to a byte of text.
+_PIXELS_PER_BYTE = 10
 # FFmpeg's quantisers, from the finest to the coarsest. Colour at half the resolution saves bytes,
 # but blurs the edges of a small frame.
 _FULL_COLOUR_QUANTISERS = (2, 3)
@@ -53,6 +53,7 @@ class Film:
     Attributes:
         jpegs: The base64 text of each played step's picture.
         height, width: The size of those. One that fits no other way is smaller still.
+        is_small: Whether the frames themselves have so few pixels that each should be seen.
         is_scaled_down: Whether the frames of a stack are.
     """
 
@@ -64,6 +65,7 @@ class Film:
         self._padding = excerpt.spec.recipe.padding
         self._png = _Encoder("png", _PIXEL_FORMATS[channels], (height, width))
         self._stills = {ZEROS: np.zeros((height, width, channels), np.uint8)}
+        self.is_small = max(frame_shape[:2]) <= _STACK_SIDE
         self.is_scaled_down = (height, width) != frame_shape[:2]
 
         jpeg = _FittingJpeg(frame_shape, most_bytes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,43 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
-from demoprep.data.notices import ShortVideoError
+from demoprep.data.notices import Effect, Notice, ShortVideoError, on_evidence
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.pipeline.workers.workers import start_workers, usable_cores
 from demoprep.reader.dataset import open as open_dataset
-from demoprep.report import budget, minecraft
+from demoprep.report import budget, plots
 from demoprep.report.choice import share_steps, steps_to_hold
 from demoprep.report.contents import Contents
 from demoprep.report.excerpts import Excerpt, dataset_excerpt, recording_excerpt
 from demoprep.report.pictures import Film, most_stack_bytes
-from demoprep.report.readout import readout
+from demoprep.report.readout import fitted, readout
 from demoprep.report.summary import Entry
 from demoprep.report.timeline import Timeline, runs
 from demoprep.report.transitions import EXAMPLES, best_transitions
+from demoprep.report.video_faults import VideoFault
 
+_USUAL_TICK_RATE = 20  # Data with no rate plays so fast.
 _JSON_BYTES_PER_PICTURE = len('"", ')
 # Real video needs no more than this for a step, so a page with few steps stays small.
 _MOST_BYTES_PER_STEP = 40_000
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the players of a page have in common.
+
+    Attributes:
+        shares: How many steps each may hold, by the name of its episode.
+        warned_steps: The first step of each place that its warnings name.
+        bytes_per_step: What the pictures and the words of a held step may take.
+    """
+
+    contents: Contents
+    from_step: int
+    shares: dict[str, int]
+    warned_steps: dict[str, list[int]]
+    layout: plots.Layout
+    bytes_per_step: int
 
 
 class Player:
@@ -33,53 +54,104 @@ class Player:
 
     Attributes:
         held_ranges: The first and the last step of each unbroken run of held steps.
-        next_left_out: A step to go on from: the first that is left out after the start, or else
-            of all. It is None if the player holds them all.
+        gaps: The same for the steps that are left out.
+        layout: What it plots.
+        plotted: The keys of the fields that are left to the plots, and get no words.
         texts: What stands beside the frame, by its heading.
         transitions: The episode's candidates for the section of transitions.
         films: The pictures of each camera.
         data: What `scripts/player.js` reads, which also describes it.
     """
 
-    def __init__(self, excerpt: Excerpt, held: Array, from_step: int, bytes_per_step: int) -> None:
+    def __init__(self, stage: Stage, name: str, excerpt: Excerpt) -> None:
+        contents = stage.contents
+        fps = contents.manifest.fps
+        held = steps_to_hold(
+            excerpt.length, stage.shares[name], stage.from_step, stage.warned_steps[name]
+        )
+        most_bytes = stage.bytes_per_step * len(held)
+        plotted = plots.plottable_fields(contents)
+        texts = readout(excerpt, held.tolist(), plotted=plotted, has_rewards=contents.has_rewards)
+
         self.excerpt = excerpt
-        left_out = np.setdiff1d(np.arange(excerpt.length), held)
-        self.next_left_out = next(iter([*left_out[left_out > from_step][:1], *left_out[:1]]), None)
+        self.layout = stage.layout
+        self.plotted = plotted
         self.held_ranges = runs(held)
-        self.timeline = Timeline(excerpt, held)
-        self.texts = readout(excerpt, held.tolist())
+        self.gaps = runs(np.setdiff1d(np.arange(excerpt.length), held))
+        self.timeline = Timeline(excerpt, held, plotted)
+        self.texts = fitted(texts, most_bytes // 3)
         self.transitions = best_transitions(excerpt)
         self.data: dict[str, Any] = {
             "length": excerpt.length,
-            "start": from_step,
-            "stepsPerSecond": minecraft.TICK_RATE / excerpt.spec.recipe.frame_skip,
+            "start": stage.from_step,
+            "stepsPerSecond": fps or _USUAL_TICK_RATE / excerpt.spec.recipe.frame_skip,
+            "hasClock": bool(fps),
             "steps": held.tolist(),
             "eventful": np.flatnonzero(np.isin(held, excerpt.events["step"])).tolist(),
             "texts": list(self.texts.values()),
         }
-
-        cameras = excerpt.spec.cameras
-        free_bytes = bytes_per_step - len(htmlsafe_json_dumps(self.data)) // len(held)
-        stacked = np.array([(row.step, row.end) for row in self.transitions.values()], int)
-        self.films = {}
-        for camera in cameras:
-            most_bytes = free_bytes // len(cameras) - _JSON_BYTES_PER_PICTURE
-            self.films[camera] = Film(
-                excerpt, camera, played=held, stacked=stacked, most_bytes=most_bytes
-            )
+        self.films = self._films(held, most_bytes - len(htmlsafe_json_dumps(self.data)))
         self.data["pictures"] = [film.jpegs for film in self.films.values()]
+        self.data["values"] = plots.packed_values(excerpt, stage.layout.panels, held)
+
+    def _films(self, held: Array, free_bytes: int) -> dict[str, Film]:
+        cameras = self.excerpt.spec.cameras
+        most_bytes = free_bytes // len(held) // max(len(cameras), 1) - _JSON_BYTES_PER_PICTURE
+        ends = [step for row in self.transitions.values() for step in (row.step, row.end)]
+        stacked = np.array([step for step in ends if self.has_observation(step)], int)
+        return {
+            camera: Film(self.excerpt, camera, played=held, stacked=stacked, most_bytes=most_bytes)
+            for camera in cameras
+        }
+
+    def has_observation(self, step: int) -> bool:
+        """Whether the observation of this number was recorded, and is no stand-in."""
+        return step < self.excerpt.length or self.excerpt.has_closing
 
     def holds(self, step: int) -> bool:
         return any(first <= step <= last for first, last in self.held_ranges)
 
+    @property
+    def next_left_out(self) -> int:
+        """A step to go on from: the first that is left out after the start, or else of all."""
+        later = (first for first, _ in self.gaps if first > self.data["start"])
+        return next(later, self.gaps[0][0])
+
+
+def most_steps(contents: Contents) -> int:
+    """How many steps the players hold together."""
+    has_plots = bool(plots.plottable_fields(contents))
+    return budget.most_steps(contents.spec.cameras, has_plots=has_plots)
+
 
 def make_players(
     contents: Contents, names: list[str], warnings: Mapping[str, list[Entry]], from_step: int
-) -> tuple[dict[str, Player], list[str]]:
-    """Returns the players of these episodes by name, and the faults that a source's videos show.
+) -> tuple[dict[str, Player], dict[str, VideoFault]]:
+    """Returns the players of these episodes, and the faults of a source's videos, both by name.
 
-    `warnings` has those of each episode. A video's fault is treated as `convert` would treat it.
+    `warnings` has those of each episode. A recording that `convert` would skip has no player.
     """
+    stage = _stage(contents, names, warnings, from_step)
+    faults = {name: VideoFault() for name in names}
+
+    def play(name: str) -> Player | None:
+        if dataset is None:
+            return _recording_player(stage, name, faults[name])
+        return Player(stage, name, dataset_excerpt(contents, dataset, name))
+
+    with (
+        nullcontext() if contents.is_source else open_dataset(contents.path) as dataset,
+        start_workers(usable_cores() if contents.is_source else 1, threads=True) as workers,
+    ):
+        outcomes = zip(names, workers.map(play, names), strict=True)
+        players = {name: player for name, player in outcomes if player}
+    return players, {name: fault for name, fault in faults.items() if fault}
+
+
+def _stage(
+    contents: Contents, names: list[str], warnings: Mapping[str, list[Entry]], from_step: int
+) -> Stage:
+    """Shares the page's steps and bytes among the episodes."""
     lengths = {name: contents.episodes[name].steps for name in names}
     for name, length in lengths.items():
         if from_step >= length:
@@ -87,34 +159,35 @@ def make_players(
                 f"--from-step {from_step} is past the end of {name}, which has "
                 f"{counted(length, 'step')}; give at most {length - 1}"
             )
-    shares = share_steps(lengths, total=budget.most_steps(contents.spec.cameras))
+    shares = share_steps(lengths, total=most_steps(contents))
+    steps = sum(shares.values())
+    layout = plots.lay_out(contents, players=len(names), steps=steps, most_bytes=budget.PLOT_BYTES)
     # A transition has two observations.
-    player_bytes = budget.PICTURE_BYTES - len(EXAMPLES) * 2 * most_stack_bytes(contents.spec)
-    bytes_per_step = min(player_bytes // sum(shares.values()), _MOST_BYTES_PER_STEP)
-    # Threads pay only where videos have to be decoded to their ends.
-    threads = usable_cores() if contents.is_source else 1
-    faults: dict[str, str] = {}
+    stack_bytes = len(EXAMPLES) * 2 * most_stack_bytes(contents.spec)
+    free_bytes = budget.PICTURE_BYTES - stack_bytes - layout.size
+    return Stage(
+        contents=contents,
+        from_step=from_step,
+        shares=shares,
+        warned_steps={name: _first_steps(warnings.get(name, [])) for name in names},
+        layout=layout,
+        bytes_per_step=min(free_bytes // steps, _MOST_BYTES_PER_STEP),
+    )
 
-    def play(name: str, ticks: int | None = None) -> Player | None:
-        warned = [first for warning in warnings.get(name, []) for first, _ in warning["steps"]]
-        try:
-            if dataset is None:
-                excerpt = recording_excerpt(contents, name, ticks)
-            else:
-                excerpt = dataset_excerpt(dataset, name)
-            held = steps_to_hold(excerpt.length, shares[name], from_step, warned)
-            return Player(excerpt, held, from_step, bytes_per_step)
-        except TrajectoryError as error:
-            if isinstance(error, ShortVideoError) and error.ticks != ticks:
-                faults[name] = f"{name}: {error}"
-                return play(name, error.ticks)
-            faults[name] = f"{name} will be skipped: {error}"
-            return None
 
-    with (
-        nullcontext() if contents.is_source else open_dataset(contents.path) as dataset,
-        start_workers(threads, threads=True) as workers,
-    ):
-        outcomes = zip(names, workers.map(play, names), strict=True)
-        players = {name: player for name, player in outcomes if player}
-    return players, [faults[name] for name in names if name in faults]
+def _first_steps(warnings: list[Entry]) -> list[int]:
+    return [first for warning in warnings for first, _ in warning["steps"]]
+
+
+def _recording_player(stage: Stage, name: str, fault: VideoFault) -> Player | None:
+    """Plays a recording as far as it is filmed, and notes in `fault` what its videos show."""
+    warn = on_evidence(fault.warnings.append, accept_unchecked=False)
+    try:
+        return Player(stage, name, recording_excerpt(stage.contents, name, fault.ticks, warn))
+    except TrajectoryError as error:
+        if isinstance(error, ShortVideoError) and error.ticks != fault.ticks:
+            warn(Notice(str(error), Effect.LOST_END))
+            fault.ticks = error.ticks
+            return _recording_player(stage, name, fault)
+        fault.refusal = str(error)
+        return None

@@ -1,39 +1,84 @@
 """The words that a player shows beside the frame of each step."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 import numpy as np
+from jinja2.utils import htmlsafe_json_dumps
 
 from demoprep.base.arrays import Array
 from demoprep.data.events import REWARD
-from demoprep.data.names import ACTION_ID, CAMERA, CAMERA_PARTS
+from demoprep.data.names import ACTION_ID, CAMERA, CAMERA_PARTS, TEXT
+from demoprep.data.text import observes_text
 from demoprep.report.budget import shortened
 from demoprep.report.excerpts import Excerpt
 from demoprep.report.facts import format_number
 
-# A player's other bytes go to its frames, so each step's words must leave room for a picture.
-_MOST_TEXT_BYTES = 110
+# A text is cut to this only if the words would leave no room for the pictures.
+_SHORT_TEXT_BYTES = 110
 _MOST_VALUES_OF_A_FIELD = 4
 
 DIRECTIONS = {"yaw": ("left", "right"), "pitch": ("up", "down")}
 """Where a negative and a positive angle turn the view."""
 
 
-def readout(excerpt: Excerpt, steps: list[int]) -> dict[str, list[str]]:
-    """For each heading, a text for each of the steps. What the data lacks has no heading."""
-    spec = excerpt.spec
-    texts = {"action": [_action(excerpt, step) for step in steps]}
+Texts = dict[str, list[str]]
+"""For each heading, a text for each of some steps. What the data lacks has no heading."""
 
+
+def readout(
+    excerpt: Excerpt, steps: list[int], *, plotted: Container[str], has_rewards: bool
+) -> Texts:
+    """All that is said of these steps. `plotted` has the keys of the fields that need no words."""
+    texts = {}
+    fields = excerpt.spec.schema.observations
+    if observes_text(fields):
+        names = fields[TEXT].names
+        texts["instruction"] = [names[code] for code in excerpt.observations[TEXT][steps]]
+    if not excerpt.spec.has_raw_actions:
+        texts["action"] = [_action(excerpt, step) for step in steps]
+    texts |= _controls(excerpt, steps, plotted)
+    if has_rewards:
+        rewards = excerpt.steps["reward"][steps]
+        texts["reward"] = list(map(reward_text, rewards, excerpt.steps["raw_reward"][steps]))
+    if (excerpt.events["name"] != REWARD).any():
+        texts["events"] = _events(excerpt, steps)
+    return texts
+
+
+def fitted(texts: Texts, most_bytes: int) -> Texts:
+    """The texts as they are if they fit in the page, and else with the long ones cut."""
+    if len(htmlsafe_json_dumps(texts)) <= most_bytes:
+        return texts
+    return {
+        heading: [shortened(text, _SHORT_TEXT_BYTES) for text in column]
+        for heading, column in texts.items()
+    }
+
+
+def controls_text(excerpt: Excerpt, step: int, plotted: Container[str]) -> str:
+    """What is done at one step, such as "forward, attack; right 3°"."""
+    return "; ".join(text for (text,) in _controls(excerpt, [step], plotted).values() if text)
+
+
+def _controls(excerpt: Excerpt, steps: list[int], plotted: Container[str]) -> Texts:
+    spec = excerpt.spec
+    fields = {
+        name: field
+        for name, field in spec.controls.items()
+        if name != ACTION_ID and f"controls/{name}" not in plotted
+    }
+    texts = {}
     buttons = [
         name
-        for name, field in spec.controls.items()
+        for name, field in fields.items()
         if field.kind in ("button", "enum") and not field.shape
     ]
     if buttons:
         texts["buttons"] = [_pressed(excerpt, buttons, step) for step in steps]
 
-    others = [name for name in spec.controls if name not in (*buttons, ACTION_ID)]
-    if excerpt.turns is not None:
+    others = [name for name in fields if name not in buttons]
+    if excerpt.turns is not None and CAMERA in others:
         others.remove(CAMERA)
         heading = "camera"
         if spec.recipe.frame_skip > 1:
@@ -41,14 +86,7 @@ def readout(excerpt: Excerpt, steps: list[int]) -> dict[str, list[str]]:
         texts[heading] = [_turn(degrees) for degrees in excerpt.turns[steps]]
     if others:
         texts["other controls"] = [_values(excerpt, others, step) for step in steps]
-
-    rewards = excerpt.steps["reward"][steps]
-    texts["reward"] = list(map(reward_text, rewards, excerpt.steps["raw_reward"][steps]))
-    texts["events"] = _events(excerpt, steps)
-    return {
-        heading: [shortened(text, _MOST_TEXT_BYTES) for text in column]
-        for heading, column in texts.items()
-    }
+    return texts
 
 
 def reward_text(reward: float, raw_reward: float) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from demoprep.data.names import TEXT
 from demoprep.pipeline.plan.sharding import Sharding
 from demoprep.recipe.recipe import to_table
 from demoprep.report import minecraft
@@ -54,6 +55,11 @@ def summarise(contents: Contents) -> Summary:
         "compression": None if is_source else manifest.compression,
         "quality": manifest.quality,
         "lossy": any(episode.lossy for episode in episodes),
+        "robots": contents.robot.types,
+        "cameras": [{"name": name, "shape": [*frame]} for name, frame in spec.cameras.items()],
+        "fps": manifest.fps,
+        "instructions": _instructions(contents),
+        "has_rewards": contents.has_rewards,
         "lengths": _spread([episode.steps for episode in episodes]),
         "returns": _spread([episode.raw_return for episode in episodes]),
         "zero_returns": sum(episode.raw_return == 0 for episode in episodes),
@@ -65,7 +71,7 @@ def summarise(contents: Contents) -> Summary:
         "dropped_buttons": buttons.dropped,
         "escape_ids": buttons.escape_ids,
         "unlabelled": {
-            "steps": steps - sum(episode.labelled for episode in episodes),
+            "steps": sum(episode.steps_in_rows - episode.labelled for episode in episodes),
             "reward": counts.totals["unlabelled_reward"],
             "episode_ends": counts.totals["unlabelled_ends"],
         },
@@ -96,6 +102,15 @@ def _spread(values: list[float]) -> dict[str, float]:
         "mean": float(np.mean(values)),
         "max": max(values),
     }
+
+
+def _instructions(contents: Contents) -> list[Entry]:
+    """Each text with its number of episodes. That is None for one which only some steps have."""
+    episodes = Counter(episode.text for episode in contents.manifest.episodes if episode.text)
+    counts: dict[str, int | None] = dict(episodes.most_common())
+    if changing := contents.spec.schema.observations.get(TEXT):
+        counts |= dict.fromkeys(text for text in changing.names[1:] if text and text not in counts)
+    return [{"text": text, "episodes": count} for text, count in counts.items()]
 
 
 def _actions(spec: DatasetSpec, counts: Counts) -> list[Entry]:
@@ -138,6 +153,8 @@ def _fields(contents: Contents) -> list[Entry]:
     for entry in entries:
         if entry["name"] in ranges:
             entry["min"], entry["max"] = ranges[entry["name"]]
+        if entry["name"] in contents.robot.components:
+            entry["components"] = contents.robot.components[entry["name"]]
         entry["filled_episodes"] = filled[entry["name"]]
     return entries
 
@@ -160,6 +177,7 @@ def _episode(episode: EpisodeRecord) -> Entry:
         "name": episode.name,
         "task": episode.task,
         "group": episode.group,
+        "text": episode.text,
         "ticks": episode.ticks,
         "steps": episode.steps,
         "transitions": episode.transitions,

@@ -9,11 +9,21 @@ from heapq import nlargest
 from operator import itemgetter
 
 from demoprep.base.wording import printable
-from demoprep.report.facts import action_label, facts, field_cells, format_number, title
+from demoprep.report.commands import ONE_AT_A_TIME
+from demoprep.report.facts import (
+    action_label,
+    facts,
+    field_cells,
+    format_number,
+    has_ids,
+    shown_fields,
+    title,
+)
 from demoprep.report.summary import Entry, Summary
 
 _MOST_PRIMITIVES = 128
 _MOST_EPISODES = 20
+_MOST_INSTRUCTIONS = 20
 _MOST_EVENTS = 128
 _MOST_WARNINGS_IN_GROUP = 8
 
@@ -22,9 +32,10 @@ def to_text(summary: Summary) -> str:
     """The whole report, with a blank line between sections."""
     sections = {
         title(summary): _table(list(facts(summary).items()), "<<"),
-        "Episodes": _episodes(summary["episode_list"]),
-        "Actions": _actions(summary["actions"]),
-        "Fields": _table([field_cells(field) for field in summary["fields"]], "<<<<"),
+        "Instructions": _instructions(summary["instructions"]),
+        "Episodes": _episodes(summary),
+        "Actions": _actions(summary["actions"]) if has_ids(summary) else [],
+        "Fields": _table([field_cells(field) for field in shown_fields(summary)], "<<<<"),
         "Events": _events(summary["events"]),
         "Warnings": _warnings(summary),
         "Skipped": [f"  {one['name']}: {one['reason']}" for one in summary["skipped"]],
@@ -41,13 +52,29 @@ def _one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
 
-def _episodes(episodes: list[Entry]) -> list[str]:
-    rows = [("name", "steps", "return", "end")]
-    for episode in episodes[:_MOST_EPISODES]:
-        raw_return = format_number(episode["raw_return"])
-        end = "terminated" if episode["terminated"] else "truncated"
-        rows.append((episode["name"], f"{episode['steps']:,}", raw_return, end))
-    return _table(rows, "<>><") + _omission(episodes, _MOST_EPISODES)
+def _instructions(instructions: list[Entry]) -> list[str]:
+    if not instructions:
+        return []
+    rows = [("episodes", "text")]
+    for one in instructions[:_MOST_INSTRUCTIONS]:
+        rows.append((f"{one['episodes']:,}" if one["episodes"] else "", one["text"]))
+    return _table(rows, "><") + _omission(instructions, _MOST_INSTRUCTIONS)
+
+
+def _episodes(summary: Summary) -> list[str]:
+    episodes = summary["episode_list"][:_MOST_EPISODES]
+    columns = {
+        "name": [episode["name"] for episode in episodes],
+        "steps": [f"{episode['steps']:,}" for episode in episodes],
+    }
+    if fps := summary["fps"]:
+        columns["seconds"] = [f"{episode['steps'] / fps:,.1f}" for episode in episodes]
+    if summary["has_rewards"]:
+        columns["return"] = [format_number(episode["raw_return"]) for episode in episodes]
+    columns["end"] = ["terminated" if one["terminated"] else "truncated" for one in episodes]
+    rows = [tuple(columns), *zip(*columns.values(), strict=True)]
+    alignments = "".join("<" if heading in ("name", "end") else ">" for heading in columns)
+    return _table(rows, alignments) + _omission(summary["episode_list"], _MOST_EPISODES)
 
 
 def _actions(actions: list[Entry]) -> list[str]:
@@ -80,6 +107,8 @@ def _warnings(summary: Summary) -> list[str]:
         lines += _omission(warnings, _MOST_WARNINGS_IN_GROUP)
         lines += [f"    {group[key]}" for key in ("remedy", "command") if group[key]]
         lines.append("")
+    if sum(bool(group["command"]) for group in summary["remedies"]) > 1:
+        return [*lines, f"  {ONE_AT_A_TIME}"]
     return lines[:-1]
 
 

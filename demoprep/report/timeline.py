@@ -12,6 +12,7 @@ action occurs at all, so a short action does not vanish among the others:
 Each lane is labelled, so the labels are the legend, and they name exactly what is drawn.
 """
 
+from collections.abc import Container
 from itertools import cycle
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ class Timeline:
         left_out: The `runs` of columns of which the player holds no step.
     """
 
-    def __init__(self, excerpt: Excerpt, held_steps: Array) -> None:
+    def __init__(self, excerpt: Excerpt, held_steps: Array, plotted: Container[str]) -> None:
+        """`plotted` has the keys of the fields that need no lane."""
         length = excerpt.length
         self.columns = min(length, _MOST_COLUMNS)
         # (S,) the column under the middle of each step, which is where the player puts its cursor.
@@ -60,7 +62,7 @@ class Timeline:
         self.losses = self._largest_by_column(-shares)
 
         if excerpt.spec.has_raw_actions:
-            self.lanes = _few(_control_lanes(excerpt), "other control")
+            self.lanes = _few(_control_lanes(excerpt, plotted), "other control")
         else:
             self.lanes = _few(_action_lanes(excerpt), "other action")
         event_steps = excerpt.events["step"][excerpt.events["name"] != REWARD]
@@ -99,13 +101,13 @@ def _action_lanes(excerpt: Excerpt) -> list[Lane]:
     ]
 
 
-def _control_lanes(excerpt: Excerpt) -> list[Lane]:
+def _control_lanes(excerpt: Excerpt, plotted: Container[str]) -> list[Lane]:
     """Each control that is ever other than zero. Raw actions have no ids to show instead."""
     lanes = []
     colours = cycle(RANKED_COLOURS)
     for name, values in excerpt.controls.items():
         steps = np.flatnonzero(values.reshape(excerpt.length, -1).any(axis=1))
-        if len(steps):
+        if len(steps) and f"controls/{name}" not in plotted:
             lanes.append(Lane(name, next(colours), steps))
     return lanes
 

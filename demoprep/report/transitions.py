@@ -61,5 +61,5 @@ def _scores(excerpt: Excerpt) -> dict[str, Array]:
         "rewarded macro": np.where(is_macro, np.abs(raw_reward), 0),
         "macro": np.where(is_plain_macro, duration, 0),
         "first": step == 0,
-        "last": step + duration == excerpt.length,
+        "last": step + duration == (step + duration).max(initial=0),
     }

@@ -26,7 +26,7 @@ _ADVICE = {
     ("success_mismatch", ""): (
         "If you filter by success or learn from the rewards, leave the episode out."
     ),
-    ("idle", ""): "Unless the player is waiting for something, leave the episode out.",
+    ("idle", ""): "Unless the wait is on purpose, leave the episode out.",
     ("after_goal", "dense"): "If the play after the goal does harm, leave the episode out.",
     ("after_goal", "sparse"): (
         "To end it at the goal, convert the task's recordings on their own with --cut goal and "
@@ -47,6 +47,15 @@ _ADVICE = {
     ),
 }
 
+# What to do instead if no episode is free of the warning, since not all can be left out.
+_ADVICE_FOR_ALL = {
+    ("success_mismatch", ""): (
+        "No episode is free of this, so the data may have another goal. If so, convert it with "
+        "that --goal-return."
+    ),
+    ("recording", Effect.NONE): "No row is affected, so there is nothing to do.",
+}
+
 
 class _Sign(NamedTuple):
     """A warning before it has a remedy. `steps` is empty if no place is known."""
@@ -60,12 +69,14 @@ class _Sign(NamedTuple):
 def warnings_and_remedies(contents: Contents) -> dict[str, list[dict[str, Any]]]:
     """The summary's `warnings`, in the order of the episodes, and its `remedies` for like ones."""
     episodes = contents.manifest.episodes
-    rewarding_tasks = {episode.task for episode in episodes if minecraft.implies_rewards(episode)}
+    rewarding_tasks = _rewarding_tasks(contents)
     remedies = Remedies(contents)
 
     def remedy(sign: _Sign, names: list[str], label: str) -> dict[str, str]:
         if sign.kind == "after_goal" and remedies.cut_at_goal:
             return remedies.cut_at_goal
+        if remedies.is_all(names) and (advice := _ADVICE_FOR_ALL.get((sign.kind, sign.case))):
+            return {"remedy": advice, "command": ""}
         return remedies.exclusion(names, advice=_ADVICE[sign.kind, sign.case], label=label)
 
     warnings: list[dict[str, Any]] = []
@@ -89,6 +100,23 @@ def warnings_and_remedies(contents: Contents) -> dict[str, list[dict[str, Any]]]
     return {"warnings": warnings, "remedies": shared}
 
 
+def by_episode(warnings: list[dict[str, Any]]) -> defaultdict[str, list[dict[str, Any]]]:
+    """The summary's warnings by the name of their episode."""
+    warnings_of = defaultdict(list)
+    for warning in warnings:
+        warnings_of[warning["episode"]].append(warning)
+    return warnings_of
+
+
+def _rewarding_tasks(contents: Contents) -> set[str]:
+    """The tasks in which every episode should have a return."""
+    return {
+        episode.task
+        for episode in contents.manifest.episodes
+        if episode.raw_return or (contents.is_minecraft and minecraft.implies_rewards(episode))
+    }
+
+
 def _group_of(sign: _Sign) -> str:
     """Warnings of one kind share a command, but for faults in reading with different effects."""
     has_effect = sign.kind == "recording" and sign.case
@@ -105,7 +133,7 @@ def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> It
     if task_has_rewards and episode.raw_return == 0:
         yield _Sign("no_return", "no return: its rewards sum to zero", [[0, last_step]])
 
-    if message := _success_mismatch(episode, task_has_rewards):
+    if message := _success_mismatch(episode, task_has_rewards, recipe):
         deciding_step = (ticks_to_goal - 1) // recipe.frame_skip
         yield _Sign("success_mismatch", message, [[deciding_step, deciding_step]])
 
@@ -116,8 +144,8 @@ def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> It
     if ticks_after_goal >= _AFTER_GOAL_TICKS:
         message = f"plays on for {ticks_after_goal:,} ticks after the goal"
         steps = [[ticks_to_goal // recipe.frame_skip, last_step]]
-        goal_returns = {recipe.episodes.goal_return, minecraft.goal_return_of_task(episode.task)}
-        yield _Sign("after_goal", message, steps, "dense" if goal_returns == {None} else "sparse")
+        case = "dense" if _goal_return(episode, recipe) is None else "sparse"
+        yield _Sign("after_goal", message, steps, case)
 
     if profile.get("camera_spikes"):
         spikes = counted(profile["camera_spikes"], "camera spike")
@@ -125,6 +153,7 @@ def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> It
         message = f"{spikes} over {SPIKE_DEGREES} degrees in a tick, up to {largest:g}"
         yield _Sign("camera_spike", message, episode.places.get("camera_spike", []))
 
+    may_shift = Effect.MAY_SHIFT in episode.effects.values()
     for message in episode.warnings:
         effect = episode.effects.get(message, "")  # Format 1 stores none.
         steps = []
@@ -132,18 +161,30 @@ def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> It
             steps = [[0, last_step]]
         elif effect == Effect.LOST_END and episode.ticks == episode.recorded_ticks:
             steps = [[last_step, last_step]]
-        yield _Sign("recording", message, steps, effect)
+        # No step can be called sound while another fault may have shifted them all.
+        yield _Sign("recording", message, steps, Effect.MAY_SHIFT if may_shift else effect)
 
 
-def _success_mismatch(episode: EpisodeRecord, task_has_rewards: bool) -> str:
+def _goal_return(episode: EpisodeRecord, recipe: Recipe) -> float | None:
+    if recipe.episodes.goal_return is not None:
+        return recipe.episodes.goal_return
+    return minecraft.goal_return_of_task(episode.task)
+
+
+def _success_mismatch(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> str:
     """Says how the recording's own mark of success disagrees with its rewards, if it does."""
     if episode.success is None:
         return ""
     recorded_return = episode.profile["recorded_return"]
-    # If the goal is unknown, all that can be said is that a success should have earned something.
-    earns_nothing = task_has_rewards and recorded_return <= 0
-    if episode.success and not episode.profile.get("reached_goal", not earns_nothing):
-        return f"marked as a success, but its return {recorded_return:g} misses the goal"
-    if not episode.success and episode.profile.get("reached_goal"):
-        return f"not marked as a success, but its return {recorded_return:g} meets the goal"
-    return ""
+    reached_goal = episode.profile.get("reached_goal")
+    if reached_goal is None:
+        # If the goal is unknown, all that can be said is that a success should earn something.
+        is_doubtful = episode.success and task_has_rewards and recorded_return <= 0
+        return f"marked as a success, but its return is {recorded_return:g}" if is_doubtful else ""
+    if reached_goal == episode.success:
+        return ""
+    goal_return = _goal_return(episode, recipe)
+    goal = episode.task if goal_return is None else f"{goal_return:g}"
+    if episode.success:
+        return f"marked as a success, but its return {recorded_return:g} misses the goal of {goal}"
+    return f"not marked as a success, but its return {recorded_return:g} meets the goal of {goal}"

@@ -44,6 +44,8 @@ def player_data(sections):
 
 
 def stacks(figure):
-    """The frames of each stack in a transition, by its label."""
-    parts = re.findall(r'class="stack">\s*<small>([^<]*)</small>(.*?)</div>', figure)
+    """The frames of each stack in a transition, by its key."""
+    parts = re.findall(
+        r'class="stack [^>]*>\s*<small[^>]*>([^<,]*)[^<]*</small>(.*?)</div>', figure
+    )
     return {label.strip(): pixels(images) for label, images in parts}

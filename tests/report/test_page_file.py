@@ -2,6 +2,7 @@
 
 import html
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -32,11 +33,11 @@ def test_pictures_show_what_the_learner_gets(source, out, is_dataset):
     recipe = Recipe(actions={"count": 1}, macros={"define": {"twice": [0, 0]}})
     sections = page_of(demoprep.convert(source, out, recipe).path if is_dataset else source)
     assert len(figures_of(sections)) >= 4
-    assert bool(figures_of(sections, "<b>twice</b>")) == is_dataset
+    assert bool(figures_of(sections, ">twice</b>")) == is_dataset
     for figure in figures_of(sections):
-        number, step = map(int, re.search(r"v3_run-(\d),.*?>step (\d+)<", figure).groups())
+        number, step = map(int, re.search(r"v3_run-(\d)<.*?>step (\d+)<", figure).groups())
         episode, ticks = read_paint(pixels(figure))
-        end = step + (2 if "<b>twice</b>" in figure else 1)
+        end = step + (2 if ">twice</b>" in figure else 1)
         expected = np.add.outer([step, end], np.arange(-3, 1)).ravel()
         assert set(episode) == {number}
         assert np.array_equal(ticks, expected.clip(0, [30, 9, 21][number] - 1))
@@ -58,7 +59,8 @@ def test_a_sources_page_names_a_broken_video_and_invents_no_end(source):
     write_minerl(task / "long", 700, arrays={"reward": rewards})
     (task / "v3_run-0/recording.mp4").write_bytes(video_bytes(0, 20))
     sections = page_of(source)
-    assert "v3_run-0 will be skipped: recording.mp4 has 20 frames" in sections["watch"]
+    assert "recording.mp4 has 20 frames" in sections["skipped"]
+    assert "v3_run-0" not in sections["episodes"]
     assert '>long</h3> <span class="reason">highest return<' in sections["watch"]
     assert "truncated" not in sections["transitions"]
 
@@ -77,9 +79,8 @@ def test_a_sources_page_has_its_links_notes_and_remedies(source):
     summary = inspect(source)
     text = html.unescape(sections["warnings"])
     assert summary["warnings"]
-    for entry in [*summary["warnings"], *summary["remedies"]]:
-        assert entry["command"] in text
-    assert all(warning["remedy"] in text for warning in summary["warnings"])
+    for remedy in summary["remedies"]:
+        assert text.count(remedy["command"]) == text.count(remedy["remedy"]) == 1
 
 
 def test_globs_follow_the_rule_of_include(source):
@@ -104,14 +105,14 @@ def test_the_legend_names_the_macros_of_segment_mode(out):
     recipe = Recipe(macros={"define": {"pair": [0, 1]}, "mode": "segment"})
     dataset = demoprep.convert(Trajectory("run", [0, 1, 2, 0, 1], [0] * 5), out, recipe)
     sections = page_of(out)
-    assert lanes(sections) == {"no reward": 0, "pair": 2, dataset.action_names[2]: 1}
+    assert lanes(sections) == {"pair": 2, dataset.action_names[2]: 1}
     actions, *_ = player_data(sections)["texts"]
     assert actions[0].endswith("step 1 of 2 in pair")
 
 
 def test_a_row_is_small_enough_for_5000_in_the_table(tmp_path):
     runs = [Trajectory(f"run-{n}", [n % 3], [1]) for n in range(4990, 5000)]
-    rows = re.findall(r'<tr> <td class="place">.*?</tr> ', sections_of(runs, tmp_path)["episodes"])
+    rows = re.findall(r'<tr> <td class="place.*?</tr> ', sections_of(runs, tmp_path)["episodes"])
     assert len(rows) == 10 and 5000 * max(len(row.encode()) for row in rows) < TABLE_BYTES
 
 
@@ -120,8 +121,8 @@ def test_long_lists_are_filled_and_say_what_they_leave_out(tmp_path):
     sections = sections_of(runs, tmp_path)
     assert len(sections["episodes"].encode()) == pytest.approx(TABLE_BYTES, rel=0.01)
     for section, item, total in [
-        ("episodes", '<td class="place">', 400),
-        ("warnings", "<li ", 200),
+        ("episodes", '<td class="place', 400),
+        ("warnings", "<li>", 200),
     ]:
         shown = sections[section].count(item)
         assert 0 < shown < total
@@ -166,6 +167,21 @@ def test_the_page_stays_small_with_the_worst_of_everything(tmp_path, out):
     assert page.stat().st_size < 11_500_000  # The lists can add 3.4 MB to this.
 
 
+def test_the_page_stays_small_with_three_large_cameras_and_many_plots(out):
+    rng = np.random.default_rng(0)
+    noise = np.broadcast_to(
+        rng.integers(256, size=(480, 640, 3), dtype=np.uint8), (30, 480, 640, 3)
+    )
+    actions = {f"arm_{number}": rng.normal(size=(30, 50)) for number in range(6)}
+    run = Trajectory("run", actions, frames=dict.fromkeys("abc", noise))
+    demoprep.convert(run, out, Recipe(actions={"kind": "raw"}, frame_stack=1))
+    # So few steps fill only a smaller page.
+    with mock.patch("demoprep.report.budget.PICTURE_BYTES", 3_000_000):
+        sections = page_of(out)
+    assert len(sections["watch"]) + len(sections["transitions"]) < 3_000_000
+    assert "Too large to plot: controls/arm_5" in sections["watch"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -198,5 +214,12 @@ def test_a_short_video_is_played_as_far_as_it_goes(tmp_path):
     write_vpt(tmp_path / "src/short", [vpt_line(["w"])] * 12, frames=8)
     result = cli("inspect", tmp_path / "src", "--html", tmp_path / "page.html")
     assert result.status == 0 and "warning: short: " in result.err
-    page = (tmp_path / "page.html").read_text("utf-8")
-    assert "its video is short, so the first 8 are shown" in page
+    assert player_data(page_of(tmp_path / "src"))["length"] == 8
+
+
+def test_a_source_whose_only_video_is_broken_is_refused_as_by_convert(tmp_path, out):
+    folder = write_minerl(tmp_path / "src/run", 30)
+    (folder / "recording.mp4").write_bytes(video_bytes(0, 20))
+    result = cli("inspect", tmp_path / "src", "--html", tmp_path / "page.html")
+    assert result.status == cli("convert", tmp_path / "src", out).status != 0
+    assert "recording.mp4 has 20 frames" in result.err

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import cli, inspect, vpt_line, write_minerl, write_vpt
+from lerobot_files import TASKS, edit_info, write_lerobot
 
 TICKS = 120
 ITEM_REWARDS = {"iron_ingot": 128, "iron_pickaxe": 256, "cobblestone": 16, "diamond": 1024}
@@ -89,3 +90,18 @@ def test_the_vpt_heads_never_press_escape(rare_buttons, out):
     result = cli("convert", rare_buttons[0], out, "--recipe", "vpt")
     assert "warning" not in result.err
     assert (inspect(out)["dropped_buttons"], inspect(out)["escape_ids"]) == (["ESC"], [])
+
+
+def test_the_json_of_robot_data_has_its_cameras_rate_and_instructions(tmp_path, out):
+    root = write_lerobot(tmp_path / "arm", columns=lambda _, rows: {"next.done": [True] * rows})
+    edit_info(root, {"action": {"dtype": "float32", "shape": [2], "names": ["x", "y"]}})
+    cli("convert", root, out)
+    for summary in inspect(root), inspect(out):
+        assert summary["cameras"] == [{"name": "images.front", "shape": [64, 64, 3]}]
+        assert (summary["fps"], summary["has_rewards"], summary["warnings"]) == (10, False, [])
+        assert [(one["text"], one["episodes"]) for one in summary["instructions"]] == [
+            (TASKS[0], 2),
+            (TASKS[1], 1),
+        ]
+        components = {field["name"]: field.get("components") for field in summary["fields"]}
+        assert components["controls/vector"] == ["x", "y"]

@@ -239,5 +239,5 @@ def test_the_report_shows_a_short_video_that_convert_keeps(tmp_path):
     write_vpt(tmp_path / "src/a", [vpt_line()] * 30, frames=12)
     result = cli("inspect", tmp_path / "src", "--html", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
-    assert "only the first 12 ticks are kept" in result.err and "the first 12 are shown" in page
+    assert "only the first 12 ticks are kept" in result.err and "12 steps" in page
     assert "will be skipped" not in result.err + page

@@ -1,13 +1,15 @@
 // Plays, pauses, steps and seeks one episode. A player may hold only some of its episode's steps,
-// and a "position" counts those. players.py gives the data:
+// and a "position" counts those. Only seeking crosses a gap between them. players.py gives the data:
 //
 //   length           how many steps the episode has
 //   start            the step to show first
-//   stepsPerSecond   the real speed
+//   stepsPerSecond   the speed to play at
+//   hasClock         whether that is the real speed
 //   steps            the step at each position, rising
 //   eventful         the positions that have a reward or another event
 //   texts            for each heading of the readout, the text at each position
 //   pictures         for each camera, the JPEG at each position, in base64
+//   values           for each position, the value of each plotted line, as base64 of float32
 
 class Player {
   #root;
@@ -27,12 +29,16 @@ class Player {
     return this.#data.length;
   }
 
-  get isPlaying() {
-    return this.#animation !== null;
+  get start() {
+    return this.#data.start;
   }
 
-  get #lastPosition() {
-    return this.#data.steps.length - 1;
+  get step() {
+    return this.#data.steps[this.#position];
+  }
+
+  get isPlaying() {
+    return this.#animation !== null;
   }
 
   // Goes to this step, or to the nearest one that the player holds.
@@ -48,17 +54,17 @@ class Player {
   }
 
   move(positions) {
-    this.#stopAt(this.#position + positions);
+    this.#stopAt(this.#towards(this.#position + positions));
   }
 
   nextEvent() {
     const next = this.#data.eventful.find((position) => position > this.#position);
-    this.#stopAt(next ?? this.#position);
+    this.#stopAt(this.#towards(next ?? this.#position));
   }
 
   previousEvent() {
     const previous = this.#data.eventful.findLast((position) => position < this.#position);
-    this.#stopAt(previous ?? this.#position);
+    this.#stopAt(this.#towards(previous ?? this.#position));
   }
 
   toggle() {
@@ -77,9 +83,10 @@ class Player {
 
   // The clock sets the pace, so a slow device skips steps and keeps the speed.
   #play() {
-    if (this.#position === this.#lastPosition) {
-      this.#show(0);
+    if (this.step === this.length - 1) {
+      this.#show(this.#towards(0));
     }
+    const end = this.#towards(Infinity);
     const speed = this.#root.querySelector("select");
     let progress = this.#position;
     let before = null;
@@ -89,8 +96,8 @@ class Player {
       const seconds = Math.min((now - (before ?? now)) / 1000, longestGapSeconds);
       before = now;
       progress += seconds * this.#data.stepsPerSecond * Number(speed.value);
-      this.#show(Math.floor(progress));
-      if (this.#position === this.#lastPosition) {
+      this.#show(Math.min(Math.floor(progress), end));
+      if (this.#position === end) {
         this.pause();
       } else {
         this.#animation = requestAnimationFrame(advance);
@@ -100,13 +107,24 @@ class Player {
     this.#root.querySelector(".play").textContent = "Pause";
   }
 
+  // The position that is reached on the way to this one, stopping at a gap or at an end.
+  #towards(target) {
+    const { steps } = this.#data;
+    const direction = Math.sign(target - this.#position);
+    let position = this.#position;
+    while (position !== target && steps[position + direction] === steps[position] + direction) {
+      position += direction;
+    }
+    return position;
+  }
+
   #stopAt(position) {
     this.pause();
     this.#show(position);
   }
 
   #show(position) {
-    this.#position = Math.max(0, Math.min(position, this.#lastPosition));
+    this.#position = position;
     this.#screen.show(this.#position);
   }
 }

@@ -1,4 +1,4 @@
-// Shows one step of a player: its picture and its words, always together.
+// Shows one step of a player: its pictures, its words and its numbers, always together.
 //
 // A picture takes a moment to decode. Nothing changes on the page until it is ready, and then the
 // canvas and every text change in one go. So the browser never paints the words of one step beside
@@ -8,6 +8,7 @@ class StepScreen {
   #data;
   #root;
   #canvases;
+  #values;
   #wanted = null;
   #shown = null;
   #isDecoding = false;
@@ -16,6 +17,7 @@ class StepScreen {
     this.#root = root;
     this.#data = data;
     this.#canvases = root.querySelectorAll("canvas");
+    this.#values = new Float32Array(decodeBase64(data.values).buffer);
   }
 
   // `position` counts the held steps. Of several calls during one decoding, the last is shown next.
@@ -45,29 +47,65 @@ class StepScreen {
   }
 
   #write(position) {
-    const { steps, texts, length, stepsPerSecond } = this.#data;
-    const step = steps[position];
+    const step = this.#data.steps[position];
+    this.#writeStep(step);
+    this.#writeTexts(position);
+    this.#writeValues(position);
+    for (const notice of this.#root.querySelectorAll(".gap")) {
+      notice.hidden = Number(notice.dataset.edge) !== step;
+    }
+  }
+
+  #writeStep(step) {
+    const { length, stepsPerSecond, hasClock } = this.#data;
     const stepText = step.toLocaleString("en");
     this.#root.querySelector(".step").textContent = stepText;
-    this.#root.querySelector(".clock").textContent = clockText(step / stepsPerSecond);
-    this.#root.querySelectorAll(".readout .text").forEach((cell, heading) => {
-      cell.textContent = texts[heading][position];
-    });
+    if (hasClock) {
+      this.#root.querySelector(".clock").textContent = clockText(step / stepsPerSecond);
+    }
+    this.#root.style.setProperty("--cursor", (step + 0.5) / length);
 
     const slider = this.#root.querySelector(".tracks");
-    const [actions] = texts;
-    slider.style.setProperty("--cursor", (step + 0.5) / length);
     slider.setAttribute("aria-valuenow", step);
-    slider.setAttribute("aria-valuetext", `step ${stepText}, ${actions[position]}`);
+    slider.setAttribute("aria-valuetext", `step ${stepText}`);
     for (const canvas of this.#canvases) {
-      canvas.setAttribute("aria-label", `The frame before step ${stepText}`);
+      canvas.setAttribute("aria-label", `The frame of ${canvas.title} before step ${stepText}`);
     }
+  }
+
+  #writeTexts(position) {
+    this.#root.querySelectorAll(".readout .text").forEach((cell, heading) => {
+      const text = this.#data.texts[heading][position];
+      writeName(cell, text);
+      cell.classList.toggle("blank", !text);
+    });
+  }
+
+  #writeValues(position) {
+    const outputs = this.#root.querySelectorAll(".plot output");
+    outputs.forEach((output, line) => {
+      output.textContent = numberText(this.#values[position * outputs.length + line]);
+    });
   }
 }
 
+function decodeBase64(text) {
+  const characters = atob(text);
+  const bytes = new Uint8Array(characters.length);
+  return bytes.map((_, index) => characters.charCodeAt(index));
+}
+
 function decodePicture(base64) {
-  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  return createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
+  return createImageBitmap(new Blob([decodeBase64(base64)], { type: "image/jpeg" }));
+}
+
+// At most eight characters: "-0.01234", "1234" or "-1.2e-7".
+function numberText(value) {
+  const size = Math.abs(value);
+  if (size >= 1e4 || (size > 0 && size < 1e-3)) {
+    return value.toExponential(1);
+  }
+  return String(Number(size < 0.01 ? value.toFixed(5) : value.toPrecision(4)));
 }
 
 // 75.5 seconds are "1:15.50".
