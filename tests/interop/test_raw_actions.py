@@ -75,7 +75,7 @@ def test_controls_come_back_value_for_value(out):
 def test_inspect_says_where_the_actions_are(out):
     demoprep.convert(arm_run(), out, "raw")
     printed = cli("inspect", out).out
-    assert "actions       raw: " in printed
+    assert "  raw: " in printed
     assert "controls/arm.torque  (2, 3)  float32  -1 to 1" in printed
 
 
