@@ -8,6 +8,7 @@ import h5py
 import minari
 import numpy as np
 import pytest
+from exporting.arms import SIZES, arm, convert_arms, frames_of
 from gymnasium import spaces
 from helpers import cli, flip_bit, numbered, vpt_line, write_vpt
 from minari_helpers import FLOATS, GRAY, IDS, RGB, collect
@@ -159,6 +160,73 @@ def test_controls_are_infos(export, out, recipe):
     assert infos.keys() == controls.keys()
     for name, values in controls.items():
         assert np.array_equal(infos[name][1:], values) and not infos[name][0].any()
+
+
+# Robots, subsets and fields
+
+
+def loaded_export(dataset, tmp_path):
+    return minari.MinariDataset(demoprep.export(dataset, tmp_path / "arm-v0", "minari") / "data")
+
+
+def test_cameras_and_no_made_up_observation(out, tmp_path):
+    """The first episode loses a step, the second has no other, and the third is terminated."""
+    loaded = loaded_export(convert_arms(out), tmp_path)
+    assert (loaded.total_episodes, loaded.total_steps) == (2, 8 + 14)
+    for episode, number, ticks in zip(loaded, [0, 2], [range(9), [*range(14), 13]], strict=True):
+        source = arm(number)
+        steps = len(ticks) - 1
+        for camera in SIZES:
+            assert np.array_equal(episode.observations[camera], frames_of(camera, number, ticks))
+        assert np.array_equal(episode.observations["state"], source.observations["state"][ticks])
+        assert np.array_equal(episode.actions["vector"], source.actions["vector"][:steps])
+        assert np.array_equal(episode.rewards, source.rewards[:steps])
+        assert (episode.terminations[-1], episode.truncations[-1]) == (number == 2, number == 0)
+
+
+def test_cameras_come_back_as_cameras(out, tmp_path):
+    first = loaded_export(convert_arms(out).subset([2]), tmp_path)
+    back = demoprep.convert(tmp_path / "arm-v0", tmp_path / "back", "raw")
+    assert back.cameras == tuple(SIZES)
+    for camera in SIZES:
+        assert np.array_equal(back.column(f"obs/{camera}"), frames_of(camera, 2, range(14)))
+    assert loaded_export(back, tmp_path / "again").observation_space == first.observation_space
+
+
+def test_a_segment_ends_at_the_last_real_observation(out, tmp_path):
+    run = demoprep.Trajectory("a", [0, 1, 0, 1], observations={"t": range(4)}, truncated=True)
+    recipe = Recipe(macros={"mode": "segment", "define": {"m": [0, 1]}})
+    (episode,) = loaded_export(demoprep.convert(run, out, recipe), tmp_path)
+    assert episode.actions.tolist() == [2, 0]
+    assert episode.observations["t"].tolist() == [0, 2, 3]
+
+
+def test_only_the_chosen_episodes_and_fields(out, tmp_path):
+    convert_arms(out)
+    dataset = demoprep.open(out, fields=["obs/wrist", "controls/vector"]).subset([2])
+    loaded = loaded_export(dataset, tmp_path)
+    (episode,) = loaded
+    assert list(loaded.observation_space) == list(episode.observations) == ["wrist"]
+    assert list(loaded.action_space) == list(episode.actions) == ["vector"]
+    assert np.array_equal(episode.actions["vector"], arm(2).actions["vector"])
+    assert "extras" not in episode.infos
+
+
+def test_ids_need_no_controls(out, tmp_path):
+    log = write_vpt(tmp_path / "run", [vpt_line(), vpt_line(["space"], dx=999)])
+    demoprep.convert(log, out, "vpt")
+    (episode,) = loaded_export(demoprep.open(out, fields=["obs/pov"]), tmp_path)
+    assert episode.actions.tolist() == [[0, 60], [3, 65]]
+
+
+def test_what_minari_cannot_hold_is_refused(out, tmp_path):
+    dataset = convert_arms(out)
+    with pytest.raises(demoprep.UsageError, match="needs actions"):
+        loaded_export(demoprep.open(out, fields=["obs/*"]), tmp_path)
+    with pytest.raises(demoprep.UsageError, match="no step has an observation after it"):
+        loaded_export(dataset.subset([1]), tmp_path)
+    assert "Minari stores no rate" in cli("export", out, tmp_path / "arm-v0", "--fps", 30).err
+    assert list(tmp_path.iterdir()) == [out]
 
 
 # The id

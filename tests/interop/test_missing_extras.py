@@ -10,6 +10,7 @@ import pytest
     ("library", "extra", "code"),
     [
         ("minari", "minari", "main(['export', '.', 'x-v0'])"),
+        ("pyarrow", "lerobot", "main(['export', '.', 'x', '--format', 'lerobot'])"),
         ("distributed", "dask", "main(['convert', sys.argv[1], 'x', '--scheduler', 'unused'])"),
         ("torch", "torch", "import demoprep.interop.torch"),
         ("gymnasium", "gymnasium", "import demoprep.interop.gymnasium"),

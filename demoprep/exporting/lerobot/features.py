@@ -3,7 +3,7 @@
     obs/X                observation.X
     controls/vector      action
     controls/X           action.X
-    extras/X             X
+    extras/X             X, or extras.X if LeRobot gives X a meaning
 
 A field that came from a LeRobot dataset gets the key that it had there.
 """
@@ -23,15 +23,10 @@ from demoprep.errors import UsageError
 from demoprep.exporting.writer import storable
 from demoprep.reader.reader import Reader
 from demoprep.reader.store import Group
+from demoprep.sources.lerobot import keys
 
 ACTION = "action"
-REWARD = "next.reward"
-DONE = "next.done"
-SUCCESS = "next.success"
-INDICES = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 
-_OWN_KEYS = {*INDICES, REWARD, DONE, SUCCESS, "task"}
-_OWN_STEMS = {"observation", "state", ACTION, "actions"}
 _MOST_AXES = 5
 
 
@@ -144,8 +139,8 @@ def _default_key(group: Group, name: str) -> str:
         return f"observation.{name}"
     if group == "controls":
         return ACTION if name == VECTOR else f"{ACTION}.{name}"
-    has_meaning = name in _OWN_KEYS or name.partition(".")[0] in _OWN_STEMS
-    return f"extras.{name}" if has_meaning else name
+    stays_an_extra = name not in keys.NOT_FIELDS and keys.field_of(name, ())[0] == keys.EXTRAS
+    return name if stays_an_extra else f"extras.{name}"
 
 
 def _check(features: dict[str, Feature]) -> None:

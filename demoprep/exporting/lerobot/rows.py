@@ -5,10 +5,11 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import TEXT
 from demoprep.data.text import observes_text
-from demoprep.exporting.lerobot.features import DONE, REWARD, SUCCESS, Features
+from demoprep.exporting.lerobot.features import Features
 from demoprep.exporting.writer import storable, with_every_field
 from demoprep.reader.reader import Reader
 from demoprep.reader.store import Group
+from demoprep.sources.lerobot import keys
 
 _GROUPS: tuple[Group, ...] = ("obs", "controls", "extras")
 
@@ -39,18 +40,18 @@ class Rows:
 
         values = {group: stored.read(group, number, steps) for group in _GROUPS}
         columns = self._features.columns_of(values)
-        columns[REWARD] = stored.read("steps", number)["reward"]
-        columns[DONE] = is_last & record.terminated
+        columns[keys.REWARD] = stored.read("steps", number)["reward"]
+        columns[keys.DONE] = is_last & record.terminated
         if self.has_success:
-            columns[SUCCESS] = is_last & bool(record.success)
+            columns[keys.SUCCESS] = is_last & bool(record.success)
 
         texts, text_of_step = self._texts(number, steps)
         task_indices = [self.tasks.setdefault(text, len(self.tasks)) for text in texts]
-        columns["timestamp"] = (steps / self._fps).astype(np.float32)
-        columns["frame_index"] = steps
-        columns["episode_index"] = np.full_like(steps, number)
+        columns[keys.TIME] = (steps / self._fps).astype(np.float32)
+        columns[keys.FRAME] = steps
+        columns[keys.EPISODE] = np.full_like(steps, number)
         columns["index"] = self._first_rows[number] + steps
-        columns["task_index"] = np.take(task_indices, text_of_step)
+        columns[keys.TASK_NUMBER] = np.take(task_indices, text_of_step)
         return columns, texts
 
     def _texts(self, number: int, steps: Array) -> tuple[list[str], Array]:

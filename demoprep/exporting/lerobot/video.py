@@ -16,14 +16,11 @@ _RGB = 3
 _BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
 _LARGE_FRAME_PIXELS = 256 * 256
 _LARGEST_DENOMINATOR = 10_000
-_X264_OPTIONS = {
-    # Unlike `crf`, this gives the same quality at every rate.
-    "qp": "18",
-    "preset": "veryfast",
-    # Training reads single frames at random, each from the key frame before it.
-    "g": "4",
-    "bf": "0",
-}
+_THREADS = 4  # The memory and the bytes depend on their number, so it is not that of the cores.
+_KEY_FRAME_DISTANCE = 4  # Training reads frames at random, each from the key frame before it.
+# Unlike x264's usual `crf`, a fixed quantiser gives the same quality at every rate.
+_QUANTISER = 18
+_SMALL_FRAME_QUANTISER = 14
 
 
 def describe_video(frame: tuple[int, ...], fps: float) -> dict[str, Any]:
@@ -54,7 +51,11 @@ def as_rgb(values: Array) -> Array:
 def _pixel_format(height: int, width: int) -> str:
     """The usual format has one colour for 2x2 pixels, which blurs small frames and fits no odd."""
     is_even = height % 2 == 0 and width % 2 == 0
-    return "yuv420p" if is_even and height * width >= _LARGE_FRAME_PIXELS else "yuv444p"
+    return "yuv420p" if is_even and _is_large(height, width) else "yuv444p"
+
+
+def _is_large(height: int, width: int) -> bool:
+    return height * width >= _LARGE_FRAME_PIXELS
 
 
 class Video:
@@ -73,14 +74,19 @@ class Video:
         self._reformatter = VideoReformatter()
         self._container = av.open(str(path.absolute()), "w", format="mp4")
         rate = Fraction(fps).limit_denominator(_LARGEST_DENOMINATOR)
-        self._stream = self._container.add_stream("libx264", rate, options=dict(_X264_OPTIONS))
+        quantiser = _QUANTISER if _is_large(height, width) else _SMALL_FRAME_QUANTISER
+        options = {"qp": str(quantiser), "preset": "veryfast"}
+        self._stream = self._container.add_stream("libx264", rate, options=options)
         context = self._stream.codec_context
         context.height = height
         context.width = width
         context.pix_fmt = _pixel_format(height, width)
         context.color_range = ColorRange.MPEG
         context.colorspace = _BT601
+        context.gop_size = _KEY_FRAME_DISTANCE
+        context.max_b_frames = 0
         context.thread_type = "FRAME"
+        context.thread_count = _THREADS
 
     def add(self, frames: Array) -> None:
         """Append (N, H, W, C) uint8 frames."""

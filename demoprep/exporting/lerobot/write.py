@@ -13,12 +13,13 @@ import numpy as np
 from demoprep.base import checks
 from demoprep.base.arrays import Array
 from demoprep.errors import MissingExtraError, UsageError
-from demoprep.exporting.lerobot.features import ACTION, SUCCESS, Feature, Features
+from demoprep.exporting.lerobot.features import ACTION, Feature, Features
 from demoprep.exporting.lerobot.rows import Rows
 from demoprep.exporting.lerobot.statistics import Figures, Statistics, sample_pixels
 from demoprep.exporting.lerobot.video import Video, as_rgb, describe_video
 from demoprep.exporting.writer import Written, frame_blocks, storable
 from demoprep.reader.dataset import Dataset, reader_of
+from demoprep.sources.lerobot.keys import SUCCESS
 
 try:
     from demoprep.exporting.lerobot.part import Part
@@ -129,6 +130,8 @@ class LeRobotWriter:
             yield "It has the controls, and no action ids or macros."
         if not self._rows.has_success and any(one.success is not None for one in reader.records):
             yield f"It has no {SUCCESS}, because some episodes do not say whether they succeed."
+        if any(one.key.startswith("annotation.") for one in self._features.columns):
+            yield "Its tasks have new numbers, so GR00T must read task_index, and not annotation.*."
         if reader.episode_steps.max() / self._fps > _EXACT_SECONDS:
             yield "LeRobot's time stamps are coarse in episodes this long; pass tolerance_s=0.01."
 

@@ -7,6 +7,7 @@ Any other field gets a space from its type, as in the live wrapper.
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from minari.serialization import serialize_space
 from demoprep.base.arrays import Array
 from demoprep.data.bare import as_frame_shape
 from demoprep.data.declared import UNDECLARED
+from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.schema import Field
 from demoprep.errors import UsageError
 from demoprep.interop._spaces import observation_space, raw_action_space
@@ -58,7 +60,9 @@ class Declared:
     def observations(self) -> Tree:
         flat = self._chosen_tree("obs", observation_space(self._spec, frame_stack=None))
         texts = {one.observation_space for one in self._declared}
-        return _declared_tree(flat, texts, observation_leaves, self._holds_observation)
+        cameras = self._spec.cameras.keys() - {DEFAULT_CAMERA}
+        leaves_of = partial(observation_leaves, cameras=cameras)
+        return _declared_tree(flat, texts, leaves_of, self._holds_observation)
 
     def actions(self, id_count: int) -> Tree | None:
         """Return the tree of the controls if they are the actions, and None if so many ids are."""

@@ -104,6 +104,7 @@ class MinariWriter:
                 "description": " ".join(["Exported by demoprep.", *self._notes]),
                 "action_names": self._action_names,
                 "enums": self._dataset.enums,
+                "demoprep_cameras": list(self._dataset.cameras),
                 "demoprep_fingerprint": self._spec.recipe.fingerprint,
                 **self._environment,
             }
