@@ -212,6 +212,9 @@ SLIPS_OF_VERSION_3 = {
     "sums of floats": lambda root: edit_episodes(root, lambda e: e | {START: e[START] + 1e-6}),
     "ends too late": lambda root: edit_episodes(root, lambda e: e | {STOP: e[STOP] + 0.5}),
     "ends at the last frame": lambda root: edit_episodes(root, lambda e: e | {STOP: e[STOP] - 0.1}),
+    "times of a merge": lambda root: edit_episodes(
+        root, lambda e: e | {START: e[START] + 0.5, STOP: e[STOP] + 0.5}
+    ),
     "no list": lambda root: (root / V3_EPISODES).unlink(),
     "an unfinished list": lambda root: (root / V3_EPISODES).write_bytes(b"PAR1 and no more"),
     "no tasks": lambda root: (root / "meta/tasks.parquet").unlink(),
@@ -250,6 +253,15 @@ def test_videos_of_version_3_beside_rows_of_version_2(tmp_path, root, out, per_f
     (write_lerobot(tmp_path / "other", per_file=per_file) / "videos").rename(root / "videos")
     convert(root, out, "--strict")
     assert assert_aligned(out).cameras == ("images.front",)
+
+
+def test_an_episode_that_was_deleted_leaves_its_frames(root, out):
+    table = read_table(data_path(write_lerobot(root), 0))
+    write_table(data_path(root, 0), pa.concat_tables([table.slice(0, 9), table.slice(21)]))
+    entries = read_table(root / V3_EPISODES).to_pylist()
+    write_table(root / V3_EPISODES, pa.Table.from_pylist(entries[::2]))
+    assert "paired by time" not in convert(root, out, "--strict").err
+    assert_aligned(out, {0: 9, 2: 10})
 
 
 def test_a_renumbered_file_goes_by_its_name(root, out):

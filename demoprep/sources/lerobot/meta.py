@@ -51,7 +51,10 @@ class Meta:
                         episodes.setdefault(number, {}).update(entry)
             except TrajectoryError as error:
                 note(f"going on without a list: {error}")
-        return cls(info, episodes, tasks)
+        meta = cls(info, episodes, tasks)
+        if meta.fps is None:
+            note(f"{INFO} gives no number for fps, so the rate is unknown")
+        return meta
 
     @property
     def shares_files(self) -> bool:
@@ -134,9 +137,9 @@ def _tasks_in(file: Blob) -> dict[int, str]:
     tasks = {}
     for position, entry in enumerate(_entries(file, _TASK_COLUMNS)):
         number = integer_in(entry, "task_index")
-        texts = [entry[key] for key in sorted(entry) if isinstance(entry[key], str)]
-        text = entry["task"] if isinstance(entry.get("task"), str) else next(iter(texts), "")
-        tasks[position if number is None else number] = text
+        texts = [entry[key] for key in _TASK_COLUMNS if isinstance(entry.get(key), str)]
+        if texts:
+            tasks[position if number is None else number] = texts[0]
     return tasks
 
 

@@ -158,8 +158,8 @@ class _Cursor:
     """Goes forward through some columns of the row group that holds a row.
 
     Attributes:
+        start, end: The group's first row, and the row after its last.
         row: The first row that it can still give.
-        end: The row after the group's last.
     """
 
     def __init__(self, file: Blob, columns: tuple[str, ...], row: int) -> None:
@@ -169,7 +169,7 @@ class _Cursor:
         self.end = 0
         for number in range(parquet.num_row_groups):
             group = parquet.metadata.row_group(number)
-            self.row, self.end = self.end, self.end + group.num_rows
+            self.start, self.end = self.end, self.end + group.num_rows
             if row < self.end:
                 break
         else:
@@ -181,6 +181,7 @@ class _Cursor:
         batch_rows = min(max(fitting_rows, _FEWEST_BATCH_ROWS), _MOST_BATCH_ROWS)
         self._batches = parquet.iter_batches(batch_rows, [number], columns, use_threads=False)
         self._batch: Any = ()
+        self.row = self.start
 
     def batch_at(self, row: int) -> Any:
         """Return a batch that starts with this row."""
@@ -197,15 +198,15 @@ _cursors: deque[_Cursor] = deque(maxlen=_MOST_CURSORS)
 
 
 def _cursor_for(file: Blob, columns: tuple[str, ...], row: int) -> _Cursor:
-    """Take a cursor that can reach the row, or make one. Those of other files are dropped."""
+    """Take a cursor that can reach the row, or make one. Those of other groups are dropped."""
     state = state_of(file)
     for _ in range(len(_cursors)):
         try:
             cursor = _cursors.pop()  # A cursor that is out of the list is this thread's alone.
         except IndexError:
             break
-        if cursor.state == state:
-            if cursor.columns == columns and cursor.row <= row < cursor.end:
+        if cursor.state == state and cursor.start <= row < cursor.end:
+            if cursor.columns == columns and cursor.row <= row:
                 return cursor
             _cursors.appendleft(cursor)
     return _Cursor(file, columns, row)

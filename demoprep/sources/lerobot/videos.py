@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from demoprep.errors import TrajectoryError
@@ -64,7 +65,7 @@ class Videos:
 
     def _likely_place(self, number: int, videos: dict[Place, Blob]) -> Place:
         """Guess at a file of version 3 that no list names. `_divided` then demands evidence."""
-        if list(videos) == [FIRST_PLACE]:
+        if len(videos) == 1 and FIRST_PLACE in videos:
             return FIRST_PLACE
         episode = self._episodes.get(number)
         place = place_of(episode.rows.file.name) if episode else None
@@ -78,6 +79,10 @@ class Videos:
         # Each camera goes on to a new file by itself, so a time means nothing without its file.
         is_placed = self._meta.shared_place(numbers[0], camera) or len(videos) < 2
         if starts and is_placed and len(set(starts.values())) == len(starts):
+            if len(starts) == len(numbers) and not self._follow_each_other(starts):
+                # A merge can leave times that count from an earlier file. The frames then tell.
+                with suppress(TrajectoryError):
+                    return self._by_lengths(file, sorted(starts, key=starts.__getitem__))
             return self._by_listed_times(file, starts, camera)
         if len(numbers) == 1 and (place_of(file.name) is None or numbers == [0]):
             return {numbers[0]: Stretch(file)}
@@ -86,6 +91,12 @@ class Videos:
     def _listed_times(self, numbers: list[int], key: str) -> dict[int, float]:
         times = {number: number_in(self._meta.episodes.get(number, {}), key) for number in numbers}
         return {number: time for number, time in times.items() if time is not None}
+
+    def _follow_each_other(self, starts: dict[int, float]) -> bool:
+        """Whether the last episode starts where the rows of all the others would end."""
+        last = max(starts, key=starts.__getitem__)
+        earlier_rows = sum(self._length(number) for number in starts if number != last)
+        return abs(starts[last] * (self._meta.fps or 0) - earlier_rows) < 0.5
 
     def _by_listed_times(
         self, file: Blob, starts: dict[int, float], camera: str
@@ -109,7 +120,7 @@ class Videos:
         }
 
     def _by_lengths(self, file: Blob, numbers: list[int]) -> dict[int, Stretch]:
-        """Without times, the episodes follow each other if their rows add up to the frames."""
+        """The episodes follow each other if their rows add up to the frames."""
         lengths = list(map(self._length, numbers))
         times = [*Stretch(file).scan().seconds.tolist(), math.inf]
         if sum(lengths) != len(times) - 1:
