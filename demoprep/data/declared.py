@@ -25,6 +25,7 @@ class Declaration:
         is_raw_by_default: Whether the default ids would not suit the action space.
         robot: For robot data, JSON text: the source's `robot_type`, and in `fields`, by the key of
             a field such as "obs/state", its `key` in the source and its components' `names`.
+            `tasks` has the text of each task number, if an extra holds such numbers.
             Any of them may be missing. Such data defaults to raw actions and a stack of 1.
         is_edited: Whether the user's code may have changed the values since they were declared.
     """

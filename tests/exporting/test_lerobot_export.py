@@ -165,6 +165,24 @@ def test_the_keys_and_the_names_of_a_source_come_back(export, out, tmp_path):
     assert meta(again, "info") == info
 
 
+def test_an_observed_enum_comes_back(export, out):
+    modes = ["walk", "swim", "walk"]
+    folder = export(Trajectory("a", np.ones((3, 2)), observations={"mode": modes}, fps=5))
+    back = demoprep.convert(folder, out)
+    assert [back.enums["mode"][code] for code in back.column("obs/mode")] == modes
+
+
+def test_gr00ts_annotations_name_the_same_tasks(real, out, tmp_path):
+    source = real / "robots/gr00t_v20"
+    dataset = demoprep.convert(source, out, Recipe(episodes={"include": ["*3"]}))
+    folder = demoprep.export(dataset, tmp_path / "export", "lerobot-v2.1")
+    tasks = [row["task"] for row in listed(folder, "tasks")]
+    table = table_of(folder)
+    for key in ("task_index", "annotation.human.action.task_description"):
+        assert {tasks[number] for number in table[key]} == {dataset.episodes[0].text}
+    assert {tasks[number] for number in table["annotation.human.validity"]} == {"valid"}
+
+
 def test_only_the_quantiles_of_many_rows_come_from_a_sample(export, monkeypatch):
     monkeypatch.setattr(statistics, "_HELD_VALUES", 2000)
     values = np.linspace(0, 1, 20_000)

@@ -62,12 +62,14 @@ class Features:
         cameras: Those that are videos.
         columns: The others.
         joined: The controls that stand side by side in `action`, if no control has that key.
+        tasks: The source's tasks in the order of their numbers, if GR00T's columns refer to them.
     """
 
     def __init__(self, reader: Reader) -> None:
         declarations = set(map(reader.manifest.declaration_of, reader.records))
         self._robots = [json.loads(one.robot or "{}") for one in declarations]
         self.robot_type = _agreed([robot.get("robot_type") for robot in self._robots])
+        self.tasks = _in_order(_agreed([robot.get("tasks") for robot in self._robots]) or {})
 
         fields = reader.fields
         features = {path: self._feature(reader, path) for path in _exported_paths(reader)}
@@ -132,6 +134,12 @@ def _agreed(claims: list[Any]) -> Any:
     """Return what all the sources say that say anything, or None."""
     said = [claim for claim in claims if claim]
     return said[0] if said and said.count(said[0]) == len(said) else None
+
+
+def _in_order(tasks: dict[str, str]) -> list[str]:
+    """Return the texts by their numbers, or none if those have gaps or a text has several."""
+    texts = [storable(tasks[str(number)]) for number in range(len(tasks)) if str(number) in tasks]
+    return texts if len(set(texts)) == len(tasks) else []
 
 
 def _default_key(group: Group, name: str) -> str:

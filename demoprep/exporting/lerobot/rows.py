@@ -28,7 +28,7 @@ class Rows:
         self._features = features
         self._fps = fps
         self._first_rows = np.cumsum(reader.episode_steps) - reader.episode_steps
-        self.tasks: dict[str, int] = {}
+        self.tasks = {text: index for index, text in enumerate(features.tasks)}
         self.has_success = all(record.success is not None for record in reader.records)
 
     def of(self, number: int) -> tuple[Columns, list[str]]:

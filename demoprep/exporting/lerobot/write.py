@@ -19,7 +19,7 @@ from demoprep.exporting.lerobot.statistics import Figures, Statistics, sample_pi
 from demoprep.exporting.lerobot.video import Video, as_rgb, describe_video
 from demoprep.exporting.writer import Written, frame_blocks, storable
 from demoprep.reader.dataset import Dataset, reader_of
-from demoprep.sources.lerobot.keys import SUCCESS
+from demoprep.sources.lerobot.keys import ANNOTATION, SUCCESS
 
 try:
     from demoprep.exporting.lerobot.part import Part
@@ -130,7 +130,8 @@ class LeRobotWriter:
             yield "It has the controls, and no action ids or macros."
         if not self._rows.has_success and any(one.success is not None for one in reader.records):
             yield f"It has no {SUCCESS}, because some episodes do not say whether they succeed."
-        if any(one.key.startswith("annotation.") for one in self._features.columns):
+        is_annotated = any(one.key.startswith(ANNOTATION) for one in self._features.columns)
+        if is_annotated and not self._features.tasks:
             yield "Its tasks have new numbers, so GR00T must read task_index, and not annotation.*."
         if reader.episode_steps.max() / self._fps > _EXACT_SECONDS:
             yield "LeRobot's time stamps are coarse in episodes this long; pass tolerance_s=0.01."

@@ -77,6 +77,8 @@ class Contents:
         robot: dict[str, Any] = {"fields": fields}
         if isinstance(robot_type := self._meta.info.get("robot_type"), str):
             robot["robot_type"] = robot_type
+        if any(key.startswith(keys.ANNOTATION) for key in columns):
+            robot["tasks"] = self._meta.tasks
         return Declaration(robot=json.dumps(robot, sort_keys=True), is_raw_by_default=True)
 
     def _is_camera(self, key: str) -> bool:

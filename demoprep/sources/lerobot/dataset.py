@@ -62,6 +62,7 @@ class _Maker:
         self._meta = meta
         self._contents = contents
         self._episodes = episodes
+        self._categories = keys.categories(meta.features)
         self._layouts: dict[int, tuple[tuple[str, ...], dict[str, tuple[str, str]]]] = {}
         self._rows_by_video: Counter[Blob] = Counter()
         for stretches in contents.videos.values():
@@ -89,6 +90,7 @@ class _Maker:
             rows=rows,
             columns=columns,
             fields=fields,
+            categories=self._categories,
             cameras={self._contents.field(key)[1]: camera for key, camera in cameras.items()},
             fps=self._meta.fps,
             tasks={task: tasks[task] for task in episode.task_numbers if task in tasks},

@@ -16,6 +16,8 @@ REWARD = "next.reward"
 DONE = "next.done"
 SUCCESS = "next.success"
 TRUNCATED = "next.truncated"
+ANNOTATION = "annotation."
+"""The start of GR00T's keys, whose values are task numbers."""
 
 POSITIONS = (EPISODE, "index", "__index_level_0__")
 """These say only where a row lies in its dataset. The last is the index that pandas writes."""
@@ -49,6 +51,12 @@ def is_action(key: str) -> bool:
 def component_names(feature: dict[str, Any]) -> list[str]:
     """Return the names of a vector's components, which writers nest in lists or in a dict."""
     return _texts_in(feature.get("names"))
+
+
+def categories(features: dict[str, dict[str, Any]]) -> dict[str, list[str]]:
+    """Return the texts behind each column of codes, which an export of demoprep's lists."""
+    texts = {key: _texts_in(feature.get("categories")) for key, feature in features.items()}
+    return {key: one for key, one in texts.items() if one}
 
 
 def is_depth(feature: dict[str, Any]) -> bool:

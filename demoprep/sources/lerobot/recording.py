@@ -47,6 +47,7 @@ class LeRobotRecording(Recording):
     Attributes:
         columns: The keys of the columns to read, but for images.
         fields: For those that become fields, the group and the name.
+        categories: For those that hold codes, the text of each code.
         cameras: By their names in demoprep.
         tasks: The text of each task number in its rows, if the dataset has one.
         listed_task, listed_length: What the list of episodes says.
@@ -56,6 +57,7 @@ class LeRobotRecording(Recording):
     rows: Rows
     columns: tuple[str, ...]
     fields: dict[str, tuple[str, str]]
+    categories: dict[str, list[str]]
     cameras: dict[str, Camera]
     fps: float | None
     tasks: dict[int, str]
@@ -113,7 +115,12 @@ class LeRobotRecording(Recording):
 
     def _read(self) -> Columns:
         table = self.rows.table(self.columns)
-        return {key: to_array(key, table[key]) for key in self.columns}
+        columns = {key: to_array(key, table[key]) for key in self.columns}
+        for key in self.categories.keys() & columns.keys():
+            texts = np.array(self.categories[key])
+            if columns[key].dtype.kind == "i" and np.isin(columns[key], range(len(texts))).all():
+                columns[key] = texts[columns[key]]
+        return columns
 
     def _frames(self, name: str, times: Array | None, warn: Warn) -> Frames:
         camera = self.cameras[name]
