@@ -37,7 +37,7 @@ class FieldStatistics(NamedArrays):
     q99: Array
 
 
-class _RunningStatistics:
+class RunningStatistics:
     """Takes values a part at a time, and keeps their precision when the mean dwarfs the spread.
 
     It joins the parts by the pairwise formula of Chan, Golub and LeVeque. A NaN is not counted, so
@@ -112,7 +112,7 @@ class _Steps:
     def statistics(self, key: str) -> FieldStatistics:
         shape = self._reader.fields.field(key).shape
         components = range(math.prod(shape))
-        running = _RunningStatistics()
+        running = RunningStatistics()
         for part in parts_of(self._starts.count, step_bytes=8 * len(components)):
             episode, step = self._starts.find(np.arange(part.start, part.stop))
             running.add(self._read(key, episode, step, components).reshape(-1, *shape))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, is_text
-from demoprep.reader.statistics import _RunningStatistics
+from demoprep.reader.statistics import RunningStatistics
 
 Figures = dict[str, list[Any]]
 """The statistics of one feature by their names, such as "mean", as nested lists."""
@@ -34,7 +34,7 @@ class Statistics:
         self._total_rows = total_rows
         self._row_count = 0
         self._rng = np.random.default_rng(0)
-        self._running: dict[str, _RunningStatistics] = defaultdict(_RunningStatistics)
+        self._running: dict[str, RunningStatistics] = defaultdict(RunningStatistics)
         self._held: dict[str, list[Array]] = defaultdict(list)
 
     def add(self, columns: Columns, pixels: Columns) -> dict[str, Figures]:
@@ -58,7 +58,7 @@ class Statistics:
         }
 
     def _add(self, key: str, values: Array, rows: int) -> Figures:
-        own = _RunningStatistics()
+        own = RunningStatistics()
         own.add(values)
         self._running[key].add(values)
 
@@ -68,7 +68,7 @@ class Statistics:
         return _figures(own, values, rows)
 
 
-def _figures(running: _RunningStatistics, sample: Array, rows: int) -> Figures:
+def _figures(running: RunningStatistics, sample: Array, rows: int) -> Figures:
     """A NaN, which an extra may hold, is left out."""
     sample = sample.astype(np.float64, copy=False)
     quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
