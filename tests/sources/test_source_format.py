@@ -50,9 +50,10 @@ def find_indices(search):
 
 @pytest.fixture(autouse=True)
 def with_index_format(monkeypatch):
-    minerl, *later = find_module.SOURCE_FORMATS
     index_format = SourceFormat(find_indices, suffixes=(".index",))
-    monkeypatch.setattr(find_module, "SOURCE_FORMATS", (minerl, index_format, *later))
+    formats = list(find_module.SOURCE_FORMATS)
+    formats.insert(formats.index(find_module.VPT), index_format)
+    monkeypatch.setattr(find_module, "SOURCE_FORMATS", formats)
 
 
 def write_index(folder, rewards):
@@ -86,6 +87,6 @@ def test_later_formats_see_only_what_is_left(tmp_path):
 def test_an_unknown_file_is_told_every_formats_suffixes(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(
-        UsageError, match=r"no folder, \.tar, \.zip, \.index, \.mp4, .* or \.jsonl;"
+        UsageError, match=r"no folder, \.tar, \.zip, \.hdf5, \.h5, \.index, \.mp4, .* or \.jsonl;"
     ):
         find(tmp_path / "notes.txt")
