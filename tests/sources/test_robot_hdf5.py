@@ -218,6 +218,7 @@ def test_aloha(store, tmp_path, out):
         (lambda data: data[:-30], "row 3 of observations/images/top is no whole JPEG"),
         (lambda data: b"", "row 3 of observations/images/top is no whole JPEG"),
         (lambda data: data[:-40] + data[-2:], "row 3 of observations/images/top is no whole JPEG"),
+        (lambda data: b"\x89PNG" + data, "row 3 of observations/images/top is neither pixels nor"),
         (lambda data: jpeg(painted(0, 0)), "is 64x64, and those before it are 64x128"),
     ],
 )
@@ -256,6 +257,57 @@ def test_the_closing_observation(rows, closing, warning, tmp_path, out):
     assert seen["eef_pos"][:, 0].tolist() == ticks
 
 
+def test_a_row_too_many_is_not_guessed_from_a_state_that_stands_still(tmp_path, out):
+    following = {f"next_obs/{key}": values for key, values in observed(0, range(1, 6)).items()}
+    still = {"obs/eef_pos": np.ones((4, 3)), "next_obs/eef_pos": np.ones((5, 3)), "dones": None}
+    path = write_demos(tmp_path / "a.hdf5", {0: demo(0, 4) | following | still})
+    assert "nothing shows which" in cli("convert", path, out).err
+    _, ticks = read_paint(demoprep.open(out)[:].next_obs["front_image"])
+    assert ticks[:, -1].tolist() == [1, 2, 3]
+
+
+def test_a_table_without_columns_is_no_field(tmp_path, out):
+    nothing = dict.fromkeys(["obs/object", "next_obs/object", "states"], np.zeros((6, 0)))
+    path = write_demos(tmp_path / "a.hdf5", {0: demo(0) | nothing})
+    rows = demoprep.convert(path, out, strict=True)[:]
+    assert rows.obs.keys() == {"eef_pos", "front_image", "wrist_image"}
+    assert rows.extras.keys() == {"dones"}
+
+
+@pytest.mark.parametrize("dtype", [">f4", "f2", "?"])
+def test_values_of_other_types(dtype, tmp_path):
+    values = numbers(0, range(6)).astype(dtype)
+    path = write_demos(tmp_path / "a.hdf5", {0: demo(0) | {"states": values}})
+    (run,) = demoprep.trajectories(path)
+    assert run.extras["states"].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("stored", ['"open it"', ["open", " it"]])
+def test_liberos_instruction_is_read_as_its_tools_do(stored, tmp_path):
+    problem_info = {"language_instruction": stored}
+    path = write_demos(tmp_path / "a.hdf5", {0: demo(0)}, problem_info=problem_info)
+    assert [run.text for run in demoprep.trajectories(path)] == ["open it"]
+
+
+def test_jpegs_are_decoded_as_by_libjpeg(tmp_path, out):
+    blocks = np.random.default_rng(0).integers(0, 256, (8, 16, 3), np.uint8)
+    stored = jpeg(blocks.repeat(7, axis=0).repeat(7, axis=1))
+    folder = write_aloha(tmp_path / "cups", 0, store=lambda jpegs: padded([stored] * len(jpegs)))
+    frames = steps_of(demoprep.convert(folder, out))["obs/images.top"]
+    expected = np.array(Image.open(io.BytesIO(stored)), int)[..., ::-1]
+    assert np.abs(frames - expected).max() <= 5
+
+
+@pytest.mark.parametrize("groups", [[], ["data"], ["observations/images"]])
+def test_an_empty_file_is_named(groups, tmp_path, out):
+    folder = write_aloha(tmp_path / "cups", 0)
+    with h5py.File(folder / "episode_1.hdf5", "w") as file:
+        for group in groups:
+            file.create_group(group)
+    assert "episode_1.hdf5: it is empty" in cli("convert", folder, out).err
+    assert names(demoprep.open(out)) == ["episode_0"]
+
+
 def test_a_partial_next_obs_is_left_out(tmp_path, out):
     datasets = demo(0) | {"next_obs/wrist_image": None, "dones": None}
     result = cli("convert", write_demos(tmp_path / "a.hdf5", {0: datasets}), out)
@@ -267,7 +319,9 @@ def test_a_partial_next_obs_is_left_out(tmp_path, out):
     ("change", "message"),
     [
         ({"actions": np.where(np.eye(6, 7, -4), np.nan, 0)}, "NaN or infinite at tick 4"),
-        ({"actions": None}, "no dataset 'actions'"),
+        ({"actions": None}, "no rows of 'actions'"),
+        ({key: values[:0] for key, values in demo(1).items()}, "no rows of 'actions'"),
+        ({"actions": None, "actions/left": np.ones((6, 7))}, "its 'actions' is a group"),
         ({"obs/front_image": film(1, range(5))}, "obs/front_image has 5 rows, but actions has 6"),
         ({"obs/eef_pos": np.ones((7, 3))}, "obs/eef_pos has 7 rows, but actions has 6"),
         ({"obs/eef_pos": 1.0}, "obs/eef_pos has 0 rows, but actions has 6"),

@@ -8,7 +8,7 @@ from functools import cached_property
 import av
 import h5py
 import numpy as np
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from demoprep.base.arrays import Array
 from demoprep.base.frames import FrameShape, check_frame_size
@@ -17,11 +17,14 @@ from demoprep.data.frames import Frames, FrameStream
 from demoprep.data.notices import Warn, ignore
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
-from demoprep.sources.robot_hdf5.files import opened
+from demoprep.sources.robot_hdf5.files import Stored, opened
 
 _BLOCK_BYTES = 2 * 2**20
 # A compressed chunk is unpacked whole for any row of it, so a block grows to hold its rows.
 _MOST_BLOCK_BYTES = 64 * 2**20
+# These spread the colours between pixels as libjpeg does, with which ALOHA's loader decodes.
+_AS_LIBJPEG = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.ACCURATE_RND
+_JPEG_START = b"\xff\xd8"
 _JPEG_END = b"\xff\xd9"
 
 
@@ -74,16 +77,16 @@ class Camera(Frames):
             return next(frames)
 
 
-def pixels_shape_of(dataset: h5py.Dataset) -> FrameShape | None:
+def pixels_shape_of(dataset: Stored) -> FrameShape | None:
     """Return the (H, W, C) of a dataset's rows if they are images, and otherwise None."""
-    return as_frame_shape(dataset.shape[1:], dataset.dtype) if dataset.shape else None
+    return as_frame_shape(dataset.shape[1:], dataset.dtype)
 
 
-def may_hold_jpegs(dataset: h5py.Dataset) -> bool:
+def may_hold_jpegs(dataset: Stored) -> bool:
     """Return whether each row is a run of bytes, padded or not."""
-    if dataset.ndim == 1:
+    if len(dataset.shape) == 1:
         return dataset.dtype.kind in "OS"
-    return bool(dataset.ndim == 2 and dataset.dtype == np.uint8)
+    return bool(len(dataset.shape) == 2 and dataset.dtype == np.uint8)
 
 
 def _block_rows(dataset: h5py.Dataset) -> int:
@@ -111,7 +114,13 @@ class _Jpegs:
 
     def decode(self, row: Array, tick: int) -> Array:
         """Return a row's (H, W, 3) uint8 RGB picture."""
-        frame = self._whole_frame(row.tobytes())
+        padded = row.tobytes()
+        if row.any() and not padded.startswith(_JPEG_START):
+            raise TrajectoryError(
+                f"row {tick:,} of {self._path} is neither pixels nor a JPEG; "
+                "decode it yourself, and give Trajectory objects"
+            )
+        frame = self._whole_frame(padded)
         if frame is None:
             raise TrajectoryError(
                 f"row {tick:,} of {self._path} is no whole JPEG; {DOWNLOAD_AGAIN}"
@@ -124,7 +133,10 @@ class _Jpegs:
                 "give a camera's frames one size"
             )
         # ALOHA gives RGB to OpenCV's encoder, which takes it for BGR.
-        return self._reformatter.reformat(frame, format="bgr24", threads=1).to_ndarray()
+        picture = self._reformatter.reformat(
+            frame, format="bgr24", interpolation=_AS_LIBJPEG, threads=1
+        )
+        return picture.to_ndarray()
 
     def _whole_frame(self, padded: bytes) -> av.VideoFrame | None:
         # The decoder would take the padding after a cut for more of the picture.

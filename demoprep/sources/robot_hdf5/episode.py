@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from demoprep.base.arrays import Array, Columns
+from demoprep.base.arrays import Array
 from demoprep.base.wording import counted
 from demoprep.data.names import VECTOR
 from demoprep.data.notices import Warn
@@ -16,7 +16,7 @@ from demoprep.errors import TrajectoryError, listing
 from demoprep.media.blobs import Blob
 from demoprep.sources.robot_hdf5 import layouts
 from demoprep.sources.robot_hdf5.cameras import Camera, may_hold_jpegs, pixels_shape_of
-from demoprep.sources.robot_hdf5.files import Datasets, datasets_below, row_count, values_of
+from demoprep.sources.robot_hdf5.files import Datasets, Stored, datasets_below
 from demoprep.sources.robot_hdf5.layouts import (
     DONES,
     NEXT_OBSERVATIONS,
@@ -41,15 +41,13 @@ class Episode:
         self._group = group
         self._layout = layout
         self.datasets = datasets_below(group)
-        if layout.actions not in self.datasets:
-            raise TrajectoryError(
-                f"it has no dataset {layout.actions!r}; the recording may be unfinished, remove it"
-            )
-        self.steps = row_count(self.datasets[layout.actions])
+        self.steps = self._count_steps()
         self._observed = self._below(layout.observations)
         self._next = self._below(NEXT_OBSERVATIONS)
         self._camera_keys = [key for key in self._observed if self._is_camera(key)]
         self._array_keys = [key for key in self._observed if key not in self._camera_keys]
+        self._check_lengths([*self._paths_in(layout.observations), REWARDS, DONES])
+        self._check_lengths(self._paths_in(NEXT_OBSERVATIONS), spare_rows=1)
 
     def trajectory(self, name: str, extras: Collection[str], warn: Warn) -> Trajectory:
         """Read all but the frames. `extras` has the paths of the datasets that become extras."""
@@ -61,12 +59,12 @@ class Episode:
         dones = self._one_for_each_step(DONES)
         return loaded_trajectory(
             name,
-            {VECTOR: values_of(self.datasets[self._layout.actions])},
+            {VECTOR: self.datasets[self._layout.actions].values},
             self._one_for_each_step(REWARDS),
             cameras=self.cameras(),
             observations={field_name(key): self._observation(key) for key in self._array_keys},
-            extras={field_name(path): values_of(self.datasets[path]) for path in extras},
-            truncated=dones is None or not dones[-1:].any(),
+            extras={field_name(path): self.datasets[path].values for path in extras},
+            truncated=dones is None or not dones[-1].any(),
             has_closing=self.closing_row is not None,
             **self.stated(),
         )
@@ -95,20 +93,33 @@ class Episode:
         """
         if not self._next or not self._observed or self._keys_without_next():
             return None
-        rows = {row_count(self._next[key]) for key in self._observed}
+        rows = {self._next[key].rows for key in self._observed}
         if rows == {self.steps}:
             return self.steps - 1
-        if rows == {self.steps + 1} and self._array_keys:
-            if self._next_repeats_obs(from_step=0):
-                return self.steps
-            if self._next_repeats_obs(from_step=1):
-                return self.steps - 1
+        starts = [step for step in (0, 1) if self._next_repeats_obs(from_step=step)]
+        if rows == {self.steps + 1} and len(starts) == 1:
+            return self.steps - starts[0]
         return None
 
+    def _count_steps(self) -> int:
+        name = self._layout.actions
+        if self._paths_in(name):
+            raise TrajectoryError(
+                f"its {name!r} is a group, where one dataset should be; "
+                "read it with h5py, and give Trajectory objects"
+            )
+        if name not in self.datasets or not self.datasets[name].rows:
+            raise TrajectoryError(
+                f"it has no rows of {name!r}; the recording may be unfinished, remove it"
+            )
+        return self.datasets[name].rows
+
+    def _paths_in(self, group: str) -> list[str]:
+        return [path for path in self.datasets if path.startswith(f"{group}/")]
+
     def _below(self, group: str) -> Datasets:
-        prefix = f"{group}/"
-        paths = [path for path in self.datasets if path.startswith(prefix)]
-        return {path.removeprefix(prefix): self.datasets[path] for path in paths}
+        paths = self._paths_in(group)
+        return {path.removeprefix(f"{group}/"): self.datasets[path] for path in paths}
 
     def _is_camera(self, key: str) -> bool:
         dataset = self._observed[key]
@@ -127,27 +138,23 @@ class Episode:
 
     def _observation(self, key: str) -> Array:
         """Return its (T, ...) values, or (T + 1, ...) with the closing one."""
-        values = values_of(self._observed[key])
+        values = self._observed[key].values
         if self.closing_row is None:
             return values
-        return np.concatenate([values, self._next_arrays[key][[self.closing_row]]])
+        return np.concatenate([values, self._next[key].values[[self.closing_row]]])
 
     def _one_for_each_step(self, path: str) -> Array | None:
         """Return a dataset of (T,) or (T, 1) as (T,), or None if the episode lacks it."""
         if path not in self.datasets:
             return None
-        values = values_of(self.datasets[path])
+        values = self.datasets[path].values
         return values[:, 0] if values.shape[1:] == (1,) else values
-
-    @cached_property
-    def _next_arrays(self) -> Columns:
-        return {key: values_of(self._next[key]) for key in self._array_keys}
 
     def _next_repeats_obs(self, from_step: int) -> bool:
         """Return whether `next_obs` begins as `obs` goes on from a step. Frames are not read."""
-        for key, following in self._next_arrays.items():
-            observed = values_of(self._observed[key])[from_step:]
-            if not np.array_equal(following[: len(observed)], observed):
+        for key in self._array_keys:
+            observed = self._observed[key].values[from_step:]
+            if not np.array_equal(self._next[key].values[: len(observed)], observed):
                 return False
         return True
 
@@ -167,18 +174,13 @@ class Episode:
             return ["next_obs differs from the following rows of obs; only its last row is used"]
         return []
 
-    def _check_lengths(self, extras: list[str]) -> None:
-        for path, dataset in self.datasets.items():
-            member, _, _ = path.partition("/")
-            if member == NEXT_OBSERVATIONS:
-                allowed = {self.steps, self.steps + 1}
-            elif member in (self._layout.observations, REWARDS, DONES) or path in extras:
-                allowed = {self.steps}
-            else:
-                continue
-            if row_count(dataset) not in allowed:
+    def _check_lengths(self, paths: list[str], spare_rows: int = 0) -> None:
+        """Refuse those of some datasets that are there, and lack one row for each step."""
+        for path in filter(self.datasets.__contains__, paths):
+            rows = self.datasets[path].rows
+            if not self.steps <= rows <= self.steps + spare_rows:
                 raise TrajectoryError(
-                    f"{path} has {counted(row_count(dataset), 'row')}, but {self._layout.actions} "
+                    f"{path} has {counted(rows, 'row')}, but {self._layout.actions} "
                     f"has {self.steps:,}; mend the episode, or remove it"
                 )
 
@@ -190,6 +192,6 @@ class Episode:
                 raise TrajectoryError(f"two datasets would be named {min(twice)!r}; rename one")
 
 
-def _form(dataset: h5py.Dataset) -> tuple[object, ...]:
+def _form(dataset: Stored) -> tuple[object, ...]:
     """Return what `obs` and `next_obs` must share to be joined."""
-    return dataset.ndim, (dataset.shape or ())[1:], dataset.dtype.kind, pixels_shape_of(dataset)
+    return dataset.shape[1:], dataset.dtype.kind, pixels_shape_of(dataset)

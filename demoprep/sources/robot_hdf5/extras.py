@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import chain
 
 from demoprep.errors import TrajectoryError, listing
-from demoprep.sources.robot_hdf5.files import datasets_below, opened, row_count
+from demoprep.sources.robot_hdf5.files import datasets_below, opened
 from demoprep.sources.robot_hdf5.recording import Hdf5Recording
 
 log = logging.getLogger("demoprep")
@@ -41,10 +41,9 @@ def _row_shapes(recording: Hdf5Recording) -> _RowShapes:
     # The survey names an episode that cannot be read.
     with suppress(TrajectoryError), opened(recording.file) as file:
         episode = file[recording.group]
-        steps = row_count(episode[layout.actions])
+        steps = episode[layout.actions].shape[:1]
         for path, dataset in datasets_below(episode, without=layout.never_extras).items():
-            has_numbers = dataset.dtype.kind in "biuf" and dataset.size
-            is_by_step = has_numbers and row_count(dataset) == steps
+            is_by_step = dataset.has_numbers and dataset.shape[:1] == steps
             shapes[path] = dataset.shape[1:] if is_by_step else None
     return shapes
 

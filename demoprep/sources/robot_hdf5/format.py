@@ -19,7 +19,7 @@ from demoprep.sources.minerl.format import MINERL
 from demoprep.sources.recording import origin_at
 from demoprep.sources.robot_hdf5.extras import with_extras
 from demoprep.sources.robot_hdf5.files import opened
-from demoprep.sources.robot_hdf5.layouts import ALOHA, DATA, ROBOMIMIC, layout_of
+from demoprep.sources.robot_hdf5.layouts import ALOHA, DATA, ROBOMIMIC, is_empty, layout_of
 from demoprep.sources.robot_hdf5.recording import WHOLE_FILE, Hdf5Recording
 from demoprep.sources.source_format import Search, SourceFormat
 from demoprep.store.catalogue import Skipped
@@ -71,6 +71,8 @@ def _take_file(folder: Folder, name: str) -> list[Hdf5Recording]:
 def _recordings_in(file: Blob, path: tuple[str, ...]) -> list[Hdf5Recording]:
     with opened(file) as contents:
         layout = layout_of(contents)
+        if layout is None and is_empty(contents):
+            raise TrajectoryError("it is empty; the recording may be unfinished, remove it")
         demos = sorted(contents[DATA], key=_by_number) if layout is ROBOMIMIC else []
     if layout is ALOHA:
         origin = origin_at(path, declared=_DECLARED)

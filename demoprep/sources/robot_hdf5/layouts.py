@@ -63,6 +63,11 @@ def layout_of(file: h5py.File) -> Layout | None:
     return None
 
 
+def is_empty(file: h5py.File) -> bool:
+    """Return whether a file has only groups, as one whose recorder stopped at the start does."""
+    return not file.visititems(lambda _, member: isinstance(member, h5py.Dataset) or None)
+
+
 def field_name(path: str) -> str:
     """Return the name of the field at a path, which has dots for its slashes."""
     return path.replace("/", ".")
@@ -84,8 +89,11 @@ def rate_of(episode: h5py.Group) -> float | None:
 def instruction_of(episode: h5py.Group) -> str:
     """Return robomimic's instruction for the demo, or else LIBERO's for the file, or ""."""
     of_demo = json_value(episode, "ep_meta", "lang")
-    text = of_demo or json_value(episode.parent, "problem_info", "language_instruction")
-    return text if isinstance(text, str) else ""
+    if of_demo and isinstance(of_demo, str):
+        return of_demo
+    # LIBERO's own tools join its pieces, and take off its quotes.
+    pieces = json_value(episode.parent, "problem_info", "language_instruction")
+    return "".join(map(str, pieces)).strip('"') if isinstance(pieces, str | list) else ""
 
 
 def success_of(episode: h5py.Group) -> bool | None:

@@ -13,7 +13,7 @@ from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import UNREADABLE, Blob
 from demoprep.sources.recording import Recording
 from demoprep.sources.robot_hdf5.episode import Episode
-from demoprep.sources.robot_hdf5.files import opened, row_count, values_of
+from demoprep.sources.robot_hdf5.files import Stored, opened
 from demoprep.sources.robot_hdf5.layouts import Layout
 
 WHOLE_FILE = "/"
@@ -58,7 +58,7 @@ class Hdf5Recording(Recording):
             with self._episode() as (file, episode):
                 hashes = []
                 for _, camera in sorted(episode.cameras().items()):
-                    frame_count = row_count(file[camera.path]) + bool(camera.closing)
+                    frame_count = episode.steps + bool(camera.closing)
                     hashes.append(arrays_hash(camera.rows(file, range(frame_count))))
                 return digest(hashes) if hashes else ""
         except TrajectoryError:
@@ -78,9 +78,9 @@ class Hdf5Recording(Recording):
             yield file, Episode(self.file, file[self.group], self.layout)
 
 
-def _described(dataset: h5py.Dataset, *, with_values: bool) -> list[object]:
+def _described(dataset: Stored, *, with_values: bool) -> list[object]:
     """Return a dataset's type, its shape and the hash of its values. Objects are never used."""
-    description = [dataset.dtype.str, dataset.shape]
-    if with_values and dataset.size and not (values := values_of(dataset)).dtype.hasobject:
-        description.append(arrays_hash([values]))
+    description: list[object] = [dataset.dtype.str, dataset.shape]
+    if with_values and dataset.rows and not dataset.values.dtype.hasobject:
+        description.append(arrays_hash([dataset.values]))
     return description
