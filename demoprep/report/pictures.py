@@ -96,8 +96,10 @@ def most_stack_bytes(spec: DatasetSpec) -> int:
 def _stack_shape(spec: DatasetSpec, camera: str) -> tuple[int, int, int, int]:
     """The (K, H, W, C) of a camera's stack as it is shown."""
     frame = spec.cameras[camera]
-    shown = (*_size_within(frame, _STACK_SIDE), frame[2])
-    fitting = max(_STACK_BYTES // len(spec.cameras) // math.prod(shown), 1)
+    most_bytes = _STACK_BYTES // len(spec.cameras)
+    side = min(_STACK_SIDE, math.isqrt(most_bytes // frame[2]))
+    shown = (*_size_within(frame, side), frame[2])
+    fitting = max(most_bytes // math.prod(shown), 1)
     return min(spec.recipe.frame_stack, fitting, _MOST_STACKED_FRAMES), *shown
 
 

@@ -72,6 +72,8 @@ class Player:
         most_bytes = stage.bytes_per_step * len(held)
         plotted = plots.plottable_fields(contents)
         texts = readout(excerpt, held.tolist(), plotted=plotted, has_rewards=contents.has_rewards)
+        # An event in a gap counts at the gap's edge, so that the way to it ends at the notice.
+        event_positions = held.searchsorted(excerpt.events["step"]).clip(max=len(held) - 1)
 
         self.excerpt = excerpt
         self.layout = stage.layout
@@ -87,7 +89,7 @@ class Player:
             "stepsPerSecond": fps or _USUAL_TICK_RATE / excerpt.spec.recipe.frame_skip,
             "hasClock": bool(fps),
             "steps": held.tolist(),
-            "eventful": np.flatnonzero(np.isin(held, excerpt.events["step"])).tolist(),
+            "eventful": np.unique(event_positions).tolist(),
             "texts": list(self.texts.values()),
         }
         self.films = self._films(held, most_bytes - len(htmlsafe_json_dumps(self.data)))

@@ -22,28 +22,28 @@ _AFTER_GOAL_TICKS = minecraft.TICK_RATE
 
 # What to do if the remedy is an exclusion, by the warning's kind and case.
 _ADVICE = {
-    ("no_return", ""): "Unless you want failures in the data, leave the episode out.",
+    ("no_return", ""): "Unless you want failures in the data, leave such episodes out.",
     ("success_mismatch", ""): (
-        "If you filter by success or learn from the rewards, leave the episode out."
+        "If you filter by success or learn from the rewards, leave such episodes out."
     ),
-    ("idle", ""): "Unless the wait is on purpose, leave the episode out.",
-    ("after_goal", "dense"): "If the play after the goal does harm, leave the episode out.",
+    ("idle", ""): "Unless the wait is on purpose, leave such episodes out.",
+    ("after_goal", "dense"): "If the play after the goal does harm, leave such episodes out.",
     ("after_goal", "sparse"): (
-        "To end it at the goal, convert the task's recordings on their own with --cut goal and "
-        "the task's --goal-return. Otherwise, leave the episode out."
+        "To end at the goal, convert the task's recordings on their own with --cut goal and "
+        "the task's --goal-return. Otherwise, leave such episodes out."
     ),
-    ("camera_spike", ""): "Unless the view really turns that far, leave the episode out.",
+    ("camera_spike", ""): "Unless the view really turns that far, leave such episodes out.",
     ("recording", ""): "If the fault matters, download the recording again or leave it out.",
     ("recording", Effect.NONE): (
         "No row is affected, so the episode can stay. You can still leave it out."
     ),
     ("recording", Effect.LOST_END): (
         "The steps that were kept are sound. Download the recording again to get the rest, or "
-        "leave the episode out."
+        "leave such episodes out."
     ),
     ("recording", Effect.MAY_SHIFT): (
         "Check the converted episode with `demoprep verify --alignment`. If it lags, convert the "
-        "original video, or leave the episode out."
+        "original video, or leave such episodes out."
     ),
 }
 

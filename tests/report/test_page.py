@@ -292,7 +292,7 @@ def step_of(page):
 
 def test_the_player_stops_at_a_gap_and_says_so(show, out):
     rewards = np.zeros(7000)
-    rewards[[100, 6900]] = 1
+    rewards[[100, 6500]] = 1
     camera = np.ones((7000, 2))
     camera[6900] = 150
     demoprep.convert(Trajectory("run", {"camera": camera}, rewards), out)
@@ -424,6 +424,8 @@ def test_like_warnings_name_the_goal_and_share_a_remedy(show, source):
     assert goal.inner_text().count("its return 42 misses the goal of 64") == 3
     assert goal.inner_text().count("--goal-return") == 1 and "--exclude" not in goal.inner_text()
     assert spikes.locator("code").inner_text().endswith("--exclude=v3_run-1 --exclude=v3_run-2")
+    spikes.locator("code").click()
+    assert page.evaluate("String(getSelection())") == spikes.locator("code").text_content()
     assert "do not add up" not in page.inner_text("#warnings")
 
     write_minerl(source / "MineRLTreechop-v0/v3_run-0", 30)

@@ -167,6 +167,12 @@ def test_the_page_stays_small_with_the_worst_of_everything(tmp_path, out):
     assert page.stat().st_size < 11_500_000  # The lists can add 3.4 MB to this.
 
 
+def test_twenty_cameras_leave_room_for_the_player(out):
+    frames = {f"view_{number}": np.zeros((2, 128, 128, 3), np.uint8) for number in range(20)}
+    demoprep.convert(Trajectory("run", [0, 1], frames=frames), out)
+    assert len(player_data(page_of(out))["pictures"]) == 20
+
+
 def test_the_page_stays_small_with_three_large_cameras_and_many_plots(out):
     rng = np.random.default_rng(0)
     noise = np.broadcast_to(

@@ -12,7 +12,8 @@ function toggleCommand(button) {
     return;
   }
   const command = document.querySelector("#watch-command").content.cloneNode(true);
-  command.querySelector("code").append(` ${button.dataset.arguments}`);
+  const code = command.querySelector("code");
+  writeName(code, `${code.textContent} ${button.dataset.arguments}`);
   place.append(command);
 }
 

@@ -1,6 +1,6 @@
 // Lets a name that is longer than a line break at its joints, as in "action.|delta_|joints".
 
-const AFTER_JOINT = /(?<=[_\/+>*]|[.:](?=\D))(?=.)/;
+const AFTER_JOINT = /(?<=[-_\/+>*=]|[.:](?=\D))(?=.)/;
 
 function breakable(word) {
   const parts = word.split(AFTER_JOINT);
