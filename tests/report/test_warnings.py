@@ -8,7 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIRST_RELEASE, cli, hashes, inspect, numbered, vpt_line, write_minerl, write_vpt
+from helpers import (
+    FIRST_RELEASE,
+    cli,
+    hashes,
+    inspect,
+    numbered,
+    vpt_line,
+    write_minerl,
+    write_vpt,
+)
+from lerobot_files import paints_of, video_of
 
 import demoprep
 
@@ -262,3 +272,12 @@ def test_format_1_stores_no_places_and_still_gets_remedies(out):
     assert (steps["idle"], steps["after_goal"]) == ([], [[100, TICKS - 1]])
     for group in inspect(out)["remedies"]:
         assert group["kind"] not in {one["kind"] for one in paste(group["command"])["warnings"]}
+
+
+def test_no_step_is_called_sound_while_the_frames_may_be_shifted(tmp_path, out):
+    write_vpt(tmp_path / "src/short", [vpt_line(["w"])] * 12, frames=8)
+    (tmp_path / "src/short.mp4").write_bytes(video_of(paints_of(0, 8), fps=30))
+    cli("convert", tmp_path / "src", out, "--accept-unchecked")
+    text = cli("inspect", out).out
+    assert "only the first 8 ticks are kept" in text and "belong to other ticks" in text
+    assert "are sound" not in text

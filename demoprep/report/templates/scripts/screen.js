@@ -63,7 +63,9 @@ class StepScreen {
     if (hasClock) {
       this.#root.querySelector(".clock").textContent = clockText(step / stepsPerSecond);
     }
-    this.#root.style.setProperty("--cursor", (step + 0.5) / length);
+    for (const track of this.#root.querySelectorAll(".tracks, .lines")) {
+      track.style.setProperty("--cursor", (step + 0.5) / length);
+    }
 
     const slider = this.#root.querySelector(".tracks");
     slider.setAttribute("aria-valuenow", step);
@@ -84,7 +86,7 @@ class StepScreen {
   #writeValues(position) {
     const outputs = this.#root.querySelectorAll(".plot output");
     outputs.forEach((output, line) => {
-      output.textContent = numberText(this.#values[position * outputs.length + line]);
+      output.firstChild.data = numberText(this.#values[position * outputs.length + line]);
     });
   }
 }
