@@ -148,6 +148,11 @@ def with_text_observed(fields: dict[str, Any], *, has_closing: bool) -> dict[str
     return fields | {"text": "", "observations": observations}
 
 
+def without_text(observations: Columns) -> Columns:
+    """Return the observations less the instruction. Numbers under its name are something else."""
+    return {name: one for name, one in observations.items() if name != TEXT or not is_text(one)}
+
+
 def _checked_fps(fps: object) -> float | None:
     if fps is None:
         return None

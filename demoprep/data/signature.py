@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,6 @@ from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.events import RecordedEvents
 from demoprep.data.frames import Frames
-from demoprep.data.inputs import video_paths
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.media.blobs import Blob
@@ -47,7 +47,7 @@ class Framing:
             for camera, frames in cameras.items()
         }
         video_size = 0
-        if path := video_paths(fields["frames"]).get(DEFAULT_CAMERA):
+        if isinstance(path := fields["frames"], Path):
             video_size = Blob(path.name, path).size()
             del labelled["frames"]
         selections = [

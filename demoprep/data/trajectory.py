@@ -34,7 +34,7 @@ from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
-from demoprep.data.video_file import VideoFile, ends_without_closing, file_digest
+from demoprep.data.video_file import VideoFile, count_frames, file_digest
 from demoprep.errors import TrajectoryError, UsageError, listing, suggest
 
 _CAMERAS = "_cameras"
@@ -179,7 +179,7 @@ class Trajectory:
         """Return a copy with other values for some of the constructor's arguments.
 
         A dict, such as `extras`, is replaced whole. Frames that are not yet decoded stay so, and
-        the source's events stay at their ticks.
+        the source's events stay at their ticks. A new `text` replaces an observed one too.
         """
         for name in fields:
             if name not in vars(self):
@@ -189,6 +189,8 @@ class Trajectory:
         given = vars(self) | fields
         if not inputs.video_paths(given["frames"]) and "first_frame" not in fields:
             given["first_frame"] = 0
+        if "text" in fields and "observations" not in fields:
+            given["observations"] = inputs.without_text(self.observations)
 
         check_unchanged(self, but_for=fields)
         history = dataclasses.replace(_passed_on(self))
@@ -199,6 +201,7 @@ class Trajectory:
             cameras = inputs.by_camera(fields["frames"])
         copy = new_trajectory(given, cameras, history)
         with errors_named(self.name):
+            _check_closing_is_kept(self, copy)
             return fill(copy, vars(copy), _held(copy), history.of_copy(vars(self), vars(copy)))
 
     def images(self, camera: str | None = None) -> Iterator[Array]:
@@ -413,7 +416,7 @@ def _checked_cameras(
 ) -> tuple[dict[str, Any], bool]:
     """Return each camera as an array or as lazy frames, and whether the trajectory has a closing.
 
-    The arrays tell that, or else the first video does.
+    The arrays tell that, or else the videos may.
     """
     ticks = len(fields["rewards"])
     paths = inputs.video_paths(fields["frames"])
@@ -423,14 +426,23 @@ def _checked_cameras(
         if camera not in paths
     }
     is_closed = inputs.shows_closing(checked | fields["observations"], ticks)
-    if is_closed is None and paths:
-        first_video = next(iter(paths.values()))
-        is_closed = not ends_without_closing(first_video, steps_end=fields["first_frame"] + ticks)
     if is_closed is None:
-        is_closed = had_closing
+        is_closed = _videos_show_closing(fields, had_closing)
     for camera, path in paths.items():
         checked[camera] = _video(fields, path, earlier=cameras[camera], is_closed=is_closed)
     return checked, is_closed
+
+
+def _videos_show_closing(fields: Mapping[str, Any], had_closing: bool) -> bool:
+    """Let the count of frames decide only for a dict of videos that are used from their start.
+
+    A video that has lost its first frame may look the same, and so does a `first_frame` that is
+    one too high. So a bare video, and a lead-in, need an array that bears the count out.
+    """
+    videos = fields["frames"]
+    if not videos or not isinstance(videos, dict) or fields["first_frame"]:
+        return had_closing
+    return count_frames(next(iter(videos.values()))) != len(fields["rewards"])
 
 
 def _video(fields: Mapping[str, Any], path: Path, earlier: object, is_closed: bool) -> LazyFrames:
@@ -473,6 +485,16 @@ def _held(trajectory: Trajectory) -> Mapping[str, Any]:
     """Return the cameras as it holds them: each an array, or `Frames`. A user's can be indexed."""
     cameras: Mapping[str, Any] = getattr(trajectory, _CAMERAS)
     return cameras
+
+
+def _check_closing_is_kept(old: Trajectory, new: Trajectory) -> None:
+    """Refuse a copy with an observation too few, which may as well be the first as the last."""
+    if has_closing(old) and not has_closing(new) and (_held(old) or old.observations):
+        raise TrajectoryError(
+            f"it has an observation after its last action, so {len(new):,} ticks need "
+            f"{len(new) + 1:,} frames and observations, not {len(new):,}; to leave out the last "
+            "one, make a new Trajectory"
+        )
 
 
 def _shows_its_cameras(trajectory: Trajectory) -> bool:

@@ -32,18 +32,13 @@ def file_digest(path: Path) -> str:
     return UNREADABLE
 
 
-def ends_without_closing(path: Path, *, steps_end: int) -> bool:
-    """Say whether a video has just `steps_end` frames, and no sign of having lost one more.
-
-    Nothing is decoded. If the video cannot be read, the conversion says why.
-    """
+def count_frames(path: Path) -> int | None:
+    """Count a video's frames without decoding. If that fails, the conversion says why."""
     from demoprep.media import video
 
-    try:
-        timeline = video.scan_packets(Blob(path.name, path), USUAL_RATE)
-    except TrajectoryError:
-        return False
-    return timeline.count == steps_end and _lost_frames(timeline) != 1
+    with suppress(TrajectoryError):
+        return video.scan_packets(Blob(path.name, path), USUAL_RATE).count
+    return None
 
 
 def _lost_frames(timeline: "Timeline") -> int:
@@ -107,14 +102,25 @@ class VideoFile(Frames):
                 "recording only paused there, the later frames belong to other ticks"
             )
             warn(Notice(doubt, Effect.MAY_SHIFT))
+        elif not self.has_closing and (lost := _lost_frames(timeline)) > 0:
+            doubt = (
+                f"{name} has no frame after its last tick, and its time stamps show {lost} lost; "
+                "if it was recorded with more, its frames may belong to other ticks"
+            )
+            warn(Notice(doubt, Effect.MAY_SHIFT))
 
     def _wrong_count(self, timeline: "Timeline", needed: int) -> TrajectoryError:
         count = timeline.count
         fix = "if the surplus is at the start, set first_frame"
         if count + _lost_frames(timeline) == needed:
             fix = "its time stamps show that the rest are lost, so use a whole copy"
-        elif count == self.first_frame + self.length + (not self.has_closing):
+        elif count == needed + 1 and not self.has_closing:
             fix = "give the observation after the last action in all cameras and fields, or in none"
+        elif count == needed - 1 and self.has_closing:
+            fix = (
+                "if none was recorded after the last action, give the other cameras and the "
+                f"observations {self.length} rows too, or give a lone video in a dict of cameras"
+            )
         return TrajectoryError(
             f"{self.path.name} has {count} frames, but first_frame = {self.first_frame} and "
             f"{self.length} ticks need exactly {needed}; {fix}"

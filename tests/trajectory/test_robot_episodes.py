@@ -6,7 +6,7 @@ import pickle
 import h5py
 import numpy as np
 import pytest
-from films import film, without
+from films import accepted, film, shown, without
 from helpers import assert_same, cli, painted, read_paint, vpt_line, write_vpt
 
 import demoprep
@@ -231,16 +231,46 @@ def test_pieces_of_a_video_beside_an_array(tmp_path, out):
 @pytest.mark.parametrize("count", [12, 13])
 def test_a_video_of_any_rate_tells_whether_it_has_a_closing_frame(tmp_path, out, rate, count):
     film(tmp_path / "v.mp4", range(count), rate=rate)
-    run = Trajectory("a", [0] * 12, frames=tmp_path / "v.mp4", truncated=True)
+    run = Trajectory("a", [0] * 12, frames={"pov": tmp_path / "v.mp4"}, truncated=True)
     _, ticks = read_paint(convert(run, out, strict=True)[:].next_obs["pov"][:, -1])
     assert ticks.tolist() == list(range(1, count))
 
 
-@pytest.mark.parametrize("lost", [0, 5])
-def test_a_video_that_lost_a_frame_is_not_taken_for_one_without_closing(tmp_path, out, lost):
-    video = film(tmp_path / "v.mp4", without(13, lost), rate=30)
-    with pytest.raises(demoprep.DemoprepError, match="lost"):
-        convert(Trajectory("a", [0] * 12, frames=video), out)
+@pytest.mark.parametrize("lost", [[0], [5], [0, 1]])
+@pytest.mark.parametrize("observations", [{}, {"state": np.zeros(12)}])
+def test_a_lost_frame_is_not_taken_for_a_missing_closing_one(tmp_path, out, lost, observations):
+    video = film(tmp_path / "v.mp4", without(12 + len(lost), *lost), rate=30)
+    accepted(Trajectory("a", [0] * 12, None, {"pov": video}, observations), out, "lost")
+
+
+def test_a_bare_video_that_is_one_frame_short_needs_evidence(tmp_path, out):
+    """Nothing in the file shows whether it lacks its first frame or a closing one."""
+    video = film(tmp_path / "v.mp4", range(1, 13), times=range(12))
+    run = Trajectory("a", [0] * 12, frames=video, truncated=True)
+    (skipped,) = convert([run, Trajectory("b", [0] * 11, frames=video)], out).skipped
+    assert "need exactly 13; if none was recorded after the last action" in skipped.reason
+
+    named = Trajectory("a", [0] * 12, frames={"pov": video}, truncated=True)
+    assert not convert(
+        [named, Trajectory("b", [0] * 11, frames=video)], out, overwrite=True
+    ).skipped
+    observed = Trajectory("a", [0] * 12, None, video, {"state": np.zeros(12)}, truncated=True)
+    assert shown(convert(observed.replace(observations={}), tmp_path / "c")) == list(range(1, 13))
+
+
+def test_a_first_frame_that_is_one_too_high_is_refused(tmp_path, out):
+    video = film(tmp_path / "v.mp4", range(13))
+    for frames in video, {"front": video}:
+        with pytest.raises(demoprep.DemoprepError, match="13 frames.*need exactly 14"):
+            convert(Trajectory("a", [0] * 12, frames=frames, first_frame=1), out)
+
+
+def test_a_copy_keeps_the_closing_observation():
+    frames = shots("front", range(4))
+    blind = Trajectory("a", [0] * 3)
+    assert len(blind.replace(frames=frames[:3]).frames) == 3
+    with pytest.raises(TrajectoryError, match="^a: .*3 ticks need 4 frames"):
+        blind.replace(frames=frames).replace(frames=frames[1:])
 
 
 def test_a_video_must_agree_with_the_other_cameras(tmp_path, out):
@@ -328,6 +358,14 @@ def test_text_that_changes_is_observed_by_every_episode(tmp_path, out):
     assert [episode.text for episode in pieces.episodes] == ["raise", "drop"]
     assert texts_of(pieces) == ["raise"] * 2 + ["drop"] * 2
     assert texts_of(convert(runs[0], tmp_path / "held-out", dataset.recipe)) == ["lift"] * 2
+
+
+def test_a_new_text_replaces_the_observed_one(out):
+    run = robot("a", 3, text=["lift", "drop", "drop"])
+    copies = [run.replace(text=["x", "y", "z"]), run[1:].replace(text="put down")]
+    dataset = convert(copies, out, Recipe(**PLAIN))
+    assert [episode.text for episode in dataset.episodes] == ["", "put down"]
+    assert texts_of(dataset) == ["x", "y", "z", "put down", "put down"]
 
 
 def test_some_recordings_may_be_given_changing_text(source, out):
