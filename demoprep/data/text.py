@@ -21,7 +21,7 @@ def observes_text(observations: Fields) -> bool:
 
 def with_text_field(schema: Schema) -> Schema:
     """Return one trajectory's schema with a field for its text, unless it has one."""
-    constant = {TEXT: enum_field(TEXT, {schema.text})}
+    constant = {TEXT: enum_field(TEXT, distinct_strings(np.array([schema.text])))}
     return replace(schema, observations=constant | schema.observations)
 
 

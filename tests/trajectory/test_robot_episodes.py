@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 from films import accepted, film, shown, without
 from helpers import assert_same, cli, painted, read_paint, vpt_line, write_vpt
+from lerobot_files import edit_info, write_lerobot
 
 import demoprep
 from demoprep import Recipe, Trajectory, TrajectoryError, UsageError, convert, trajectories
 from demoprep.replay import Replay, SequenceReplay, lanes
+from demoprep.store.manifest import Manifest
 
 SIZES = {"front": (16, 24), "images.wrist": (32, 16)}
 PLAIN = {"frame_stack": 1, "actions": {"kind": "ids"}}
@@ -368,6 +370,11 @@ def test_a_new_text_replaces_the_observed_one(out):
     assert texts_of(dataset) == ["x", "y", "z", "put down", "put down"]
 
 
+def test_a_constant_text_that_is_padded_with_nul_is_observed(out):
+    dataset = convert([robot("a", 1, text="lift\0"), robot("b", 2, text=["x", "y"])], out)
+    assert texts_of(dataset) == ["lift", "x", "y"]
+
+
 def test_some_recordings_may_be_given_changing_text(source, out):
     first, *others = trajectories(source)
     runs = [run.replace(text=["find"] + ["chop"] * (len(run) - 1)) for run in others]
@@ -393,3 +400,29 @@ def test_another_text_or_rate_is_other_content(dataset, out, change):
 def test_rewards_left_out_are_zero(out):
     assert convert(robot("a", 3), out)[:].raw_reward.tolist() == [0, 0, 0]
     assert json.loads(cli("inspect", out, "--json").out)["warnings"] == []
+
+
+def test_what_a_robot_source_declares_reaches_every_dataset_made_from_it(tmp_path):
+    def declared(dataset):
+        manifest = Manifest.read(dataset.path)
+        return [json.loads(manifest.declaration_of(one).robot) for one in manifest.episodes]
+
+    arm = write_lerobot(tmp_path / "arm", [4], cameras=())
+    other = write_lerobot(tmp_path / "other", [5], cameras=())
+    edit_info(arm, {"action": {"names": ["x", "y"]}}, robot_type="arm")
+    edit_info(other, robot_type="other")
+    whole = convert(arm, tmp_path / "whole")
+    (of_arm,) = declared(whole)
+    assert of_arm["fields"]["controls/vector"]["names"] == ["x", "y"]
+
+    recipe = Recipe(frame_skip=2, actions={"aggregate": {"vector": "last"}})
+    reshaped = convert(whole.path, tmp_path / "reshaped", recipe)
+    runs = [*trajectories(arm), *trajectories(reshaped.path)]
+    pieces = [pickle.loads(pickle.dumps(run[1:].replace(text="new"))) for run in runs]
+    edited = [convert(piece, tmp_path / f"piece-{n}") for n, piece in enumerate(pieces)]
+    for dataset in reshaped, *edited:
+        assert declared(dataset) == [of_arm]
+
+    merged = convert([whole.path, other], tmp_path / "merged")
+    for dataset in merged, convert(other, whole.path, append=True):
+        assert sorted(robot["robot_type"] for robot in declared(dataset)) == ["arm", "other"]
