@@ -19,7 +19,7 @@ _INTERRUPTED = 130  # what a shell reports for Ctrl-C
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="demoprep", message="%(package)s %(version)s")
 def cli() -> None:
-    """Turn MineRL and VPT demonstrations into HDF5 replay files.
+    """Turn game and robot demonstrations into HDF5 replay files.
 
     \b
     To try it without data:
