@@ -108,10 +108,18 @@ def run(context: Context) -> Outcome:
         outcome = Outcome(plan, apply(context, plan))
 
     if outcome.added or not context.options.append:
-        if not any(episode.transitions for episode in outcome.manifest.episodes):
-            log.warning("warning: no step matches any rule, so the dataset has no transition")
+        _warn_of_no_transition(outcome.manifest.episodes)
         warn_of_buttons(outcome.manifest)
     return outcome
+
+
+def _warn_of_no_transition(episodes: list[EpisodeRecord]) -> None:
+    if any(episode.transitions for episode in episodes):
+        return
+    cause = "no step matches any rule"
+    if any(episode.steps == 1 and not episode.has_closing for episode in episodes):
+        cause = "a truncated episode of one step has no next observation"
+    log.warning("warning: %s, so the dataset has no transition", cause)
 
 
 def _foretold(context: Context, plan: Plan) -> Outcome:

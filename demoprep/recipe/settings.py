@@ -38,7 +38,7 @@ class Settings:
         if kind in ("vpt", "raw") and (self.macros.define or self.macros.discover):
             raise UsageError(
                 f'actions.kind = "{kind}" takes no macros; remove them or change the kind, as '
-                "--recipe kmeans does for a vector"
+                "--recipe kmeans does for floats"
             )
 
 

@@ -12,7 +12,7 @@ from demoprep.pipeline.survey import Surveyed
 from demoprep.recipe import Recipe
 from demoprep.recipe.sections import Actions
 from demoprep.recipe.settings import Table
-from demoprep.shaping.actions import can_fit_automatically
+from demoprep.shaping.actions import suit_default_ids
 
 log = logging.getLogger("demoprep")
 
@@ -74,7 +74,7 @@ def declared_id_count(chosen: list[Surveyed]) -> int:
 def _needs_raw_actions(surveyed: Surveyed) -> bool:
     if _action_declaration(surveyed).is_raw_by_default:
         return True
-    return not can_fit_automatically(surveyed.schema.actions)
+    return not suit_default_ids(surveyed.schema.actions)
 
 
 def _action_declaration(surveyed: Surveyed) -> Declaration:

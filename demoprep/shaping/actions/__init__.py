@@ -7,7 +7,7 @@ what its ids play. The kinds that learn their ids from the data also have a func
 from collections.abc import Iterable
 
 from demoprep.base.arrays import Columns
-from demoprep.data.names import ACTION_ID, VECTOR
+from demoprep.data.names import ACTION_ID, CAMERA, VECTOR
 from demoprep.data.schema import Fields
 from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
@@ -51,11 +51,11 @@ def action_set(settings: Actions, aggregation: Aggregation, fitted: tuple[Rule, 
             return RuleSet(settings.rules or (), aggregation)
 
 
-def can_fit_automatically(fields: Fields) -> bool:
-    """Return whether `kind = "auto"` finds a way to give ids to actions with these fields."""
+def suit_default_ids(fields: Fields) -> bool:
+    """Return whether these actions get ids unasked. Floats in several units would cluster badly."""
     match _resolved_kind(Actions(), fields):
         case "kmeans":
-            return kmeans.can_cluster(fields[VECTOR])
+            return VECTOR in fields and kmeans.can_cluster(fields[VECTOR])
         case "combinations":
             return all(combinations.can_combine(name, field) for name, field in fields.items())
         case _:
@@ -68,7 +68,7 @@ def _resolved_kind(settings: Actions, fields: Fields) -> str:
         return settings.kind
     if ACTION_ID in fields or _is_single_integer(fields):
         return "ids"
-    if VECTOR in fields:
+    if VECTOR in fields or (kmeans.are_floats(fields) and fields.keys() != {CAMERA}):
         return "kmeans"
     return "combinations"
 

@@ -1,17 +1,21 @@
 """`kind = "kmeans"`: a vector action gets the id of the nearest of some fitted centres.
 
+The vector is the field `vector`. Actions that have none, and are all floats, are put side by side.
+
 In the shapes, D is the length of an action vector, N a number of steps and C that of the centres.
 """
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from demoprep.base import limits
 from demoprep.base.arrays import Array, Columns
 from demoprep.data.names import VECTOR
-from demoprep.data.schema import Field
+from demoprep.data.schema import Field, Fields
 from demoprep.errors import UsageError
 from demoprep.recipe.rules import Rule
 from demoprep.recipe.sections import Actions
@@ -36,25 +40,22 @@ def fit(
     settings: Actions, aggregation: Aggregation, episodes: Iterable[Columns]
 ) -> tuple[Rule, ...]:
     """Return an action for each centre, the most used first. Unused centres are left out."""
-    _check_fields(aggregation)
+    fields = _clustered_fields(aggregation.tick_fields)
     count = settings.count or DEFAULT_COUNT
     if count > limits.CLUSTERS:
         raise UsageError(
             f"actions.count is {count:,}; the limit for k-means is {limits.CLUSTERS:,}, so lower it"
         )
     rng = np.random.default_rng(settings.seed or 0)
-    sample = _reservoir_sample((controls[VECTOR] for controls in episodes), rng)
+    sample = _reservoir_sample((_side_by_side(controls, fields) for controls in episodes), rng)
     centres = _centres(sample, count, rng)
 
     use_counts = np.bincount(_nearest_centres(sample, centres), minlength=len(centres))
     most_used_first = np.argsort(-use_counts, kind="stable")
     used_centres = centres[most_used_first[: np.count_nonzero(use_counts)]]
-    per_tick = aggregation.per_tick(VECTOR, used_centres)
-    is_float64 = aggregation.tick_fields[VECTOR].dtype == np.float64
-    tick_vectors = per_tick.tolist() if is_float64 else short_floats(per_tick)
     return tuple(
-        Rule(f"centre_{action_id}", play={VECTOR: vector})
-        for action_id, vector in enumerate(tick_vectors)
+        Rule(f"centre_{action_id}", play=_play_of(centre, fields, aggregation))
+        for action_id, centre in enumerate(used_centres)
     )
 
 
@@ -62,19 +63,21 @@ class Centres(ActionSet):
     """Labels each step with the fitted centre that is nearest to its vector."""
 
     def __init__(self, aggregation: Aggregation, fitted: tuple[Rule, ...]) -> None:
-        _check_fields(aggregation)
+        self._fields = _clustered_fields(aggregation.tick_fields)
         self.names = [action.name for action in fitted]
         self._plays = encode_fitted_plays(fitted, aggregation.tick_fields)
 
-        # The fit holds what is sent on one tick, but labelling compares whole steps. The vectors
+        # The fit holds what is sent on one tick, but labelling compares whole steps. The values
         # are widened first: NumPy 1 would divide float32 by a float64 scalar in float32, and
         # NumPy 2 in float64.
-        tick_vectors = np.array([play[VECTOR] for play in self._plays], np.float64)
-        tick_share_of_step = aggregation.per_tick(VECTOR, np.array(1.0))
-        self._centres = tick_vectors / tick_share_of_step
+        step_values = {}
+        for name in self._fields:
+            tick_values = np.array([play[name] for play in self._plays], np.float64)
+            step_values[name] = tick_values / aggregation.per_tick(name, np.array(1.0))
+        self._centres = _side_by_side(step_values, self._fields)
 
     def label(self, controls: Columns) -> Labels:
-        return Labels(_nearest_centres(controls[VECTOR], self._centres))
+        return Labels(_nearest_centres(_side_by_side(controls, self._fields), self._centres))
 
     def play(self, action: int) -> Columns:
         return self._plays[action]
@@ -85,20 +88,43 @@ def can_cluster(vector: Field) -> bool:
     return vector.kind == "real" and len(vector.shape) == 1
 
 
-def _check_fields(aggregation: Aggregation) -> None:
-    vector = aggregation.tick_fields.get(VECTOR)
+def are_floats(fields: Fields) -> bool:
+    return all(field.kind == "real" for field in fields.values())
+
+
+def _clustered_fields(fields: Fields) -> Fields:
+    """Return the fields that make up the vector, in their order there."""
+    vector = fields.get(VECTOR)
+    if vector is None and are_floats(fields):
+        return dict(sorted(fields.items()))
     if vector is None:
-        advice = "choose another kind"
+        advice = "choose another kind, or cast the others with .astype(float)"
     elif can_cluster(vector):
-        return
+        return {VECTOR: vector}
     elif len(vector.shape) != 1:
         advice = "reshape it to (T, D)"
     else:
         advice = "cast it with .astype(float), or give each column a name of its own in a dict"
     raise UsageError(
-        'k-means needs an action field "vector" of floats, as the VectorObf tasks have, but the '
-        f"data has {describe_fields(aggregation.tick_fields)}; {advice}"
+        'k-means needs an action field "vector" of floats, or only floats in all actions, but the '
+        f"data has {describe_fields(fields)}; {advice}"
     )
+
+
+def _side_by_side(columns: Columns, fields: Fields) -> Array:
+    """Join these fields' (N, ...) values into (N, D) vectors."""
+    return np.hstack([columns[name].reshape(len(columns[name]), -1) for name in fields])
+
+
+def _play_of(centre: Array, fields: Fields, aggregation: Aggregation) -> dict[str, Any]:
+    """Divide a (D,) centre among the fields, as the values to send on each tick."""
+    ends = np.cumsum([math.prod(field.shape) for field in fields.values()])
+    parts = np.split(centre, ends[:-1])
+    play = {}
+    for (name, field), part in zip(fields.items(), parts, strict=True):
+        per_tick = aggregation.per_tick(name, part.reshape(field.shape))
+        play[name] = per_tick.tolist() if field.dtype == np.float64 else short_floats(per_tick)
+    return play
 
 
 def _blocks(vectors: Array) -> Iterator[Array]:
