@@ -109,6 +109,22 @@ def test_an_append_and_a_repeat_keep_the_choice(out):
         demoprep.convert(take(2), out, Recipe(images={"cameras": "wrist"}), append=True)
 
 
+def test_an_inherited_choice_loses_no_new_camera(tmp_path, out):
+    recipe = demoprep.convert(take(0), out, FRONT).recipe
+    (run,) = demoprep.trajectories(out)
+    added = run.replace(frames=run.frames | {"wrist": take(0).frames["wrist"]})
+    renamed = run.replace(frames={"top": run.frames["front"]})
+    for sources in added, renamed, [out, take(1)]:
+        with pytest.raises(UsageError, match=r"would leave out (wrist|top); repeat"):
+            demoprep.convert(sources, tmp_path / "new")
+    with pytest.raises(UsageError, match="choose from top"):
+        demoprep.convert(renamed, tmp_path / "new", recipe)
+
+    assert_painted(demoprep.convert(added, tmp_path / "all", Recipe(images={"cameras": None})))
+    assert_painted(demoprep.convert([out, take(1)], tmp_path / "front", FRONT), ("front",))
+    assert demoprep.convert(run.replace(frames=None), tmp_path / "blind").cameras == ()
+
+
 def test_a_glob_that_matches_nothing_lists_the_cameras(tmp_path, out):
     demoprep.convert(take(0), out, RAW)
     result = cli("convert", out, tmp_path / "new", "--camera", "front", "--camera", "top")

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from demoprep.errors import UsageError
+from demoprep.errors import UsageError, listing
 from demoprep.pipeline.compression import choose_compression
 from demoprep.pipeline.context import Context
 from demoprep.pipeline.fit import ids
@@ -87,7 +87,7 @@ def find_wanted(context: Context) -> Wanted:
     # By content
     surveyed = survey_recordings(context, known.new, starts.recipe)
     if not base:
-        _check_camera_globs(starts.recipe, surveyed.chosen, inherited=found.recipes)
+        _check_camera_globs(context, starts.recipe, surveyed.chosen)
     for idle in surveyed.excluded:
         log.warning("left out %s: %s", idle.name, idle.reason)
     given = settings_table(starts.recipe) if found.recipes else options.settings
@@ -145,12 +145,21 @@ def _trimmed_before(
     return trimmed
 
 
-def _check_camera_globs(recipe: Recipe, chosen: list[Surveyed], *, inherited: list[Recipe]) -> None:
-    """The globs of source datasets are let off, for the user's code may have removed a camera."""
-    earlier = {glob for source in inherited for glob in source.images.cameras or ()}
-    globs = [glob for glob in recipe.images.cameras or () if glob not in earlier]
+def _check_camera_globs(context: Context, recipe: Recipe, chosen: list[Surveyed]) -> None:
+    """Refuse a glob that matches nothing, and an inherited one that would lose a camera."""
+    globs = set(recipe.images.cameras or ())
+    cameras = {name for one in chosen for name in one.part.all_cameras}
+    unwanted = sorted(name for name in cameras if not recipe.images.keeps(name))
+    if unwanted and "cameras" not in context.options.settings.get("images", {}):
+        raise UsageError(
+            f"a source dataset keeps only the cameras that match {listing(sorted(globs))}, which "
+            f"would leave out {listing(unwanted)}; repeat that with --camera, or keep all with "
+            "--camera none (in Python, images={'cameras': None})"
+        )
+    if not unwanted:  # The user's code may have removed a camera that a source dataset had kept.
+        globs -= {glob for one in context.found.recipes for glob in one.images.cameras or ()}
     if chosen:
-        check_cameras_match(globs, {name for one in chosen for name in one.part.all_cameras})
+        check_cameras_match(sorted(globs), cameras)
 
 
 def _check_shard_of(recording: ConvertedRecording) -> None:
