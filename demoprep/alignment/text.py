@@ -79,9 +79,14 @@ def _remedy(alignment: Alignment) -> list[str]:
         "- Shift the frames, and convert again. `run` is the Trajectory that you converted, or one "
         "of demoprep.trajectories(RECORDINGS):",
     ]
-    frame_skip = alignment.dataset.manifest.recipe.frame_skip
+    manifest = alignment.dataset.manifest
+    frame_skip = manifest.recipe.frame_skip
+    # A trimmed episode does not tell whether its recording has a closing observation.
+    is_trimmed = manifest.recipe.episodes.trim_idle
+    has_closing = not is_trimmed and all(one.recorded_closing for one in manifest.episodes)
     for lag, _ in Counter(suspects.values()).most_common(_MOST_SHIFTS):
-        lines.append(f"    {_shifted_run(lag * frame_skip)}  # for a lag of {lag}")
+        shifted = _shifted_run(lag * frame_skip, has_closing=has_closing)
+        lines.append(f"    {shifted}  # for a lag of {lag}")
     if frame_skip > 1:
         lines.append(f"  A step is {frame_skip} ticks, so check with --frame-skip 1 to be exact.")
     lines.append("- If they are downloaded recordings, a new download may mend them.")
@@ -95,8 +100,13 @@ def _remedy(alignment: Alignment) -> list[str]:
     return lines
 
 
-def _shifted_run(ticks: int) -> str:
-    """Return Python that gives action t the frame t + `ticks`, and drops what has no partner."""
-    if ticks > 0:
-        return f"run[:-{ticks}].replace(frames=run[{ticks}:].frames)"
-    return f"run[{-ticks}:].replace(frames=run[:{ticks}].frames)"
+def _shifted_run(ticks: int, *, has_closing: bool) -> str:
+    """Return Python that gives action t the frame t + `ticks`, and drops what has no partner.
+
+    Without a closing observation both pieces stop a tick earlier, so that both have one.
+    """
+    shift = abs(ticks)
+    early = f"run[:-{shift}]" if has_closing else f"run[:-{shift + 1}]"
+    late = f"run[{shift}:]" if has_closing else f"run[{shift}:-1]"
+    kept, filmed = (early, late) if ticks > 0 else (late, early)
+    return f"{kept}.replace(frames={filmed}.frames)"

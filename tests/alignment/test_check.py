@@ -124,6 +124,18 @@ def test_the_shift_that_the_text_gives_removes_the_lag(tmp_path, out, saved, tic
     assert (result.status, usual_lag) == (0, 0)
 
 
+@pytest.mark.parametrize("ticks", [2, -3])
+def test_the_shift_suits_a_run_without_a_closing_observation(tmp_path, out, ticks):
+    run = panning("a", ticks)
+    run = run.replace(frames=run.frames[:-1], observations={"tick": np.arange(len(run))})
+    text = cli("verify", demoprep.convert(run, out).path, "--alignment").out
+    (advice,) = [line for line in text.splitlines() if "# for a lag of" in line]
+
+    shifted = demoprep.convert(eval(advice, {"run": run}), tmp_path / "shifted")
+    result, usual_lag, _ = checked(shifted.path)
+    assert (result.status, usual_lag) == (0, 0)
+
+
 def test_the_mouse_in_an_open_inventory_is_no_turn(out):
     run = panning("a", ticks=100)
     cursor = np.random.default_rng(0).normal(0, 50, (1500, 2))
