@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
+from demoprep.data.declared import Declaration
 from demoprep.data.frames import Frames, Selection, located
 from demoprep.data.trajectory import (
     Trajectory,
@@ -41,11 +42,13 @@ class Part:
     all_ticks: int
 
     @classmethod
-    def chosen(cls, whole: Trajectory, recipe: Recipe, *, may_trim: bool) -> Self:
+    def chosen(
+        cls, whole: Trajectory, recipe: Recipe, declared: Declaration, *, may_trim: bool
+    ) -> Self:
         """Choose by the cameras' names and by the actions. No video is opened."""
         ticks = range(len(whole))
         if recipe.episodes.trim_idle and may_trim:
-            ticks = busy_ticks(whole.actions, whole.rewards, recipe)
+            ticks = busy_ticks(whole.actions, whole.rewards, recipe, declared)
         all_cameras = tuple(cameras_of(whole))
         return cls(
             cameras=tuple(filter(recipe.images.keeps, all_cameras)),

@@ -182,7 +182,7 @@ def _read(
     warn = on_evidence(warnings.append, accept_unchecked=recording.origin.is_accepted)
     try:
         whole = recording.load(warn)
-        part = Part.chosen(whole, recipe, may_trim=not trimmed)
+        part = Part.chosen(whole, recipe, recording.origin.declared, may_trim=not trimmed)
         if not part.ticks:
             return IDLE_THROUGHOUT
         trajectory = part.of(whole)

@@ -15,18 +15,20 @@ from helpers import (
 
 import demoprep
 from demoprep import Recipe, Trajectory
+from demoprep.data.declared import Declaration
 from demoprep.errors import DemoprepError, UsageError
+from demoprep.shaping.idle import busy_ticks
 
 RAW = Recipe(frame_stack=1, actions={"kind": "raw"})
 TRIM = RAW.replace(episodes={"trim_idle": True})
 
 
 def targets(lead, moving, tail):
-    """Six noisy joints, of which the last rests, and a gripper in other units."""
-    share = np.concatenate([np.zeros(lead), np.arange(1, moving + 1) / moving, np.ones(tail)])
-    joints = 0.3 + np.outer(share, [1, -0.8, 0.5, 0.7, 0.9, 0])
+    """Five noisy joints, one that rests, and a gripper in other units."""
+    share = np.concatenate([np.zeros(lead), np.linspace(0, 1, moving), np.ones(tail)])
+    joints = 0.3 + np.outer(share, [1, -0.8, 0.5, 0.7, 0.9])
     joints += np.random.default_rng(lead).normal(0, 0.001, joints.shape)
-    return np.column_stack([joints, 850 * (share > 0.5)])
+    return np.column_stack([joints, np.full(len(share), 0.3), 850 * (share > 0.5)])
 
 
 def reach(number, lead, moving, tail, *, closing=False, **fields):
@@ -87,13 +89,50 @@ def test_a_steady_speed_is_not_idle_once_it_is_marked(tmp_path):
     speeds = {"vector": np.array([[0.5], [0.5], [0.5], [-1], [0.2], [0.001], [0]])}
     marked = TRIM.replace(actions={"aggregate": {"vector": "mean"}})
     assert kept(tmp_path / "marked", speeds, recipe=marked) == [0, 4]
-    assert kept(tmp_path / "unmarked", speeds) == [3, 5]
+    assert kept(tmp_path / "unmarked", speeds) == [2, 5]
+
+
+def test_a_gripper_may_follow_the_speeds(out):
+    speeds = np.column_stack([[0, 0, 0.5, 0.5, 0, 0, 0, 0], [-1, -1, -1, -1, -1, 1, 1, 1]])
+    marked = TRIM.replace(actions={"aggregate": {"vector": "sum"}})
+    assert kept(out, {"vector": speeds}, recipe=marked) == [2, 5]
+
+
+def test_a_source_may_declare_speeds():
+    speeds = {"vector": np.array([[0.0], [0], [1], [1], [1]])}
+    declared = Declaration(robot='{"speeds": ["vector"]}')
+    assert busy_ticks(speeds, np.zeros(5), TRIM, declared) == range(2, 5)
+    as_targets = TRIM.replace(actions={"aggregate": {"vector": "last"}})
+    assert busy_ticks(speeds, np.zeros(5), as_targets, declared) == range(1, 3)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
+def test_a_movement_counts_in_any_unit(out, unit):
+    position = 400 * targets(15, 10, 15)[:, :3]
+    turn = unit * targets(4, 10, 26)[:, :1]
+    grip = unit * (np.arange(40) == 33)
+    assert kept(out, {"vector": np.column_stack([position, turn, grip])}) == [4, 34]
+
+
+def test_a_slow_drift_adds_up(out):
+    drift = np.concatenate([np.zeros(50), np.linspace(0, 1e-3, 211), np.full(50, 1e-3)])
+    assert kept(out, {"vector": drift[:, None]}) == [50 + 4, 260 - 4]
+
+
+def test_a_first_action_that_is_not_held_is_kept(out):
+    assert kept(out, {"vector": np.array([[0.4], [0.1], [-0.3], [0.2]])}) == [0, 3]
+
+
+def test_held_choices_are_not_idle(out):
+    choices = np.array([[0, 0], [2, 1], [2, 1], [1, 2], [1, 2], [1, 2]])
+    assert kept(out, {"keys": choices}) == [1, 5]
 
 
 def test_a_rare_reward_is_kept(tmp_path):
     actions = {"vector": targets(5, 10, 5)}
     assert kept(tmp_path / "rare", actions, np.arange(20) == 17) == [5, 17]
     assert kept(tmp_path / "dense", actions, np.arange(20)) == [5, 14]
+    assert kept(tmp_path / "penalty", actions, np.where(np.arange(20) == 19, 9, -1)) == [5, 19]
 
 
 def test_a_minerl_video_and_its_events(tmp_path, out):
