@@ -3,10 +3,10 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from demoprep.errors import DemoprepError, UsageError
+from demoprep.errors import DatasetError, DemoprepError, UsageError
 from demoprep.pipeline.output.lock import claimed
 from demoprep.store.files import flush_file, flush_folder
 
@@ -19,9 +19,13 @@ def finished_folder(out: Path) -> Iterator[Path]:
     """
     out = Path(os.path.realpath(out))  # A rename would replace a link, so follow that first.
     _check_free(out)
-    out.parent.mkdir(parents=True, exist_ok=True)
     hidden = out.with_name(f".{out.name}.unfinished")
-    with claimed(hidden) as claim:
+    is_taken = DemoprepError(f"another export to {out} is running; wait, or choose another name")
+    with ExitStack() as held:
+        try:
+            claim = held.enter_context(claimed(hidden))
+        except DatasetError:
+            raise is_taken from None
         shutil.rmtree(claim.work, ignore_errors=True)
         unfinished = claim.work / claim.token
         try:
@@ -29,7 +33,7 @@ def finished_folder(out: Path) -> Iterator[Path]:
             yield unfinished
             _flush(unfinished)
             if not claim.is_held:
-                raise DemoprepError(f"another export to {out} has begun; wait for that one")
+                raise is_taken
             _rename(unfinished, out)
         finally:
             shutil.rmtree(unfinished, ignore_errors=True)

@@ -38,8 +38,8 @@ def test_a_killed_export_is_no_dataset_and_the_next_one_clears_it(arms, out, tmp
 @pytest.mark.parametrize("limit", [50, 2000, 9000])
 def test_a_refused_write_is_explained_and_leaves_nothing(arms, out, tmp_path, format, limit):
     with files_of_at_most(limit):
-        result = cli("export", arms, out, "--format", format)
-    assert f"error: cannot write {out}: File too large" in result.err
+        result = cli("export", arms, out / "arms", "--format", format)
+    assert f"error: cannot write {out}/arms: File too large" in result.err
     assert not list(tmp_path.iterdir())
 
 
@@ -70,7 +70,7 @@ def test_a_second_export_to_the_same_place_does_not_disturb_the_first(arms, out,
 
     monkeypatch.setattr(os, "fsync", start_another)
     demoprep.export(arms, out, "lerobot")
-    assert others[0].status == 1 and "is running" in others[0].err
+    assert others[0].status == 1 and f"another export to {out} is running" in others[0].err
     assert meta(out, "info")["codebase_version"] == "v3.0"
 
 

@@ -1,6 +1,7 @@
 """LeRobot exports, read with PyArrow and PyAV. tests/peer reads them with lerobot itself."""
 
 import json
+import tracemalloc
 from dataclasses import replace
 
 import av
@@ -149,10 +150,10 @@ def test_a_round_trip(arms, exported, out):
         assert psnr(after.obs[camera][:, 0], before.obs[camera][:, 0]) > 40
 
 
-def test_the_keys_and_the_names_of_a_source_come_back(export, out, tmp_path):
+def source_with(export, renamed):
+    """A LeRobot dataset with other keys than an export's, whose components have names."""
     run = Trajectory("a", np.ones((3, 2)), observations={"state": np.ones((3, 2))}, fps=5)
     folder = export(run)
-    renamed = {"action": "actions", "observation.state": "state"}
     (file,) = folder.glob("data/*/*.parquet")
     table = pq.ParquetFile(file).read()
     pq.write_table(table.rename_columns(renamed), file)
@@ -160,9 +161,22 @@ def test_the_keys_and_the_names_of_a_source_come_back(export, out, tmp_path):
     for old, new in renamed.items():
         info["features"][new] = info["features"].pop(old) | {"names": [f"{new}-x", f"{new}-y"]}
     (folder / "meta/info.json").write_text(json.dumps(info))
+    return folder
 
-    again = demoprep.export(demoprep.convert(folder, out), tmp_path / "again", "lerobot")
-    assert meta(again, "info") == info
+
+def test_the_keys_and_the_names_of_a_source_come_back(export, out, tmp_path):
+    source = source_with(export, {"action": "actions", "observation.state": "state"})
+    again = demoprep.export(demoprep.convert(source, out), tmp_path / "again", "lerobot")
+    assert meta(again, "info") == meta(source, "info")
+
+
+def test_a_key_or_names_that_do_not_fit_stay_behind(export, out, tmp_path):
+    source = source_with(export, {"action": "actions", "observation.state": "observation/state"})
+    (run,) = demoprep.trajectories(source)
+    dataset = demoprep.convert(run.replace(actions=np.ones((3, 5))), out)
+    features = meta(demoprep.export(dataset, tmp_path / "again", "lerobot"), "info")["features"]
+    assert (features["actions"]["shape"], features["actions"]["names"]) == ([5], None)
+    assert len(features["observation.state"]["names"]) == 2
 
 
 def test_an_observed_enum_comes_back(export, out):
@@ -215,6 +229,37 @@ def test_full_files_and_chunks_roll_over(arms, out, monkeypatch):
         assert episode["dataset_from_index"] == sum(LENGTHS[:number])
         places.append((episode["data/chunk_index"], episode["data/file_index"]))
     assert places == [(0, 0), (0, 1), (1, 0)]
+
+
+def test_short_episodes_never_lie_where_float32_times_are_coarse(export):
+    folder = export([numbered(number, [0, 1] * 15) for number in range(5)], fps=0.1)
+    video = "videos/observation.pov"
+    episodes = listed(folder, "episodes")
+    assert [episode[f"{video}/to_timestamp"] for episode in episodes] == [300, 600, 300, 600, 300]
+    assert [episode[f"{video}/file_index"] for episode in episodes] == [0, 0, 1, 1, 2]
+
+
+def test_the_pixels_of_a_long_episode_take_little_memory(out, tmp_path):
+    steps = 4000
+    frames = np.zeros((steps, 4, 4, 3), np.uint8)
+    frames[: steps // 4] = 255
+    run = Trajectory("a", np.ones((steps, 2)), frames=frames, fps=20)
+    dataset = demoprep.convert(run, out, "raw")
+    tracemalloc.start()
+    try:
+        folder = demoprep.export(dataset, tmp_path / "export", "lerobot")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 60e6
+    np.testing.assert_allclose(meta(folder, "stats")["observation.pov"]["mean"], 0.25)
+
+
+def test_large_frames_keep_their_brightness(export):
+    colours = np.random.default_rng(0).integers(20, 236, size=(2, 16, 16, 3), dtype=np.uint8)
+    frames = colours.repeat(16, axis=1).repeat(16, axis=2)
+    folder = export(Trajectory("a", np.ones((2, 2)), frames=frames, fps=5))
+    assert pyav_frames(*folder.rglob("*.mp4")).mean() == pytest.approx(frames.mean(), abs=0.4)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (5, 7, 1), (256, 256, 1), (257, 256, 3)])
@@ -289,9 +334,11 @@ def test_without_a_rate_the_stamps_count_steps(out, tmp_path):
     assert "has no rate" in result.err and "1 episode, 3 rows" in result.out
     assert table_of(tmp_path / "steps")["timestamp"] == [0, 1, 2]
     assert meta(tmp_path / "steps", "info")["video_path"] is None
+    assert meta(tmp_path / "steps", "info")["features"]["timestamp"]["unit"] == "step"
 
     assert not cli("export", out, tmp_path / "timed", "--format", "lerobot", "--fps", 4).err
     assert table_of(tmp_path / "timed")["timestamp"] == [0, 0.25, 0.5]
+    assert "unit" not in meta(tmp_path / "timed", "info")["features"]["timestamp"]
 
 
 @pytest.mark.parametrize(("fps", "message"), [(25, "has 30 steps a second"), (0, "fps must be")])
@@ -301,7 +348,8 @@ def test_a_wrong_rate_is_refused(arms, out, fps, message):
 
 
 def test_an_extra_never_takes_a_key_that_means_something_else(export):
-    extras = {name: [5, 6] for name in ("timestamp", "task", "action.noise", "state", "own")}
+    names = ("timestamp", "task", "action.noise", "state", "next.truncated", "own")
+    extras = {name: [5, 6] for name in names}
     table = table_of(export(Trajectory("a", np.ones((2, 2)), extras=extras, fps=1)))
     assert table["timestamp"] == [0, 1] and table["own"] == [5, 6]
     assert all(table[f"extras.{name}"] == [5, 6] for name in extras.keys() - {"own"})

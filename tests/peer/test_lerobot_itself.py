@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 from exporting.arms import FORMATS, convert_arms, listed, meta, psnr, table_of
-from helpers import SAMPLE_DATA
+from helpers import SAMPLE_DATA, painted
 
 import demoprep
-from demoprep import Recipe
+from demoprep import Recipe, Trajectory
 
 pytestmark = pytest.mark.peer
 
 SCRIPT = Path(__file__).with_name("read_with_lerobot.py")
 G1 = {"lerobot": "g1/v30", "lerobot-v2.1": "g1/v21"}
 LEROBOT_SETS = [*G1.values(), "internvla_v21", "gr00t_v20", "droid_v30"]
-EXPORTS = [*LEROBOT_SETS, "g1 at full size", "robomimic", "minecraft", "arms"]
+EXPORTS = [*LEROBOT_SETS, "g1 at full size", "robomimic", "minecraft", "arms", "no rate"]
 OBS_OFFSETS = [-3, 0, 2]
 ACTION_OFFSETS = range(-1, 16)
 OWN_KEYS = {"timestamp", "frame_index", "episode_index", "index", "task_index"}
@@ -67,6 +67,7 @@ def datasets(lerobot, real, tmp_path_factory):
         # 20 / 3 steps a second are no whole number.
         "minecraft": demoprep.convert(SAMPLE_DATA, folder / "minecraft", Recipe(frame_skip=3)),
         "arms": convert_arms(folder / "arms"),
+        "no rate": demoprep.convert([long_run(n) for n in range(5)], folder / "long", "raw"),
     }
     shutil.rmtree(folder)  # The full frames take 700 MB.
 
@@ -95,6 +96,12 @@ def read(request, lerobot, datasets, real, tmp_path_factory):
         return results[name]
 
     return read
+
+
+def long_run(episode):
+    """It has no rate, so three of them fill a file of v3.0."""
+    frames = np.array([painted(episode, tick, (32, 32)) for tick in range(200)])
+    return Trajectory(f"run-{episode}", np.full((200, 2), episode / 2), frames=frames)
 
 
 def some_rows(dataset):

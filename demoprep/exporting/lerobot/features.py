@@ -9,6 +9,7 @@ A field that came from a LeRobot dataset gets the key that it had there.
 """
 
 import json
+import math
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -107,12 +108,17 @@ class Features:
 
     def _feature(self, reader: Reader, path: str) -> Feature:
         group, name = reader.fields.by_key[path]
+        field = reader.fields.field(path)
+        key = self._declared(path, "key")
+        names = self._declared(path, "names")
         return Feature(
-            key=self._declared(path, "key") or _default_key(group, name),
+            # LeRobot allows no slash in a key, and a camera's key is the name of a folder.
+            key=key if key and "/" not in key else _default_key(group, name),
             group=group,
             name=name,
-            field=reader.fields.field(path),
-            names=self._declared(path, "names"),
+            field=field,
+            # The user's code may have added or removed components.
+            names=names if names and len(names) == math.prod(field.shape) else None,
         )
 
     def _declared(self, path: str, what: str) -> Any:
@@ -147,8 +153,9 @@ def _default_key(group: Group, name: str) -> str:
         return f"observation.{name}"
     if group == "controls":
         return ACTION if name == VECTOR else f"{ACTION}.{name}"
-    stays_an_extra = name not in keys.NOT_FIELDS and keys.field_of(name, ())[0] == keys.EXTRAS
-    return name if stays_an_extra else f"extras.{name}"
+    has_meaning = name in (*keys.NOT_FIELDS, keys.TRUNCATED)
+    stays_an_extra = keys.field_of(name, ())[0] == keys.EXTRAS
+    return name if stays_an_extra and not has_meaning else f"extras.{name}"
 
 
 def _check(features: dict[str, Feature]) -> None:

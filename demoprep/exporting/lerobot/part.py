@@ -18,6 +18,11 @@ from demoprep.exporting.lerobot.versions import (
 )
 from demoprep.exporting.lerobot.video import Video
 
+EXACT_SECONDS = 1024
+"""From here on, float32 is coarser than the 0.0001 s that LeRobot allows."""
+
+# lerobot 0.4 holds a time in the whole video as float32. This leaves half for the last episode.
+_VIDEO_SECONDS = EXACT_SECONDS / 2
 _MEGABYTE = 1 << 20
 
 
@@ -35,6 +40,7 @@ class Part:
         self._folder = folder
         self._number = number
         self._version = version
+        self._fps = fps
         self._files = ExitStack()
         self._parquet: pq.ParquetWriter | None = None
         self._row_bytes = 0
@@ -54,7 +60,7 @@ class Part:
         return (
             len(self.episodes) >= self._version.most_episodes_in_part
             or self._row_bytes >= DATA_MEGABYTES * _MEGABYTE
-            or any(video.size >= VIDEO_MEGABYTES * _MEGABYTE for video in self.videos.values())
+            or any(map(self._is_video_full, self.videos.values()))
         )
 
     def add_rows(self, columns: Columns) -> None:
@@ -73,6 +79,10 @@ class Part:
 
     def close(self) -> None:
         self._files.close()
+
+    def _is_video_full(self, video: Video) -> bool:
+        seconds = video.frame_count / self._fps
+        return seconds >= _VIDEO_SECONDS or video.size >= VIDEO_MEGABYTES * _MEGABYTE
 
 
 def _as_arrow(column: Array) -> pa.Array:

@@ -16,26 +16,29 @@ Figures = dict[str, list[Any]]
 _QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 _HELD_VALUES = 1_000_000  # for the quantiles of one feature
 _FEWEST_HELD_ROWS = 100
-_PIXELS_OF_A_FRAME = 256
+_MOST_PIXELS_OF_A_FRAME = 256
+_MOST_PIXELS_OF_AN_EPISODE = 250_000
 _WHITE = 255
 
 
-def sample_pixels(frames: Array, rng: np.random.Generator) -> Array:
-    """Return (N, P, C) random pixels of (N, H, W, C) frames, which stand for them all."""
-    count, height, width, channels = frames.shape
-    places = rng.integers(height * width, size=(count, _PIXELS_OF_A_FRAME, 1))
-    return np.take_along_axis(frames.reshape(count, -1, channels), places, axis=1)
-
-
 class Statistics:
-    """Takes the episodes of an export of `total_rows` rows, one after the other."""
+    """Takes the episodes of an export, which have (E,) `lengths`, one after the other."""
 
-    def __init__(self, total_rows: int) -> None:
-        self._total_rows = total_rows
+    def __init__(self, lengths: Array) -> None:
+        self._total_rows = int(lengths.sum())
+        # Every frame gives the same number of pixels, so that all frames weigh the same.
+        fitting_pixels = math.ceil(_MOST_PIXELS_OF_AN_EPISODE / lengths.max())
+        self._pixels_of_a_frame = min(fitting_pixels, _MOST_PIXELS_OF_A_FRAME)
         self._row_count = 0
         self._rng = np.random.default_rng(0)
         self._running: dict[str, RunningStatistics] = defaultdict(RunningStatistics)
         self._held: dict[str, list[Array]] = defaultdict(list)
+
+    def sample_pixels(self, frames: Array) -> Array:
+        """Return (N, P, C) random pixels of (N, H, W, C) frames, which stand for them all."""
+        count, height, width, channels = frames.shape
+        places = self._rng.integers(height * width, size=(count, self._pixels_of_a_frame, 1))
+        return np.take_along_axis(frames.reshape(count, -1, channels), places, axis=1)
 
     def add(self, columns: Columns, pixels: Columns) -> dict[str, Figures]:
         """Count an episode's (N, ...) columns and (N, P, 3) pixels, and return its own figures."""

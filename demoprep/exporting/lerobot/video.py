@@ -13,6 +13,7 @@ from demoprep.base.arrays import Array
 from demoprep.store.codecs.h264.encoder import check_x264, first_plane
 
 _RGB = 3
+_BLACK = 16  # Video keeps brightness between 16 and 235.
 _BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
 _LARGE_FRAME_PIXELS = 256 * 256
 _LARGEST_DENOMINATOR = 10_000
@@ -112,11 +113,11 @@ class Video:
             self._container.mux(packet)
 
     def _picture(self, image: Array) -> av.VideoFrame:
-        height, width, _ = image.shape
+        height, width, channels = image.shape
         # FFmpeg may read a little past a picture's end, so the picture cannot share the image.
         rgb = av.VideoFrame(width, height, "rgb24")
         first_plane(rgb, _RGB)[:] = image
-        return self._reformatter.reformat(
+        yuv = self._reformatter.reformat(
             rgb,
             format=self._stream.pix_fmt,
             dst_colorspace=Colorspace.ITU601,
@@ -124,3 +125,8 @@ class Video:
             interpolation=Interpolation.AREA,
             threads=1,
         )
+        if self._stream.pix_fmt == "yuv420p" and channels == _RGB:
+            # FFmpeg's usual way back from this format darkens colours by about one level.
+            brightness = first_plane(yuv, channels=1)
+            brightness += brightness > _BLACK
+        return yuv

@@ -15,14 +15,14 @@ from demoprep.base.arrays import Array
 from demoprep.errors import MissingExtraError, UsageError
 from demoprep.exporting.lerobot.features import ACTION, Feature, Features
 from demoprep.exporting.lerobot.rows import Rows
-from demoprep.exporting.lerobot.statistics import Figures, Statistics, sample_pixels
+from demoprep.exporting.lerobot.statistics import Figures, Statistics
 from demoprep.exporting.lerobot.video import Video, as_rgb, describe_video
 from demoprep.exporting.writer import Written, frame_blocks, storable
 from demoprep.reader.dataset import Dataset, reader_of
-from demoprep.sources.lerobot.keys import ANNOTATION, SUCCESS
+from demoprep.sources.lerobot.keys import ANNOTATION, SUCCESS, TIME
 
 try:
-    from demoprep.exporting.lerobot.part import Part
+    from demoprep.exporting.lerobot.part import EXACT_SECONDS, Part
     from demoprep.exporting.lerobot.versions import CHUNK_PARTS, VERSIONS, WrittenEpisode
 except ImportError:
     raise MissingExtraError("lerobot") from None
@@ -30,7 +30,6 @@ except ImportError:
 log = logging.getLogger("demoprep")
 
 _FPS_RANGE = (0.001, 10_000)
-_EXACT_SECONDS = 1024  # From here on, float32 is coarser than the 0.0001 s that LeRobot allows.
 
 
 class LeRobotWriter:
@@ -40,12 +39,12 @@ class LeRobotWriter:
         self._reader = reader = reader_of(dataset)
         self._out = out
         self._version = VERSIONS[format]
-        self._fps = _rate(dataset, fps)
+        self._rate = _rate(dataset, fps)
+        self._fps = self._rate or 1  # LeRobot needs a number. With 1, its time stamps count steps.
         self._features = Features(reader)
         self._rows = Rows(reader, self._features, self._fps)
         self._row_count = int(reader.episode_steps.sum())
-        self._statistics = Statistics(self._row_count)
-        self._rng = np.random.default_rng(0)
+        self._statistics = Statistics(reader.episode_steps)
 
     def write(self, folder: Path, episodes: Iterable[int]) -> Written:
         (folder / "meta").mkdir()
@@ -97,7 +96,7 @@ class LeRobotWriter:
         pixels = []
         for frames in frame_blocks(self._reader.stored, camera.name, number, steps):
             video.add(frames)
-            pixels.append(sample_pixels(frames, self._rng))
+            pixels.append(self._statistics.sample_pixels(frames))
         return as_rgb(np.concatenate(pixels))
 
     def _info(self) -> dict[str, Any]:
@@ -106,6 +105,8 @@ class LeRobotWriter:
         columns, _ = self._rows.of(0)
         features = {one.key: describe_video(one.field.shape, self._fps) for one in cameras}
         features |= {key: self._features.describe(key, column) for key, column in columns.items()}
+        if self._rate is None:
+            features[TIME]["unit"] = "step"
         return {
             "codebase_version": self._version.name,
             "robot_type": self._features.robot_type,
@@ -123,7 +124,8 @@ class LeRobotWriter:
 
     def _notes(self) -> Iterator[str]:
         reader = self._reader
-        yield f"Each row is a step, at {self._fps:g} a second. Rewards are shaped."
+        pace = f"{self._rate:g} a second" if self._rate else "an unknown rate"
+        yield f"Each row is a step, at {pace}. Rewards are shaped."
         if self._features.joined:
             yield f"{ACTION} has all controls side by side, as float32."
         if not reader.spec.has_raw_actions:
@@ -133,11 +135,11 @@ class LeRobotWriter:
         is_annotated = any(one.key.startswith(ANNOTATION) for one in self._features.columns)
         if is_annotated and not self._features.tasks:
             yield "Its tasks have new numbers, so GR00T must read task_index, and not annotation.*."
-        if reader.episode_steps.max() / self._fps > _EXACT_SECONDS:
+        if reader.episode_steps.max() / self._fps > EXACT_SECONDS:
             yield "LeRobot's time stamps are coarse in episodes this long; pass tolerance_s=0.01."
 
 
-def _rate(dataset: Dataset, given: float | None) -> float:
+def _rate(dataset: Dataset, given: float | None) -> float | None:
     """Return the steps a second, as an `int` if they are whole, which LeRobot's tools expect."""
     fps = dataset.fps if given is None else checks.number("fps", given, *_FPS_RANGE)
     if dataset.fps not in (None, fps):
@@ -147,10 +149,11 @@ def _rate(dataset: Dataset, given: float | None) -> float:
         )
     if fps is None:
         log.warning(
-            "%s has no rate, so the export's time stamps count steps; give the true one with --fps",
+            "%s has no rate, so the export's time stamps count steps and its fps reads 1; give the "
+            "true rate with --fps, or with fps= in Python",
             dataset.path,
         )
-        return 1
+        return None
     return int(fps) if fps == int(fps) else fps
 
 
