@@ -4,7 +4,7 @@ import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import av
 import numpy as np
@@ -34,18 +34,34 @@ class Scan:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """What a video's header says, which a cut leaves as it was. Times are in seconds."""
+
+    frames: int
+    start: float
+    end: float
+
+    @classmethod
+    def of(cls, video: Blob) -> Self:
+        """Read the header. What it leaves unsaid is 0."""
+        with open_stream(video, for_decoding=False, may_be_cut=True) as stream:
+            unit = float(stream.time_base or 0)
+            start = (stream.start_time or 0) * unit
+            return cls(stream.frames, start, start + (stream.duration or 0) * unit)
+
+
+@dataclass(frozen=True)
 class Stretch:
     """The frames of a video from `start` to before `stop`, in seconds. Both round to a frame.
 
     Attributes:
-        earliest: If the file has several stretches, the start of the first. Where the video's
-            clock begins later than that, all of them are later by as much.
+        doubt: Why these times may be those of other frames, or "".
     """
 
     video: Blob
     start: float = 0.0
     stop: float = math.inf
-    earliest: float = math.inf
+    doubt: str = ""
 
     def scan(self) -> Scan:
         """Read its packets, and decode none."""
@@ -53,12 +69,11 @@ class Stretch:
         hasher = xxh3_128()
         with open_stream(self.video, for_decoding=False, may_be_cut=True) as stream:
             unit = float(stream.time_base or 0)
-            delay = max((stream.start_time or 0) * unit - self.earliest, 0)
-            for packet in self._packets(stream, delay):
+            for packet in self._packets(stream):
                 stamps.append(packet.pts)
                 hasher.update(packet)
         rising = np.sort(np.array(stamps, np.int64))
-        return Scan(rising, rising * unit - delay - self.start, hasher.hexdigest())
+        return Scan(rising, rising * unit - self.start, hasher.hexdigest())
 
     def frames(self, stamps: Array, numbers: Array) -> Generator[Array, None, None]:
         """Yield (height, width, 3) uint8 RGB frames by their rising numbers in the stretch.
@@ -89,15 +104,15 @@ class Stretch:
             f"{DOWNLOAD_AGAIN}"
         )
 
-    def _packets(self, stream: av.VideoStream, delay: float) -> Iterator[Any]:
+    def _packets(self, stream: av.VideoStream) -> Iterator[Any]:
         """Yield the packets of its frames, in the order of decoding."""
         if not stream.time_base:
             raise _no_stamps_error(self.video)
         half_frame = 0.5 / float(stream.average_rate or stream.guessed_rate or math.inf)
-        first = (self.start + delay - half_frame) / float(stream.time_base)
-        end = (self.stop + delay - half_frame) / float(stream.time_base)
+        first = (self.start - half_frame) / float(stream.time_base)
+        end = (self.stop - half_frame) / float(stream.time_base)
         # Half a frame on, a seek finds a key frame at the very start, and not the one before it.
-        target = int((self.start + delay + half_frame) / float(stream.time_base))
+        target = int((self.start + half_frame) / float(stream.time_base))
         for packet in _packets_from(self.video, stream, target if self.start else 0):
             if packet.is_corrupt:
                 break

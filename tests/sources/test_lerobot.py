@@ -1,5 +1,6 @@
 """LeRobot datasets whose data is sound, whatever their metadata says. Most are synthetic."""
 
+import functools
 import json
 import pickle
 import shutil
@@ -117,6 +118,32 @@ def test_keys_and_dtypes(root, out):
     assert demoprep.open(out).cameras == ("image",)
 
 
+def test_minecrafts_names_mean_nothing_to_a_robot(root, out):
+    values = {
+        "action.left": [[0.5, -2.0]] * 3,
+        "action.forward": [0.0, 1.0, 0.0],
+        "action.camera": [[0.1, 0.2, 0.3]] * 3,
+        "observation.inventory.x": [0.0, 1.0, 2.0],
+    }
+    convert(write_lerobot(root, [3], cameras=(), columns=lambda *_: values), out, "--strict")
+    steps = steps_of(out)
+    for key, expected in values.items():
+        found = {**steps.controls, **steps.obs}[key][:, 0]
+        assert (found.dtype, found.tolist()) == (np.float64, expected)
+    (run,) = demoprep.trajectories(root)
+    assert not len(run.events)
+
+
+def test_minecraft_keeps_its_names_through_an_export(tmp_path, root, out):
+    actions = {"forward": [1, 0], "camera": [[0, 7.25], [-4.5, 0]]}
+    run = demoprep.Trajectory("a", actions, observations={"inventory.log": [0, 1, 1]}, fps=20)
+    demoprep.convert([run], out, demoprep.Recipe(), jobs=1)
+    demoprep.export(demoprep.open(out), root, format="lerobot")
+    (back,) = demoprep.trajectories(root)
+    assert {name: back.actions[name].tolist() for name in actions} == actions
+    assert "inventory.log" in back.observations
+
+
 def test_the_manifest_has_the_original_keys_and_names(root, out):
     convert(write_lerobot(root), out)
     text = (out / "manifest.json").read_text()
@@ -148,12 +175,16 @@ def test_what_cannot_be_read_is_named_once_and_left_out(root, out):
             "notes": [pickle.dumps(Explosive())] * rows,
             "operator": ["someone"] * rows,
             "boxes": [[1.0] * (row % 3) for row in range(rows)],
+            "action.base": pa.array([[]] * rows, pa.list_(pa.float32())),
+            "next.reward": np.full(rows, np.nan),
+            "observation.paths": [f"{row}.png" for row in range(rows)],
             "observation.effort": np.full(rows, np.nan),
             "observation.range": image_column([np.full((8, 8), 999, np.uint16)] * rows),
         }
 
     write_lerobot(root, cameras=[FRONT, "said.depth", "found.depth", "gone"], columns=columns)
     edit_info(root, {"said.depth": {"dtype": "video", "info": {"video.is_depth_map": True}}})
+    edit_info(root, {"observation.paths": {"dtype": "image"}})
     deep = video_of(paints_of(0, 31), "libx265", pixels="gray12le")
     write_bytes(video_path(root, 0, key="found.depth"), deep)
     video_path(root, 0, key="gone").rename(video_path(root, 0, key="gone").with_suffix(".bak"))
@@ -161,6 +192,7 @@ def test_what_cannot_be_read_is_named_once_and_left_out(root, out):
 
     result = convert(root, out, "--strict")
     left_out = ["notes", "operator", "boxes", "observation.effort", "observation.range"]
+    left_out += ["action.base", "next.reward", "observation.paths"]
     for key in [*left_out, "said.depth", "found.depth", "gone", "undeclared"]:
         assert result.err.count(f" {key}") == 1, key
     assert assert_aligned(out).cameras == ("images.front",)
@@ -222,6 +254,9 @@ SLIPS_OF_VERSION_3 = {
     "both versions' lists": stale_list_of_version_2,
     "wrong numbers": lambda root: edit_info(root, fps=10.0, total_episodes=77, chunks_size=0),
     "a late clock": late_clock,
+    "another rate": lambda root: write_bytes(
+        video_path(root, 0), video_of(paints_of(0, 9) + paints_of(1, 12) + paints_of(2, 10), fps=30)
+    ),
 }
 
 
@@ -255,13 +290,41 @@ def test_videos_of_version_3_beside_rows_of_version_2(tmp_path, root, out, per_f
     assert assert_aligned(out).cameras == ("images.front",)
 
 
-def test_an_episode_that_was_deleted_leaves_its_frames(root, out):
-    table = read_table(data_path(write_lerobot(root), 0))
-    write_table(data_path(root, 0), pa.concat_tables([table.slice(0, 9), table.slice(21)]))
-    entries = read_table(root / V3_EPISODES).to_pylist()
-    write_table(root / V3_EPISODES, pa.Table.from_pylist(entries[::2]))
+@pytest.mark.parametrize("kept", [{0: 9, 2: 10}, {0: 9, 1: 12}, {1: 12, 2: 10}])
+def test_an_episode_that_was_deleted_leaves_its_frames(root, out, kept):
+    for path in [data_path(write_lerobot(root), 0), root / V3_EPISODES]:
+        table = read_table(path)
+        write_table(path, table.filter(np.isin(table["episode_index"].to_pylist(), list(kept))))
     assert "paired by time" not in convert(root, out, "--strict").err
-    assert_aligned(out, {0: 9, 2: 10})
+    assert_aligned(out, kept)
+
+
+def test_measured_times_count_although_the_totals_agree(root, out):
+    write_lerobot(root)
+    write_bytes(
+        video_path(root, 0), video_of(paints_of(0, 8) + paints_of(1, 12) + paints_of(2, 11))
+    )
+    times = [0.0, 0.8, 2.0, 3.1]
+    edit_episodes(
+        root, lambda e: e | {START: times[e["episode_index"]], STOP: times[e["episode_index"] + 1]}
+    )
+    convert(root, out)
+    assert_aligned(out, {1: 12, 2: 10})
+
+
+def test_videos_that_roll_over_by_themselves_need_no_file_indices(tmp_path, root, out):
+    shutil.rmtree(write_lerobot(root) / "videos")
+    (write_lerobot(tmp_path / "other", per_file=2) / "videos").rename(root / "videos")
+    edit_episodes(root, without("chunk_index", "file_index", "_timestamp"))
+    convert(root, out, "--strict")
+    assert assert_aligned(out).cameras == ("images.front",)
+
+
+def test_a_template_without_the_camera_is_not_used_for_two(root, out):
+    write_lerobot(root, version="v2.1", cameras=[FRONT, WRIST])
+    edit_info(root, video_path=V2_VIDEO.replace("{video_key}", FRONT))
+    convert(root, out, "--strict")
+    assert len(assert_aligned(out).cameras) == 2
 
 
 def test_a_renumbered_file_goes_by_its_name(root, out):
@@ -410,18 +473,25 @@ def test_real_datasets_equal_a_plain_loop(real, out, name):
     cameras = demoprep.open(out).cameras
     assert len(cameras) == (3 if name == "internvla_v21" else 1)
     for camera in cameras:
-        videos = sorted(root.glob(f"videos/**/*{camera}/**/*.mp4"))
-        compared = 0
-        for row, frame in enumerate(decoded(videos)):
-            if row % 10 == 0:
-                expected = shape_image(frame.to_ndarray(format="rgb24"), Images(size=(32, 32)))
-                np.testing.assert_array_equal(steps.obs[camera][row, 0], expected)
-            compared += 1
-        assert compared == len(table)
+        # Both forms of g1 hold the same frames, so those are decoded once.
+        filmed = root.with_name("v21") if name == "g1/v30" else root
+        videos = sorted(filmed.glob(f"videos/**/*{camera}/**/*.mp4"))
+        count, expected = every_tenth_frame(tuple(videos))
+        assert count == len(table)
+        np.testing.assert_array_equal(steps.obs[camera][::10, 0], expected)
 
 
-def decoded(videos):
+@functools.cache
+def every_tenth_frame(videos):
+    """The number of frames in these videos, and every tenth at 32x32."""
+    count = 0
+    images = []
     for video in videos:
         with av.open(str(video)) as container:
             container.streams.video[0].codec_context.thread_count = 1
-            yield from container.decode(video=0)
+            for frame in container.decode(video=0):
+                if count % 10 == 0:
+                    image = frame.to_ndarray(format="rgb24")
+                    images.append(shape_image(image, Images(size=(32, 32))))
+                count += 1
+    return count, images

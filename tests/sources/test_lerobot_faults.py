@@ -26,6 +26,8 @@ from lerobot_files import (
     write_table,
 )
 
+import demoprep
+
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12345\n"
 
 
@@ -109,6 +111,35 @@ def test_a_short_episode_takes_no_frame_of_the_next(root, out):
     edit_episodes(root, lambda e: e | dict(zip(keys, times[e["episode_index"]], strict=True)))
     assert "10 frames for the episode's 12 rows" in convert(root, out).err
     assert_aligned(out, {0: 9, 2: 10})
+
+
+@pytest.mark.parametrize(
+    ("lengths", "accepted"), [([9, 11, 10], 2), ([9, 13, 10], 3), ([10, 13, 11], 3)]
+)
+def test_frames_lost_or_added_at_an_unknown_place(root, out, lengths, accepted):
+    write_lerobot(root, [9, 12, 10, 8], per_file=3, cameras=[FRONT, WRIST])
+    paints = [one for episode, rows in enumerate(lengths) for one in paints_of(episode, rows, 1)]
+    write_bytes(video_path(root, 0, key=WRIST), video_of(paints))
+    errors = convert(root, out).err
+    assert errors.count("skipped cubes/") == 3
+    assert errors.count(f"{sum(lengths)} frames for the 31 rows of 3 episodes") == accepted
+    assert "--accept-unchecked" in errors
+    assert_aligned(out, {3: 8})
+
+    convert(root, out, "--overwrite", "--accept-unchecked")
+    assert len(demoprep.open(out).episodes) == accepted + 1
+    assert cli("convert", root, out, "--overwrite", "--accept-unchecked", "--strict").status == 1
+    convert(root, out, "--overwrite", "--strict", "--camera", "*front")
+    assert_aligned(out, {0: 9, 1: 12, 2: 10, 3: 8})
+
+
+def test_different_parts_of_a_download_are_not_paired(root, out):
+    write_lerobot(root, [9] * 4, per_file=2)
+    for path in [root / V3_EPISODES, data_path(root, 0), video_path(root, 1)]:
+        path.unlink()
+    result = cli("convert", root, out)
+    assert result.status == 1
+    assert f"its video of {FRONT} is missing" in result.err
 
 
 def test_a_shared_video_gives_the_episodes_before_its_cut(root, out):

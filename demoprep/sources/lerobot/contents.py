@@ -1,16 +1,13 @@
 """Decides which of a dataset's columns and cameras are read, and names those that are not."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from demoprep.base.arrays import Columns
 from demoprep.data.declared import Declaration
 from demoprep.errors import TrajectoryError
 from demoprep.media.stretch import Stretch
@@ -24,6 +21,7 @@ from demoprep.sources.lerobot.videos import Stretches, Videos
 _SAMPLE = 5
 
 _DEPTH = "depth is no 8-bit picture"
+_NO_IMAGES = "it holds no images"
 
 
 class Contents:
@@ -44,6 +42,7 @@ class Contents:
         self.images: list[str] = []
         self.left_out: dict[str, str] = {}
 
+        self._is_minecraft = self._has_buttons() and not meta.info.get("robot_type")
         self._add_cameras(videos)
         self._keys = {*self._types, *self.videos}
         self._judge_types()
@@ -51,7 +50,11 @@ class Contents:
 
     def field(self, key: str) -> tuple[str, str]:
         """Return the group and the name of a column's or a camera's field."""
-        return keys.field_of(key, self._keys, is_camera=self._is_camera(key))
+        group, name = keys.field_of(key, self._keys, is_camera=self._is_camera(key))
+        # A robot's `action.left` is an arm, and must not be taken for the key that walks left.
+        if keys.has_convention(group, name) and not self._is_minecraft:
+            return group, key.replace("/", ".")
+        return group, name
 
     def columns(self, episode: Episode) -> tuple[str, ...]:
         """Return the keys of the columns to read, but for images."""
@@ -81,6 +84,10 @@ class Contents:
             robot["tasks"] = self._meta.tasks
         return Declaration(robot=json.dumps(robot, sort_keys=True), is_raw_by_default=True)
 
+    def _has_buttons(self) -> bool:
+        kinds = [kind for key, kind in self._types.items() if keys.is_button(key)]
+        return bool(kinds) and all(map(tables.holds_one_integer, kinds))
+
     def _is_camera(self, key: str) -> bool:
         return key in self.videos or key in self.images
 
@@ -95,7 +102,9 @@ class Contents:
             elif key in columns or (kind is not None and tables.holds_bytes(kind)):
                 self._add_images(key)
             elif features[key]["dtype"] == "video" or kind is None or key in videos.by_camera:
-                self._add_videos(key, videos.stretches(key))
+                self._add_videos(key, videos)
+            elif tables.holds_text(kind):
+                self.left_out[key] = _NO_IMAGES
         for key in sorted(videos.by_camera.keys() - features.keys() - {""}):
             self.left_out[key] = "meta/info.json declares no such camera"
 
@@ -105,12 +114,13 @@ class Contents:
         if error is None:
             self.images.append(key)
         else:
-            self.left_out[key] = _DEPTH if isinstance(error, DepthError) else "it holds no images"
+            self.left_out[key] = _DEPTH if isinstance(error, DepthError) else _NO_IMAGES
 
-    def _add_videos(self, key: str, stretches: Stretches) -> None:
+    def _add_videos(self, key: str, videos: Videos) -> None:
+        stretches = videos.stretches(key)
         found = [one for one in stretches.values() if isinstance(one, Stretch)]
         files = [one.video for one in found if one.video.path]
-        if not files and len(found) == len(stretches):
+        if not files and len(found) == len(stretches) and key not in videos.by_camera:
             self.left_out[key] = "the camera has no file"
         elif isinstance(_common_error(partial(video_shape, one) for one in files), DepthError):
             self.left_out[key] = _DEPTH
@@ -131,30 +141,32 @@ class Contents:
         return is_enum or tables.holds_numbers(kind)
 
     def _judge_values(self) -> None:
-        """Leave out what would cost most episodes, unless it is an action or has its own use."""
-        failures: dict[str, int] = defaultdict(int)
+        """Leave out what would cost most episodes. An action goes only if it is blank."""
+        blanks: Counter[str] = Counter()
+        failures: Counter[str] = Counter()
         for episode in self._sample:
             with suppress(TrajectoryError):
-                columns = self.columns(episode)
-                arrays = self._usable_arrays(episode.rows.table(columns))
-                for key in columns:
-                    failures[key] += key not in arrays
-                    if key in arrays:
-                        self._sizes.setdefault(key, arrays[key][0].size)
+                table = episode.rows.table(self.columns(episode))
+                for key in table.column_names:
+                    is_blank = tables.is_blank(table[key])
+                    is_readable = self._measure(key, table[key])
+                    may_be_nan = self.field(key)[0] == keys.EXTRAS and key not in keys.NOT_FIELDS
+                    blanks[key] += is_blank
+                    failures[key] += not is_readable or (is_blank and not may_be_nan)
         for key, count in failures.items():
             is_needed = keys.is_action(key) or key in keys.NOT_FIELDS
-            if 2 * count > len(self._sample) and not is_needed:
+            if 2 * count > len(self._sample) and (
+                blanks[key] == len(self._sample) or not is_needed
+            ):
                 self.left_out[key] = "the column lacks values, or its lists differ in length"
 
-    def _usable_arrays(self, table: Any) -> Columns:
-        arrays = {}
-        for key in table.column_names:
-            with suppress(TrajectoryError):
-                values = tables.to_array(key, table[key])
-                is_blank = values.dtype.kind == "f" and np.isnan(values).all()
-                if not (is_blank and self.field(key)[0] == keys.OBS):
-                    arrays[key] = values
-        return arrays
+    def _measure(self, key: str, column: Any) -> bool:
+        """Note how many numbers a row has. Return False if the rows do not make an array."""
+        try:
+            self._sizes.setdefault(key, tables.to_array(key, column)[0].size)
+        except TrajectoryError:
+            return False
+        return True
 
 
 def _common_error(attempts: Iterable[Callable[[], object]]) -> TrajectoryError | None:

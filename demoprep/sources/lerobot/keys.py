@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from demoprep.data.names import VECTOR
+from demoprep.data.conventions import convention
+from demoprep.data.names import CAMERA, VECTOR
 
 CONTROLS, OBS, EXTRAS = "controls", "obs", "extras"
 
@@ -41,6 +42,18 @@ def field_of(key: str, keys: Collection[str], *, is_camera: bool = False) -> tup
     if rest == VECTOR and prefix in keys:
         return CONTROLS, name
     return CONTROLS, rest or VECTOR
+
+
+def has_convention(group: str, name: str) -> bool:
+    """Whether demoprep would give a field of this name the meaning that it has in Minecraft."""
+    if group == CONTROLS:
+        return name == CAMERA or bool(convention(name).usual_kind)
+    return group == OBS and bool(convention(name).event)
+
+
+def is_button(key: str) -> bool:
+    group, name = field_of(key, ())
+    return group == CONTROLS and convention(name).is_button
 
 
 def is_action(key: str) -> bool:

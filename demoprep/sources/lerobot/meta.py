@@ -72,6 +72,10 @@ class Meta:
         items = features.items() if isinstance(features, dict) else ()
         return {key: feature for key, feature in items if isinstance(feature, dict)}
 
+    @property
+    def _video_count(self) -> int:
+        return sum(feature.get("dtype") == "video" for feature in self.features.values())
+
     def top_folder(self, template: str) -> str:
         """Return the folder with which `data_path` or `video_path` begins."""
         return str(self.info.get(template)).removeprefix("./").partition("/")[0]
@@ -88,10 +92,13 @@ class Meta:
 
     def path(self, episode: int, camera: str = "") -> str:
         """Return the path that the template gives for an episode's rows or video, or ""."""
+        template = str(self.info.get("video_path" if camera else "data_path") or "")
+        if camera and "{video_key" not in template and self._video_count > 1:
+            return ""  # It would give every camera the same frames.
         chunk = episode // max(integer_in(self.info, "chunks_size") or _USUAL_CHUNK_SIZE, 1)
         chunk_index, file_index = self.shared_place(episode, camera) or (chunk, None)
         return filled(
-            str(self.info.get("video_path" if camera else "data_path") or ""),
+            template,
             video_key=camera,
             episode_index=episode,
             episode_chunk=chunk,

@@ -9,7 +9,7 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.hashing import arrays_hash, digest
 from demoprep.data.frames import Frames
-from demoprep.data.notices import Warn, ignore
+from demoprep.data.notices import Effect, Notice, Warn, ignore
 from demoprep.data.trajectory import Trajectory, loaded_trajectory
 from demoprep.errors import TrajectoryError, listing
 from demoprep.media.blobs import UNREADABLE
@@ -129,6 +129,8 @@ class LeRobotRecording(Recording):
         try:
             scan = camera.scan()
             numbers = paired_frames(len(self.rows), times, scan.seconds, camera.video.name, warn)
+            if camera.doubt:
+                warn(Notice(camera.doubt, Effect.MAY_SHIFT))
         except TrajectoryError as error:
             return BrokenFrames(str(error))
         return VideoFrames(camera, scan.stamps, numbers)

@@ -94,6 +94,10 @@ def holds_numbers(kind: Any) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or kind == pa.bool_())
 
 
+def holds_one_integer(kind: Any) -> bool:
+    return bool(pa.types.is_integer(kind) or kind == pa.bool_())
+
+
 def holds_text(kind: Any) -> bool:
     if pa.types.is_dictionary(kind):
         return holds_text(kind.value_type)
@@ -126,6 +130,16 @@ def to_array(name: str, column: Any) -> Array:
         raise _uneven(name, "no value", values.to_pylist().index(None), shape)
     numbers: Array = values.to_numpy(zero_copy_only=False)
     return numbers.reshape(shape)
+
+
+def is_blank(column: Any) -> bool:
+    """Whether a column has nothing but nulls, NaN and empty lists."""
+    values = column.combine_chunks()
+    while _is_list((values := _plain(values)).type):
+        values = values.flatten()
+    if pa.types.is_floating(values.type):
+        return bool(np.isnan(values.to_numpy(zero_copy_only=False)).all())
+    return bool(values.null_count == len(values))
 
 
 def _plain(values: Any) -> Any:
