@@ -57,8 +57,13 @@ class Contents:
         return Robot.of(self.declared)
 
     @cached_property
+    def is_robot(self) -> bool:
+        """Whether a source says so. An action `camera` is then a joint, and no turn of a view."""
+        return any(one.robot for one in self.declared)
+
+    @cached_property
     def is_minecraft(self) -> bool:
-        if any(one.robot for one in self.declared):
+        if self.is_robot:
             return False
         tasks = {episode.task for episode in self.manifest.episodes}
         return minecraft.is_game(tasks, actions=self.spec.schema.actions)

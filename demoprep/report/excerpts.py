@@ -29,6 +29,7 @@ class Excerpt:
     """The small arrays of a whole episode, and a way to get some of its frames.
 
     Attributes:
+        is_robot: Whether a robot recorded it. It then has no `turns`.
         steps: The (S,) `action`, `reward` and `raw_reward` of every step, labelled or not.
         rows: The same three, the `step` and the `duration` of every row, each (R,).
         controls: The (S, ...) controls.
@@ -40,6 +41,7 @@ class Excerpt:
     """
 
     spec: DatasetSpec
+    is_robot: bool
     terminated: bool
     steps: Columns
     rows: Columns
@@ -57,7 +59,7 @@ class Excerpt:
     @cached_property
     def turns(self) -> Array | None:
         """The (S, 2) pitch and yaw in degrees, or None if the episode has no such control."""
-        turns = self.controls.get(CAMERA)
+        turns = None if self.is_robot else self.controls.get(CAMERA)
         return turns if turns is not None and turns.shape[1:] == (len(CAMERA_PARTS),) else None
 
     @cached_property
@@ -93,6 +95,7 @@ def dataset_excerpt(contents: Contents, dataset: Dataset, name: str) -> Excerpt:
 
     return Excerpt(
         spec=reader.spec,
+        is_robot=contents.is_robot,
         terminated=subset.episodes[0].terminated,
         steps=reader.stored.read("steps", 0),
         rows={column: getattr(rows, column) for column in ROW_TYPES},
@@ -122,6 +125,7 @@ def recording_excerpt(contents: Contents, name: str, ticks: int | None, warn: Wa
 
     return Excerpt(
         spec=contents.spec,
+        is_robot=contents.is_robot,
         terminated=episode.terminated,
         steps=episode.steps,
         rows=episode.transitions,

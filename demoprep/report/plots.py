@@ -123,8 +123,10 @@ def _thinned(values: Array) -> Array:
     """At most `_MOST_POINTS` of (S, C) values. Each stretch keeps its two extremes."""
     if len(values) <= _MOST_POINTS:
         return values
+    # The points are drawn evenly spaced, so the longer stretches must be spread evenly too.
+    edges = np.linspace(0, len(values), _MOST_POINTS // 2 + 1).round().astype(int)
     points = []
-    for stretch in np.array_split(values, _MOST_POINTS // 2):
+    for stretch in np.split(values, edges[1:-1]):
         extremes = np.sort([stretch.argmin(axis=0), stretch.argmax(axis=0)], axis=0)
         points.append(np.take_along_axis(stretch, extremes, axis=0))
     return np.concatenate(points)

@@ -78,7 +78,7 @@ def summarise(contents: Contents) -> Summary:
         "actions": _actions(spec, counts),
         "fields": _fields(contents),
         "events": [{"name": name, "count": n} for name, n in sorted(contents.events.items())],
-        "camera": _camera(counts),
+        "camera": None if contents.is_robot else _camera(counts),
         **warnings_and_remedies(contents),
         "skipped": [{"name": one.name, "reason": one.reason} for one in manifest.skipped],
         "excluded": [{"name": one.name, "reason": one.reason} for one in manifest.excluded],

@@ -82,7 +82,7 @@ def warnings_and_remedies(contents: Contents) -> dict[str, list[dict[str, Any]]]
     warnings: list[dict[str, Any]] = []
     groups: defaultdict[str, dict[int, _Sign]] = defaultdict(dict)  # By position in `warnings`.
     for number, episode in enumerate(episodes):
-        for sign in _signs(episode, episode.task in rewarding_tasks, contents.manifest.recipe):
+        for sign in _signs(episode, episode.task in rewarding_tasks, contents):
             groups[_group_of(sign)][len(warnings)] = sign
             warning = {
                 "episode": episode.name,
@@ -123,8 +123,9 @@ def _group_of(sign: _Sign) -> str:
     return (f"{sign.kind}-{sign.case}" if has_effect else sign.kind).replace("_", "-")
 
 
-def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> Iterator[_Sign]:
+def _signs(episode: EpisodeRecord, task_has_rewards: bool, contents: Contents) -> Iterator[_Sign]:
     """Yields each of one episode's warnings."""
+    recipe = contents.manifest.recipe
     profile = episode.profile
     last_step = episode.steps - 1
     ticks_after_goal = profile.get("ticks_after_goal", 0)
@@ -147,7 +148,7 @@ def _signs(episode: EpisodeRecord, task_has_rewards: bool, recipe: Recipe) -> It
         case = "dense" if _goal_return(episode, recipe) is None else "sparse"
         yield _Sign("after_goal", message, steps, case)
 
-    if profile.get("camera_spikes"):
+    if profile.get("camera_spikes") and not contents.is_robot:
         spikes = counted(profile["camera_spikes"], "camera spike")
         largest = profile["largest_turn"]
         message = f"{spikes} over {SPIKE_DEGREES} degrees in a tick, up to {largest:g}"

@@ -555,6 +555,36 @@ def test_many_fields_without_frames_are_plotted_and_a_spike_shows(show, out):
     assert np.flatnonzero(heights).tolist() == [2]
 
 
+@pytest.mark.parametrize("steps", [60, 374, 1000])
+def test_a_plots_spike_stands_under_the_cursor_of_its_step(show, out, steps):
+    spike = steps * 3 // 5
+    page = show(demoprep.convert(Trajectory("run", np.eye(steps)[:, [spike]]), out, RAW).path)
+    line = page.locator("path.action")
+    points = np.array(line.get_attribute("d")[1:].split(), int).reshape(-1, 2).cumsum(axis=0)
+    left, _, width, _ = map(float, page.get_attribute(".lines svg", "viewBox").split())
+    share = (points[points[:, 1].argmin(), 0] - left) / width
+    assert share == pytest.approx((spike + 0.5) / steps, abs=0.005)
+
+
+def test_large_values_keep_their_digits_and_the_clock_carries_over(show, out):
+    values = np.tile([20_031, -1_234_567, 1234.4, 3e9, 0.5], (2, 1))
+    page = show(demoprep.convert(Trajectory("run", values, fps=1 / 59.999), out, RAW).path)
+    page.keyboard.press("ArrowRight")
+    wait_for_step(page, 1)
+    assert [value for _, value in plotted_values(page)] == [20_031, -1_234_567, 1234, 3e9, 0.5]
+    assert readout(page) == {"step": "1 1:00.00"}
+
+
+def test_a_robots_action_named_camera_is_no_turn_of_a_players_view(show, tmp_path):
+    def pan_and_tilt(episode, rows):
+        return {"action": None, "action.camera": [[120.0, 5.0]] * rows}
+
+    page = show(write_lerobot(tmp_path / "head", [5], cameras=[], columns=pan_and_tilt))
+    assert plotted_values(page)[:2] == [("0", 120), ("1", 5)]
+    text = page.inner_text("main")
+    assert [word for word in ["yaw", "sharpest turn", "spike"] if word in text] == []
+
+
 def test_a_source_names_every_episode_that_convert_skips(show, tmp_path, out):
     root = write_lerobot(tmp_path / "arm", [9] * 8, "v2.1")
     video_path(root, 1, "v2.1").unlink()

@@ -101,17 +101,21 @@ function decodePicture(base64) {
   return createImageBitmap(new Blob([decodeBase64(base64)], { type: "image/jpeg" }));
 }
 
-// At most eight characters: "-0.01234", "1234" or "-1.2e-7".
+// At most eight characters: "-0.01234", "-1234567" or "-1.2e-7".
 function numberText(value) {
   const size = Math.abs(value);
-  if (size >= 1e4 || (size > 0 && size < 1e-3)) {
+  if (size >= 1e7 || (size > 0 && size < 1e-3)) {
     return value.toExponential(1);
+  }
+  if (size >= 1000) {
+    return value.toFixed(0);
   }
   return String(Number(size < 0.01 ? value.toFixed(5) : value.toPrecision(4)));
 }
 
 // 75.5 seconds are "1:15.50".
 function clockText(seconds) {
-  const minutes = Math.floor(seconds / 60);
-  return `${minutes}:${(seconds % 60).toFixed(2).padStart(5, "0")}`;
+  const rounded = Number(seconds.toFixed(2));
+  const minutes = Math.floor(rounded / 60);
+  return `${minutes}:${(rounded % 60).toFixed(2).padStart(5, "0")}`;
 }
