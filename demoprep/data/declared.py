@@ -26,6 +26,7 @@ class Declaration:
         robot: For robot data, JSON text: the source's `robot_type`, and in `fields`, by the key of
             a field such as "obs/state", its `key` in the source and its components' `names`.
             `tasks` has the text of each task number, if an extra holds such numbers.
+            `speeds` lists the actions that are increments or speeds.
             Any of them may be missing. Such data defaults to raw actions and a stack of 1.
         is_edited: Whether the user's code may have changed the values since they were declared.
     """

@@ -151,6 +151,14 @@ def test_robomimic(tmp_path, out):
     assert np.flatnonzero(rows.truncated).tolist() == [12]
 
 
+def test_a_steady_increment_is_not_idle(tmp_path, out):
+    increments = np.array([[0, 0], [0.5, 0], [0.5, 0], [0.5, 0], [0.2, 0.1], [0.2, 0.1]])
+    write_demos(tmp_path / "lift.hdf5", {0: demo(0) | {"actions": increments}})
+    recipe = demoprep.Recipe(episodes={"trim_idle": True})
+    dataset = demoprep.convert(tmp_path / "lift.hdf5", out, recipe)
+    assert_exact(dataset.column("controls/vector"), increments[1:])
+
+
 def test_isaac_lab(tmp_path, out):
     ticks = np.arange(5)
     datasets = {

@@ -103,14 +103,14 @@ def _hdf5_attributes(folder: Path) -> dict[str, Any]:
 
 
 def _read_hdf5(path: Path, number: int, only: Sequence[str] | None) -> tuple[Columns, int]:
-    with _open_hdf5(path) as file:
+    with open_hdf5(path) as file:
         episode = file[f"episode_{number}"]
         stored = _hdf5_arrays(episode, keys=only or episode)
         arrays = {_without_tuple_prefix(name): values for name, values in stored}
         return arrays, int(episode.attrs.get(_STEP_COUNT, 0))
 
 
-def _open_hdf5(path: Path) -> h5py.File:
+def open_hdf5(path: Path) -> h5py.File:
     """Open a file that no other program is writing, for HDF5 is whole only between writes."""
     try:
         return h5py.File(path, "r")

@@ -12,7 +12,7 @@ import numpy as np
 from demoprep.base.arrays import Array
 from demoprep.errors import DemoprepError, TrajectoryError
 from demoprep.media.blobs import Blob
-from demoprep.sources.minari.files import _open_hdf5
+from demoprep.sources.minari.files import open_hdf5
 
 # What h5py raises besides an OSError, as when a dataset stands where a group should.
 _DAMAGE = (AttributeError, KeyError, OverflowError, RuntimeError, TypeError, ValueError)
@@ -26,7 +26,7 @@ def opened(blob: Blob) -> Iterator[h5py.File]:
     with blob.open():  # It names a missing file, an LFS pointer, and an OSError as damage.
         assert blob.path
         try:
-            file = _open_hdf5(blob.path)
+            file = open_hdf5(blob.path)
         except DemoprepError as in_use:  # A recorder may be at work beside finished files.
             raise TrajectoryError(str(in_use)) from None
         with file:

@@ -26,7 +26,8 @@ from demoprep.store.catalogue import Skipped
 
 _SUFFIXES = (".hdf5", ".h5")
 _SHARDS = "shard-*.h5"
-_DECLARED = Declaration(robot="{}", is_raw_by_default=True)
+_ALOHA_DECLARED = Declaration(robot="{}", is_raw_by_default=True)
+_DEMO_DECLARED = Declaration(robot='{"speeds": ["vector"]}', is_raw_by_default=True)
 
 
 def _find(search: Search) -> None:
@@ -75,7 +76,7 @@ def _recordings_in(file: Blob, path: tuple[str, ...]) -> list[Hdf5Recording]:
             raise TrajectoryError("it is empty; the recording may be unfinished, remove it")
         demos = sorted(contents[DATA], key=_by_number) if layout is ROBOMIMIC else []
     if layout is ALOHA:
-        origin = origin_at(path, declared=_DECLARED)
+        origin = origin_at(path, declared=_ALOHA_DECLARED)
         return [Hdf5Recording(origin, file=file, group=WHOLE_FILE, layout=ALOHA)]
     return [
         Hdf5Recording(
@@ -92,7 +93,7 @@ def _recordings_in(file: Blob, path: tuple[str, ...]) -> list[Hdf5Recording]:
 def _demo_origin(path: tuple[str, ...]) -> Origin:
     """Every file has a `demo_0`, so the file's name is always in front."""
     parts = tuple(map(printable, path))
-    return Origin("/".join(parts[-2:]), task=parts[-2], path=parts, declared=_DECLARED)
+    return Origin("/".join(parts[-2:]), task=parts[-2], path=parts, declared=_DEMO_DECLARED)
 
 
 def _sources_of_other_formats(search: Search) -> set[Path]:
