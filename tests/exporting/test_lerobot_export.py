@@ -335,6 +335,7 @@ def test_without_a_rate_the_stamps_count_steps(out, tmp_path):
     assert table_of(tmp_path / "steps")["timestamp"] == [0, 1, 2]
     assert meta(tmp_path / "steps", "info")["video_path"] is None
     assert meta(tmp_path / "steps", "info")["features"]["timestamp"]["unit"] == "step"
+    assert demoprep.convert(tmp_path / "steps", tmp_path / "back").fps is None
 
     assert not cli("export", out, tmp_path / "timed", "--format", "lerobot", "--fps", 4).err
     assert table_of(tmp_path / "timed")["timestamp"] == [0, 0.25, 0.5]

@@ -10,11 +10,9 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
 from demoprep.base.arrays import Array
-from demoprep.store.codecs.h264.encoder import check_x264, first_plane
+from demoprep.store.codecs.h264.encoder import BT601, brighten, check_x264, first_plane
 
 _RGB = 3
-_BLACK = 16  # Video keeps brightness between 16 and 235.
-_BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
 _LARGE_FRAME_PIXELS = 256 * 256
 _LARGEST_DENOMINATOR = 10_000
 _THREADS = 4  # The memory and the bytes depend on their number, so it is not that of the cores.
@@ -83,7 +81,7 @@ class Video:
         context.width = width
         context.pix_fmt = _pixel_format(height, width)
         context.color_range = ColorRange.MPEG
-        context.colorspace = _BT601
+        context.colorspace = BT601
         context.gop_size = _KEY_FRAME_DISTANCE
         context.max_b_frames = 0
         context.thread_type = "FRAME"
@@ -126,7 +124,5 @@ class Video:
             threads=1,
         )
         if self._stream.pix_fmt == "yuv420p" and channels == _RGB:
-            # FFmpeg's usual way back from this format darkens colours by about one level.
-            brightness = first_plane(yuv, channels=1)
-            brightness += brightness > _BLACK
+            brighten(yuv)
         return yuv

@@ -92,7 +92,7 @@ class _Maker:
             fields=fields,
             categories=self._categories,
             cameras={self._contents.field(key)[1]: camera for key, camera in cameras.items()},
-            fps=self._meta.fps,
+            fps=None if self._meta.counts_steps else self._meta.fps,
             tasks={task: tasks[task] for task in episode.task_numbers if task in tasks},
             listed_task=self._meta.listed_task(number),
             listed_length=self._meta.length(number),

@@ -67,6 +67,11 @@ class Meta:
         return fps if fps and fps > 0 else None
 
     @property
+    def counts_steps(self) -> bool:
+        """Whether it is an export of a dataset without a rate, whose `fps` is therefore none."""
+        return self.features.get("timestamp", {}).get("unit") == "step"
+
+    @property
     def features(self) -> dict[str, dict[str, Any]]:
         features = self.info.get("features")
         items = features.items() if isinstance(features, dict) else ()

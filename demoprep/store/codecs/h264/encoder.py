@@ -44,7 +44,7 @@ _X264_PARAMETERS = (
 _LARGE_FRAME_PARAMETERS = ("mbtree=1", "rc-lookahead={run_length}")
 _LARGE_FRAME_PIXELS = 256 * 256
 _BLACK = 16  # Video keeps brightness between 16 and 235.
-_BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
+BT601 = 6  # This is FFmpeg's AVCOL_SPC_SMPTE170M, for which PyAV has no name.
 
 
 def run_length(frame: FrameShape) -> int:
@@ -79,7 +79,7 @@ def open_x264(frame: FrameShape, quality: int) -> av.VideoCodecContext:
     else:
         context.pix_fmt = "yuv420p"
         context.color_range = ColorRange.MPEG
-        context.colorspace = _BT601
+        context.colorspace = BT601
     context.framerate = Fraction(_FRAME_RATE)
     context.time_base = Fraction(1, _FRAME_RATE)
     context.thread_count = 1  # With more, the bytes would depend on their number.
@@ -107,6 +107,17 @@ def first_plane(picture: av.VideoFrame, channels: int) -> Array:
         buffer=memoryview(plane),
         strides=(plane.line_size, channels, 1),
     )
+
+
+def brighten(yuv: av.VideoFrame) -> None:
+    """Store all but black one level up, in place.
+
+    FFmpeg's usual way back from yuv420p to RGB rounds down, which darkens real frames by about one
+    level. Its exact way would halve the speed of reading.
+    """
+    brightness = first_plane(yuv, channels=1)
+    is_lit = brightness > _BLACK
+    np.add(brightness, is_lit.view(np.uint8), out=brightness)
 
 
 def _is_large(frame: FrameShape) -> bool:
@@ -161,9 +172,5 @@ class Encoder:
             interpolation=self._interpolation,
             threads=1,
         )
-        # FFmpeg's usual way back to RGB rounds down, which darkens real frames by about one level.
-        # Its exact way would halve the speed of reading. So all but black is stored one level up.
-        brightness = first_plane(yuv, channels=1)
-        is_lit = brightness > _BLACK
-        np.add(brightness, is_lit.view(np.uint8), out=brightness)
+        brighten(yuv)
         return yuv
