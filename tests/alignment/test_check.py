@@ -127,7 +127,7 @@ def test_the_shift_that_the_text_gives_removes_the_lag(tmp_path, out, saved, tic
 @pytest.mark.parametrize("ticks", [2, -3])
 def test_the_shift_suits_a_run_without_a_closing_observation(tmp_path, out, ticks):
     run = panning("a", ticks)
-    run = run.replace(frames=run.frames[:-1], observations={"tick": np.arange(len(run))})
+    run = Trajectory("a", run.actions, None, run.frames[:-1], {"tick": np.arange(len(run))})
     text = cli("verify", demoprep.convert(run, out).path, "--alignment").out
     (advice,) = [line for line in text.splitlines() if "# for a lag of" in line]
 

@@ -46,7 +46,7 @@ def test_a_page_is_written_through_a_link(dataset, tmp_path):
 def test_an_export_leaves_nothing(dataset, tmp_path, limit):
     export = tmp_path / "minari/chop-v0"
     assert_explained(run_with_small_files(limit, "export", dataset, export), export)
-    assert not list(export.parent.iterdir())
+    assert not export.parent.exists()
 
 
 @pytest.mark.parametrize("limit", [0, 5000])

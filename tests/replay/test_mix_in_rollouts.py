@@ -148,6 +148,14 @@ def test_a_readers_episodes_are_whole_only_within_one_call(dataset):
     assert (batch["episode"].tolist(), batch["step"].tolist()) == ([2] * 5, [0, 1, 2, 3, 4])
 
 
+def test_a_sequence_never_joins_the_parts_of_a_mix(dataset):
+    buffer = MixInBuffer(99, 0, unit="sequences", length=3)
+    buffer.add(demoprep.mix([dataset, dataset])[[0, 1, len(dataset) + 2]])
+    batch = buffer.sample()
+    assert batch["reward"].tolist() == [[1, 2, 0], [3, 0, 0]]
+    assert batch["source"][:, 0].tolist() == [0, 1]
+
+
 def test_a_sequence_never_joins_rows_that_lie_apart(dataset):
     buffer = MixInBuffer(99, 0, unit="sequences", length=3, burn_in=1)
     for chosen in [0, 1, 8], [9], [2]:

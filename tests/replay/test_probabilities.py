@@ -61,7 +61,8 @@ def test_beta_holds_for_one_call(make):
 
 def test_a_batch_can_be_made_by_position_without_a_probability(make, dataset):
     batch = make().sample(2)
-    names = [field.name for field in dataclasses.fields(batch) if field.name != "probability"]
+    names = [field.name for field in dataclasses.fields(batch)]
+    names = [name for name in names if name not in ("probability", "source")]
     rebuilt = type(batch)(*(getattr(batch, name) for name in names))
     assert_same(rebuilt, dataclasses.replace(batch, probability=None))
     assert Replay(dataset).sample(2, beta=1).probability is None

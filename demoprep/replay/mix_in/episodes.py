@@ -22,6 +22,7 @@ from demoprep.replay.mix_in.rollouts import Rollout
 
 _END_KEYS = ("done", "terminated", "truncated")
 _ID_KEYS = ("eps_id", "episode")
+_NUMBERS_IN_A_PART = 1 << 48
 _COUNTER_KEYS = ("t", "step")
 _REMEMBERED_EPISODES = 4096
 """The end of a dropped episode may never come, so only the newest of their ids are remembered."""
@@ -170,7 +171,10 @@ def _reader_rows(index: Array, columns: Columns, history: History) -> tuple[Arra
         (N,) bool, the rows that are known to be an episode's first.
         The next call's history.
     """
-    episode = columns["episode"]
+    # The parts of a mix each count their rows and episodes from 0.
+    part = columns.get("source", 0) * _NUMBERS_IN_A_PART
+    index = index + part
+    episode = columns["episode"] + part
     step = columns["step"]
     next_step = step + columns["duration"]
     rows = np.column_stack([index, episode, next_step])  # (N, 3), as `History.last_row` is.
@@ -187,7 +191,7 @@ def _reader_rows(index: Array, columns: Columns, history: History) -> tuple[Arra
     # Steps with no label have no row. So neighbours in a dataset may leave a gap between them,
     # and an episode's first row need not be at step 0.
     follows = is_same_episode & (is_next_in_dataset | (step == expected_step))
-    is_first = (step == 0) | (index == 0) | (is_next_in_dataset & ~is_same_episode)
+    is_first = (step == 0) | (index == part) | (is_next_in_dataset & ~is_same_episode)
     return follows, is_first, History(last_row=tuple(rows[-1].tolist()))
 
 

@@ -107,11 +107,9 @@ def _fields_of(batch: Batch) -> dict[str, Any]:
             'Batch, and let unit="sequences" cut it'
         )
     fields = {name: value for name, value in vars(batch).items() if name not in _SET_BY_EACH_DRAW}
-    if batch.n_step is None:
-        del fields["n_step"]
-    else:
+    if batch.n_step is not None:
         fields["n_step"] = vars(batch.n_step)
-    return fields
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _flatten(batch: Mapping[str, Any], prefix: str, flat: dict[str, Any]) -> Layout:
