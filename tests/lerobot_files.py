@@ -51,8 +51,8 @@ def _video_of(paints, codec, fps, size, pixels, first_stamp):
     file = io.BytesIO()
     with av.open(file, "w", "mp4") as container:
         stream = container.add_stream(codec, fps, options=_OPTIONS.get(codec))
-        stream.height, stream.width = size
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = size
+        stream.codec_context.pix_fmt = pixels
         stream.codec_context.thread_count = 1
         for stamp, paint in enumerate(paints, start=first_stamp):
             frame = av.VideoFrame.from_ndarray(painted(*paint, size))

@@ -117,12 +117,12 @@ class Video:
         first_plane(rgb, _RGB)[:] = image
         yuv = self._reformatter.reformat(
             rgb,
-            format=self._stream.pix_fmt,
+            format=self._stream.codec_context.pix_fmt,
             dst_colorspace=Colorspace.ITU601,
             dst_color_range=ColorRange.MPEG,
             interpolation=Interpolation.AREA,
             threads=1,
         )
-        if self._stream.pix_fmt == "yuv420p" and channels == _RGB:
+        if self._stream.codec_context.pix_fmt == "yuv420p" and channels == _RGB:
             brighten(yuv)
         return yuv
