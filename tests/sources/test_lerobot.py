@@ -467,7 +467,7 @@ def test_real_datasets_equal_a_plain_loop(real, out, name):
     for key in table.column_names:
         if key.startswith(("action", "observation.", "state.")):
             kind = getattr(table[key].type, "value_type", table[key].type)
-            assert fields[key].dtype == kind.to_pandas_dtype()
+            assert fields[key].dtype == pa.array([], kind).to_numpy(zero_copy_only=False).dtype
             assert fields[key][:, 0].tolist() == table[key].to_pylist()
 
     cameras = demoprep.open(out).cameras

@@ -238,7 +238,8 @@ def test_a_video_of_any_rate_tells_whether_it_has_a_closing_frame(tmp_path, out,
     assert ticks.tolist() == list(range(1, count))
 
 
-@pytest.mark.parametrize("lost", [[0], [5], [0, 1]])
+# A loss of the first two has the very stamps that the delay of B-frames gives to a whole video.
+@pytest.mark.parametrize("lost", [[0], [5], [0, 1, 2]])
 @pytest.mark.parametrize("observations", [{}, {"state": np.zeros(12)}])
 def test_a_lost_frame_is_not_taken_for_a_missing_closing_one(tmp_path, out, lost, observations):
     video = film(tmp_path / "v.mp4", without(12 + len(lost), *lost), rate=30)
