@@ -28,7 +28,9 @@ from demoprep.store.shard_bytes import ShardBytes
 if sys.platform != "win32":
     import resource
 
-_BATCHES_PER_CHECK = 8  # Each check is a system call, and one batch alone may happen to be cached.
+# Each check is a system call, and one batch alone may happen to be cached.
+_BATCHES_PER_CHECK = 8
+_STACKS_PER_CHECK = 2048  # A mix asks for many batches at once.
 
 
 class _PlainWriter(FrameWriter):
@@ -91,7 +93,7 @@ class _PlainReader(FrameReader):
     def _indices(self, shards: Array, numbers: Array) -> Array:
         """Return the frames' (M, B, K) indices, and have the disk start on them."""
         indices: Array = numbers + self._first_index.take(shards, 0)
-        if self._gauge and self._gauge.next_batch_is_cold():
+        if self._gauge and self._gauge.next_batch_is_cold(stacks=indices.shape[1]):
             self._prefetch(indices)
         return indices
 
@@ -114,16 +116,19 @@ class _DiskGauge:
 
     def __init__(self) -> None:
         self._batches = 0
+        self._stacks = 0
         self._blocks_read = 0
         self._is_cold = True
 
-    def next_batch_is_cold(self) -> bool:
-        if self._batches >= _BATCHES_PER_CHECK:
+    def next_batch_is_cold(self, stacks: int) -> bool:
+        if self._batches >= _BATCHES_PER_CHECK or self._stacks >= _STACKS_PER_CHECK:
             blocks_read = _blocks_read_from_disk()
             self._is_cold = blocks_read > self._blocks_read
             self._blocks_read = blocks_read
             self._batches = 0
+            self._stacks = 0
         self._batches += 1
+        self._stacks += stacks
         return self._is_cold
 
 
