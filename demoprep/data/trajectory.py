@@ -25,7 +25,7 @@ from numpy.typing import ArrayLike
 
 from demoprep.base.arrays import Array, Columns, first_rows, snapshot
 from demoprep.base.frames import Cameras
-from demoprep.data import inputs, on_disk
+from demoprep.data import input_cameras, inputs, on_disk
 from demoprep.data.events import NOTHING_RECORDED, RecordedEvents, TickEvents, coded_events
 from demoprep.data.frames import ArrayFrames, Closed, Frames
 from demoprep.data.history import History
@@ -34,7 +34,6 @@ from demoprep.data.names import DEFAULT_CAMERA
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
-from demoprep.data.video_file import VideoFile, count_frames, file_digest
 from demoprep.errors import TrajectoryError, UsageError, listing, suggest
 
 _CAMERAS = "_cameras"
@@ -127,7 +126,7 @@ class Trajectory:
             "fps": fps,
             "text": text,
         }
-        _take(self, given, inputs.by_camera(frames), History())
+        _take(self, given, input_cameras.by_camera(frames), History())
 
     def __len__(self) -> int:
         """The number of ticks."""
@@ -187,7 +186,7 @@ class Trajectory:
                     f"{self.name}: a Trajectory has no field {name!r}; {suggest(name, vars(self))}"
                 )
         given = vars(self) | fields
-        if not inputs.video_paths(given["frames"]) and "first_frame" not in fields:
+        if not input_cameras.video_paths(given["frames"]) and "first_frame" not in fields:
             given["first_frame"] = 0
         if "text" in fields and "observations" not in fields:
             given["observations"] = inputs.without_text(self.observations)
@@ -198,7 +197,7 @@ class Trajectory:
         cameras = _held(self)
         if "frames" in fields:
             history.replaced = {**history.replaced, **lazy_cameras(self)}
-            cameras = inputs.by_camera(fields["frames"])
+            cameras = input_cameras.by_camera(fields["frames"])
         copy = new_trajectory(given, cameras, history)
         with errors_named(self.name):
             _check_closing_is_kept(self, copy)
@@ -270,7 +269,7 @@ def loaded_trajectory(
     inputs.check_observation_count(fields, has_closing=has_closing)
     fields = inputs.with_text_observed(fields, has_closing=has_closing)
     cameras = cameras or {}
-    inputs.check_camera_names(cameras, fields["observations"])
+    input_cameras.check_camera_names(cameras, fields["observations"])
     history = History(recorded=recorded, has_closing=has_closing)
     return fill(Trajectory.__new__(Trajectory), fields, cameras, history)
 
@@ -398,9 +397,11 @@ def _take(
     inputs.check_name(given["name"])
     with errors_named(given["name"]):
         fields = inputs.checked_fields(given)
-        cameras, history.has_closing = _checked_cameras(fields, cameras, history.has_closing)
+        cameras, history.has_closing = input_cameras.checked_cameras(
+            fields, cameras, history.has_closing
+        )
         fields = inputs.with_text_observed(fields, has_closing=history.has_closing)
-        inputs.check_camera_names(cameras, fields["observations"])
+        input_cameras.check_camera_names(cameras, fields["observations"])
     groups = {
         group: {name: on_disk.protected(group, values) for name, values in columns.items()}
         for group, columns in _groups(fields, cameras).items()
@@ -411,64 +412,14 @@ def _take(
     return fill(empty, fields | groups | {"rewards": snapshot(fields["rewards"])}, cameras, history)
 
 
-def _checked_cameras(
-    fields: Mapping[str, Any], cameras: Mapping[str, Any], had_closing: bool
-) -> tuple[dict[str, Any], bool]:
-    """Return each camera as an array or as lazy frames, and whether the trajectory has a closing.
-
-    The arrays tell that, or else the videos may.
-    """
-    ticks = len(fields["rewards"])
-    paths = inputs.video_paths(fields["frames"])
-    checked = {
-        camera: inputs.checked_frames(camera, frames, ticks)
-        for camera, frames in cameras.items()
-        if camera not in paths
-    }
-    is_closed = inputs.shows_closing(checked | fields["observations"], ticks)
-    if is_closed is None:
-        is_closed = _videos_show_closing(fields, had_closing)
-    for camera, path in paths.items():
-        checked[camera] = _video(fields, path, earlier=cameras[camera], is_closed=is_closed)
-    return checked, is_closed
-
-
-def _videos_show_closing(fields: Mapping[str, Any], had_closing: bool) -> bool:
-    """Let the count of frames decide only for a dict of videos that are used from their start.
-
-    A video that has lost its first frame may look the same, and so does a `first_frame` that is
-    one too high. So a bare video, and a lead-in, need an array that bears the count out.
-    """
-    videos = fields["frames"]
-    if not videos or not isinstance(videos, dict) or fields["first_frame"]:
-        return had_closing
-    return count_frames(next(iter(videos.values()))) != len(fields["rewards"])
-
-
-def _video(fields: Mapping[str, Any], path: Path, earlier: object, is_closed: bool) -> LazyFrames:
-    """A video that a copy keeps is not hashed again, so that a change to it is still noticed."""
-    kept = earlier if isinstance(earlier, LazyFrames) else None
-    video = VideoFile(
-        name=fields["name"],
-        length=len(fields["rewards"]),
-        has_closing=is_closed,
-        fps=fields["fps"],
-        path=path,
-        first_frame=fields["first_frame"],
-        first_digest=kept.source.digest if kept else file_digest(path),
-    )
-    return video.lazy(is_accepted=bool(kept and kept.is_accepted))
-
-
 def fill(
     empty: Trajectory, fields: Mapping[str, Any], cameras: Mapping[str, Any], history: History
 ) -> Trajectory:
     """Give an object its parts as they are. It is frozen, so they cannot be assigned as usual."""
     cameras = dict(sorted(cameras.items()))
-    shown = cameras | inputs.video_paths(fields["frames"])
-    is_bare = shown.keys() <= {DEFAULT_CAMERA} and not (
-        shown and isinstance(fields["frames"], dict)
-    )
+    shown = cameras | input_cameras.video_paths(fields["frames"])
+    stays_a_dict = bool(shown) and isinstance(fields["frames"], dict)
+    is_bare = shown.keys() <= {DEFAULT_CAMERA} and not stays_a_dict
     vars(empty).update(fields, frames=shown.get(DEFAULT_CAMERA) if is_bare else shown)
     object.__setattr__(empty, _CAMERAS, cameras)
     object.__setattr__(empty, _HISTORY, history)
@@ -502,14 +453,8 @@ def _shows_its_cameras(trajectory: Trajectory) -> bool:
     if not isinstance(shown, dict):
         return True
     held = _held(trajectory)
-    is_held = [_stands_for(frames, held.get(name)) for name, frames in shown.items()]
+    is_held = [input_cameras.stands_for(frames, held.get(name)) for name, frames in shown.items()]
     return len(shown) == len(held) and all(is_held)
-
-
-def _stands_for(shown: object, held: object) -> bool:
-    if isinstance(shown, Path) and isinstance(held, LazyFrames):
-        return isinstance(held.whole, VideoFile) and held.whole.path == shown
-    return shown is held
 
 
 def _real_cameras(trajectory: Trajectory) -> dict[str, Frames]:
