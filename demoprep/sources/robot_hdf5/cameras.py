@@ -17,6 +17,7 @@ from demoprep.data.frames import Frames, FrameStream
 from demoprep.data.notices import Warn, ignore
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.media.still import decode_still
 from demoprep.sources.robot_hdf5.files import Stored, opened
 
 _BLOCK_BYTES = 2 * 2**20
@@ -106,9 +107,6 @@ class _Jpegs:
 
     def __init__(self, path: str) -> None:
         self._path = path.lstrip("/")
-        self._decoder = av.CodecContext.create("mjpeg", "r")
-        self._decoder.thread_count = 1
-        self._decoder.options = {"err_detect": "explode"}  # FFmpeg would paint over damage.
         self._reformatter = VideoReformatter()
         self._size: str | None = None
 
@@ -144,7 +142,6 @@ class _Jpegs:
         if not end:
             return None
         try:
-            frames = self._decoder.decode(av.Packet(jpeg + end))
-        except av.FFmpegError:
+            return decode_still(jpeg + end, self._path)
+        except TrajectoryError:
             return None
-        return next((frame for frame in frames if isinstance(frame, av.VideoFrame)), None)
