@@ -50,14 +50,14 @@ class Mix(Items[T]):
         views = [_view_of_part(position, part) for position, part in enumerate(parts)]
         check_alike(views)
         self._parts = parts
-        self._weights = None if weights is None else _checked_weights(weights, parts)
-        super().__init__(MixView(views, self._weights))
+        numbers = None if weights is None else _checked_weights(weights, parts)
+        super().__init__(MixView(views, numbers))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Mix, (self._parts, self._weights)
+        return Mix, (self._parts, self._view.weights)
 
     def __repr__(self) -> str:
-        weights = f", by the weights {self._weights}" if self._weights else ""
+        weights = f", by the weights {self._view.weights}" if self._view.weights else ""
         return f"<Mix of {counted(len(self._parts), 'part')}: {len(self):,} items{weights}>"
 
 
@@ -138,7 +138,7 @@ def _interleaved(places: list[Array], *arrays: Array) -> Array:
     """Return one array that has the items of each of `arrays` at its own (N,) places."""
     first = arrays[0]
     joined = np.empty((sum(map(len, places)), *first.shape[1:]), first.dtype)
-    # NumPy moves an item several times as fast if it is one value, of as many bytes.
+    # NumPy moves an item faster if it is one value, of as many bytes.
     item = np.dtype(f"V{math.prod(first.shape[1:]) * first.itemsize}")
     for own, values in zip(places, arrays, strict=True):
         joined.reshape(-1).view(item)[own] = values.ravel().view(item)

@@ -45,8 +45,10 @@ def _meanings(view: DatasetView[Any]) -> dict[str, Any]:
     """Return the settings that say what a step's values mean, by their names in a recipe."""
     spec = view.reader.spec
     recipe = spec.recipe
-    settings: dict[str, Any] = {"frame_skip": recipe.frame_skip}
-    settings["reward.steps"] = recipe.reward.steps
+    settings: dict[str, Any] = {
+        "frame_skip": recipe.frame_skip,
+        "reward.steps": recipe.reward.steps,
+    }
     if recipe.actions.names:
         settings["actions.names"] = recipe.actions.names
     if view.form.get("macros") and spec.macros:

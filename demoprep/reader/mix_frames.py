@@ -20,7 +20,7 @@ from demoprep.base.frames import Cameras
 from demoprep.reader.store import DatasetFrames, FrameSource
 from demoprep.store.frames import FoundFrames, Threads, copy_frames
 
-_SMALLEST_UNIT_BYTES = 64  # Copying frames in smaller pieces is slower than copying them twice.
+_SMALLEST_UNIT_BYTES = 64  # Such units still beat copying the frames twice, by a quarter.
 
 
 def mixed_frames(

@@ -36,8 +36,6 @@ class Options:
         )
         if self.n_step is not None:
             vars(self)["n_step"] = checks.integer("n_step", self.n_step, 1, limits.N_STEP)
-        if self.fields is not None:
-            vars(self)["fields"] = checks.words("fields", self.fields)
 
     def form(self) -> dict[str, Any]:
         """Return the options that say what a row is, whichever of its fields are read."""
