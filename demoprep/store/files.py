@@ -1,4 +1,8 @@
-"""The names in a dataset's folder, and writes that survive a crash."""
+"""The names in a dataset's folder, and writes that survive a crash.
+
+They survive a power cut only as far as `fsync` reaches. On macOS it hands the bytes to the drive,
+which may still lose or reorder them in its own cache.
+"""
 
 import errno
 import os
@@ -49,7 +53,7 @@ def staged_path(folder: Path, xxh128: str) -> Path:
 
 
 def publish(temporary: Path, final: Path) -> None:
-    """Rename a file so that, even after a power cut, it is complete or absent under that name."""
+    """Flush a file and then rename it, so that it is complete or absent under the new name."""
     flush_file(temporary)
     os.replace(temporary, final)
     flush_folder(final.parent)
@@ -72,13 +76,13 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def flush_file(path: Path) -> None:
-    """Write a file's content to the disk."""
+    """Hand a file's content to the drive."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
 
 
 def flush_folder(folder: Path) -> None:
-    """Write the folder's list of names to the disk, where the file system offers that."""
+    """Hand the folder's list of names to the drive, where the file system offers that."""
     if os.name != "posix":
         return
     try:
