@@ -7,6 +7,7 @@ A lag of k means that the turn of step t shows between the observations t + k an
     shift     .  .  .  R  L  .  .       The lag is 2.
 
 Both series are compared by their ranks, so neither their units nor a few wild values matter.
+If the lag changes within an episode, the result is that of the longer part, or no lag at all.
 """
 
 from functools import partial

@@ -2,6 +2,9 @@
 
 The text report and the page are both made from this summary, so all three agree. Users' programs
 read its keys, which docs/inspect.md lists: a key may be added, but never renamed or removed.
+
+No key is left out for data that it does not suit. A source has None for how it is stored, data
+without rewards has returns of 0, and raw actions have the one id 0.
 """
 
 from collections import Counter

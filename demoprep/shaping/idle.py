@@ -7,7 +7,8 @@ A button is idle while it is 0. A target is idle while it stays where it began, 
     target    5  5  6  8  9  9  9  9      busy from 1, where it sets out, to 4, where it arrives
 
 Each number is measured against its own range, so its unit does not matter. Only the trajectory
-itself is looked at, so an append cuts as a conversion does.
+itself is looked at, so an append cuts as a conversion does. The price is that a number which
+only jitters has the jitter as its range, and is never idle.
 """
 
 import json
@@ -50,7 +51,11 @@ def _is_speed(name: str, recipe: Recipe, declared: Declaration) -> bool:
 
 
 def _is_notable(rewards: Array) -> Array:
-    """Mark the (T,) rewards that may come while the player waits, and must not be lost."""
+    """Mark the (T,) rewards that may come while the player waits, and must not be lost.
+
+    If half of the ticks are paid, only the changes of the reward count. If it changes that often
+    too, none do, or nothing could be trimmed.
+    """
     is_paid = rewards != 0
     is_changed = np.diff(rewards, prepend=rewards[0]) != 0
     for marks in (is_paid, is_changed):

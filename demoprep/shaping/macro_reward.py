@@ -7,7 +7,10 @@ Opening a dataset never runs code, so a recipe holds only a *record* of the func
     values   a hash of what it returns on a fixed grid of totals and lengths
 
 Records of formats 1 and 2 also have a `sha256` of the code, which is only part of their recipe's
-fingerprint. Those of format 1 have no `values`.
+fingerprint. Those of format 1 have no `values`, so there the function must keep its name.
+
+The grid has about 1,100 points, and the function is called twice for each. It may fail or warn at
+points that the data lacks, but it must not hang. A cache or a log in it does no harm.
 """
 
 import functools
