@@ -75,7 +75,7 @@ def open(
             batches without a macro. Fewer bytes are copied, but writing to one changes the other.
         threads: How many threads copy or unpack the frames of one batch.
         fields: Globs such as "obs/state" or "controls/*". Only the observations, controls and
-            extras that match are read.
+            extras that match are read. The items and their orders stay the same.
     """
     shards = Shards(Path(path).expanduser().absolute())
     recipe = shards.manifest.recipe
@@ -98,7 +98,9 @@ def open(
 class Dataset(Items[Batch]):
     """Transitions on disk. Get one from `demoprep.open` or `demoprep.convert`.
 
-    It can be pickled and forked, holds no open file, and starts no thread unless asked.
+    It can be pickled and forked, holds no open file, and starts no thread unless asked. Its mapped
+    shards count as resident memory, but the system takes that back when it needs it. On Windows, or
+    under a limit on address space, the shards stay open until `close`.
     """
 
     def __init__(self, reader: Reader) -> None:
@@ -213,8 +215,9 @@ class Dataset(Items[Batch]):
     def statistics(self) -> dict[str, FieldStatistics]:
         """The mean, spread, range and quantiles of each numeric field, such as "controls/camera".
 
-        Every step counts once, whatever the macros. Frames are judged from a seeded sample, for
-        each channel and from 0 to 255.
+        Every step counts once, whatever the macros, and so does a real closing observation. Enums
+        and `action` are left out. Beyond a million steps, the quantiles come from a seeded sample.
+        So do all figures for frames, which are for each channel and from 0 to 255.
         """
         return statistics(self._reader)
 
@@ -239,8 +242,13 @@ class Dataset(Items[Batch]):
         What is made from one recording stays on one side, so that validation holds nothing that
         training has seen. So do exact duplicates, a play session of MineRL or VPT, and a `group`.
 
-        An episode keeps its side in every dataset that is made from its own. A `subset` is split
-        among its own episodes.
+        An episode keeps its side in every dataset that is made from its own. A new episode of a
+        known session joins that session's side. A `subset` is split among its own episodes, and an
+        append does not change that split if the subset keeps the same old episodes.
+
+        Args:
+            validation: A share of the sessions. VPT's differ widely in size, so in a dataset that
+                has any, it is a share of the episodes, as nearly as whole sessions allow.
         """
         if checks.number("validation", validation, 0, 1) in (0, 1):
             raise UsageError(f"validation must be a share between 0 and 1, not {validation!r}")

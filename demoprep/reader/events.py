@@ -19,7 +19,8 @@ _RESULT_TYPES = {"episode": np.int64, "step": np.int64, "name": np.int32, "amoun
 class Events(NamedArrays):
     """N events in stored order: by episode, then by tick, then by name.
 
-    With a frame skip, one step can have several events of one name.
+    With a frame skip, one step can have several events of one name. Events after an episode's cut
+    are left out.
 
     Attributes:
         episode: (N,) int64, a position in `Dataset.episodes`.

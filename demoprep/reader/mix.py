@@ -29,7 +29,11 @@ def mix(parts: Iterable[Items[T]], weights: Iterable[float] | None = None) -> "M
     """Read several datasets, or windows of several, as one. No file is written.
 
     `batch.source` is each item's position in `parts`, and `index` and `episode` count within that
-    part. An epoch has as many items as all parts together.
+    part. An epoch has as many items as all parts together. Indexing counts through the parts, one
+    after the other, and knows no weights. `threads` and `share_frames` are the first part's.
+
+    With `shuffle="blocks"`, the parts divide the memory for pools by weight. With large frames, a
+    part of little weight may then hold only a block or two, and is mixed less.
 
     Args:
         parts: Views of one kind, with the same fields and the same meanings of their ids.

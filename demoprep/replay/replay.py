@@ -55,10 +55,13 @@ class Replay(Guarded):
             the number of batches drawn so far. It applies once both parts have rows. By default
             the sampler treats both parts as one.
         n_step: In place of the dataset's.
-        recipe: Where there is no dataset, the source of stacks, macros and reward shaping.
+        recipe: Where there is no dataset, the source of stacks, macros and reward shaping. Unless
+            it is fitted, the first step fixes the fields, and only "pov" is a camera. If it does
+            not say how many ids it has, any id up to 65,535 will do.
         macro_reward: The recipe's custom function, if it has one and `capacity` is not 0.
         extras: An example of each extra value, so that batches have these columns before the
-            agent's first step too. The dataset's own extras are always there.
+            agent's first step too. The dataset's own extras are always there, and an agent's extra
+            of the same name takes their dtype.
     """
 
     # The index has gaps, so Python's way of iterating through `__getitem__` would stop early.
@@ -152,7 +155,9 @@ class Replay(Guarded):
             action: A primitive's id. With raw actions it is the action itself, as the environment
                 takes it.
             reward: The step's raw reward. The recipe shapes it.
-            controls: The original action. By default, what the id plays. Not for raw actions.
+            controls: The original action. By default, what the id plays. Not for raw actions. With
+                the preset "vpt", `action` is the button class, and the camera is given here as
+                "camera_class". Its default is 60, a still camera.
             extras: Any other named values; they come back in `Batch.extras`.
             priority: An error, as for `update_priorities`, for the rows that start at this step.
                 By default they get the largest priority so far.

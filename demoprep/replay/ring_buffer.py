@@ -20,9 +20,9 @@ Row = Mapping[str, Any] | Sequence[Any]
 class RingBuffer(Guarded):
     """Preallocated NumPy columns that hold the newest `capacity` rows.
 
-    The first rows fix each column's shape and type. A column of integers widens when it is given
-    a value that it cannot hold, such as a reward of 0.5 after a reward of 0; one of bytes, which
-    is an image's, refuses it.
+    The first rows fix each column's shape and type. A column widens when it is given a value that
+    it cannot hold, such as a reward of 0.5 after a reward of 0. One of bytes, which is an image's,
+    refuses it.
     """
 
     def __init__(self, keys: Iterable[str], capacity: int, *, seed: int | None = 0) -> None:

@@ -39,6 +39,9 @@ class RecipeEnv(gymnasium.Env[Mapping[str, Any], Any]):
     A crash truncates the episode at the last real observation. The tick that died counts for
     nothing, so `duration` is 0 if it was the action's first. As in MineRL, `info` then has `error`.
 
+    The other keys of the game's `info` pass through. If some come and go, Minari's
+    `DataCollector(record_infos=True)` needs a `step_data_callback` that evens them out.
+
     Args:
         env: With Gymnasium's `step` of five values or MineRL's of four.
         source: A dataset (whose read-time stack, gamma and `macros` hold), a fitted recipe, or the

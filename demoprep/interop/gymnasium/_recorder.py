@@ -1,4 +1,9 @@
-"""Records live episodes tick by tick, as trajectories that `convert` takes."""
+"""Records live episodes tick by tick, as trajectories that `convert` takes.
+
+A trajectory has the game's own frames and raw rewards, before any shaping. Its actions are those
+that the wrapper sent, without the noise that an inner wrapper may add. Only the running episode is
+held, so it is lost if the process is killed.
+"""
 
 import logging
 import tempfile

@@ -12,6 +12,10 @@ What Lightning does with that iterator depends on when after an epoch's last bat
     at the epoch's end     begins the next epoch      ends the old epoch
 
 To end the old epoch it may ask for one more batch, so that pass must be empty.
+
+Each training loader needs its own `TorchDataset`, and the loaders must keep their order. With
+`reload_dataloaders_every_n_epochs`, persistent workers skip an order whenever their loader is
+reloaded. No row is lost, but a resumed run then has other orders than an unbroken one.
 """
 
 import functools

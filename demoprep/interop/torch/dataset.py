@@ -28,7 +28,12 @@ class TorchDataset(IterableDataset[Any]):
     tensors in the reader's layout, so they leave a worker through shared memory.
 
     Each pass is the next epoch, unless `set_epoch` chooses one. With torchdata's
-    `StatefulDataLoader`, a program resumes at the exact batch.
+    `StatefulDataLoader`, a program resumes at the exact batch. A state that was saved after a
+    pass's last batch, but inside the loop over it, resumes with an empty pass.
+
+    A dataset that wraps this one must keep it in an attribute, or in a list or dict that is one.
+    Otherwise the program must call `set_epoch`. To resume, the wrapper must pass on `state_dict`
+    and `load_state_dict`, and hold no rows back.
 
     `rank` and `world_size` default to those of `torch.distributed`, even if its process group
     starts later. A loader from `accelerator.prepare` divides the rows among Accelerate's processes.
@@ -63,7 +68,12 @@ class TorchDataset(IterableDataset[Any]):
         return vars(self) | {"_own_part": self._current_part(), "_awaits_group": False}
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order of all passes until the next call. Call it on every rank."""
+        """Choose the order of all passes until the next call. Call it on every rank.
+
+        Call it before the pass's iterator is made. Lightning makes its first before
+        `on_train_epoch_start`, and Accelerate's stateful loader in `prepare`. With a prepared
+        loader, call the loader's `set_epoch` instead.
+        """
         epoch = checks.integer("epoch", epoch, 0)
         # Every process of a prepared loader calls this first, so all set it up, or get its error.
         self._current_part()

@@ -9,6 +9,12 @@ processes, and the batches a, b, c and d:
 All the rows are therefore a safe answer to any prepared loader. But sharding would then read every
 batch in every process, and repeat whole batches at the end. So each process reads only its own
 share, and offers each batch once for every process. The first offers a a b b, and keeps a and b.
+
+Dispatching evens out the last batches by repeating fewer rows than there are processes. Sharding
+repeats none, so the last batches may differ in size, and a gather needs `use_gather_object=True`.
+
+A prepared loader resumes with its `set_epoch` and `accelerator.skip_first_batches`, if the program
+has saved the epoch and the count. That reads the skipped batches again.
 """
 
 import os

@@ -101,6 +101,11 @@ class MixInBuffer(Guarded):
     ) -> None:
         """Copy in consecutive steps. A batch that is refused changes nothing.
 
+        The steps that wait for a `sample` must fit in the capacity. An episode is complete if this
+        call has its start and its end flag. It lacks its start if it continues one that was left
+        out, which an id ("eps_id" or "episode") tells where there is one. It also does if a step
+        counter ("t" or "step") that has been seen to restart does not begin at 0.
+
         Args:
             batch: A dict of columns, which may be nested, or a reader's `Batch`. A dict whose
                 values are all dicts or `Batch`es is a batch for each policy id. With episodes as
