@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -201,6 +202,8 @@ def test_the_cache_is_bounded(video, monkeypatch):
 
 def test_threads_may_share_a_dataset(video, monkeypatch):
     monkeypatch.setattr(decoder, "_MOST_CACHED_RUNS", 2)
+    # Other threads run while FFmpeg frees a decoder. This makes sure that they do.
+    monkeypatch.setattr(decoder.RunDecoder, "__del__", lambda _: time.sleep(0.001), raising=False)
     dataset = demoprep.open(video, threads=2)
     expected = dataset[:].obs["pov"]
     draws = np.random.default_rng(0).integers(len(dataset), size=(60, 5))

@@ -1,8 +1,7 @@
 """Decodes runs, and keeps the last few so that the next batch can go on where this one stopped."""
 
-from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import av
 from av.video.reformatter import VideoReformatter
@@ -60,7 +59,9 @@ class DecoderCache:
     """The decoders of the runs that were read last: 32 MiB of pictures, or one run if that is more.
 
     A thread takes a decoder out while it uses it, so no two share one. Each step is a single
-    operation on a dict. So there is no lock, which a fork could inherit while it is held.
+    operation on a dict. So there is no lock, which a fork could inherit while it is held. An
+    `OrderedDict` will not do: other threads run while a decoder that it replaces is freed, and
+    crash on its half-changed order.
     """
 
     def __init__(self, frame: FrameShape) -> None:
@@ -69,7 +70,7 @@ class DecoderCache:
         fitting = int(_CACHE_BYTES / run_bytes)
         self._capacity = min(max(fitting, 1), _MOST_CACHED_RUNS)
         self._frame = frame
-        self._idle: OrderedDict[int, RunDecoder] = OrderedDict()
+        self._idle: dict[int, RunDecoder] = {}  # the oldest first
 
     @contextmanager
     def decoder_of(self, run: Run) -> Iterator[RunDecoder]:
@@ -88,7 +89,7 @@ class DecoderCache:
         return decoder
 
     def _take_oldest(self) -> RunDecoder | None:
-        with suppress(KeyError):  # Other threads may have taken them all.
-            _, decoder = self._idle.popitem(last=False)
-            return decoder
+        for address in list(self._idle):  # Other threads may take any of them meanwhile.
+            if decoder := self._idle.pop(address, None):
+                return decoder
         return None
