@@ -76,9 +76,18 @@ class EpisodeRecord(Record, frozen=True):
     recorded_ticks: int
     recorded_truncated: bool
     filled: list[str]
-    """The fields that the recording lacks, as `actions/NAME`, `obs/NAME` or `extras/NAME`."""
+    """The fields that the recording lacks, as `actions/NAME`, `obs/NAME` or `extras/NAME`.
+
+    A filled `obs/text` holds the episode's constant `text`.
+    """
     profile: dict[str, Any]
-    """The statistics that `inspect` warns from."""
+    """The statistics that `inspect` warns from.
+
+    `recorded_return` is the return before any cut. Unless the actions are vectors or ids, there are
+    `longest_idle` and `camera_spikes` in ticks, and `largest_turn` in degrees. Where the goal is
+    known, there are `reached_goal` and `ticks_after_goal`. `trimmed_ticks` is how many ticks
+    `--trim-idle` removed at the start and at the end.
+    """
     warnings: list[str]
     source: str = ""
     """A digest of the recording, the same in every dataset that is made from it."""

@@ -8,6 +8,7 @@ columns they belong to, and each block has one entry:
 
 An entry is the block's XXH3-64, XOR the block's number, XOR the first 8 bytes of the shard's id. So
 it vouches for the bytes only at that place in that shard, and a damaged entry vouches for nothing.
+If the table has more entries than there are blocks, the rest are zero.
 """
 
 from pathlib import Path

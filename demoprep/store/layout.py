@@ -1,7 +1,7 @@
 """The columns of a shard: their paths, and how the redundant ones follow from the others.
 
 A column's path is `GROUP/NAME`. docs/format.md lists them all. The codec decides how the frames
-are stored.
+are stored. Every other column is contiguous and little-endian.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,16 @@
 """`manifest.json`: the catalogue of a dataset's shards and episodes.
 
 It holds everything that can be known without opening a shard. A folder is a dataset exactly when
-it has a manifest. docs/format.md lists the keys.
+it has a manifest, and a file that the manifest does not name is no part of the dataset.
+
+docs/format.md lists the keys. They are defined in `_File` and `_Plan` below, and in these modules:
+
+    episodes, shards, skipped    store.catalogue
+    a shard's tally              store.counts
+    split                        store.rounds
+    plan.appends                 store.appends
+    plan.declared                data.declared
+    recipe.fitted                recipe.fitted, data.schema
 """
 
 from dataclasses import dataclass, field, replace
@@ -176,7 +185,10 @@ class Manifest:
         return replace(self, recipe=recipe, records=records, appends=self.appends[:count])
 
     def recipe_of(self, shard: ShardRecord) -> Recipe:
-        """Return the recipe as it was when the shard was first written."""
+        """Return the recipe as it was when the shard was first written.
+
+        The shard has that recipe's fingerprint, even if an append has since added enum values.
+        """
         number = shard_number(shard.file)
         earlier_appends = [append for append in self.appends if append.first_shard <= number]
         return self.after_appends(len(earlier_appends)).recipe
@@ -241,7 +253,7 @@ class Manifest:
 
 
 class _Plan(Record, frozen=True, kw_only=True):
-    """The file's key `plan`."""
+    """The file's key `plan`. It holds attributes of `Manifest`, and `skipped` is `unreadable`."""
 
     compression: str
     quality: int | None = None
@@ -262,6 +274,7 @@ class _File(Record, frozen=True):
     skipped: list[Skipped]
     shards: list[Table]
     empty_shards: list[Table]
+    """The shards whose videos were all broken. Each has no file, and leaves its number unused."""
     split: Table
     plan: _Plan
 

@@ -1,4 +1,11 @@
-"""Turns the manifest of an earlier format into today's. Nothing is ever written in those."""
+"""Turns the manifest of an earlier format into today's. Nothing is ever written in those.
+
+Format 2 lacks `split`, `ties` and `seat`, which follow from each episode's name, `group` and
+`append`. Its `plan` has further keys that nothing reads. Other missing keys have defaults.
+
+Format 1 also lacks a shard's `events` and `skipped_sources`, the plan's `quality`, `extras` and
+`appends`, an episode's optional keys but for `source`, and the `values` of a macro reward function.
+"""
 
 from demoprep.base.hashing import digest
 from demoprep.data.ties import recording_ties, with_group

@@ -7,6 +7,9 @@ Minari needs the observation after each row. So an episode that has no closing o
 last step, unless it is terminated.
 
 Minari's own writer takes all the frames of an episode at once, which may not fit in memory.
+
+An export converts back with the same frames, ids and rewards. Its enums come back as their codes,
+and its ids without their names. Each episode has its `name` as an attribute.
 """
 
 from collections.abc import Iterable

@@ -3,6 +3,9 @@
 `minari.load_dataset` is not used. It looks for an id and not for a path, refuses the versions that
 it does not list, and makes the environment if the metadata lacks a space. The metadata's `env_spec`
 names code, and is never run here.
+
+An episode's seed and reset options are not kept. Minari stores no checksums, so a value that has
+changed on disk goes unseen.
 """
 
 from collections.abc import Iterator, Sequence

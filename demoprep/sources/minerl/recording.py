@@ -20,7 +20,7 @@ from demoprep.sources.recording import Recording
 _BLACKLISTED_NAME = "tempting_capers_shapeshifter-14"
 """Part of the name of the one published recording that must not be used."""
 BLACKLISTED = "MineRL blacklists this recording, because its actions do not match its video"
-"""The reason that is given for skipping it."""
+"""The reason that is given for skipping it. This skip does not fail `--strict`."""
 
 _FRAME_COUNT_KEY = "true_video_frame_count"
 _MOST_COUNT_DIGITS = 12  # No video is that long, and frame numbers must fit an int64.

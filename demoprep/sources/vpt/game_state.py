@@ -143,7 +143,10 @@ class _Counters:
     """Finds the rises in `stats`, which run on through all files of a session.
 
     The first line that has any is the baseline. From then on a counter that is absent is 0,
-    because the game lists one only once it has risen. A fall is no event.
+    because the game lists one only once it has risen. A fall is no event. If the game's play time
+    falls, the world is a new one, and that line is the baseline.
+
+    The `custom` counters give no events. The game counts smelting as `craft_item`.
     """
 
     def __init__(self) -> None:
@@ -185,7 +188,10 @@ class _Counters:
 
 
 class _Inventory:
-    """Finds the changes in `inventory`. The first line that has one is the baseline."""
+    """Finds the changes in `inventory`. The first line that has one is the baseline.
+
+    Any rise counts, so an item that is taken from a chest is a gain too.
+    """
 
     def __init__(self) -> None:
         self._stacks: list[dict[str, Any]] | None = None

@@ -31,6 +31,7 @@ from demoprep.sources.vpt.game_state import FORM_ERRORS, GameState
 from demoprep.sources.vpt.log_text import SCHEMA_ADVICE, json_lines
 
 DEGREES_PER_MOUSE_UNIT = 360 / 2400
+"""OpenAI's loader also cuts a turn to whole degrees, which changes 39 to 46% of the labels."""
 GUI_SCALES = {"5.7": 0.5, "5.8": 0.5, "6.7": 2.0, "6.8": 2.0, "6.9": 2.0}
 """These versions of the recorder logged mouse movement at another scale while a GUI was open."""
 
