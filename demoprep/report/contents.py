@@ -10,7 +10,7 @@ from demoprep.errors import UsageError
 from demoprep.pipeline.preview import preview
 from demoprep.report import minecraft
 from demoprep.report.exact_globs import ExactGlobs
-from demoprep.report.robot import Robot
+from demoprep.report.robot import Robots
 from demoprep.shaping.spec import DatasetSpec
 from demoprep.sources.recording import Recording
 from demoprep.store.events import has_event_table, shard_events
@@ -53,8 +53,8 @@ class Contents:
         return self.manifest.declared | {origin.declared for origin in origins}
 
     @cached_property
-    def robot(self) -> Robot:
-        return Robot.of(self.declared)
+    def robot(self) -> Robots:
+        return Robots.of(self.declared)
 
     @cached_property
     def is_robot(self) -> bool:

@@ -11,8 +11,6 @@ itself is looked at, so an append cuts as a conversion does. The price is that a
 only jitters has the jitter as its range, and is never idle.
 """
 
-import json
-
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, ceil_div, is_text
@@ -47,7 +45,7 @@ def _is_speed(name: str, recipe: Recipe, declared: Declaration) -> bool:
     """The values cannot tell a steady speed from a resting target. The recipe or the source may."""
     if method := recipe.actions.aggregate.get(name):
         return method in _SPEED_METHODS
-    return name in json.loads(declared.robot or "{}").get("speeds", ())
+    return declared.robot is not None and name in declared.robot.speeds
 
 
 def _is_notable(rewards: Array) -> Array:

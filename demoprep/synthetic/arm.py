@@ -4,14 +4,13 @@ It is seen from above. A point is a complex number in metres, with the shoulder 
 to the right and the imaginary one away from the robot. A pose is the (3,) values of `JOINTS`.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from demoprep.base.arrays import Array
-from demoprep.data.declared import Declaration
+from demoprep.data.declared import Declaration, Robot, SourceField
 from demoprep.data.origin import UNKNOWN
 from demoprep.data.trajectory import Trajectory, history_of
 
@@ -19,11 +18,11 @@ FPS = 15
 JOINTS = ("shoulder", "elbow", "gripper")
 """Two angles in radians, and the opening from 0 to 1."""
 
-_ROBOT = {
-    "robot_type": "synthetic_arm",
-    "fields": {"obs/state": {"names": JOINTS}, "controls/vector": {"names": JOINTS}},
-}
-_ORIGIN = replace(UNKNOWN, declared=Declaration(robot=json.dumps(_ROBOT), is_raw_by_default=True))
+_ROBOT = Robot(
+    robot_type="synthetic_arm",
+    fields=dict.fromkeys(["controls/vector", "obs/state"], SourceField(names=JOINTS)),
+)
+_ORIGIN = replace(UNKNOWN, declared=Declaration(robot=_ROBOT, is_raw_by_default=True))
 
 _LINK = 0.3
 _HOME = np.array([0.3, 2.5, 1.0])

@@ -15,7 +15,7 @@ from helpers import (
 
 import demoprep
 from demoprep import Recipe, Trajectory
-from demoprep.data.declared import Declaration
+from demoprep.data.declared import Declaration, Robot
 from demoprep.errors import DemoprepError, UsageError
 from demoprep.shaping.idle import busy_ticks
 
@@ -100,7 +100,7 @@ def test_a_gripper_may_follow_the_speeds(out):
 
 def test_a_source_may_declare_speeds():
     speeds = {"vector": np.array([[0.0], [0], [1], [1], [1]])}
-    declared = Declaration(robot='{"speeds": ["vector"]}')
+    declared = Declaration(robot=Robot(speeds=("vector",)))
     assert busy_ticks(speeds, np.zeros(5), TRIM, declared) == range(2, 5)
     as_targets = TRIM.replace(actions={"aggregate": {"vector": "last"}})
     assert busy_ticks(speeds, np.zeros(5), as_targets, declared) == range(1, 3)

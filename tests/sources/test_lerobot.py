@@ -146,16 +146,17 @@ def test_minecraft_keeps_its_names_through_an_export(tmp_path, root, out):
 
 def test_the_manifest_has_the_original_keys_and_names(root, out):
     convert(write_lerobot(root), out)
-    text = (out / "manifest.json").read_text()
-    robot = {
+    (declared,) = json.loads((out / "manifest.json").read_text())["plan"]["declared"].values()
+    assert declared["robot"] == {
         "fields": {
             "controls/vector": {"key": "action", "names": ["episode", "row"]},
-            "obs/images.front": {"key": FRONT},
+            "obs/images.front": {"key": FRONT, "names": []},
             "obs/state": {"key": "observation.state", "names": ["a", "b", "c"]},
         },
         "robot_type": "synthetic",
+        "tasks": {},
+        "speeds": [],
     }
-    assert json.dumps(json.dumps(robot)) in text
 
 
 def test_a_task_that_changes_is_an_observation(root):

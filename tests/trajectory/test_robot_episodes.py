@@ -406,7 +406,7 @@ def test_rewards_left_out_are_zero(out):
 def test_what_a_robot_source_declares_reaches_every_dataset_made_from_it(tmp_path):
     def declared(dataset):
         manifest = Manifest.read(dataset.path)
-        return [json.loads(manifest.declaration_of(one).robot) for one in manifest.episodes]
+        return [manifest.declaration_of(one).robot for one in manifest.episodes]
 
     arm = write_lerobot(tmp_path / "arm", [4], cameras=())
     other = write_lerobot(tmp_path / "other", [5], cameras=())
@@ -414,7 +414,7 @@ def test_what_a_robot_source_declares_reaches_every_dataset_made_from_it(tmp_pat
     edit_info(other, robot_type="other")
     whole = convert(arm, tmp_path / "whole")
     (of_arm,) = declared(whole)
-    assert of_arm["fields"]["controls/vector"]["names"] == ["x", "y"]
+    assert of_arm.fields["controls/vector"].names == ("x", "y")
 
     recipe = Recipe(frame_skip=2, actions={"aggregate": {"vector": "last"}})
     reshaped = convert(whole.path, tmp_path / "reshaped", recipe)
@@ -426,4 +426,4 @@ def test_what_a_robot_source_declares_reaches_every_dataset_made_from_it(tmp_pat
 
     merged = convert([whole.path, other], tmp_path / "merged")
     for dataset in merged, convert(other, whole.path, append=True):
-        assert sorted(robot["robot_type"] for robot in declared(dataset)) == ["arm", "other"]
+        assert sorted(robot.robot_type for robot in declared(dataset)) == ["arm", "other"]

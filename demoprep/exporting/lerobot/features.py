@@ -8,15 +8,16 @@
 A field that came from a LeRobot dataset gets the key that it had there.
 """
 
-import json
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, is_text
+from demoprep.data.declared import SourceField
 from demoprep.data.names import CAMERA, CAMERA_PARTS, TEXT, VECTOR
 from demoprep.data.schema import Field, Fields
 from demoprep.data.text import observes_text
@@ -29,6 +30,8 @@ from demoprep.sources.lerobot import keys
 ACTION = "action"
 
 _MOST_AXES = 5
+
+_Claim = TypeVar("_Claim")
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,9 @@ class Features:
 
     def __init__(self, reader: Reader) -> None:
         declarations = set(map(reader.manifest.declaration_of, reader.records))
-        self._robots = [json.loads(one.robot or "{}") for one in declarations]
-        self.robot_type = _agreed([robot.get("robot_type") for robot in self._robots])
-        self.tasks = _in_order(_agreed([robot.get("tasks") for robot in self._robots]) or {})
+        self._robots = [one.robot for one in declarations if one.robot]
+        self.robot_type = _agreed(robot.robot_type for robot in self._robots)
+        self.tasks = _in_order(_agreed(robot.tasks for robot in self._robots) or {})
 
         fields = reader.fields
         features = {path: self._feature(reader, path) for path in _exported_paths(reader)}
@@ -79,7 +82,7 @@ class Features:
         _check(features)
 
         controls = [one for one in self.columns if one.group == "controls"]
-        has_source_keys = all(self._declared(f"controls/{one.name}", "key") for one in controls)
+        has_source_keys = all(self._declared(f"controls/{one.name}").key for one in controls)
         has_action = has_source_keys or any(one.key == ACTION for one in features.values())
         self.joined: Fields = {} if has_action else {one.name: one.field for one in controls}
 
@@ -109,8 +112,9 @@ class Features:
     def _feature(self, reader: Reader, path: str) -> Feature:
         group, name = reader.fields.by_key[path]
         field = reader.fields.field(path)
-        key = self._declared(path, "key")
-        names = self._declared(path, "names")
+        declared = self._declared(path)
+        key = declared.key
+        names = list(declared.names)
         return Feature(
             # LeRobot allows no slash in a key, and a camera's key is the name of a folder.
             key=key if key and "/" not in key else _default_key(group, name),
@@ -121,8 +125,12 @@ class Features:
             names=names if names and len(names) == math.prod(field.shape) else None,
         )
 
-    def _declared(self, path: str, what: str) -> Any:
-        return _agreed([robot.get("fields", {}).get(path, {}).get(what) for robot in self._robots])
+    def _declared(self, path: str) -> SourceField:
+        fields = [robot.fields[path] for robot in self._robots if path in robot.fields]
+        return SourceField(
+            key=_agreed(field.key for field in fields) or "",
+            names=_agreed(field.names for field in fields) or (),
+        )
 
 
 def _exported_paths(reader: Reader) -> list[str]:
@@ -136,15 +144,15 @@ def _exported_paths(reader: Reader) -> list[str]:
     ]
 
 
-def _agreed(claims: list[Any]) -> Any:
+def _agreed(claims: Iterable[_Claim]) -> _Claim | None:
     """Return what all the sources say that say anything, or None."""
     said = [claim for claim in claims if claim]
     return said[0] if said and said.count(said[0]) == len(said) else None
 
 
-def _in_order(tasks: dict[str, str]) -> list[str]:
+def _in_order(tasks: dict[int, str]) -> list[str]:
     """Return the texts by their numbers, or none if those have gaps or a text has several."""
-    texts = [storable(tasks[str(number)]) for number in range(len(tasks)) if str(number) in tasks]
+    texts = [storable(tasks[number]) for number in range(len(tasks)) if number in tasks]
     return texts if len(set(texts)) == len(tasks) else []
 
 

@@ -1,6 +1,5 @@
 """Decides which of a dataset's columns and cameras are read, and names those that are not."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -8,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from demoprep.data.declared import Declaration
+from demoprep.data.declared import Declaration, Robot, SourceField
 from demoprep.errors import TrajectoryError
 from demoprep.media.stretch import Stretch
 from demoprep.sources.lerobot import keys, tables
@@ -70,19 +69,20 @@ class Contents:
         return by_reason
 
     def declaration(self) -> Declaration:
-        fields: dict[str, dict[str, Any]] = {}
         columns = [key for key in self._types if key not in (*keys.NOT_FIELDS, *self.left_out)]
-        for key in (*columns, *self.videos):
-            field = fields["/".join(self.field(key))] = {"key": key}
-            names = keys.component_names(self._meta.features.get(key, {}))
-            if len(names) == self._sizes.get(key):
-                field["names"] = names
-        robot: dict[str, Any] = {"fields": fields}
-        if isinstance(robot_type := self._meta.info.get("robot_type"), str):
-            robot["robot_type"] = robot_type
-        if any(key.startswith(keys.ANNOTATION) for key in columns):
-            robot["tasks"] = self._meta.tasks
-        return Declaration(robot=json.dumps(robot, sort_keys=True), is_raw_by_default=True)
+        fields = {"/".join(self.field(key)): self._named(key) for key in (*columns, *self.videos)}
+        robot_type = self._meta.info.get("robot_type")
+        is_annotated = any(key.startswith(keys.ANNOTATION) for key in columns)
+        robot = Robot(
+            robot_type=robot_type if isinstance(robot_type, str) else "",
+            fields=dict(sorted(fields.items())),
+            tasks=dict(sorted(self._meta.tasks.items())) if is_annotated else {},
+        )
+        return Declaration(robot=robot, is_raw_by_default=True)
+
+    def _named(self, key: str) -> SourceField:
+        names = tuple(keys.component_names(self._meta.features.get(key, {})))
+        return SourceField(key=key, names=names if len(names) == self._sizes.get(key) else ())
 
     def _has_buttons(self) -> bool:
         kinds = [kind for key, kind in self._types.items() if keys.is_button(key)]

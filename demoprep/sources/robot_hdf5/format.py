@@ -8,7 +8,8 @@ import re
 from fnmatch import fnmatch
 from pathlib import Path
 
-from demoprep.data.declared import Declaration
+from demoprep.data.declared import Declaration, Robot
+from demoprep.data.names import VECTOR
 from demoprep.data.origin import Origin
 from demoprep.errors import TrajectoryError, UsageError
 from demoprep.media.blobs import Blob
@@ -26,8 +27,8 @@ from demoprep.store.catalogue import Skipped
 
 _SUFFIXES = (".hdf5", ".h5")
 _SHARDS = "shard-*.h5"
-_ALOHA_DECLARED = Declaration(robot="{}", is_raw_by_default=True)
-_DEMO_DECLARED = Declaration(robot='{"speeds": ["vector"]}', is_raw_by_default=True)
+_ALOHA_DECLARED = Declaration(robot=Robot(), is_raw_by_default=True)
+_DEMO_DECLARED = Declaration(robot=Robot(speeds=(VECTOR,)), is_raw_by_default=True)
 
 
 def _find(search: Search) -> None:
