@@ -4,6 +4,19 @@ The policy sees two frames and predicts the next eight actions, which are played
 does not look again until they are done.
 """
 
+# Both policies get 2,500 updates of 32 windows from 40 synthetic recordings. Only the size of the
+# last layer differs. A run takes about two minutes on one core:
+#
+#     OMP_NUM_THREADS=1 python examples/action_chunks.py --seed 0
+#
+# These are the mean returns and their standard errors over the same 20 new synthetic worlds, with
+# PyTorch 2.13. The scripted player gets 8.00, and random actions get 0.00. The figures say nothing
+# about Minecraft.
+#
+#                       seed 0         seed 1         seed 2
+#     single steps      8.00 +- 0.00   8.00 +- 0.00   7.80 +- 0.20
+#     chunks of eight   7.65 +- 0.18   7.25 +- 0.49   7.40 +- 0.42
+
 import argparse
 import itertools
 from pathlib import Path

@@ -1,5 +1,19 @@
 """DQfD (Hester et al. 2018) with macros and prioritized replay, in the synthetic world."""
 
+# A run takes about two minutes on one core:
+#
+#     OMP_NUM_THREADS=1 python examples/dqfd.py --seed 0
+#
+# These are the mean returns over 20 new synthetic worlds, with PyTorch 2.13. The scripted player
+# who made the recordings gets 8.00.
+#
+#                   seed 0   seed 1   seed 2   random play with the same actions
+#     4 macros        6.75     6.70     6.15     0.35
+#     --macros 0      6.30     6.05     5.15     0.05
+#
+# With other thread counts or versions, a return can differ by a whole log. Three seeds do not
+# settle whether macros help, and the figures say nothing about Minecraft.
+
 import argparse
 import copy
 from pathlib import Path

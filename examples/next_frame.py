@@ -1,5 +1,17 @@
 """A small world model: it learns from clips of the synthetic world to predict the next frame."""
 
+# A run takes under a minute on one core:
+#
+#     OMP_NUM_THREADS=1 python examples/next_frame.py --seed 0
+#
+# These are the mean squared errors on the held-out quarter of the episodes, for pixels from 0 to
+# 255, with PyTorch 2.13. Both models get the same first weights, batches and number of updates.
+#
+#                                     seed 0   seed 1   seed 2
+#     a copy of the last frame           297      317      290
+#     the model without the actions      128      141      135
+#     the model with the actions          68       69       69
+
 import argparse
 import itertools
 from collections.abc import Callable

@@ -119,6 +119,15 @@ def test_code_runs(page, tmp_path, run_script, sample):
     run_page(page, tmp_path, run_script, sample)
 
 
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guide_installs_the_extras_that_it_imports(page):
+    script = "".join(blocks(page, "python"))
+    imported = re.findall(r"^(?:import|from) (?:demoprep\.interop\.)?(\w+)", script, re.MULTILINE)
+    installs = " ".join(re.findall(r"pip install .*", page.read_text()))
+    for extra in {"torch", "gymnasium", "minari"}.intersection(imported):
+        assert extra in installs
+
+
 def robot_errors(printed):
     """Return the errors of the policy and of the baseline, by the side of the split."""
     lines = re.findall(r"^(\S+) error: policy (\S+), mean action (\S+)$", printed, re.MULTILINE)

@@ -38,6 +38,7 @@ def make(
 ) -> "DataPipeline":
     """Open one environment's recordings under the root `data_dir`, or else under MINERL_DATA_ROOT.
 
+    `environment` names any folder, `NAME.tar` or `NAME.zip` in the root, in any letter case.
     The other arguments are accepted for old programs, and do nothing.
     """
     root = data_dir or os.environ.get("MINERL_DATA_ROOT")
