@@ -1,4 +1,4 @@
-"""The manual's own examples of cutting, splicing and labelling, each against a plain loop."""
+"""Cutting, splicing and encoding, mostly by the manual's own code, each against a plain loop."""
 
 import ast
 import re
@@ -55,7 +55,7 @@ def seen(rows, *columns):
     return list(zip(*(column.tolist() for column in (recordings, ticks, *columns)), strict=True))
 
 
-def test_one_dataset_for_each_item(manual, recorded, tmp_path, monkeypatch):
+def test_one_dataset_for_each_item(manual, recorded, tmp_path):
     folder, episodes = recorded
     expected = {item: [] for item in ITEMS}
     for number, arrays in enumerate(episodes):
@@ -69,9 +69,8 @@ def test_one_dataset_for_each_item(manual, recorded, tmp_path, monkeypatch):
             if any(rows and rows[-1][:2] == (number, tick) for rows in expected.values()):
                 start = tick + 1
 
-    monkeypatch.chdir(tmp_path)
-    for item, dataset in manual.convert_by_item(folder, ITEMS).items():
-        rows = dataset[:]
+    for item in ITEMS:
+        rows = demoprep.convert(manual.subtasks(folder, item), tmp_path / item)[:]
         assert seen(rows, rows.reward, rows.terminated) == expected[item]
 
 
@@ -89,7 +88,20 @@ def test_drop_idle_steps(manual, recorded, out):
     assert seen(rows, rows.reward) == expected
 
 
-def test_merge_runs_of_equal_actions(manual, recorded, out):
+def merged(source):
+    """Keep the first tick of each run of equal actions, with the run's rewards and its length."""
+    for run in demoprep.trajectories(source):
+        is_new = np.arange(len(run)) == 0
+        for values in run.actions.values():
+            columns = values.reshape(len(run), -1)
+            is_new[1:] |= (columns[1:] != columns[:-1]).any(axis=1)
+        starts = np.flatnonzero(is_new)
+        rewards = np.add.reduceat(run.rewards, starts)
+        extras = {"run_length": np.diff(starts, append=len(run))}
+        yield run[starts].replace(rewards=rewards, extras=extras, truncated=run.truncated)
+
+
+def test_merge_runs_of_equal_actions(recorded, out):
     folder, episodes = recorded
     expected = []
     for number, arrays in enumerate(episodes):
@@ -99,7 +111,7 @@ def test_merge_runs_of_equal_actions(manual, recorded, out):
             expected[-1][2] += arrays["reward"][tick]
             expected[-1][3] += 1
 
-    rows = demoprep.convert(manual.merged(folder), out)[:]
+    rows = demoprep.convert(merged(folder), out)[:]
     assert seen(rows, rows.reward, rows.extras["run_length"]) == list(map(tuple, expected))
     assert rows.terminated.sum() == 2
 
@@ -114,12 +126,12 @@ def test_latents_in_place_of_pixels(manual, recorded, out):
     clips = demoprep.convert(manual.encoded(folder), out).clips(8)
     batch = clips[np.arange(len(clips))]
     assert "pov" not in batch.obs
-    assert batch.extras["latent"].dtype == np.float16
+    assert batch.obs["latent"].dtype == np.float16
     # The video is lossy, but a block stays dark or bright.
-    np.testing.assert_array_equal(batch.extras["latent"] > 128, np.array(expected) > 128)
+    np.testing.assert_array_equal(batch.obs["latent"] > 128, np.array(expected) > 128)
 
 
-def test_only_clips_in_which_a_log_is_mined(manual, recorded, out):
+def test_only_clips_in_which_a_log_is_mined(recorded, out):
     folder, episodes = recorded
     expected = []
     for number, arrays in enumerate(episodes):
@@ -129,7 +141,8 @@ def test_only_clips_in_which_a_log_is_mined(manual, recorded, out):
     assert 0 < len(expected) < 2 * (TICKS - 7)
 
     first_frames = []
-    for batch in manual.mining_batches(demoprep.convert(folder, out)):
+    clips = demoprep.convert(folder, out).clips(8, containing="reward")
+    for batch in clips.batches(16, shuffle=True):
         recordings, ticks = read_paint(batch.obs["pov"][:, 0])
         first_frames += zip(recordings.tolist(), ticks.tolist(), strict=True)
     assert sorted(first_frames) == expected

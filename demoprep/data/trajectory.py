@@ -134,7 +134,11 @@ class Trajectory:
 
     @property
     def events(self) -> TickEvents:
-        """The rewards, the gains in the inventory and the source's other events, by tick."""
+        """The rewards, the gains in the inventory and the source's other events, by tick.
+
+        An event's tick is the one whose action comes just before it. In a piece, a rise in the
+        inventory across dropped ticks is no gain.
+        """
         recorded = recorded_events(self)
         return coded_events(self.rewards, self.observations, recorded, len(self)).decoded()
 
@@ -144,7 +148,10 @@ class Trajectory:
         It has the observation before each kept tick, and the one after the last. Nothing is
         summed, and no frame is decoded. A piece that stops before the end is `truncated`. Its name
         tells it from the other pieces, and its group is the whole trajectory's. A slice's step
-        divides its `fps`.
+        divides its `fps`, and tick numbers or a mask leave that as it is.
+
+        Give `convert` the pieces of a recording one after the other. They then share a shard, as
+        far as its size allows, and their video is decoded once for that shard.
         """
         with errors_named(self.name):
             ticks = kept_ticks(index, len(self))
@@ -179,6 +186,9 @@ class Trajectory:
 
         A dict, such as `extras`, is replaced whole. Frames that are not yet decoded stay so, and
         the source's events stay at their ticks. A new `text` replaces an observed one too.
+
+        New frames count as made from those that they replace. If those were lossy, or were
+        accepted unchecked, the episode stays marked so.
         """
         for name in fields:
             if name not in vars(self):
