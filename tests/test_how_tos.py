@@ -221,3 +221,14 @@ def test_a_merge_keeps_rows_and_sides(follow):
         for name in names_of(part):
             assert_same(rows_of(merged, name), rows_of(part, name))
     assert held_out(merged) == list(map(set.union, held_out(large), held_out(small)))
+
+
+def test_datasets_with_different_ids_merge_with_a_refit(follow, tmp_path):
+    large = follow("train-on-several-datasets.md").folder / "large"
+    other = demoprep.Trajectory("other", play(30), frames=np.zeros((31, 64, 64, 3), np.uint8))
+    demoprep.convert(other, tmp_path / "other")
+    parts = [large, tmp_path / "other"]
+    assert "--refit" in cli("convert", *parts, tmp_path / "merged").err
+    assert cli("convert", *parts, tmp_path / "merged", "--refit").status == 0
+    names = {name for part in parts for name in demoprep.open(part).action_names}
+    assert set(demoprep.open(tmp_path / "merged").action_names) == names
