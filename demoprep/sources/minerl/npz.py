@@ -9,6 +9,7 @@ import math
 import struct
 import tokenize
 import zipfile
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import IO, Any, NamedTuple
 
@@ -21,6 +22,7 @@ from demoprep.base.wording import counted
 from demoprep.data.inputs import check_length
 from demoprep.errors import TrajectoryError
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
+from demoprep.sources.minerl.small_zip import unpack_small
 
 _WANTED = ("reward", "action", "observation")  # The names of the wanted arrays begin so.
 # An array is read in blocks, so that its float64 form is never in memory as a whole.
@@ -38,6 +40,8 @@ _END_RECORD = struct.Struct("<4s6xH10x")
 _END_RECORD_MAGIC = b"PK\x05\x06"
 _COUNT_IS_ELSEWHERE = 0xFFFF  # ZIP64 keeps the real count in another record.
 
+_Member = tuple[zipfile.ZipInfo, IO[bytes]]
+
 
 class _Header(NamedTuple):
     """What an .npy member says about its array."""
@@ -49,10 +53,11 @@ class _Header(NamedTuple):
 
 def read_npz(file: Blob, *, narrow: bool) -> Columns:
     """Read the rewards, actions and observations. `narrow` makes the last two's floats float32."""
-    with file.open() as stream:
+    # A value too large for float32 becomes infinite, and the trajectory then refuses it by name.
+    with file.open() as stream, np.errstate(over="ignore", invalid="ignore"):
         try:
             with zipfile.ZipFile(stream) as archive:
-                arrays = _read_members(archive, file.name, narrow=narrow)
+                arrays = _read_members(_opened_members(archive, stream), file.name, narrow=narrow)
         except TrajectoryError:
             raise  # It is a ValueError too, and already says what is wrong.
         except _DAMAGE_ERRORS as error:
@@ -63,13 +68,21 @@ def read_npz(file: Blob, *, narrow: bool) -> Columns:
     return arrays
 
 
-def _read_members(archive: zipfile.ZipFile, file_name: str, *, narrow: bool) -> Columns:
+def _opened_members(archive: zipfile.ZipFile, file: IO[bytes]) -> Iterator[_Member]:
+    """Open each member in its turn. `file` is the one that the archive reads."""
+    members = archive.infolist()
+    contents = unpack_small(file, members)
+    streams = map(io.BytesIO, contents) if contents else map(archive.open, members)
+    return zip(members, streams, strict=True)
+
+
+def _read_members(members: Iterable[_Member], file_name: str, *, narrow: bool) -> Columns:
     arrays: Columns = {}
-    for member in archive.infolist():
+    for member, stream in members:
         name = member.filename.removesuffix(".npy")
         # Opening a member checks its name against a second copy. So even an unwanted member is
         # opened, in case it is a wanted one with a damaged name.
-        with archive.open(member) as stream:
+        with stream:
             if not name.startswith(_WANTED):
                 continue
             label = f"{name} in {file_name}"
@@ -129,12 +142,10 @@ def _read_values(stream: IO[bytes], header: _Header, *, dtype: np.dtype[Any], la
     values = np.empty(math.prod(header.shape), dtype)
     item_bytes = header.dtype.itemsize  # This is 0 for an array of empty strings.
     block_items = max(_BLOCK_BYTES // max(item_bytes, 1), 1)
-    # A value too large for float32 becomes infinite, and the trajectory then refuses it by name.
-    with np.errstate(over="ignore", invalid="ignore"):
-        for start in range(0, len(values), block_items):
-            block = values[start : start + block_items]
-            data = stream.read(len(block) * item_bytes)
-            block[:] = np.frombuffer(data, header.dtype, count=len(block))
+    for start in range(0, len(values), block_items):
+        block = values[start : start + block_items]
+        data = stream.read(len(block) * item_bytes)
+        block[:] = np.frombuffer(data, header.dtype, count=len(block))
     if stream.read(1):
         raise ValueError(f"{label} is longer than its header says")
     return values.reshape(header.shape, order="F" if header.is_fortran_order else "C")
