@@ -73,31 +73,41 @@ def _walk_folder(
     source: Path, path: Path, skipped: list[Skipped], ancestors: frozenset[Path]
 ) -> Iterator[Folder]:
     """Links are followed. `ancestors` are the real paths above, and keep one from circling."""
-    real_path = path.resolve()
-    if real_path in ancestors or (ancestors and _is_download_cache(path)):
+    if ancestors and _is_download_cache(path):
         return
     try:
-        names = sorted(name for name in os.listdir(path) if not is_litter(name))
+        with os.scandir(path) as entries:
+            is_folder = {one.name: _is_folder(one) for one in entries if not is_litter(one.name)}
     except OSError as error:
         reason = f"it cannot be listed ({error.strerror}); mend its permissions"
         skipped.append(Skipped(path.name, reason))
         return
-    if not names and (path / LOCK).exists():  # A conversion has just made it for its output.
+    if not is_folder and (path / LOCK).exists():  # A conversion has just made it for its output.
         return
 
     subfolders = []
     files = {}
-    for name in names:
-        if os.path.isdir(os.path.join(path, name)):
+    for name in sorted(is_folder):
+        if is_folder[name]:
             subfolders.append(name)
         else:
             files[name] = Blob(name, path / name)
+    if subfolders:  # No other folder can be its own ancestor, and resolving a path is slow.
+        real_path = path.resolve()
+        if real_path in ancestors:
+            return
+        ancestors |= {real_path}
     yield Folder(source, path.parts, files, is_leaf=not subfolders)
 
     for name in subfolders:
-        yield from _walk_folder(source, path / name, skipped, ancestors | {real_path})
+        yield from _walk_folder(source, path / name, skipped, ancestors)
     for name in _archives_among(files):
         yield from _walk_archive(source, path / name, skipped)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """The listing itself tells what is a plain file, which spares asking the disk about each."""
+    return not entry.is_file(follow_symlinks=False) and os.path.isdir(entry)
 
 
 def _archives_among(names: Collection[str]) -> list[str]:
@@ -106,6 +116,9 @@ def _archives_among(names: Collection[str]) -> list[str]:
     VPT's recorder saves the Minecraft world as NAME.zip beside NAME.mp4 and NAME.jsonl. Such a
     zip holds no recordings, so it is left out.
     """
+    archives = list(filter(is_archive, names))
+    if not archives:
+        return []
     video_stems = {stem_of(name).casefold() for name in names if is_video(name)}
     log_stems = {stem_of(name).casefold() for name in names if is_log(name)}
     paired_stems = video_stems & log_stems
@@ -117,7 +130,7 @@ def _archives_among(names: Collection[str]) -> list[str]:
         is_beside_recording = stem in exact_stems or stem.casefold() in paired_stems
         return name.lower().endswith(".zip") and is_beside_recording
 
-    return [name for name in names if is_archive(name) and not is_saved_world(name)]
+    return [name for name in archives if not is_saved_world(name)]
 
 
 def _is_download_cache(path: Path) -> bool:
