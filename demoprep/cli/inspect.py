@@ -1,6 +1,9 @@
 """`demoprep inspect`, which describes a dataset or a source as text, as JSON or as a page."""
 
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -9,6 +12,22 @@ from demoprep.base.paths import output_path
 from demoprep.cli.console import say
 from demoprep.errors import UsageError
 from demoprep.pipeline.workers.progress import STDERR
+
+_FULL_COLLECTION_THRESHOLD = 100  # Python's own is 10.
+
+
+@contextmanager
+def _rare_full_collections() -> Iterator[None]:
+    """Search the old objects for garbage less often, since what is read is kept to the end.
+
+    That saves half a second with 5,000 recordings. Young garbage is collected as usual.
+    """
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, _FULL_COLLECTION_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 @click.command("inspect", short_help="Describe a dataset, or a source before conversion.")
@@ -35,6 +54,7 @@ from demoprep.pipeline.workers.progress import STDERR
     metavar="N",
     help="Play them from this step, to see a later part of a long episode.",
 )
+@_rare_full_collections()
 def command(
     path: Path, as_json: bool, html_path: Path | None, globs: tuple[str, ...], from_step: int
 ) -> None:
