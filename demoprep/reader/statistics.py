@@ -24,8 +24,8 @@ _HELD_VALUES = 4_000_000  # Quantiles need all of a component's values at once, 
 class FieldStatistics(NamedArrays):
     """Float64 arrays, in the shape of one value of a field, or (C,) for frames.
 
-    `std` and the quantiles are those that NumPy computes by default. A NaN in an extra is left
-    out, so the figures are NaN only for a component that has no other value.
+    `std` and the quantiles are those that NumPy computes by default. NaN and infinity in an extra
+    are left out, so the figures are NaN only for a component that has no finite value.
     """
 
     mean: Array
@@ -40,8 +40,8 @@ class FieldStatistics(NamedArrays):
 class RunningStatistics:
     """Takes values a part at a time, and keeps their precision when the mean dwarfs the spread.
 
-    It joins the parts by the pairwise formula of Chan, Golub and LeVeque. A NaN is not counted, so
-    each component of a field has a count of its own.
+    It joins the parts by the pairwise formula of Chan, Golub and LeVeque. Only finite values count,
+    so each component of a field has a count of its own.
     """
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class RunningStatistics:
 
     def add(self, values: Array) -> None:
         """Count (N, ...) values, where N is 1 or more."""
-        values = values.astype(np.float64)
+        values = finite_or_nan(values)
         is_known = ~np.isnan(values)
         count = np.count_nonzero(is_known, axis=0)
         mean = values.sum(axis=0, where=is_known) / np.maximum(count, 1)
@@ -81,6 +81,13 @@ class RunningStatistics:
             median=quantiles[1, ...],
             q99=quantiles[2, ...],
         )
+
+
+def finite_or_nan(values: Array) -> Array:
+    """Return a float64 copy with NaN for infinity, by which nothing could be normalised."""
+    numbers = values.astype(np.float64)
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers
 
 
 def statistics(reader: Reader) -> dict[str, FieldStatistics]:
@@ -137,7 +144,7 @@ def _sample(count: int, size: int) -> Array:
 
 def _quantiles(values: Array) -> Array:
     """Return the (3, C) quantiles of (N, C) values."""
-    by_component = np.ascontiguousarray(values.T, np.float64)
+    by_component = np.ascontiguousarray(finite_or_nan(values.T))
     quantiles: Array = np.quantile(by_component, _QUANTILES, axis=1)
     is_unknown = np.isnan(by_component)
     for component in np.flatnonzero(is_unknown.any(axis=1) & ~is_unknown.all(axis=1)):

@@ -373,3 +373,13 @@ def test_an_unknown_success_is_not_called_a_failure(out, tmp_path):
     demoprep.convert(runs, out)
     assert "no next.success" in cli("export", out, tmp_path / "x", "--format", "lerobot").out
     assert "next.success" not in table_of(tmp_path / "x")
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_statistics_are_of_the_finite_values(export):
+    distance = [np.inf, 1, 3, -np.inf]
+    folder = export(Trajectory("a", np.ones((4, 2)), extras={"distance": distance}, fps=1))
+    assert table_of(folder)["distance"] == distance
+    found = meta(folder, "stats")["distance"]
+    expected = {"min": 1, "max": 3, "mean": 2, "std": 1, "q01": 1.02, "q50": 2, "q99": 2.98}
+    assert {name: found[name][0] for name in expected} == pytest.approx(expected)

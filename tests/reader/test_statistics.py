@@ -84,3 +84,16 @@ def test_an_unknown_pose_is_left_out(out, monkeypatch, part_bytes):
         assert np.isnan(never_known[name]).all()
     np.testing.assert_allclose(found.median, np.nanmedian(pose, axis=0))
     assert np.isnan(never_known.median).all()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("part_bytes", [1, 10**7])
+def test_an_infinite_extra_is_left_out(out, monkeypatch, part_bytes):
+    monkeypatch.setattr(whole_columns, "_PART_BYTES", part_bytes)
+    distance = np.array([np.inf, 1, 4, -np.inf, np.nan, 2, np.inf])
+    extras = {"distance": distance, "beyond": np.full(7, np.inf)}
+    dataset = demoprep.convert(run(0, 7).replace(extras=extras), out)
+    found = dataset.statistics()
+    assert_describes(found["extras/distance"], [1, 4, 2])
+    assert np.isnan(list(dict(found["extras/beyond"]).values())).all()
+    np.testing.assert_array_equal(dataset.column("extras/distance"), distance)

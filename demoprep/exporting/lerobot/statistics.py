@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns, is_text
-from demoprep.reader.statistics import RunningStatistics
+from demoprep.reader.statistics import RunningStatistics, finite_or_nan
 
 Figures = dict[str, list[Any]]
 """The statistics of one feature by their names, such as "mean", as nested lists."""
@@ -72,8 +72,8 @@ class Statistics:
 
 
 def _figures(running: RunningStatistics, sample: Array, rows: int) -> Figures:
-    """A NaN, which an extra may hold, is left out."""
-    sample = sample.astype(np.float64, copy=False)
+    """NaN and infinity, which an extra may hold, are left out."""
+    sample = finite_or_nan(sample)
     quantile = np.nanquantile if np.isnan(sample).any() else np.quantile
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if all are NaN
         quantiles = quantile(sample, list(_QUANTILES.values()), axis=0)
