@@ -45,10 +45,10 @@ class Part:
     def chosen(
         cls, whole: Trajectory, recipe: Recipe, declared: Declaration, *, may_trim: bool
     ) -> Self:
-        """Choose by the cameras' names and by the actions. No video is opened."""
+        """Choose by the cameras' names and by the arrays. No video is opened."""
         ticks = range(len(whole))
         if recipe.episodes.trim_idle and may_trim:
-            ticks = busy_ticks(whole.actions, whole.rewards, recipe, declared)
+            ticks = busy_ticks(whole, recipe, declared)
         all_cameras = tuple(cameras_of(whole))
         return cls(
             cameras=tuple(filter(recipe.images.keeps, all_cameras)),

@@ -6,6 +6,9 @@ A button is idle while it is 0. A target is idle while it stays where it began, 
     button    0  0  0  1  1  0  0  0      busy in 3 and 4
     target    5  5  6  8  9  9  9  9      busy from 1, where it sets out, to 4, where it arrives
 
+A speed is idle while it is 0. The recipe or the source says which floats are speeds, and otherwise
+the observed state may show it.
+
 Each number is measured against its own range, so its unit does not matter. Only the trajectory
 itself is looked at, so an append cuts as a conversion does. The price is that a number which
 only jitters has the jitter as its range, and is never idle.
@@ -16,7 +19,9 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns, ceil_div, is_text
 from demoprep.data.declared import Declaration
 from demoprep.data.names import CAMERA, ENUM_NONE
+from demoprep.data.trajectory import Trajectory
 from demoprep.recipe import Recipe
+from demoprep.shaping.speeds import shown_as_speeds
 
 IDLE_SHARE = 0.02
 """A number may move by this share of its range, and still be idle."""
@@ -24,15 +29,14 @@ _SPEED_METHODS = ("sum", "mean")
 """A recipe joins increments and speeds with these, and targets with others."""
 
 
-def busy_ticks(actions: Columns, rewards: Array, recipe: Recipe, declared: Declaration) -> range:
-    """Return the ticks from the first step in which something is done to the last, if any.
-
-    `actions` are (T, ...) as recorded, and `rewards` (T,).
-    """
+def busy_ticks(trajectory: Trajectory, recipe: Recipe, declared: Declaration) -> range:
+    """Return the ticks from the first step in which something is done to the last, if any."""
+    rewards = trajectory.rewards
     is_busy = np.zeros(len(rewards), bool)
-    for name, values in actions.items():
+    for name, values in trajectory.actions.items():
         is_speed = _is_speed(name, recipe, declared)
-        is_busy |= _is_busy(name, values.reshape(len(values), -1), is_speed=is_speed)
+        flat = values.reshape(len(values), -1)
+        is_busy |= _is_busy(name, flat, trajectory.observations, is_speed=is_speed)
     if not is_busy.any():
         return range(0)
 
@@ -41,11 +45,11 @@ def busy_ticks(actions: Columns, rewards: Array, recipe: Recipe, declared: Decla
     return range(first // skip * skip, min(ceil_div(last + 1, skip) * skip, len(rewards)))
 
 
-def _is_speed(name: str, recipe: Recipe, declared: Declaration) -> bool:
-    """The values cannot tell a steady speed from a resting target. The recipe or the source may."""
+def _is_speed(name: str, recipe: Recipe, declared: Declaration) -> bool | None:
+    """Return what the recipe or else the source says of a field, or None if neither does."""
     if method := recipe.actions.aggregate.get(name):
         return method in _SPEED_METHODS
-    return declared.robot is not None and name in declared.robot.speeds
+    return True if declared.robot and name in declared.robot.speeds else None
 
 
 def _is_notable(rewards: Array) -> Array:
@@ -62,7 +66,7 @@ def _is_notable(rewards: Array) -> Array:
     return np.zeros(len(rewards), bool)
 
 
-def _is_busy(name: str, values: Array, *, is_speed: bool) -> Array:
+def _is_busy(name: str, values: Array, observations: Columns, *, is_speed: bool | None) -> Array:
     """Return (T,) booleans that say where one field's (T, N) values do something."""
     if is_text(values):
         is_done = values != ENUM_NONE
@@ -71,7 +75,10 @@ def _is_busy(name: str, values: Array, *, is_speed: bool) -> Array:
     elif is_speed:
         is_done = _is_driven(values.astype(np.float64))
     else:
-        is_done = _is_under_way(values.astype(np.float64))
+        numbers = values.astype(np.float64)
+        is_done = _is_under_way(numbers)
+        if is_speed is None:
+            is_done |= _is_driven(numbers) & shown_as_speeds(numbers, observations)
     is_busy: Array = is_done.any(axis=1)
     return is_busy
 

@@ -12,6 +12,7 @@ from helpers import (
     video_bytes,
     write_minerl,
 )
+from lerobot_files import write_lerobot
 
 import demoprep
 from demoprep import Recipe, Trajectory
@@ -43,10 +44,11 @@ def reach(number, lead, moving, tail, *, closing=False, **fields):
     )
 
 
-def kept(out, actions, rewards=None, recipe=TRIM):
+def kept(out, actions, rewards=None, recipe=TRIM, state=None):
     """The first and the last tick that trimming keeps."""
     clock = np.arange(len(next(iter(actions.values()))))
-    run = Trajectory("run", actions, rewards, extras={"clock": clock})
+    observations = {} if state is None else {"state": state}
+    run = Trajectory("run", actions, rewards, observations=observations, extras={"clock": clock})
     return demoprep.convert(run, out, recipe).column("extras/clock")[[0, -1]].tolist()
 
 
@@ -92,6 +94,43 @@ def test_a_steady_speed_is_not_idle_once_it_is_marked(tmp_path):
     assert kept(tmp_path / "unmarked", speeds) == [2, 5]
 
 
+def driven_by(speeds):
+    """The (T, N) positions before each of (T, N) speeds, in other units and with noise."""
+    positions = 3 + 0.05 * (np.cumsum(speeds, axis=0) - speeds)
+    return positions + np.random.default_rng(0).normal(0, 0.0005, speeds.shape)
+
+
+@pytest.mark.parametrize(
+    ("speeds", "expected"),
+    [
+        ([[0.5]] * 10 + [[-1]] * 5 + [[0.3]] * 10, [0, 24]),
+        ([[0.0]] * 5 + [[-1]] * 5 + [[0.3]] * 10, [4, 19]),
+        ([[0.5]] * 10 + [[0]] * 10, [0, 10]),
+        ([[0.5]] * 20, [0, 19]),
+        ([[0.5, 0]] * 10 + [[0.5, 1]] * 5 + [[0.5, 0]] * 10, [0, 24]),
+    ],
+)
+def test_a_steady_speed_is_not_idle_while_it_moves_the_state(out, speeds, expected):
+    speeds = np.array(speeds)
+    assert kept(out, {"vector": speeds}, state=driven_by(speeds)) == expected
+
+
+def test_a_steady_speed_in_a_lerobot_dataset(tmp_path, out):
+    speeds = np.array([[0.5]] * 10 + [[-1]] * 5 + [[0.3]] * 10)
+    columns = {"action": speeds.tolist(), "observation.state": driven_by(speeds).tolist()}
+    root = write_lerobot(tmp_path / "arm", [25], cameras=(), columns=lambda *_: columns)
+    assert cli("convert", root, out, "--trim-idle").status == 0
+    assert np.array_equal(demoprep.open(out).column("controls/vector"), speeds)
+
+
+def test_a_held_target_is_idle_whatever_else_the_state_holds(out):
+    goals = targets(20, 30, 20)
+    clock = np.arange(70, dtype=np.float32) / 30
+    noise = np.random.default_rng(0).normal(size=(70, 20))
+    state = np.column_stack([np.concatenate([goals[:1], goals[:-1]]), clock, noise])
+    assert kept(out, {"vector": goals}, state=state) == [20, 49]
+
+
 def test_a_gripper_may_follow_the_speeds(out):
     speeds = np.column_stack([[0, 0, 0.5, 0.5, 0, 0, 0, 0], [-1, -1, -1, -1, -1, 1, 1, 1]])
     marked = TRIM.replace(actions={"aggregate": {"vector": "sum"}})
@@ -99,11 +138,11 @@ def test_a_gripper_may_follow_the_speeds(out):
 
 
 def test_a_source_may_declare_speeds():
-    speeds = {"vector": np.array([[0.0], [0], [1], [1], [1]])}
+    run = Trajectory("run", {"vector": np.array([[0.0], [0], [1], [1], [1]])})
     declared = Declaration(robot=Robot(speeds=("vector",)))
-    assert busy_ticks(speeds, np.zeros(5), TRIM, declared) == range(2, 5)
+    assert busy_ticks(run, TRIM, declared) == range(2, 5)
     as_targets = TRIM.replace(actions={"aggregate": {"vector": "last"}})
-    assert busy_ticks(speeds, np.zeros(5), as_targets, declared) == range(1, 3)
+    assert busy_ticks(run, as_targets, declared) == range(1, 3)
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
