@@ -9,6 +9,7 @@ import pytest
 from helpers import cli, painted
 from lerobot_files import (
     FRONT,
+    TASKS,
     V3_EPISODES,
     WRIST,
     assert_aligned,
@@ -220,3 +221,97 @@ def test_without_pyarrow_the_extra_is_named(root, out, monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     assert "demoprep[lerobot]" in cli("convert", root, out).err
+
+
+def keep_rows(root, rows):
+    """Leave episode 1 of a dataset of version 2.1 with these of its 12 rows."""
+    path = data_path(root, 1, "v2.1")
+    write_table(path, read_table(path).take(rows))
+
+
+@pytest.mark.parametrize("cameras", [(), [FRONT]])
+@pytest.mark.parametrize("lacking", [(), ["frame_index"]])
+def test_rows_lost_within_an_episode_are_not_bridged(root, out, cameras, lacking):
+    write_lerobot(root, version="v2.1", cameras=cameras, columns=lambda *_: dict.fromkeys(lacking))
+    keep_rows(root, [0, 1, 2, 3, 7, 8, 9, 10, 11])
+    errors = convert(root, out).err
+    assert "skipped cubes/episode_000001: it has 9 rows, and is listed with 12" in errors
+    assert "row 4 does not follow" in errors
+    assert_aligned(out, {0: 9, 2: 10})
+
+    convert(root, out, "--overwrite", "--accept-unchecked")
+    assert [one.steps for one in demoprep.open(out).episodes] == [9, 9, 10]
+
+
+def test_a_row_written_twice_is_no_step(root, out):
+    keep_rows(write_lerobot(root, version="v2.1", cameras=()), [0, 1, 2, *range(2, 12)])
+    assert "row 3 does not follow" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+def test_rows_without_numbers_or_stamps_must_be_as_many_as_listed(root, out):
+    lacking = dict.fromkeys(["frame_index", "timestamp"])
+    write_lerobot(root, version="v2.1", cameras=(), columns=lambda *_: lacking)
+    keep_rows(root, list(range(9)))
+    assert "--accept-unchecked" in convert(root, out).err
+    assert_aligned(out, {0: 9, 2: 10})
+
+
+@pytest.mark.parametrize("cameras", [(), [FRONT]])
+def test_a_table_without_its_last_rows_is_shortened(root, out, cameras):
+    keep_rows(write_lerobot(root, version="v2.1", cameras=cameras), list(range(9)))
+    assert "is shortened" in cli("convert", root, out, "--strict").err
+    convert(root, out, "--overwrite")
+    assert_aligned(out, {0: 9, 1: 9, 2: 10})
+
+
+@pytest.mark.parametrize(("cameras", "listed"), [((), 5), ([FRONT], 5), ([FRONT], 99)])
+def test_a_stale_length_costs_nothing(root, out, cameras, listed):
+    edit_episodes(write_lerobot(root, cameras=cameras), lambda entry: entry | {"length": listed})
+    convert(root, out, "--strict")
+    assert_aligned(out)
+
+
+def test_rows_that_were_removed_with_their_frames_are_sound(root, out):
+    rows = [0, 1, 2, 7, 8, 11]
+    keep_rows(write_lerobot(root, version="v2.1"), rows)
+    write_bytes(video_path(root, 1, "v2.1"), video_of([(1, row) for row in rows]))
+    convert(root, out, "--strict")
+    assert demoprep.open(out).column("controls/vector")[9:15, 1].tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("numbers", "listed"), [([7] * 12, []), ([0] * 6 + [7] * 6, []), ([0] * 6 + [7] * 6, TASKS[:1])]
+)
+def test_an_episode_does_not_lose_its_instruction(root, out, numbers, listed):
+    write_lerobot(root, per_file=1)
+    set_column(data_path(root, 1), "task_index", numbers)
+    edit_episodes(root, lambda e: e | {"tasks": listed} if e["episode_index"] == 1 else e)
+    skipped = "skipped cubes/episode_000001: meta/tasks has no text for its task 7"
+    assert skipped in convert(root, out).err
+    assert [one.text for one in assert_aligned(out, {0: 9, 2: 10}).episodes] == [TASKS[0]] * 2
+
+    tasks = {"task_index": [0, 7], "task": TASKS}
+    write_table(root / "meta/tasks.parquet", pa.table(tasks))
+    convert(root, out, "--overwrite", "--strict")
+
+
+def test_tasks_without_any_text_keep_their_numbers(tmp_path, root, out):
+    write_lerobot(root)
+    (root / "meta/tasks.parquet").unlink()
+    (root / V3_EPISODES).unlink()
+    convert(root, out, "--strict")
+    dataset = assert_aligned(out)
+    numbers = [0] * 9 + [1] * 12 + [0] * 10
+    assert [one.text for one in dataset.episodes] == ["", "", ""]
+    assert dataset.column("extras/task_index").tolist() == numbers
+    exported = demoprep.export(dataset, tmp_path / "export", "lerobot")
+    assert read_table(data_path(exported, 0))["extras.task_index"].to_pylist() == numbers
+
+
+def test_a_done_within_an_episode_does_not_cut_it(root, out):
+    def columns(episode, rows):
+        return {"next.done": np.isin(range(rows), [3, 4, 11])}
+
+    convert(write_lerobot(root, columns=columns), out)
+    assert [one.terminated for one in assert_aligned(out).episodes] == [False, True, False]

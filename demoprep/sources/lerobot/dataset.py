@@ -63,6 +63,11 @@ class _Maker:
         self._contents = contents
         self._episodes = episodes
         self._categories = keys.categories(meta.features)
+        self._has_texts = any(map(self._has_text, episodes))
+        task_numbers = {task for episode in episodes.values() for task in episode.task_numbers}
+        # Without texts, only their numbers tell the tasks apart, so those become an extra.
+        is_numbered = len(task_numbers) > 1 and not self._has_texts
+        self._not_fields = set(keys.NOT_FIELDS) - ({keys.TASK_NUMBER} if is_numbered else set())
         self._layouts: dict[int, tuple[tuple[str, ...], dict[str, tuple[str, str]]]] = {}
         self._rows_by_video: Counter[Blob] = Counter()
         for stretches in contents.videos.values():
@@ -94,16 +99,24 @@ class _Maker:
             cameras={self._contents.field(key)[1]: camera for key, camera in cameras.items()},
             fps=None if self._meta.counts_steps else self._meta.fps,
             tasks={task: tasks[task] for task in episode.task_numbers if task in tasks},
+            needs_text=self._has_texts,
             listed_task=self._meta.listed_task(number),
             listed_length=self._meta.length(number),
             byte_count=round(byte_count),
         )
 
+    def _has_text(self, number: int) -> bool:
+        """Whether a list or a column has an instruction for the episode, or for a part of it."""
+        episode = self._episodes[number]
+        is_listed = any(map(self._meta.tasks.get, episode.task_numbers))
+        has_column = keys.TASK_TEXT in self._contents.columns(episode)
+        return is_listed or has_column or bool(self._meta.listed_task(number))
+
     def _layout(self, episode: Episode) -> tuple[tuple[str, ...], dict[str, tuple[str, str]]]:
         """Return its columns and their fields, which episodes of the same types share."""
         if id(episode.types) not in self._layouts:
             columns = self._contents.columns(episode)
-            field_keys = [key for key in columns if key not in keys.NOT_FIELDS]
+            field_keys = [key for key in columns if key not in self._not_fields]
             fields = {key: self._contents.field(key) for key in field_keys}
             self._layouts[id(episode.types)] = columns, fields
         return self._layouts[id(episode.types)]

@@ -16,6 +16,7 @@ from demoprep.media.blobs import UNREADABLE
 from demoprep.media.stretch import Stretch
 from demoprep.sources.lerobot import keys
 from demoprep.sources.lerobot.cameras import BrokenFrames, Camera, ImageFrames, VideoFrames
+from demoprep.sources.lerobot.length import length_notice
 from demoprep.sources.lerobot.pairing import check_pace, paired_frames
 from demoprep.sources.lerobot.tables import Rows, to_array
 from demoprep.sources.recording import Recording
@@ -50,6 +51,7 @@ class LeRobotRecording(Recording):
         categories: For those that hold codes, the text of each code.
         cameras: By their names in demoprep.
         tasks: The text of each task number in its rows, if the dataset has one.
+        needs_text: Whether its dataset has instructions, so that an episode cannot do without.
         listed_task, listed_length: What the list of episodes says.
         byte_count: Its share of its files.
     """
@@ -61,6 +63,7 @@ class LeRobotRecording(Recording):
     cameras: dict[str, Camera]
     fps: float | None
     tasks: dict[int, str]
+    needs_text: bool
     listed_task: str
     listed_length: int | None
     byte_count: int
@@ -68,13 +71,12 @@ class LeRobotRecording(Recording):
     def load(self, warn: Warn) -> Trajectory:
         columns = self._read()
         _check_order(_scalars(columns, keys.FRAME))
-        if self.listed_length not in (None, len(self.rows)):
-            warn(f"it has {len(self.rows):,} rows, and is listed with {self.listed_length:,}")
         times = _scalars(columns, keys.TIME)
         if times is not None:
             times = times.astype(np.float64)
             if self.fps:
                 check_pace(times, self.fps, warn)
+        self._check_length(_scalars(columns, keys.FRAME), times, warn)
 
         groups: dict[str, Columns] = defaultdict(dict)
         for key, (group, name) in self.fields.items():
@@ -97,11 +99,12 @@ class LeRobotRecording(Recording):
     def signature(self) -> str:
         try:
             columns = self._read()
+            text = self._text(columns, ignore)
         except TrajectoryError:
             return UNREADABLE
-        text = self._text(columns, ignore)
-        # A merge of datasets gives the same task another number.
-        columns.pop(keys.TASK_NUMBER, None)
+        if keys.TASK_NUMBER not in self.fields:
+            # A merge of datasets gives the same task another number.
+            columns.pop(keys.TASK_NUMBER, None)
         layouts = {key: [values.dtype.str, values.shape] for key, values in columns.items()}
         values_hash = arrays_hash(columns[key] for key in sorted(columns))
         return digest([layouts, values_hash, text, self.fps, sorted(self.cameras)])
@@ -121,6 +124,16 @@ class LeRobotRecording(Recording):
             if columns[key].dtype.kind == "i" and np.isin(columns[key], range(len(texts))).all():
                 columns[key] = texts[columns[key]]
         return columns
+
+    def _check_length(self, frame_numbers: Array | None, times: Array | None, warn: Warn) -> None:
+        rows = len(self.rows)
+        if self.listed_length is None or self.listed_length == rows:
+            return
+        steps = frame_numbers
+        if steps is None and times is not None and self.fps:
+            steps = times * self.fps
+        is_filmed = rows in map(_video_frame_count, self.cameras.values())
+        warn(length_notice(rows, self.listed_length, is_filmed=is_filmed, steps=steps))
 
     def _frames(self, name: str, times: Array | None, warn: Warn) -> Frames:
         camera = self.cameras[name]
@@ -144,12 +157,22 @@ class LeRobotRecording(Recording):
             texts = [self.tasks[number] for number in row_tasks]
         elif keys.TASK_TEXT in columns:
             texts = columns[keys.TASK_TEXT].tolist()
-        elif self.listed_task or not row_tasks:
+        elif not row_tasks or (self.listed_task and len(set(row_tasks)) == 1):
             texts = [self.listed_task]
         else:
-            warn(f"meta/tasks has no text for its task {listing(unknown)}")
-            texts = [self.tasks.get(number, "") for number in row_tasks]
+            lack = f"meta/tasks has no text for its task {listing(unknown)}"
+            if self.needs_text:
+                raise TrajectoryError(f"{lack}; add it there, or leave the episode out")
+            warn(lack)
+            texts = [""]
         return texts if len(set(texts)) > 1 else texts[0]
+
+
+def _video_frame_count(camera: Camera) -> int | None:
+    with suppress(TrajectoryError):
+        if isinstance(camera, Stretch):
+            return len(camera.scan().seconds)
+    return None
 
 
 def _digest_of(camera: Camera) -> str:
