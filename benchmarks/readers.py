@@ -1,6 +1,7 @@
 """The two sides of most rows about reading: demoprep's shuffled batches, and cpprb's buffers."""
 
 from collections.abc import Mapping
+from itertools import cycle
 from pathlib import Path
 
 import cpprb
@@ -8,6 +9,7 @@ import numpy as np
 
 import demoprep
 from benchmarks.timing import Work
+from demoprep.reader.recycler import Recycler
 
 _STACKS = "cpprb, whole stacks"
 _FRAMES = "cpprb, each frame once"
@@ -19,6 +21,28 @@ def shuffled_reader(path: Path, batch_size: int, **open_options: object) -> Work
     for _ in dataset.batches(256):
         pass  # reading every row once warms the cache
     return dataset.batches(batch_size, shuffle="transitions", epochs=None).__next__
+
+
+def frames_alone(path: Path, batch_size: int) -> Work:
+    """Return a function that copies just the frames of random rows, from RAM to reused memory."""
+    dataset = demoprep.open(path)
+    _batch, stack, *frame_shape = dataset[0].obs["pov"].shape
+    frames = np.ones((len(dataset), *frame_shape), np.uint8)
+    memory = Recycler()
+    rng = np.random.default_rng(0)
+
+    # These are the frames of a row, counted from its first. For a stack of 4:
+    #     obs       0 1 2 3
+    #     next_obs  1 2 3 4
+    offsets = np.array([np.arange(stack), np.arange(stack) + 1])
+    draws = cycle(rng.integers(len(frames), size=(1000, batch_size, 1, 1)) + offsets)
+
+    def take() -> np.ndarray:
+        out = memory.empty((batch_size, 2, stack, *frame_shape))
+        # In its default mode, `take` would copy through a buffer of its own.
+        return frames.take(next(draws), axis=0, out=out, mode="clip")
+
+    return take
 
 
 def cpprb_buffers(

@@ -7,7 +7,7 @@ import numpy as np
 
 import demoprep
 from benchmarks.bench import Bench
-from benchmarks.readers import cpprb_buffers, cpprb_rate, shuffled_reader
+from benchmarks.readers import cpprb_buffers, cpprb_rate, frames_alone, shuffled_reader
 from benchmarks.timing import Work, rates
 
 _VARIANTS = {
@@ -20,8 +20,8 @@ _VARIANTS = {
 
 def run(bench: Bench) -> None:
     buffers = cpprb_buffers(bench.dataset)
-    _shuffled(bench, buffers, batch_size=32, target=0.8)
-    _shuffled(bench, buffers, batch_size=256, target=0.9)
+    _shuffled(bench, buffers, batch_size=32, target=1)
+    _shuffled(bench, buffers, batch_size=256, target=1)
     _sequential(bench)
     _frames_alone(bench, buffers)
 
@@ -70,22 +70,7 @@ def _sequential(bench: Bench) -> None:
 def _frames_alone(bench: Bench, buffers: dict[str, cpprb.ReplayBuffer]) -> None:
     """Measure the bound for any reader that gives its caller whole stacks of their own."""
     batch_size = 32
-    dataset = demoprep.open(bench.dataset)
-    _batch, stack, *frame_shape = dataset[0].obs["pov"].shape
-    frames = np.ones((len(dataset), *frame_shape), np.uint8)
-    out = np.empty((batch_size, 2, stack, *frame_shape), np.uint8)
-    rng = np.random.default_rng(0)
-
-    # These are the frames of a row, counted from its first. For a stack of 4:
-    #     obs       0 1 2 3
-    #     next_obs  1 2 3 4
-    offsets = np.array([np.arange(stack), np.arange(stack) + 1])
-
-    def take() -> np.ndarray:
-        first_frames = rng.integers(len(frames), size=(batch_size, 1, 1))
-        # In its default mode, `take` would copy through a buffer of its own.
-        return frames.take(first_frames + offsets, axis=0, out=out, mode="clip")
-
+    take = frames_alone(bench.dataset, batch_size)
     rate = rates(_samplers(buffers, batch_size) | {"take": take})
     bench.show(
         "the frames of 32 rows alone, one take from RAM / cpprb", rate["take"] / cpprb_rate(rate)

@@ -1,15 +1,16 @@
 """Measures prioritized replay: a draw and its update against cpprb's, and the sampler alone."""
 
 from functools import partial
+from unittest.mock import patch
 
 import cpprb
 import numpy as np
 
 import demoprep
 from benchmarks.bench import Bench
-from benchmarks.readers import cpprb_buffers, cpprb_rate
+from benchmarks.readers import cpprb_buffers, cpprb_rate, frames_alone
 from benchmarks.timing import Work, rates
-from demoprep.replay import Prioritized, Replay
+from demoprep.replay import Prioritized, Replay, demo_drafts
 from demoprep.replay.units import Units
 
 _OPEN_OPTIONS = {
@@ -21,8 +22,8 @@ _OPEN_OPTIONS = {
 
 def run(bench: Bench) -> None:
     buffers = cpprb_buffers(bench.dataset, cpprb.PrioritizedReplayBuffer)
-    _against_cpprb(bench, buffers, batch_size=32, target=0.7)
-    _against_cpprb(bench, buffers, batch_size=256, target=0.85)
+    _against_cpprb(bench, buffers, batch_size=32, target=0.9)
+    _against_cpprb(bench, buffers, batch_size=256, target=0.95)
     _sampler_growth(bench, batch_size=32)
     _sampler_growth(bench, batch_size=256)
 
@@ -51,6 +52,11 @@ def _against_cpprb(
         replay = Replay(demoprep.open(bench.dataset, **options), sampler=Prioritized())
         works[name] = partial(draw_and_update, replay)
 
+    works["rows that are too many to pack"] = partial(draw_and_update, _unpacked(bench))
+    sampler = _sampler_alone(rows=len(replay), batch_size=batch_size)
+    take = frames_alone(bench.dataset, batch_size)
+    works["only the sampler and one take of frames"] = lambda: (sampler(), take())
+
     rate = rates(works)
     baseline = cpprb_rate(rate)
     bench.show(
@@ -59,8 +65,17 @@ def _against_cpprb(
         detail=f"{rate['default'] * batch_size:,.0f} against {baseline * batch_size:,.0f} rows/s",
         at_least=target,
     )
-    for name in ("threads=2", "share_frames=True"):
-        bench.show(f"the same with {name}", rate[name] / baseline)
+    for name in works:
+        if name != "default" and name not in buffers:
+            bench.show(f"the same with {name}", rate[name] / baseline)
+
+
+def _unpacked(bench: Bench) -> Replay:
+    """Return a buffer that reads its rows from the shards, as that of a large dataset does."""
+    replay = Replay(demoprep.open(bench.dataset), sampler=Prioritized())
+    with patch.object(demo_drafts, "_MOST_PACKED_BYTES", 0):
+        replay.sample(1)
+    return replay
 
 
 def _sampler_growth(bench: Bench, *, batch_size: int) -> None:

@@ -103,7 +103,7 @@ def _clips(bench: Bench, video: Path, *, source_video: Path) -> None:
             f"random 360p clips of 32 / seeking with {name}",
             rate["shards"] / rate[name],
             detail=f"{rate['shards']:,.0f} and {rate[name]:,.0f} frames/s",
-            at_least=2 if name == "PyAV" else None,
+            at_least=2.2 if name == "PyAV" else None,
         )
 
 

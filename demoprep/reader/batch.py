@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, is_dataclass
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -187,14 +188,21 @@ def join_batches(batches: Sequence[T]) -> T:
 
 
 def slice_batch(batch: T, items: slice) -> T:
-    """Return some items of a batch as views. Without `__init__`, it beats `map_arrays` by far."""
-    part = object.__new__(type(batch))
-    members = vars(part)
+    """Return some items of a batch as views."""
+    return rebuild_batch(batch, itemgetter(items))
+
+
+def rebuild_batch(batch: T, function: Callable[[Any], Array]) -> T:
+    """Do what `map_arrays` does, for one batch. Without `__init__`, it is several times as fast."""
+    rebuilt = object.__new__(type(batch))
+    members = vars(rebuilt)
     for name, member in vars(batch).items():
-        if type(member) is np.ndarray:
-            members[name] = member[items]
+        if member is None:
+            members[name] = None
         elif type(member) is dict:
-            members[name] = {key: values[items] for key, values in member.items()}
+            members[name] = {key: function(values) for key, values in member.items()}
+        elif type(member) is NStep:
+            members[name] = rebuild_batch(member, function)
         else:
-            members[name] = member and slice_batch(member, items)
-    return part
+            members[name] = function(member)
+    return rebuilt

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from demoprep.reader.batch import Batch, NStep, join_batches
 from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.recycler import Recycler
-from demoprep.reader.store import ROWS_END, TERMINATED, Rows
+from demoprep.reader.store import ROWS_END, TERMINATED, Rows, Store
 from demoprep.reader.views import DatasetView, Draft, Origins, Spans
 from demoprep.shaping.rewards import discounts, n_step_returns
 from demoprep.shaping.stacks import ZEROS, stack_steps
@@ -26,6 +25,9 @@ _N_STEP_OBS = -1
 _WEIGHT = np.ones(1, np.float32)
 _IS_DEMO = {False: np.array([False]), True: np.array([True])}
 
+Part = tuple[Store, Draft[Batch]]
+"""Some rows of a batch, and the store that has their frames."""
+
 
 class BatchBuilder:
     """Turns rows into a `Batch`, with the stacks, discounts and n-step targets of the options."""
@@ -34,28 +36,29 @@ class BatchBuilder:
         self._options = options
         self._memory: dict[str, Recycler] = defaultdict(Recycler)  # by camera
 
-    def build(
-        self, parts: Sequence[Rows], extras: Mapping[str, Any] = MappingProxyType({})
-    ) -> Batch:
+    def build(self, parts: Sequence[Rows]) -> Batch:
+        """Return one batch of these rows, whose stores have the same extras."""
+        return self.finish([(rows.store, self.draft_rows(rows)) for rows in parts], extras={})
+
+    def finish(self, parts: Sequence[Part], extras: Mapping[str, Any]) -> Batch:
         """Return one batch of all parts in order, such as demonstrations and an agent's steps.
 
-        The small arrays are built for each part and joined. The frames are too large to copy
-        twice, so every part writes them straight into one array.
+        The small arrays of the parts are joined. The frames are too large to copy twice, so every
+        part writes them straight into one array.
 
         `extras` has the `shape` and `dtype` of extras that are zeros for a part that lacks them.
         """
-        drafts = list(map(self._draft, parts))
-        batch, _, stacks = drafts[0]
         for name, like in extras.items():
-            for part, _, _ in drafts:
+            for _, (part, _, _) in parts:
                 if name not in part.extras:
                     part.extras[name] = np.zeros((len(part), *like.shape), like.dtype)
-        if len(drafts) > 1:
-            batch = join_batches([draft.batch for draft in drafts])
-            stacks = np.concatenate([draft.stacks for draft in drafts], axis=1)
-        return self.add_frames(batch, stacks, [(rows.store, rows.location) for rows in parts])
+        _, (batch, _, stacks) = parts[0]
+        if len(parts) > 1:
+            batch = join_batches([draft.batch for _, draft in parts])
+            stacks = np.concatenate([draft.stacks for _, draft in parts], axis=1)
+        return self.add_frames(batch, stacks, [(store, draft.location) for store, draft in parts])
 
-    def _draft(self, rows: Rows) -> Draft[Batch]:
+    def draft_rows(self, rows: Rows) -> Draft[Batch]:
         """Build all of a batch but its frames. Its stacks have `ZEROS` for that padding."""
         options = self._options
         store = rows.store
@@ -207,7 +210,7 @@ class Transitions(BatchBuilder, DatasetView[Batch]):
         self.item_bytes = observations * reader.step_bytes + self.reach * np.int64().nbytes
 
     def draft(self, index: Array) -> Draft[Batch]:
-        return self._draft(self.reader.stored.rows(index))
+        return self.draft_rows(self.reader.stored.rows(index))
 
     def spans(self, index: Array) -> Spans:
         rows = self.reader.stored.rows(index)

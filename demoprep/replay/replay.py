@@ -25,13 +25,14 @@ from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.store import Rows
 from demoprep.reader.stored import StoredEpisodes
-from demoprep.reader.transitions import BatchBuilder
+from demoprep.reader.transitions import BatchBuilder, Part
 from demoprep.recipe import Recipe
 from demoprep.replay import old_states
 from demoprep.replay.agent.agent import Agent
 from demoprep.replay.agent.cutters import Cutter, RowCutter
 from demoprep.replay.agent.intake import GivenSteps, Intake, Observations, RawAction
 from demoprep.replay.arguments import new_rng
+from demoprep.replay.demo_drafts import DemoDrafts
 from demoprep.replay.sampling.draws import ByPart, Sampler, sampler_settings
 from demoprep.replay.sampling.uniform import sampler_or_uniform
 from demoprep.replay.units import DemoFraction, Units
@@ -46,8 +47,9 @@ class Replay(Guarded):
     """Draws the reader's batches from demonstrations, an agent's own steps, or both.
 
     Args:
-        dataset: The demonstrations. They stay on disk and are never evicted. The options that it
-            was opened with (stack, gamma, macros, n-step) hold for the agent's rows too.
+        dataset: The demonstrations. Their frames stay on disk, and they are never evicted. The
+            options that it was opened with (stack, gamma, macros, n-step) hold for the agent's
+            rows too.
         sampler: `Uniform()` (the default), `ActionBalanced()` or `Prioritized()`.
         capacity: Room for this many of the agent's newest steps.
         seed: Of this buffer's own generator. None takes one from the system.
@@ -97,6 +99,7 @@ class Replay(Guarded):
                 "fields=, or leave out capacity"
             )
         self._builder = BatchBuilder(options)
+        self._demos = DemoDrafts(reader, self._builder) if reader else None
 
         intake = Intake(
             recipe,
@@ -306,28 +309,30 @@ class Replay(Guarded):
     def _batch(self, ids: ByPart) -> Batch:
         """Build the batch of these units, with the demonstrations first."""
         demo_ids, agent_ids = ids
-        parts = []
+        parts: list[Part] = []
         # An empty batch takes its fields from the demonstrations.
-        if self._reader and (len(demo_ids) or not len(agent_ids)):
-            parts.append(self._reader.stored.rows(demo_ids))
+        if self._demos and (len(demo_ids) or not len(agent_ids)):
+            parts.append(self._demos.part(demo_ids))
         if len(agent_ids):
-            parts.append(self._agent.rows(agent_ids))
-        return self._build(parts)
+            parts.append(self._part(self._agent.rows(agent_ids)))
+        return self._finish(parts)
 
     def _errors(self, index: Array, errors: ArrayLike) -> Array:
         """Check a learner's errors, and return one float64 for each item of the index."""
         return checks.finite_numbers("errors", errors, len(index))
 
-    def _build(self, parts: list[Rows]) -> Batch:
-        """Build a flat batch of rows. The agent's part, if there is one, is the last."""
-        # A batch has the extras of both parts, even if all of its rows are from one.
+    def _part(self, rows: Rows) -> Part:
+        """Draft some rows. The agent's episodes are numbered after the demonstrations'."""
+        if self._reader and not rows.store.is_demo:
+            rows.episode = rows.episode + len(self._reader.chosen)
+        return rows.store, self._builder.draft_rows(rows)
+
+    def _finish(self, parts: list[Part]) -> Batch:
+        """Build a flat batch. It has the extras of both parts, even if its rows are from one."""
         extras: dict[str, Any] = {name: column[0] for name, column in self._agent.extras().items()}
         if self._reader:
             extras.update(self._reader.fields.groups["extras"])
-            if not parts[-1].store.is_demo:
-                # The agent's episodes are numbered after the demonstrations'.
-                parts[-1].episode = parts[-1].episode + len(self._reader.chosen)
-        return self._builder.build(parts, extras)
+        return self._builder.finish(parts, extras)
 
     def _uncopied(self) -> list[Any]:
         return [self._reader, self._units.demo_fraction, *self._agent.constants()]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from demoprep.base import checks
 from demoprep.base.arrays import Array
 from demoprep.errors import UsageError
+from demoprep.reader.batch import Batch
 from demoprep.reader.dataset import Dataset
 from demoprep.reader.options import Options
 from demoprep.reader.sequences import (
@@ -19,6 +20,7 @@ from demoprep.reader.sequences import (
     sequence_batch,
 )
 from demoprep.reader.starts import Starts
+from demoprep.reader.store import Rows
 from demoprep.reader.stored import StoredEpisodes
 from demoprep.recipe import Recipe
 from demoprep.replay.agent.cutters import Cutter, SequenceCutter
@@ -104,6 +106,9 @@ class SequenceReplay(Replay):
             for values in batch.state.values():
                 values[...] = 0
         return batch
+
+    def _build(self, parts: list[Rows]) -> Batch:
+        return self._finish([self._part(rows) for rows in parts])
 
     def _errors(self, index: Array, errors: ArrayLike) -> Array:
         """Return the mean size of the errors of each sequence's learning steps."""
