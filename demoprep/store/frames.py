@@ -18,7 +18,8 @@ _BLOCK_BYTES = 1 << 19
 _MOST_BLOCK_FRAMES = 1024
 
 _ONE_CALL_BYTES = 4 << 20  # Dividing up a batch that is smaller than this costs more than it gains.
-_CACHE_BYTES = 1 << 19  # This much of a batch is still in the processor's cache after its copy.
+# This much of a batch is still in the processor's cache after its copy. 512 KiB is 1 to 3% slower.
+_CACHE_BYTES = 2 << 20
 
 
 class FoundFrames(NamedTuple):
