@@ -114,8 +114,7 @@ def test_the_sample_is_mirrored(follow):
 def test_strafing_is_mirrored(settings, follow, tmp_path):
     original = strafing(tmp_path / "original", demoprep.Recipe(**settings))
     runs = follow("mirror-my-data.md").with_mirrors(tmp_path / "original")
-    repeated = demoprep.Recipe(images=settings.get("images", {}))
-    both = demoprep.convert(runs, tmp_path / "both", repeated, refit=True)
+    both = demoprep.convert(runs, tmp_path / "both", refit=True)
     assert_mirrored(both, original)
     assert any("right" in name.split("+") for name in both.action_names)
 

@@ -36,6 +36,7 @@ from demoprep.data.video_file import VideoFile
 from demoprep.errors import TrajectoryError, UsageError, writing
 from demoprep.media.blobs import UNREADABLE
 from demoprep.recipe import Recipe
+from demoprep.shaping.images import image_shape
 from demoprep.sources.own import OwnRecording, write_content
 from demoprep.sources.provenance import (
     LoadedRecording,
@@ -121,8 +122,7 @@ class Intake:
         if history.stored_steps:
             recipe = recipe_for_actions(recipe, trajectory.actions)
         shapes_images = recipe.images.size or recipe.images.gray
-        if shapes_images and not (origin.dataset and cameras_of(trajectory)):
-            # A dataset's image settings describe its stored frames, and no others.
+        if shapes_images and not _describes_frames(recipe, trajectory, origin):
             recipe = recipe.replace(images={"size": None, "gray": False})
         if recipe not in self.recipes:
             self.recipes.append(recipe)
@@ -220,6 +220,16 @@ class Intake:
 def named_twice(name: str) -> UsageError:
     """Return the error for two trajectories of one name."""
     return UsageError(f"two trajectories are named {name!r}; rename one with replace(name=...)")
+
+
+def _describes_frames(recipe: Recipe, trajectory: Trajectory, origin: Origin) -> bool:
+    """Whether a dataset's image settings still hold, as they must change no frame.
+
+    They do for its stored frames, and for edited ones of the same shape, such as mirrored ones.
+    """
+    shapes = [frames.frame for frames in cameras_of(trajectory).values()]
+    is_shaped = all(image_shape(shape, recipe.images) == shape for shape in shapes)
+    return bool(shapes) and (bool(origin.dataset) or is_shaped)
 
 
 def _origin(trajectory: Trajectory, kinship: Kinship) -> Origin:
