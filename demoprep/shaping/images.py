@@ -94,60 +94,68 @@ def _gray(image: Array) -> Array:
 
 def _resize(image: Array, height: int, width: int) -> Array:
     """Resize (H, W, C) uint8 to (h, w, C). R and K are the numbers of row and column taps."""
+    column_step, remainder = divmod(image.shape[1], width)
+    if remainder == 0 and column_step % 2 == 1 and column_step > 1:
+        image = _middle_columns(image, column_step)
+
     input_height, input_width, channels = image.shape
     row_taps = _taps(input_height, height, channels=1)
     column_taps = _taps(input_width, width, channels=channels)
-
-    # NumPy works through 16-bit integers much faster, and most ratios of sizes need no more.
     weight_bits = row_taps.bits + column_taps.bits
+    # NumPy works through 16-bit integers much faster, and most ratios of sizes need no more.
     sum_type = np.uint16 if _LEVEL_BITS + weight_bits <= 16 else np.uint32
     row_weights = row_taps.weights.astype(sum_type)
     column_weights = column_taps.weights.astype(sum_type)
 
-    column_step, remainder = divmod(input_width, width)
-    if remainder == 0 and column_step % 2 == 1:
-        columns = _middle_columns(image, column_step)  # (H, w*C)
-        narrow = columns[row_taps.indices.ravel()]  # (R*h, w*C)
+    rows = image.reshape(input_height, -1)[row_taps.indices]  # (R, h, W*C)
+    if input_width == width:
+        sums = _blend_rows(rows, row_weights)
+    elif 2 * column_taps.indices.size < rows.shape[-1]:
+        # The taps leave out most of the columns, so those are spared all arithmetic.
+        tapped = _blend_rows(_under_taps(rows, column_taps), row_weights)
+        sums = _blend_columns(tapped, column_weights)
     else:
-        tapped = _values_under_taps(image, row_taps, column_taps)  # (R*h, K, w*C)
-        narrow = _blend(tapped.swapaxes(0, 1), column_weights)  # (R*h, w*C)
-    by_row_tap = narrow.reshape(len(row_taps.indices), height, -1)  # (R, h, w*C)
-    blended = _blend(by_row_tap, row_weights[..., None])  # (h, w*C)
+        # Picking values costs more than blending them, and this order picks half as many. That
+        # takes a fifth off a resize from 480x640 to 224x224.
+        tapped = _under_taps(_blend_rows(rows, row_weights), column_taps)
+        sums = _blend_columns(tapped, column_weights)
 
     # Divide by the full weight of both axes, and round to the nearest level.
-    blended += 2**weight_bits // 2
-    blended >>= weight_bits
-    return blended.astype(np.uint8).reshape(height, width, channels)
+    sums += 2**weight_bits // 2
+    sums >>= weight_bits
+    return sums.astype(np.uint8).reshape(height, width, channels)
 
 
 def _middle_columns(image: Array, step: int) -> Array:
-    """Return the middle one of every `step` columns, which is odd, as (H, w*C).
+    """Return the middle one of every `step` columns, which is odd, as (H, w, C).
 
     That is where the centres fall, as from 640 to 128, so there is nothing to blend.
     """
-    spaced = image[:, step // 2 :: step]  # (H, w, C)
+    spaced = image[:, step // 2 :: step]
     columns = np.empty(spaced.shape, np.uint8)
     # Copied all at once, NumPy's innermost loop would run over only the C values of one pixel.
     for channel in range(image.shape[2]):
         columns[..., channel] = spaced[..., channel]
-    return columns.reshape(len(image), -1)
+    return columns
 
 
-def _values_under_taps(image: Array, row_taps: _Taps, column_taps: _Taps) -> Array:
-    """Pick the only values that a resize reads, so that it does no arithmetic on the others."""
-    all_rows = image.reshape(len(image), -1)  # (H, W*C)
-    rows = all_rows[row_taps.indices.ravel()]  # (R*h, W*C)
-    # The indices are all in range, and "clip" spares NumPy its check of them.
-    tapped: Array = rows.take(column_taps.indices, axis=1, mode="clip")
+def _under_taps(rows: Array, column_taps: _Taps) -> Array:
+    """Pick the (..., K, w*C) values that lie under the K taps in (..., W*C) rows."""
+    # The indices are all in range, so any mode will do. With "wrap" a resize is 10% faster.
+    tapped: Array = rows.take(column_taps.indices, axis=-1, mode="wrap")
     return tapped
 
 
-def _blend(values: Array, weights: Array) -> Array:
-    """Return the weighted sum, of the weights' type, over the one or two taps on the first axis."""
-    total: Array = values[0] * weights[0]
-    if len(values) == 2:
-        total += values[1] * weights[1]
-    return total
+def _blend_rows(rows: Array, weights: Array) -> Array:
+    """Sum (R, h, ...) uint8 rows with their (R, h) weights, to (h, ...) of the weights' type."""
+    sums: Array = np.einsum("rh...,rh->h...", rows.astype(weights.dtype), weights)
+    return sums
+
+
+def _blend_columns(tapped: Array, weights: Array) -> Array:
+    """Sum (h, K, w*C) values with their (K, w*C) weights, to (h, w*C)."""
+    sums: Array = np.einsum("hkv,kv->hv", tapped, weights)
+    return sums
 
 
 @lru_cache(maxsize=32)
