@@ -15,7 +15,7 @@ from demoprep.errors import TrajectoryError
 from demoprep.media import h264
 from demoprep.media.blobs import DOWNLOAD_AGAIN, Blob
 from demoprep.media.picture import Pictures
-from demoprep.media.video import check_whole, open_stream, packets_of
+from demoprep.media.video import check_whole, in_runs, open_stream, packets_of
 
 
 @dataclass(frozen=True)
@@ -83,22 +83,32 @@ class Stretch:
         """
         if not len(numbers):
             return
+        pictures = None
+        with open_stream(self.video, for_decoding=True, may_be_cut=True) as stream:
+            for run in in_runs(self._decoded(stream, stamps, numbers), stream):
+                for frame, uses in run:
+                    pictures = pictures or Pictures(self.video.name, frame)
+                    yield from [pictures.of(frame)] * uses
+
+    def _decoded(
+        self, stream: av.VideoStream, stamps: Array, numbers: Array
+    ) -> Iterator[tuple[av.VideoFrame, int]]:
+        """Yield each frame that is among the `numbers`, with how often it is."""
         uses = np.bincount(numbers)
         first_stamp = int(stamps[numbers[0]])
         number = int(np.searchsorted(stamps, first_stamp))
-        pictures = None
-        with open_stream(self.video, for_decoding=True, may_be_cut=True) as stream:
-            for frame in _frames_from(self.video, stream, first_stamp):
-                if frame.is_corrupt or frame.pts != stamps[number]:
-                    break
-                pictures = pictures or Pictures(self.video.name, frame)
-                if (frame.height, frame.width) != pictures.stored_size:
-                    break
-                if uses[number]:
-                    yield from [pictures.of(frame)] * uses[number]
-                number += 1
-                if number == len(uses):
-                    return
+        size = None
+        for frame in _frames_from(self.video, stream, first_stamp):
+            size = size or (frame.height, frame.width)
+            if frame.is_corrupt or frame.pts != stamps[number]:
+                break
+            if (frame.height, frame.width) != size:
+                break
+            if uses[number]:
+                yield frame, uses[number]
+            number += 1
+            if number == len(uses):
+                return
         raise TrajectoryError(
             f"{self.video.name} is damaged at frame {number:,} of the episode's {len(stamps):,}; "
             f"{DOWNLOAD_AGAIN}"

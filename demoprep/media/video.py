@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import av
 
@@ -18,9 +18,12 @@ from demoprep.media.picture import RGB_CHANNELS, Pictures
 from demoprep.media.stamps import Stamps, played_streams
 from demoprep.media.timeline import Timeline
 
-# Frames are decoded in runs of about this many pixels (32 frames of 64x64), and then converted.
-# That keeps each of the two loops in the CPU's cache, and makes decoding about 3% faster.
-_RUN_PIXELS = 1 << 17
+T = TypeVar("T")
+
+# Frames are decoded in runs of at most this size, and then converted. That keeps each of the two
+# loops in the CPU's cache. At 360p it saves about a tenth of a conversion's time.
+_RUN_PIXELS = 1 << 22
+_RUN_FRAMES = 128
 # When nothing is decoded, packets are noted this many at a time.
 _RUN_PACKETS = 32
 
@@ -70,22 +73,21 @@ class Decoder:
                 self.count, packets = h264.pass_over(stream, packets, next_wanted, total)
             self._stamps = Stamps(stream, self._tick_rate, passed_over=self.count)
 
-            codec = stream.codec_context
-            run_length = max(_RUN_PIXELS // (codec.height * codec.width), 1)
-            while run := list(islice(packets, run_length)):
+            for run in in_runs(packets, stream):
                 self._stamps.note_packets(run)
                 decoded = [frame for packet in run for frame in h264.decode(stream, packet)]
                 self._stamps.note_frames(decoded)
 
-                images = []
+                wanted = []
                 for frame in decoded:
                     pictures = self._checked_pictures(frame)
                     while next_wanted == self.count:
-                        images.append(pictures.of(frame))
+                        wanted.append(frame)
                         next_wanted = next(wanted_numbers, None)
                     self.count += 1
-                del decoded  # The decoder can use their buffers again.
-                yield from images
+                if wanted:
+                    yield from map(pictures.of, wanted)
+                del decoded, wanted  # The decoder can use their buffers again.
 
     @property
     def is_steady(self) -> bool:
@@ -166,6 +168,16 @@ def check_whole(video: Blob) -> None:
 
 def _no_frame_error(video: Blob) -> TrajectoryError:
     return TrajectoryError(f"{video.name} has no frame that decodes; {DOWNLOAD_AGAIN}")
+
+
+def in_runs(items: Iterator[T], stream: av.VideoStream) -> Iterator[list[T]]:
+    """Yields a stream's packets or frames in runs. Each list is emptied when the next is due."""
+    codec = stream.codec_context
+    fitting = _RUN_PIXELS // (codec.height * codec.width)
+    run_length = min(max(fitting, 1), _RUN_FRAMES)
+    while run := list(islice(items, run_length)):
+        yield run
+        run.clear()  # The decoder can use the buffers of its frames again.
 
 
 def packets_of(video: Blob, stream: av.VideoStream) -> Iterator[Any]:
