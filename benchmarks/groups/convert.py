@@ -42,7 +42,7 @@ def run(bench: Bench) -> None:
         "the same with --discover-macros 4",
         seconds["decoding"] / seconds["macros"],
         detail=f"{seconds['macros']:.2f} s",
-        at_least=0.8,
+        at_least=0.82,
     )
     # The writing was timed on one core, and the jobs would share it.
     decoding_and_writing = seconds["decoding"] + seconds["writing"] / _JOBS

@@ -28,5 +28,5 @@ def run(bench: Bench) -> None:
         "360p VPT to 128x128, --jobs 2 / bare decoding",
         seconds["decoding"] / seconds["converting"],
         detail=f"{steps_per_second:,.0f} steps/s, {bytes_per_step:,.0f} bytes a step",
-        at_least=0.5,
+        at_least=0.65,
     )
