@@ -23,7 +23,7 @@ T = TypeVar("T")
 # Frames are decoded in runs of at most this size, and then converted. That keeps each of the two
 # loops in the CPU's cache. At 360p it saves about a tenth of a conversion's time.
 _RUN_PIXELS = 1 << 22
-_RUN_FRAMES = 128
+_RUN_FRAMES = 32
 # When nothing is decoded, packets are noted this many at a time.
 _RUN_PACKETS = 32
 
