@@ -13,6 +13,7 @@ from demoprep.errors import DatasetError, UsageError
 from demoprep.reader.options import Options
 from demoprep.reader.stored import Shards, StoredEpisodes
 from demoprep.store.catalogue import EpisodeRecord
+from demoprep.store.files import REPLACED
 
 
 class Reader:
@@ -91,4 +92,4 @@ def restore(
         reader = Reader(shards, Options(**options), np.array(chosen, np.int64))
         if reader.identity == identity:
             return reader
-    raise DatasetError(f"{folder} has been converted anew since it was opened; open it again")
+    raise DatasetError(f"{folder} {REPLACED}")

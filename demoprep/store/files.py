@@ -23,6 +23,8 @@ REPAIR = (
     "has grown"
 )
 """The advice that ends a message about a damaged file."""
+REPLACED = "has been converted anew since it was opened; open it again"
+"""What a message says of a folder whose dataset is no longer the one that is being read."""
 
 # How file systems say that they do not flush folders. Any other error may mean lost data.
 _FLUSH_REFUSALS = (

@@ -28,6 +28,8 @@ from demoprep.base.frames import Cameras
 from demoprep.errors import DatasetError
 from demoprep.store import layout
 from demoprep.store.catalogue import ShardRecord
+from demoprep.store.files import REPLACED
+from demoprep.store.manifest import Manifest
 from demoprep.store.shard_bytes import Items, ShardBytes, as_items
 from demoprep.store.shard_file import open_shard
 from demoprep.store.sink import HUGE_PAGE
@@ -241,9 +243,24 @@ class _SeparateItems(NamedTuple):
 
 
 def _map_shard(folder: Path, shards: Sequence[ShardRecord], number: int) -> Array:
-    with open_shard(folder, shards[number]) as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    shard = shards[number]
+    try:
+        with open_shard(folder, shard) as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except DatasetError:
+        if _is_replaced(folder, shard):
+            raise DatasetError(f"{folder} {REPLACED}") from None
+        raise
     return np.frombuffer(mapped, np.uint8)
+
+
+def _is_replaced(folder: Path, shard: ShardRecord) -> bool:
+    """Whether the folder now holds a dataset without this shard, which is then not damaged."""
+    try:
+        current = Manifest.read(folder).shards
+    except (OSError, DatasetError):
+        return False
+    return all(other.xxh128 != shard.xxh128 for other in current)
 
 
 def _maps_allowed(shards: Sequence[ShardRecord]) -> int:

@@ -281,6 +281,18 @@ def test_an_open_dataset_never_shows_the_rows_of_its_replacement(out):
         pickle.loads(pickled)
 
 
+@pytest.mark.parametrize("actions", [[1, 0], [1] * 900, [1]])
+def test_shards_mapped_one_by_one_tell_an_overwrite_from_damage(out, monkeypatch, actions):
+    monkeypatch.setattr(mapping, "JoinedMapping", mapping.SeparateMappings)
+    old = demoprep.convert([numbered(0, [0, 1])], out)
+    new = demoprep.convert([numbered(5, actions)], out, overwrite=True)
+    with pytest.raises(DatasetError, match="converted anew since it was opened; open it again"):
+        old[:]
+    os.truncate(out / "shard-00000.h5", 100)
+    with pytest.raises(DatasetError, match=r"cut short.*to repair it"):
+        new[:]
+
+
 @pytest.mark.parametrize(
     "options",
     [
