@@ -103,6 +103,10 @@ class ColumnFile:
     def set_attributes(self, **attributes: object) -> None:
         self._hdf.attrs.update(attributes)
 
+    def raise_attribute(self, name: str, least: int) -> None:
+        """Set a number that several columns share, unless it is higher already."""
+        self._hdf.attrs[name] = max(self._hdf.attrs.get(name, least), least)
+
     def scratch_file(self) -> IO[bytes]:
         """Open a file on the same disk. It is gone once this one is closed, or the process ends."""
         if not self.path:

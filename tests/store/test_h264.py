@@ -104,6 +104,17 @@ def test_runs_start_with_each_episode(video):
     assert 32 % RUN_LENGTH == 0
 
 
+@pytest.mark.parametrize(
+    ("sides", "longest"), [([512], 4), ([512, 16], RUN_LENGTH), ([16, 512], RUN_LENGTH)]
+)
+def test_the_run_length_is_that_of_the_longest_runs(out, sides, longest):
+    frames = {f"camera{n}": np.zeros((10, side, side, 3), np.uint8) for n, side in enumerate(sides)}
+    demoprep.convert(demoprep.Trajectory("a", [0] * 9, frames=frames), out, compression="h264")
+    with h5py.File(out / "shard-00000.h5") as shard:
+        lengths = [shard[f"cameras/{camera}/video/runs"][:, 1].max() for camera in frames]
+        assert shard.attrs["run_length"] == max(lengths) == longest
+
+
 @pytest.mark.parametrize("padding", ["zeros", Recipe().padding])
 def test_all_but_the_pixels_equals_the_plain_dataset(tmp_path, padding):
     recipe = Recipe(padding=padding)

@@ -11,7 +11,7 @@ import numpy as np
 from demoprep.base.arrays import Array, Columns
 from demoprep.base.frames import FrameShape
 from demoprep.store.codecs.h264 import runs
-from demoprep.store.codecs.h264.encoder import RUN_LENGTH, Encoder, run_length
+from demoprep.store.codecs.h264.encoder import Encoder, run_length
 from demoprep.store.codecs.protocol import FrameWriter, Packets
 
 if TYPE_CHECKING:
@@ -76,7 +76,9 @@ class VideoWriter(FrameWriter):
         del self._rows[self._kept_runs :]
 
     def finish(self) -> Columns:
-        self._file.set_attributes(run_length=RUN_LENGTH)
+        # Runs that were copied from an older dataset may be longer than new ones.
+        lengths = [run_length(self._frame), *(row.frames for row in self._rows)]
+        self._file.raise_attribute("run_length", max(lengths))
         self._write_data()
         run_numbers = np.arange(len(self._rows), dtype=runs.FRAME_TYPE)
         return {
