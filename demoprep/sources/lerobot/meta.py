@@ -1,4 +1,7 @@
-"""What the folder `meta` says of a dataset. It is a guide: any of it may be missing or wrong."""
+"""What the folder `meta` says of a dataset. It is a guide: any of it may be missing or wrong.
+
+Its shapes, codecs, totals and `splits` are not used, and a `dtype` only says what is a camera.
+"""
 
 import json
 import math

@@ -1,4 +1,7 @@
-"""Reads a camera's frames from datasets of pixels or of JPEGs, a few at a time."""
+"""Reads a camera's frames from datasets of pixels or of JPEGs, a few at a time.
+
+Any other observation, such as a depth map, is a plain array, which is read whole and not resized.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing

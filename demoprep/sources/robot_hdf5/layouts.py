@@ -4,6 +4,9 @@ robomimic, Isaac Lab, LIBERO      ALOHA
 data/demo_N/actions               action
 data/demo_N/obs/KEY               observations/KEY
 data/demo_N/next_obs/KEY          observations/images/CAMERA
+
+robomimic's `mask`, Isaac Lab's `initial_state` and the attributes that are not read below are not
+kept. For robomimic's own split, give the names in `mask/valid` to --include or --exclude.
 """
 
 import math
