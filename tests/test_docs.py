@@ -162,7 +162,8 @@ def test_links(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", README.read_text(), re.MULTILINE)
+    manual = README.read_text().partition("## Manual")[2]
+    listed = re.findall(r"\]\((docs/[^)#]*)\)", manual)
     assert sorted(ROOT / file for file in listed) == sorted((ROOT / "docs").rglob("*.md"))
 
 
