@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from helpers import cli, painted
+from helpers import cli, painted, read_paint
 from lerobot_files import (
     FRONT,
     TASKS,
@@ -20,6 +20,7 @@ from lerobot_files import (
     joined,
     paints_of,
     read_table,
+    steps_of,
     video_of,
     video_path,
     write_bytes,
@@ -241,6 +242,22 @@ def test_rows_lost_within_an_episode_are_not_bridged(root, out, cameras, lacking
 
     convert(root, out, "--overwrite", "--accept-unchecked")
     assert [one.steps for one in demoprep.open(out).episodes] == [9, 9, 10]
+
+
+@pytest.mark.parametrize("per_file", [1, 3])
+def test_lost_rows_shift_no_frame_where_no_end_is_listed(root, out, per_file):
+    write_lerobot(root, per_file=per_file)
+    edit_episodes(root, lambda e: {key: e[key] for key in e if "to_timestamp" not in key})
+    path = data_path(root, 2 // per_file)
+    table = read_table(path)
+    write_table(path, table.take([*range(len(table) - 8), len(table) - 2, len(table) - 1]))
+    assert "row 2 does not follow" in convert(root, out).err
+    assert_aligned(out, {0: 9, 1: 12})
+
+    edit_episodes(root, lambda e: e | {"length": 4} if e["episode_index"] == 2 else e)
+    convert(root, out, "--overwrite")
+    _, ticks = read_paint(steps_of(out).obs["images.front"][-4:, 0])
+    assert ticks.tolist() == [0, 1, 8, 9]
 
 
 def test_a_row_written_twice_is_no_step(root, out):

@@ -70,13 +70,14 @@ class LeRobotRecording(Recording):
 
     def load(self, warn: Warn) -> Trajectory:
         columns = self._read()
-        _check_order(_scalars(columns, keys.FRAME))
+        frame_numbers = _scalars(columns, keys.FRAME)
+        _check_order(frame_numbers)
         times = _scalars(columns, keys.TIME)
         if times is not None:
             times = times.astype(np.float64)
             if self.fps:
                 check_pace(times, self.fps, warn)
-        self._check_length(_scalars(columns, keys.FRAME), times, warn)
+        self._check_length(frame_numbers, times, warn)
 
         groups: dict[str, Columns] = defaultdict(dict)
         for key, (group, name) in self.fields.items():

@@ -5,6 +5,9 @@
 3. The video goes on for so long that whole episodes must have been taken off the list.
 
 Otherwise frames were lost or added at an unknown place, and the listed times are a guess.
+
+A last episode without a listed end gets the rest of the video. Cut to its rows, it would seem to
+have a frame for each, even if it had lost some.
 """
 
 import math
@@ -35,10 +38,11 @@ class Sharer:
 
 def divided(video: Blob, sharers: list[Sharer], fps: float | None) -> dict[int, Stretch]:
     """Return the stretches of episodes, which come in the order of their numbers."""
-    spans = _listed_spans(sharers, fps)
+    spans = _listed_spans(sharers)
+    likely_spans = _closed(spans, sharers, fps)
     is_complete = len(spans) == len(sharers)
-    if is_complete and _ends_with(Extent.of(video), spans):  # This spares reading the whole file.
-        return _stretches(video, spans)
+    if is_complete and _ends_with(Extent.of(video), likely_spans):
+        return _stretches(video, spans)  # This spares reading the whole file.
 
     times = Stretch(video).scan().seconds
     rows = sum(one.rows for one in sharers)
@@ -56,11 +60,11 @@ def divided(video: Blob, sharers: list[Sharer], fps: float | None) -> dict[int, 
             "from_timestamp there"
         )
     is_alone = len(sharers) == 1 and sharers[0].start == 0  # Nothing can have shifted its start.
-    if is_alone or _explains_the_end(times, spans):
+    if is_alone or _explains_the_end(times, likely_spans):
         return _stretches(video, spans)
     doubt = (
-        f"{counts}, and does not end at the listed {_end(spans):.3f} s; nothing shows where frames "
-        "were lost or added, so the episode's may be shifted"
+        f"{counts}, and does not end at the listed {_end(likely_spans):.3f} s; nothing shows where "
+        "frames were lost or added, so the episode's may be shifted"
     )
     return _stretches(video, spans, doubt)
 
@@ -96,7 +100,7 @@ def _explains_the_end(times: Array, spans: _Spans) -> bool:
     return bool(starts_with_them and surplus > max(closing_frames, shortest / 2))
 
 
-def _listed_spans(sharers: list[Sharer], fps: float | None) -> _Spans:
+def _listed_spans(sharers: list[Sharer]) -> _Spans:
     """Return the starts and the stops, or none if two starts are equal. No two spans overlap."""
     by_start = {one.start: one for one in sharers if one.start is not None}
     if len(by_start) < sum(one.start is not None for one in sharers):
@@ -105,10 +109,17 @@ def _listed_spans(sharers: list[Sharer], fps: float | None) -> _Spans:
     for start, next_start in pairwise([*sorted(by_start), math.inf]):
         one = by_start[start]
         stop = math.inf if one.stop is None else one.stop
-        if min(stop, next_start) == math.inf and fps:
-            stop = start + one.rows / fps
         spans[one.number] = start, min(stop, next_start)
     return spans
+
+
+def _closed(spans: _Spans, sharers: list[Sharer], fps: float | None) -> _Spans:
+    """Return the spans, with an open end put where the episode's rows end."""
+    rows = {one.number: one.rows for one in sharers}
+    return {
+        number: (start, start + rows[number] / fps if stop == math.inf and fps else stop)
+        for number, (start, stop) in spans.items()
+    }
 
 
 def _spans_by_rows(sharers: list[Sharer], times: Array) -> _Spans:
