@@ -14,25 +14,28 @@ import numpy as np
 
 from demoprep.base.arrays import Array, Columns
 from demoprep.reader.batch import Batch, map_arrays, rebuild_batch
+from demoprep.reader.options import Options
 from demoprep.reader.reader import Reader
 from demoprep.reader.transitions import BatchBuilder, Part
 from demoprep.reader.views import Draft
+from demoprep.reader.whole_columns import parts_of
 
 _MOST_PACKED_BYTES = 128 << 20  # That is 670,000 rows of Treechop, which has 450,000.
-_BYTES_PER_READ = 2 << 20
+_BYTES_PER_N_STEP = 48  # about what each step of a target takes while its row is drafted
 _STACKS = "stacks"
 
 
 class DemoDrafts:
     """Drafts a dataset's rows by their numbers. The first call packs them all, if they fit."""
 
-    def __init__(self, reader: Reader, builder: BatchBuilder) -> None:
+    def __init__(self, reader: Reader, options: Options) -> None:
         self._reader = reader
-        self._builder = builder
+        self._options = options
+        self._builder = BatchBuilder(options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy packs the rows again."""
-        return DemoDrafts, (self._reader, self._builder)
+        return DemoDrafts, (self._reader, self._options)
 
     def part(self, index: Array) -> Part:
         """Return the rows with these (B,) int64 numbers, which must exist, as new arrays."""
@@ -54,22 +57,21 @@ class DemoDrafts:
     def _records(self) -> Array | None:
         """The (N,) records of all rows, or None if they would take too much memory."""
         count = self._reader.stored.count
-        empty = self._columns(range(0))
+        empty = self._columns(np.arange(0))
         record = np.dtype([(key, values.dtype, values.shape[1:]) for key, values in empty.items()])
         if count * record.itemsize > _MOST_PACKED_BYTES:
             return None
 
         records = np.empty(count, record)
-        rows_per_read = max(_BYTES_PER_READ // record.itemsize, 1)
-        for start in range(0, count, rows_per_read):
-            stop = min(start + rows_per_read, count)
-            for key, values in self._columns(range(start, stop)).items():
-                records[key][start:stop] = values
+        row_bytes = record.itemsize + _BYTES_PER_N_STEP * (self._options.n_step or 0)
+        for rows in parts_of(count, row_bytes):
+            for key, values in self._columns(np.arange(rows.start, rows.stop)).items():
+                records[key][rows] = values
         return records
 
-    def _columns(self, rows: range) -> Columns:
-        """Read the (rows, ...) values for each key of a record."""
-        draft = self._read(np.arange(rows.start, rows.stop))
+    def _columns(self, index: Array) -> Columns:
+        """Read the (B, ...) values for each key of a record."""
+        draft = self._read(index)
         columns = {_STACKS: draft.stacks.swapaxes(0, 1)}
         map_arrays(columns.__setitem__, self._keys, draft.batch)
         return columns

@@ -99,7 +99,7 @@ class Replay(Guarded):
                 "fields=, or leave out capacity"
             )
         self._builder = BatchBuilder(options)
-        self._demos = DemoDrafts(reader, self._builder) if reader else None
+        self._demos = DemoDrafts(reader, options) if reader else None
 
         intake = Intake(
             recipe,

@@ -1,12 +1,14 @@
 """A buffer gives the dataset's rows, whether it has room to pack them or not."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
 from helpers import assert_same, flatten, numbered
 
 import demoprep
+from demoprep.reader import whole_columns
 from demoprep.replay import Replay, demo_drafts
 
 OPTIONS = [
@@ -35,7 +37,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("room", [0, 1 << 20])
 def test_rows_are_the_datasets(folder, monkeypatch, options, room):
     monkeypatch.setattr(demo_drafts, "_MOST_PACKED_BYTES", room)
-    monkeypatch.setattr(demo_drafts, "_BYTES_PER_READ", 10_000)
+    monkeypatch.setattr(whole_columns, "_PART_BYTES", 10_000)
     dataset = demoprep.open(folder, **options).subset([1, 2])
     replay = Replay(dataset)
     assert_same(replay[replay.indices()], dataset[:])
@@ -50,6 +52,16 @@ def test_writing_to_a_batch_changes_no_later_one(folder):
         if values is not None:
             values[...] = 7
     assert_same(replay.sample(1), dataset[0])
+
+
+def test_long_targets_are_packed_in_bounded_memory(folder):
+    replay = Replay(demoprep.open(folder), n_step=1000)
+    tracemalloc.start()
+    batch = replay.sample(8)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10_000_000
+    assert_same(batch, demoprep.open(folder, n_step=1000)[batch.index])
 
 
 def test_a_pickle_holds_no_rows(folder):
