@@ -8,6 +8,8 @@ changes in proportion to a speed:
     state     2  2  2  2  0  0 -1      a target
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from demoprep.base.arrays import Array, Columns
@@ -16,30 +18,38 @@ from demoprep.base.arrays import Array, Columns
 _LEAST_LIKENESS = 0.7
 # A constant is like any movement that goes mostly one way, so it needs more.
 _LEAST_LIKENESS_OF_A_CONSTANT = 0.9
+_COMPONENTS_AT_A_TIME = 64  # An observed embedding may be too large to copy whole.
 
 
 def shown_as_speeds(numbers: Array, observations: Columns) -> Array:
     """Mark those of an action's (T, N) float64 numbers that the state changes with, as (N,)."""
-    changes = np.diff(_state(observations, len(numbers)), axis=0)
-    if not changes.size:
-        return np.zeros(numbers.shape[1], bool)
+    is_followed = np.zeros(numbers.shape[1], bool)
+    is_followed_steadily = is_followed.copy()
+    if len(numbers) < 2:
+        return is_followed
     causes = numbers[:-1]
-    likeness = _likeness(causes, changes)
-    correlation = _likeness(causes - causes.mean(axis=0), changes - changes.mean(axis=0))
+    for changes in _changes(observations, len(numbers)):
+        likeness = _likeness(causes, changes)
+        correlation = _likeness(causes - causes.mean(axis=0), changes - changes.mean(axis=0))
+        is_followed |= np.minimum(likeness, correlation).max(axis=1) >= _LEAST_LIKENESS
+        is_followed_steadily |= likeness.max(axis=1) >= _LEAST_LIKENESS_OF_A_CONSTANT
 
     is_constant = np.ptp(numbers, axis=0) == 0
-    is_followed = np.minimum(likeness, correlation) >= _LEAST_LIKENESS
-    is_speed: Array = is_followed.any(axis=1) & ~is_constant
+    is_speed: Array = is_followed & ~is_constant
     # Among targets, a joint that rests beside an observed clock would pass for a constant speed.
     if is_speed.any() or is_constant.all():
-        is_speed |= is_constant & (likeness >= _LEAST_LIKENESS_OF_A_CONSTANT).any(axis=1)
+        is_speed |= is_constant & is_followed_steadily
     return is_speed
 
 
-def _state(observations: Columns, ticks: int) -> Array:
-    """Return the observed floats and vectors of floats side by side, as (T, M)."""
-    vectors = [one for one in observations.values() if one.dtype.kind == "f" and one.ndim <= 2]
-    return np.column_stack([np.zeros((ticks, 0)), *(one[:ticks] for one in vectors)])
+def _changes(observations: Columns, ticks: int) -> Iterator[Array]:
+    """Yield the (T - 1, M) changes of the observed floats and vectors of floats, some at a time."""
+    for values in observations.values():
+        if values.dtype.kind == "f" and values.ndim <= 2:
+            state = values[:ticks].reshape(ticks, -1)
+            for first in range(0, state.shape[1], _COMPONENTS_AT_A_TIME):
+                components = state[:, first : first + _COMPONENTS_AT_A_TIME]
+                yield np.diff(components.astype(np.float64), axis=0)
 
 
 def _likeness(first: Array, second: Array) -> Array:

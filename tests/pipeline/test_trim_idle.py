@@ -1,5 +1,7 @@
 """`--trim-idle`, on synthetic episodes whose idle ticks are planted."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from helpers import (
@@ -113,6 +115,19 @@ def driven_by(speeds):
 def test_a_steady_speed_is_not_idle_while_it_moves_the_state(out, speeds, expected):
     speeds = np.array(speeds)
     assert kept(out, {"vector": speeds}, state=driven_by(speeds)) == expected
+
+
+def test_a_wide_state_is_searched_without_a_copy(tmp_path):
+    speeds = np.repeat([[0.5], [-1], [0.3]], 200, axis=0)
+    state = np.lib.format.open_memmap(tmp_path / "state.npy", "w+", np.float32, (600, 2000))
+    state[:, -1:] = driven_by(speeds)
+    run = Trajectory("run", {"vector": speeds}, observations={"state": state})
+    tracemalloc.start()
+    ticks = busy_ticks(run, TRIM, Declaration())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert ticks == range(600)
+    assert peak < state.nbytes
 
 
 def test_a_steady_speed_in_a_lerobot_dataset(tmp_path, out):
