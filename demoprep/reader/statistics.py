@@ -85,7 +85,7 @@ class RunningStatistics:
 
 def finite_or_nan(values: Array) -> Array:
     """Return a float64 copy with NaN for infinity, by which nothing could be normalised."""
-    numbers = values.astype(np.float64)
+    numbers = values.astype(np.float64, order="C")
     numbers[np.isinf(numbers)] = np.nan
     return numbers
 
@@ -144,7 +144,7 @@ def _sample(count: int, size: int) -> Array:
 
 def _quantiles(values: Array) -> Array:
     """Return the (3, C) quantiles of (N, C) values."""
-    by_component = np.ascontiguousarray(finite_or_nan(values.T))
+    by_component = finite_or_nan(values.T)
     quantiles: Array = np.quantile(by_component, _QUANTILES, axis=1)
     is_unknown = np.isnan(by_component)
     for component in np.flatnonzero(is_unknown.any(axis=1) & ~is_unknown.all(axis=1)):
