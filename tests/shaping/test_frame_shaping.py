@@ -35,6 +35,9 @@ def blend_matrix(size, new_size):
 @given(*[st.integers(1, 70)] * 4, st.sampled_from([1, 3]))
 @example(360, 640, 128, 128, 3)
 @example(360, 640, 64, 64, 3)
+@example(480, 640, 224, 224, 3)  # the taps read most columns, with weights of 22 bits
+@example(480, 640, 84, 84, 3)  # and few columns
+@example(30, 8, 14, 8, 3)  # only the height changes
 @example(9, 15, 3, 5, 3)  # nothing is blended
 @example(17, 17, 8, 8, 3)  # the weights take all that 16 bits can hold
 @example(17, 33, 8, 16, 3)  # and one bit more
