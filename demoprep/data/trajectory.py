@@ -31,6 +31,7 @@ from demoprep.data.frames import ArrayFrames, Closed, Frames
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
+from demoprep.data.rates import tick_rate
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
@@ -148,7 +149,7 @@ class Trajectory:
         It has the observation before each kept tick, and the one after the last. Nothing is
         summed, and no frame is decoded. A piece that stops before the end is `truncated`. Its name
         tells it from the other pieces, and its group is the whole trajectory's. A slice's step
-        divides its `fps`, and tick numbers or a mask leave that as it is.
+        divides its `fps`, or its game's rate. Tick numbers or a mask leave the rate as it is.
 
         Give `convert` the pieces of a recording one after the other. They then share a shard, as
         far as its size allows, and their video is decoded once for that shard.
@@ -177,7 +178,7 @@ class Trajectory:
             "truncated": self.truncated or stops_early,
             "extras": _rows(self.extras, ticks),
             "group": self.group or self.name,
-            "fps": self.fps and self.fps / stride,
+            "fps": self.fps if stride == 1 else _divided_rate(self, stride),
         }
         return new_trajectory(vars(self) | piece, _rows(_held(self), observed), history)
 
@@ -483,6 +484,22 @@ def _passed_on(trajectory: Trajectory) -> History:
     history = history_of(trajectory)
     history.ties = own_ties(trajectory)
     return history
+
+
+def _divided_rate(trajectory: Trajectory, stride: int) -> float | None:
+    """Return the `fps` of every `stride`th tick. Unstated, it would be taken for the game's."""
+    if trajectory.fps:
+        return trajectory.fps / stride
+    history = history_of(trajectory)
+    rate = tick_rate(
+        None,
+        task=history.origin.task,
+        actions=trajectory.actions,
+        is_declared=bool(history.origin.declared.key),
+        source_frame_skip=history.origin.source_frame_skip,
+    )
+    frame_skip = history.stored_steps.frame_skip if history.stored_steps else 1
+    return rate and rate / (frame_skip * stride)
 
 
 def _rows(columns: Mapping[str, Any], numbers: Array) -> dict[str, Any]:

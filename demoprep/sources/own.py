@@ -67,6 +67,7 @@ class OwnRecording(Recording):
         fields = vars(trajectory) | {
             "actions": narrowed(trajectory.actions),
             "observations": narrowed(trajectory.observations),
+            "fps": None,  # Release 0.1 had none, not even for a slice with a step.
         }
         return [signature_of(fields, recorded_events(trajectory), self.framing)]
 

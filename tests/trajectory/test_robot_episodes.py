@@ -343,6 +343,31 @@ def test_minecraft_has_its_own_rate(source, tmp_path, out):
     assert next(trajectories(source)).fps is None
 
 
+@pytest.mark.parametrize("frame_skip", [None, 1, 4])
+def test_a_slices_step_divides_the_rate_of_minecraft(frame_skip, source, tmp_path, out):
+    """Without a frame skip, the recordings themselves are sliced."""
+    if frame_skip:
+        source = convert(source, tmp_path / "steps", Recipe(frame_skip=frame_skip)).path
+    rate = 20 / (frame_skip or 1)
+    run = next(trajectories(source))
+    assert convert(run[::2], out).fps == rate / 2
+    assert run[::2][::2].fps == rate / 4
+    assert convert(run[1:], tmp_path / "cut").fps == rate
+    with pytest.raises(UsageError, match="their steps last differently long"):
+        convert([run, run[::2]], tmp_path / "both")
+
+
+def test_a_slices_step_divides_the_rate_of_vpt(tmp_path, out):
+    log = write_vpt(tmp_path / "vpt/a", [vpt_line(["w"])] * 8)
+    assert convert(next(trajectories(log.parent))[::4], out).fps == 5
+
+
+def test_a_slice_that_was_stored_without_its_rate_is_still_recognised(source, out):
+    piece = next(trajectories(source))[::2]
+    convert(piece.replace(fps=None), out)
+    assert len(convert(piece, out, append=True).episodes) == 1
+
+
 def texts_of(dataset):
     return [dataset.enums["text"][code] for code in dataset.column("obs/text")]
 
