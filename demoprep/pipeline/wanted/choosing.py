@@ -95,15 +95,17 @@ def _broken_in_top(chosen: list[Surveyed], top: int, old_episodes: list[EpisodeR
 
 def _with_default_size(recipe: Recipe, chosen: list[Surveyed]) -> Recipe:
     """Give a recipe that has no image size the default size of its sources, if they have one."""
-    default_sizes = {surveyed.recording.origin.default_size for surveyed in chosen}
-    if recipe.images.size or default_sizes <= {None}:
+    names = {surveyed.recording.origin.default_size: surveyed.name for surveyed in chosen}
+    size = next(filter(None, names), None)
+    if recipe.images.size or size is None:
         return recipe
-    if len(default_sizes) > 1:
+    if len(names) > 1:
+        other = next(name for default, name in names.items() if default != size)
         raise UsageError(
-            "the sources have different default image sizes (VPT's is 128x128, MineRL's is as "
-            "recorded); give one with --size, or convert them separately"
+            f"the frames of {names[size]} are resized to {size[0]}x{size[1]} by default, and those "
+            f"of {other} are not; give one size with --size, or convert them separately"
         )
-    return recipe.replace(images={"size": default_sizes.pop()})
+    return recipe.replace(images={"size": size})
 
 
 def _unusual_frames(chosen: list[Surveyed], images: Images, base: Manifest | None) -> Reasons:
