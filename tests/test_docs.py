@@ -120,10 +120,11 @@ def test_code_runs(page, tmp_path, run_script, sample):
 
 
 @pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
-def test_a_guide_installs_the_extras_that_it_imports(page):
+def test_a_guide_installs_what_it_imports(page):
     script = "".join(blocks(page, "python"))
     imported = re.findall(r"^(?:import|from) (?:demoprep\.interop\.)?(\w+)", script, re.MULTILINE)
     installs = " ".join(re.findall(r"pip install .*", page.read_text()))
+    assert installs
     for extra in {"torch", "gymnasium", "minari"}.intersection(imported):
         assert extra in installs
 

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import ROOT, assert_same, cli, inspect, numbered, play
+from helpers import ROOT, assert_same, cli, inspect, numbered, play, vpt_line, write_vpt
 from test_docs import blocks, run_commands
 
 import demoprep
+from demoprep import UsageError
 
 SPLITS = [(0.25, 0), (0.25, 1), (0.5, 2)]
 
@@ -119,15 +120,20 @@ def test_strafing_is_mirrored(settings, follow, tmp_path):
     assert any("right" in name.split("+") for name in both.action_names)
 
 
-def test_the_mirrored_joints_of_the_sample_arm_match_its_flipped_frames(sample):
-    """The elbow and the forearm are gray where the mirrored angles put them, seen from above."""
-    for run in demoprep.trajectories(sample("--robot", "--episodes", "2")):
-        frames = np.flip(run.frames["images.top"], axis=2)
-        for frame, (shoulder, elbow, _) in zip(frames, run.observations["state"], strict=True):
-            shoulder, elbow = np.pi - shoulder, -elbow
-            forearm = 0.3 * np.exp(1j * shoulder) + 0.1 * np.exp(1j * (shoulder + elbow))
-            pixel = frame[int(32 - 80 * (forearm.imag - 0.3)), int(48 + 80 * forearm.real)]
-            np.testing.assert_allclose(pixel, [120, 125, 130], atol=30)
+def test_the_compass_is_mirrored(follow, out):
+    angles = np.linspace(-170, 90, 6, dtype=np.float32)
+    run = numbered(0, play(5)).replace(observations={"compass.angle": angles})
+    rows = demoprep.convert(follow("mirror-my-data.md").mirror(run), out)[:]
+    np.testing.assert_array_equal(rows.obs["compass.angle"], -angles[:-1])
+
+
+def test_mirrors_of_vpt_recordings_need_a_size(follow, tmp_path, out):
+    with_mirrors = follow("mirror-my-data.md").with_mirrors
+    source = write_vpt(tmp_path / "vpt/a", [vpt_line(["a"])] * 3).parent
+    with pytest.raises(UsageError, match="of a are resized to 128x128 .* of a-mirror are not"):
+        demoprep.convert(with_mirrors(source), out)
+    both = demoprep.convert(with_mirrors(source), out, demoprep.Recipe(images={"size": [8, 8]}))
+    assert rows_of(both, "a-mirror").controls["right"].tolist() == [1, 1, 1]
 
 
 def assert_labelled(dataset, original, embed):
@@ -176,6 +182,7 @@ def test_exactly_the_bad_episodes_are_gone(follow):
     training_side = names_of(page.dataset.split(0.25)[0])
     assert training_side & slow
     assert names_of(page.train) == training_side - slow
+    assert names_of(page.validation) == everything - training_side - slow
 
     assert names_of(page.clean) == everything - slow
     assert page.clean.action_names == page.dataset.action_names
