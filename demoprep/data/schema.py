@@ -16,6 +16,7 @@ A "table" is the form that a field or a schema has in a recipe: plain dicts and 
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +67,8 @@ class Field:
         """Return the field of numbers or booleans that has this dtype on disk and in batches."""
         dtype = np.dtype(dtype)
         usual = cls("real" if dtype.kind == "f" else "integer", shape)
-        return usual if dtype.name == usual.dtype.name else replace(usual, own_type=dtype.name)
+        is_usual = dtype.newbyteorder("=") == usual.dtype
+        return usual if is_usual else replace(usual, own_type=dtype.name)
 
     def __str__(self) -> str:
         contents = "text" if self.kind == "enum" else self.dtype.name
@@ -75,8 +77,7 @@ class Field:
     @property
     def stored(self) -> np.dtype[Any]:
         """The type on disk."""
-        name = self.compact or self.own_type or _STORED_TYPES[self.kind]
-        return np.dtype(name).newbyteorder("<")
+        return _little_endian(self.compact or self.own_type or _STORED_TYPES[self.kind])
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -131,7 +132,7 @@ class Field:
         """Whether every one of these (N, ...) numbers keeps its value in this field."""
         if self.kind == "button":
             return is_binary(values)
-        return bool(survives_cast(values, self.stored).all())
+        return values.dtype == self.stored or bool(survives_cast(values, self.stored).all())
 
     def surely_holds(self, other: "Field") -> bool:
         """Whether the types alone show that this field holds the values of one that it joined."""
@@ -189,6 +190,8 @@ class Field:
 
 Fields = dict[str, Field]
 """Fields by their names."""
+
+_BUTTON = Field("button")
 
 
 @dataclass(frozen=True)
@@ -307,12 +310,17 @@ def enum_field(name: str, values: set[str], kept: Field | None = None) -> Field:
 
 def _action_field(name: str, actions: Columns) -> Field:
     """Infer the field of one of a trajectory's actions. Integers of 0 and 1 are a button."""
-    field = field_of(name, actions[name])
+    values = actions[name]
     # A lone action that is no known button is an id. It stays an id even if it is always 0 or 1.
     is_id = name == ACTION_ID or (len(actions) == 1 and not convention(name).is_button)
-    if field.kind == "integer" and not is_id and is_binary(actions[name]):
-        return replace(field, kind="button")
-    return field
+    if values.dtype.kind != "f" and not is_id and is_binary(values):
+        return _BUTTON
+    return field_of(name, values)
+
+
+@cache
+def _little_endian(name: str) -> np.dtype[Any]:
+    return np.dtype(name).newbyteorder("<")
 
 
 def _compact_type(dtype: np.dtype[Any]) -> str:

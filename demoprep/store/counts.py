@@ -90,4 +90,5 @@ def _episode_table(episode: ShapedEpisode) -> Table:
 def _histogram(values: Array) -> dict[str, int]:
     """Count how often each of these non-negative integers occurs."""
     counts = np.bincount(values)
-    return {str(value): int(counts[value]) for value in np.flatnonzero(counts)}
+    (occurring,) = counts.nonzero()
+    return dict(zip(map(str, occurring.tolist()), counts[occurring].tolist(), strict=True))

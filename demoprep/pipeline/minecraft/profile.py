@@ -63,7 +63,8 @@ def _turns(actions: Columns) -> Array:
     """Return the larger of each tick's two angles, as (ticks,) degrees. No camera gives one 0."""
     if CAMERA not in actions:
         return np.zeros(1)
-    turns: Array = np.abs(actions[CAMERA]).max(axis=1)
+    pitch, yaw = np.abs(actions[CAMERA]).T
+    turns: Array = np.maximum(pitch, yaw)
     return turns
 
 
@@ -71,7 +72,10 @@ def _is_idle(actions: Columns, ticks: int) -> Array:
     """Return (ticks,) booleans that say where every action is zero."""
     is_active = np.zeros(ticks, bool)
     for values in actions.values():
-        is_active |= values.reshape(ticks, -1).any(axis=1)
+        if values.ndim == 1:  # Most are buttons, which `any` would take three times as long over.
+            np.logical_or(is_active, values, out=is_active)
+        else:
+            is_active |= values.reshape(ticks, -1).any(axis=1)
     return ~is_active
 
 
@@ -82,8 +86,12 @@ def _runs(is_marked: Array) -> Array:
     #   tick      0  1  2  3  4  5
     #   marked    x  .  x  x  x  .
     #   change    ^  ^  ^        ^      runs: [0, 0] and [2, 4]
-    changes = np.flatnonzero(np.diff(is_marked, prepend=False, append=False))
-    return np.stack([changes[0::2], changes[1::2] - 1], axis=1)
+    padded = np.zeros(len(is_marked) + 2, bool)
+    padded[1:-1] = is_marked
+    (changes,) = (padded[1:] != padded[:-1]).nonzero()
+    runs: Array = changes.reshape(-1, 2)
+    runs[:, 1] -= 1
+    return runs
 
 
 def _worst_steps(runs: Array, sizes: Array, observed: Array) -> StepRanges:
@@ -91,6 +99,8 @@ def _worst_steps(runs: Array, sizes: Array, observed: Array) -> StepRanges:
 
     `sizes` ranks the runs. `observed` has the first tick of each step.
     """
+    if not len(runs):
+        return []
     largest = np.argsort(-sizes, kind="stable")[:_MOST_PLACES]
     steps = observed.searchsorted(runs[np.sort(largest)], side="right") - 1
     places: StepRanges = []

@@ -10,7 +10,7 @@ An *item action* is a value other than `none` of an enum, such as `craft:planks`
 but decisive, so each one that occurs gets an id. In the fitted table they follow the combinations.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -78,7 +78,7 @@ class _Discretizer:
         turns = (camera > self._threshold).astype(np.int8)
         turns[camera < -self._threshold] = -1
         pressed = [controls[name] > 0 for name in self.buttons]
-        return _unique_rows(np.column_stack([*pressed, turns]))
+        return _unique_rows(np.array([*pressed, *turns.T], np.int8))
 
     def words(self, combination: Iterable[int]) -> list[str]:
         """Name the buttons and the turns of a combination."""
@@ -96,18 +96,19 @@ class _Discretizer:
         return counts
 
 
-def _unique_rows(rows: Array) -> tuple[Array, Array]:
-    """Do what `np.unique(rows, axis=0, return_inverse=True)` does, in another order.
+def _unique_rows(columns: Array) -> tuple[Array, Array]:
+    """Do what `np.unique(columns.T, axis=0, return_inverse=True)` does, in another order.
 
-    Sorting with `lexsort` is several times quicker.
+    Sorting with `lexsort` is several times quicker. Taking the rows as (K, S) columns saves another
+    third, because NumPy is slow along a short last axis.
     """
-    order = np.lexsort(rows.T)
-    sorted_rows = rows[order]
-    is_first = np.ones(len(rows), bool)
-    is_first[1:] = (sorted_rows[1:] != sorted_rows[:-1]).any(axis=1)
+    order = np.lexsort(columns)
+    in_order = columns.take(order, axis=1)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (in_order[:, 1:] != in_order[:, :-1]).any(axis=0)
     inverse = np.empty_like(order)
-    inverse[order] = np.cumsum(is_first) - 1
-    return sorted_rows[is_first], inverse
+    inverse[order] = is_first.cumsum() - 1
+    return in_order[:, is_first].T, inverse
 
 
 def _names_of_kind(fields: Fields, kind: str) -> list[str]:
@@ -158,12 +159,12 @@ def fit(
     The second result is `Fit.pressed`.
     """
     discretizer = _Discretizer(settings, aggregation)
-    usages: dict[_Combination, _Usage] = {}
+    usages: defaultdict[_Combination, _Usage] = defaultdict(_Usage)
     seen_codes: dict[str, set[int]] = {name: set() for name in discretizer.enums}
     for controls in episodes:
         _count_episode(usages, discretizer, controls)
         if len(usages) > 2 * _MOST_COUNTED:
-            usages = _most_frequent(usages, _MOST_COUNTED)
+            usages = defaultdict(_Usage, _most_frequent(usages, _MOST_COUNTED))
         for name, codes in seen_codes.items():
             codes.update(np.unique(controls[name]).tolist())
 
@@ -185,13 +186,13 @@ def fit(
 
 
 def _count_episode(
-    usages: dict[_Combination, _Usage], discretizer: _Discretizer, controls: Columns
+    usages: defaultdict[_Combination, _Usage], discretizer: _Discretizer, controls: Columns
 ) -> None:
     """Add an episode's steps to `usages`, except those that an item action will label."""
     distinct, row_of_step = discretizer.distinct(controls)
     has_no_item = discretizer.item_counts(controls) == 0
     rows = row_of_step[has_no_item]
-    pitch, yaw = discretizer.camera(controls)[has_no_item].T
+    pitch, yaw = discretizer.camera(controls).compress(has_no_item, axis=0).T
     step_counts = np.bincount(rows).tolist()
     pitch_sums = np.bincount(rows, weights=pitch).tolist()
     yaw_sums = np.bincount(rows, weights=yaw).tolist()
@@ -199,7 +200,7 @@ def _count_episode(
     combinations = distinct.tolist()
     for row, steps in enumerate(step_counts):
         if steps:
-            usage = usages.setdefault(tuple(combinations[row]), _Usage())
+            usage = usages[tuple(combinations[row])]
             usage.steps += steps
             usage.pitch_sum += pitch_sums[row]
             usage.yaw_sum += yaw_sums[row]
@@ -265,6 +266,10 @@ class Combinations(ActionSet):
             for name in self._discretizer.columns
         ]
         self._fitted_columns = np.array(columns, np.int8)  # (K, C), for C fitted combinations
+        # (K, 3, C): how far each is from the values 0, 1 and -1, which also serve as the indices.
+        # Looking that up takes 40% of the time of working it out for each episode.
+        differences = np.array([[0], [1], [-1]], np.int16) - self._fitted_columns[:, None]
+        self._column_distances = np.abs(differences)
 
     def label(self, controls: Columns) -> Labels:
         """Label (S, ...) controls. A step is exact if its id stands for all that it did."""
@@ -335,6 +340,6 @@ class Combinations(ActionSet):
         fitted_count = self._fitted_columns.shape[1]
         distances = np.zeros((len(combinations), fitted_count), np.int16)
         # One column at a time, so that no (D, C, K) array is made.
-        for column, fitted_column in zip(combinations.T, self._fitted_columns, strict=True):
-            distances += np.abs(column[:, None] - fitted_column)
+        for column, by_value in zip(combinations.T, self._column_distances, strict=True):
+            distances += by_value.take(column, axis=0)
         return distances
