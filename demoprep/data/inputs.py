@@ -235,6 +235,8 @@ def is_binary(values: Array) -> bool:
     """Return whether a column holds one number for each tick, and that number is 0 or 1."""
     if values.ndim != 1 or is_text(values):
         return False
+    if values.dtype == np.int8:  # Checked buttons are. This takes a third as long for 500 ticks.
+        return not values.tobytes().translate(None, delete=b"\0\1")
     return bool(np.count_nonzero(values == 1) == np.count_nonzero(values))
 
 

@@ -16,7 +16,7 @@ A "table" is the form that a field or a schema has in a recipe: plain dicts and 
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -222,12 +222,12 @@ class Schema:
 
     def by_path(self, extras: Fields | None = None) -> Fields:
         """Return all fields by their paths, such as `actions/jump`, `obs/x` and `extras/pose`."""
-        groups = {"actions": self.actions, "obs": self.observations, "extras": extras or {}}
-        return {
-            f"{group}/{name}": field
-            for group, fields in groups.items()
-            for name, field in fields.items()
-        }
+        return self._own_by_path | _by_path("extras", extras or {})
+
+    @cached_property
+    def _own_by_path(self) -> Fields:
+        """Thousands of recordings share a schema, and the checks of each ask for this six times."""
+        return _by_path("actions", self.actions) | _by_path("obs", self.observations)
 
     def to_table(self) -> dict[str, Any]:
         """Return the schema's keys in a recipe's `fitted` table, where actions are `controls`."""
@@ -254,6 +254,10 @@ class Schema:
             observations=_fields_from_table("fitted.observations", table.get("observations", {})),
             cameras=cameras,
         )
+
+
+def _by_path(group: str, fields: Fields) -> Fields:
+    return {f"{group}/{name}": field for name, field in fields.items()}
 
 
 def name_in(path: str) -> str:

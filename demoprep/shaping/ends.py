@@ -81,7 +81,7 @@ def goal_tick(rewards: Array, goal: float) -> int | None:
 def raw_return(rewards: Array) -> float:
     """Return the sum of (T,) rewards, added in tick order as a live episode adds them."""
     # `np.sum` adds in another order, so it could round to the other side of a goal.
-    return float(np.cumsum(rewards)[-1])
+    return float(rewards.cumsum()[-1])
 
 
 def _ticks_up_to_cut(rewards: Array, episodes: Episodes) -> int:
