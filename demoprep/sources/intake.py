@@ -223,9 +223,10 @@ def named_twice(name: str) -> UsageError:
 
 
 def _describes_frames(recipe: Recipe, trajectory: Trajectory, origin: Origin) -> bool:
-    """Whether a dataset's image settings still hold, as they must change no frame.
+    """Whether a dataset's image settings still hold. Like any recipe's, they are for all cameras.
 
-    They do for its stored frames, and for edited ones of the same shape, such as mirrored ones.
+    They do while a camera has its stored frames, and for edited ones of the same shape, such as
+    mirrored ones.
     """
     shapes = [frames.frame for frames in cameras_of(trajectory).values()]
     is_shaped = all(image_shape(shape, recipe.images) == shape for shape in shapes)
