@@ -75,19 +75,19 @@ class Decoder:
 
             for run in in_runs(packets, stream):
                 self._stamps.note_packets(run)
-                decoded = [frame for packet in run for frame in h264.decode(stream, packet)]
+                decoded, wanted = [], []
+                for packet in run:
+                    for frame in h264.decode(stream, packet):
+                        # Checked at once, or a run could fill up with frames of a far larger size.
+                        pictures = self._checked_pictures(frame)
+                        decoded.append(frame)
+                        while next_wanted == self.count:
+                            wanted.append(frame)
+                            next_wanted = next(wanted_numbers, None)
+                        self.count += 1
                 self._stamps.note_frames(decoded)
-
-                wanted = []
-                for frame in decoded:
-                    pictures = self._checked_pictures(frame)
-                    while next_wanted == self.count:
-                        wanted.append(frame)
-                        next_wanted = next(wanted_numbers, None)
-                    self.count += 1
                 if wanted:
                     yield from map(pictures.of, wanted)
-                del decoded, wanted  # The decoder can use their buffers again.
 
     @property
     def is_steady(self) -> bool:
@@ -171,7 +171,10 @@ def _no_frame_error(video: Blob) -> TrajectoryError:
 
 
 def in_runs(items: Iterator[T], stream: av.VideoStream) -> Iterator[list[T]]:
-    """Yields a stream's packets or frames in runs. Each list is emptied when the next is due."""
+    """Yields a stream's packets or frames in runs. Each list is emptied when the next is due.
+
+    A fault is raised in place of its whole run, so it can come up to 31 frames early.
+    """
     codec = stream.codec_context
     fitting = _RUN_PIXELS // (codec.height * codec.width)
     run_length = min(max(fitting, 1), _RUN_FRAMES)

@@ -9,8 +9,9 @@ from helpers import painted, pyav_frames, read_paint, write_minerl
 
 import demoprep
 from demoprep import Trajectory
+from demoprep.media import h264
 from demoprep.media.blobs import Blob
-from demoprep.media.video import scan_packets
+from demoprep.media.video import scan_frames, scan_packets
 
 
 def write_with_sound(path, codec, size, **options):
@@ -63,3 +64,30 @@ def test_the_packets_of_real_videos_are_counted_without_decoding(real):
     paths = sorted(real.glob("video64/*"))
     counts = [scan_packets(Blob(path.name, path), tick_rate=20).count for path in paths]
     assert counts == [359, 1045, 1096, 202, 201, 1162, 201, 201]
+
+
+def encoded_stream(size, count):
+    codec = av.CodecContext.create("libx264", "w")
+    codec.height, codec.width = size
+    codec.pix_fmt = "yuv420p"
+    frames = [av.VideoFrame.from_ndarray(painted(0, tick, size), "rgb24") for tick in range(count)]
+    for tick, frame in enumerate(frames):
+        frame.pts = tick
+    return b"".join(bytes(packet) for frame in [*frames, None] for packet in codec.encode(frame))
+
+
+def test_frames_that_grow_do_not_pile_up_in_memory(tmp_path, monkeypatch):
+    path = tmp_path / "v.h264"
+    path.write_bytes(encoded_stream((64, 64), 130) + encoded_stream((128, 128), 40))
+    heights = []
+    decode = h264.decode
+
+    def noting_decode(stream, packet):
+        frames = decode(stream, packet)
+        heights.extend(frame.height for frame in frames)
+        return frames
+
+    monkeypatch.setattr(h264, "decode", noting_decode)
+    with pytest.raises(demoprep.DemoprepError, match="changes its frame size at frame 130"):
+        scan_frames(Blob(path.name, path), tick_rate=20)
+    assert heights == [64] * 130 + [128]
