@@ -72,7 +72,11 @@ def with_partners(file: Path) -> list[str]:
 def _walk_folder(
     source: Path, path: Path, skipped: list[Skipped], ancestors: frozenset[Path]
 ) -> Iterator[Folder]:
-    """Links are followed. `ancestors` are the real paths above, and keep one from circling."""
+    """Links are followed. `ancestors` are the real paths above, and keep one from circling.
+
+    A folder of plain files is only listed. Resolving it, and asking the disk about each file, would
+    make a walk take about twice as long.
+    """
     if ancestors and _is_download_cache(path):
         return
     try:
@@ -92,7 +96,7 @@ def _walk_folder(
             subfolders.append(name)
         else:
             files[name] = Blob(name, path / name)
-    if subfolders:  # No other folder can be its own ancestor, and resolving a path is slow.
+    if subfolders:  # No other folder can be its own ancestor.
         real_path = path.resolve()
         if real_path in ancestors:
             return

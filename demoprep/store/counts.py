@@ -91,4 +91,5 @@ def _histogram(values: Array) -> dict[str, int]:
     """Count how often each of these non-negative integers occurs."""
     counts = np.bincount(values)
     (occurring,) = counts.nonzero()
+    # A loop over NumPy's own integers takes twice as long.
     return dict(zip(map(str, occurring.tolist()), counts[occurring].tolist(), strict=True))

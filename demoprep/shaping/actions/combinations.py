@@ -192,6 +192,7 @@ def _count_episode(
     distinct, row_of_step = discretizer.distinct(controls)
     has_no_item = discretizer.item_counts(controls) == 0
     rows = row_of_step[has_no_item]
+    # Indexing with the mask takes five times as long as `compress`.
     pitch, yaw = discretizer.camera(controls).compress(has_no_item, axis=0).T
     step_counts = np.bincount(rows).tolist()
     pitch_sums = np.bincount(rows, weights=pitch).tolist()
