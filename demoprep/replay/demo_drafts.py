@@ -2,7 +2,7 @@
 
 A buffer cannot draft batches ahead as an iterator does, because each draw depends on the last
 errors. But a demonstration's row never changes. So each is drafted once, into a record that one
-`take` gathers. That makes a prioritized batch of 32 about 12% faster. With an array for each
+`take` gathers. That makes a prioritized batch of 32 about 15% faster. With an array for each
 column in place of the records, cache misses take a third of that gain.
 """
 

@@ -142,7 +142,7 @@ def _middle_columns(image: Array, step: int) -> Array:
 
 def _under_taps(rows: Array, column_taps: _Taps) -> Array:
     """Pick the (..., K, w*C) values that lie under the K taps in (..., W*C) rows."""
-    # The indices are all in range, so any mode will do. With "wrap" a resize is 10% faster.
+    # The indices are all in range, so any mode will do.
     tapped: Array = rows.take(column_taps.indices, axis=-1, mode="wrap")
     return tapped
 
