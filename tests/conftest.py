@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 from pathlib import Path
@@ -42,6 +43,20 @@ def real():
     if not (folder := os.environ.get("DEMOPREP_REAL_DATA")):
         pytest.skip("DEMOPREP_REAL_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    """Gives what `demoprep sample` writes with some flags. Most pages begin with the same."""
+    from helpers import cli  # It must not be imported before its assertions are rewritten.
+
+    @functools.cache
+    def sample(*flags):
+        folder = tmp_path_factory.mktemp("sample")
+        assert cli("sample", folder, *flags).status == 0
+        return folder
+
+    return sample
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ Blocks of `sh`, `python` and `toml` run, except for `pip install`. A block that 
 such as a download, has the language `text`.
 """
 
-import functools
 import importlib
 import json
 import multiprocessing
@@ -33,19 +32,6 @@ PAGES_WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text())]
 
 def blocks(page, language):
     return [code for found, code in BLOCK.findall(page.read_text()) if found == language]
-
-
-@pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    """Gives what `demoprep sample` writes with some flags. Most pages begin with the same."""
-
-    @functools.cache
-    def sample(*flags):
-        folder = tmp_path_factory.mktemp("sample")
-        assert cli("sample", folder, *flags).status == 0
-        return folder
-
-    return sample
 
 
 def run_commands(block, sample):

@@ -16,19 +16,6 @@ SPLITS = [(0.25, 0), (0.25, 1), (0.5, 2)]
 
 
 @pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    """Gives what `demoprep sample` writes with some flags."""
-
-    @functools.cache
-    def sample(*flags):
-        folder = tmp_path_factory.mktemp("sample")
-        assert cli("sample", folder, *flags).status == 0
-        return folder
-
-    return sample
-
-
-@pytest.fixture(scope="module")
 def follow(tmp_path_factory, sample):
     """Runs a page once, and gives its Python names.
 
