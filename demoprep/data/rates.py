@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 
 from demoprep.data.conventions import game_rate
+from demoprep.data.origin import Origin
 
 _TOLERANCE = 1e-4  # 29.97 is 30000 / 1001, and is not 30.
 
@@ -25,6 +26,17 @@ def tick_rate(
         return fps
     rate = game_rate(task, actions)
     return rate and rate / (source_frame_skip or 1)
+
+
+def recording_rate(fps: float | None, origin: Origin, actions: Collection[str]) -> float | None:
+    """Return the `tick_rate` of a recording that is not yet in a dataset."""
+    return tick_rate(
+        fps,
+        task=origin.task,
+        actions=actions,
+        is_declared=bool(origin.declared.key),
+        source_frame_skip=origin.source_frame_skip,
+    )
 
 
 def is_same_rate(first: float, second: float) -> bool:

@@ -31,7 +31,7 @@ from demoprep.data.frames import ArrayFrames, Closed, Frames
 from demoprep.data.history import History
 from demoprep.data.lazy_frames import LazyFrames
 from demoprep.data.names import DEFAULT_CAMERA
-from demoprep.data.rates import tick_rate
+from demoprep.data.rates import recording_rate
 from demoprep.data.selection import has_gaps, kept_observations, kept_ticks
 from demoprep.data.signature import Framing, identity_of, signature_of
 from demoprep.data.ties import recording_ties
@@ -491,13 +491,7 @@ def _divided_rate(trajectory: Trajectory, stride: int) -> float | None:
     if trajectory.fps:
         return trajectory.fps / stride
     history = history_of(trajectory)
-    rate = tick_rate(
-        None,
-        task=history.origin.task,
-        actions=trajectory.actions,
-        is_declared=bool(history.origin.declared.key),
-        source_frame_skip=history.origin.source_frame_skip,
-    )
+    rate = recording_rate(None, history.origin, trajectory.actions)
     frame_skip = history.stored_steps.frame_skip if history.stored_steps else 1
     return rate and rate / (frame_skip * stride)
 

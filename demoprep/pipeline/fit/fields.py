@@ -19,7 +19,7 @@ from demoprep.base.wording import counted
 from demoprep.data.conventions import convention
 from demoprep.data.extras import Extras
 from demoprep.data.names import ACTION_ID, CAMERA, TEXT, VECTOR
-from demoprep.data.rates import is_same_rate, tick_rate
+from demoprep.data.rates import is_same_rate, recording_rate
 from demoprep.data.schema import Field, Fields, Schema, enum_field, group_of, name_in
 from demoprep.data.text import observes_text, with_text_field
 from demoprep.data.trajectory import Trajectory
@@ -100,14 +100,8 @@ def _check_one_rate(chosen: list[Surveyed], base: Manifest | None) -> None:
 
 
 def _tick_rate(surveyed: Surveyed) -> float | None:
-    origin = surveyed.recording.origin
-    return tick_rate(
-        surveyed.schema.fps,
-        task=origin.task,
-        actions=surveyed.schema.actions,
-        is_declared=bool(origin.declared.key),
-        source_frame_skip=origin.source_frame_skip,
-    )
+    schema = surveyed.schema
+    return recording_rate(schema.fps, surveyed.recording.origin, schema.actions)
 
 
 # Which fields there are
